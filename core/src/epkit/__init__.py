@@ -1,0 +1,1 @@
+"""epkit: an ONNX runtime in which all hardware is a plugin."""

@@ -1,0 +1,1 @@
+"""What epkit and its providers share."""

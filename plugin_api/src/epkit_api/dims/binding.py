@@ -1,0 +1,69 @@
+"""Turning dimensions into numbers, once their symbols have values."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from epkit_api.dims.expr import Atom, Call, Dim, Expr, Symbol
+
+Sizes: TypeAlias = Mapping[Symbol, int]
+Evaluator: TypeAlias = Callable[[Sizes], list[int]]
+
+_FUNCTIONS: dict[str, Callable[[int, int], int]] = {
+    "floordiv": lambda a, b: a // b if b else 0,
+    "min": min,
+    "max": max,
+    "broadcast": lambda a, b: b if a == 1 else a,
+}
+
+
+def evaluate(dim: Dim, sizes: Sizes) -> int:
+    """The value of one dimension. For many, or for many bindings, use `compile_dims`."""
+    return _evaluate(dim, sizes, {})
+
+
+def _evaluate(dim: Dim, sizes: Sizes, seen: dict[Atom, int]) -> int:
+    if not isinstance(dim, Expr):
+        return dim
+    total = 0
+    for monomial, term in dim.terms.items():
+        for atom in monomial:
+            if isinstance(atom, Symbol):
+                seen[atom] = sizes[atom]
+            elif isinstance(atom, Call) and atom not in seen:
+                left, right = _evaluate(atom.left, sizes, seen), _evaluate(atom.right, sizes, seen)
+                seen[atom] = _FUNCTIONS[atom.function](left, right)
+            term *= seen[atom]
+        total += term
+    return total
+
+
+def compile_dims(dims: Sequence[Dim]) -> Evaluator:
+    """A function that evaluates all of `dims`, at some tens of nanoseconds each.
+
+    It is generated Python. Its text holds integers and names made up here, nothing from a model.
+    """
+    scope: dict[str, Any] = dict(_FUNCTIONS)
+    names: dict[Atom, str] = {}
+    lines = ["def evaluate(sizes):"]
+
+    def name_of(atom: Atom) -> str:
+        if atom not in names:
+            if isinstance(atom, Call):
+                source = f"{atom.function}({spell(atom.left)}, {spell(atom.right)})"
+            else:
+                scope[f"symbol{len(names)}"] = atom
+                source = f"sizes[symbol{len(names)}]"
+            names[atom] = f"atom{len(names)}"
+            lines.append(f"    {names[atom]} = {source}")
+        return names[atom]
+
+    def spell(dim: Dim) -> str:
+        if not isinstance(dim, Expr):
+            return f"{dim:d}"
+        terms = ["*".join([f"{f:d}", *map(name_of, m)]) for m, f in dim.terms.items()]
+        return terms[0] if len(terms) == 1 else f"sum(({', '.join(terms)}))"
+
+    results = ", ".join([spell(dim) for dim in dims])
+    exec("\n".join([*lines, f"    return [{results}]"]), scope)
+    evaluator: Evaluator = scope.pop("evaluate")
+    return evaluator

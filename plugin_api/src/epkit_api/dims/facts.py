@@ -1,0 +1,160 @@
+"""What a plan takes for granted about its sizes, and the check of it when they are bound.
+
+An *assumption* buys a simpler shape or a faster kernel. If it fails, another plan is made without
+it. A *requirement* is a rule of ONNX. If it fails, the input is wrong.
+"""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from epkit_api.dims.binding import Evaluator, Sizes, compile_dims, evaluate
+from epkit_api.dims.expr import Dim, Expr, Symbol, bounds
+from epkit_api.errors import InvalidArgument, InvalidModel
+
+
+class Condition(NamedTuple):
+    """A comparison of an expression with zero."""
+
+    dim: Dim
+    relation: Literal["==", "!=", ">="]
+
+    def proved(self) -> bool | None:
+        """Its truth for all values of the symbols, or None if that depends on them."""
+        low, high = bounds(self.dim)
+        if self.relation == ">=":
+            return True if low >= 0 else False if high < 0 else None
+        if low <= 0 <= high and low != high:
+            return None
+        return self.holds_for(low)
+
+    def holds_for(self, number: int) -> bool:
+        if self.relation == ">=":
+            return number >= 0
+        return (number == 0) == (self.relation == "==")
+
+    def negated(self) -> "Condition":
+        if self.relation == ">=":
+            return Condition(-1 - self.dim, ">=")
+        return Condition(self.dim, "!=" if self.relation == "==" else "==")
+
+
+def equal(a: Dim, b: Dim) -> Condition:
+    return Condition(0 if a == b else a - b, "==")
+
+
+def differ(a: Dim, b: Dim) -> Condition:
+    return Condition(a - b, "!=")
+
+
+def at_least(a: Dim, b: Dim) -> Condition:
+    return Condition(a - b, ">=")
+
+
+class _Complaint(NamedTuple):
+    subject: str
+    template: str
+    details: tuple[object, ...]
+
+
+class Facts:
+    """The conditions behind one plan, in the order in which it came to rely on them.
+
+    `symbols` are the sizes known when the plan starts. Any other symbol is bound mid-run, and
+    nothing is assumed of it. With an `example`, only what holds for it is assumed.
+    """
+
+    def __init__(
+        self, symbols: Iterable[Symbol] = (), example: Sizes | None = None, *, assuming: bool = True
+    ) -> None:
+        self.symbols = frozenset(symbols)
+        self.example = example
+        self.wants_example = False
+        """Whether an example would have given a better plan."""
+        self._assuming = assuming
+        self._checks: dict[Condition, _Complaint | None] = {}
+        self._evaluator: Evaluator | None = None
+
+    @property
+    def has_assumptions(self) -> bool:
+        return None in self._checks.values()
+
+    def knows(self, dims: Iterable[Dim]) -> bool:
+        """Whether all of `dims` have values when the plan starts."""
+        return all(dim.symbols <= self.symbols for dim in dims if isinstance(dim, Expr))
+
+    def assume(self, condition: Condition) -> bool:
+        """Whether the caller may rely on `condition`. False tells nothing: take the general way."""
+        proved = condition.proved()
+        if proved is not None or condition in self._checks:
+            return proved is not False
+        if not self._assuming or not self.knows([condition.dim]):
+            return False
+        if self.example is not None and not self._holds_for_example(condition, self.example):
+            return False
+        self._add(condition, None)
+        return True
+
+    def decide(self, condition: Condition) -> bool | None:
+        """The truth of a condition that has no likely answer. None, unless an example tells."""
+        proved = condition.proved()
+        if proved is not None or not self.knows([condition.dim]):
+            return proved
+        if self.example is None:
+            self.wants_example = True
+            return None
+        truth = self._holds_for_example(condition, self.example)
+        self._add(condition if truth else condition.negated(), None)
+        return truth
+
+    def pin(self, dim: Dim) -> int | None:
+        """The example's value of `dim`. Each value gets a plan of its own, so use sparingly."""
+        if not isinstance(dim, Expr):
+            return dim
+        guess = 0
+        if self.example is not None and self.knows([dim]):
+            guess = evaluate(dim, self.example)
+        return guess if self.decide(equal(dim, guess)) else None
+
+    def require(self, condition: Condition, subject: str, template: str, *details: object) -> None:
+        """Make `condition` an error if it fails. `details` fill the `{}` in `template`."""
+        if condition.proved():
+            return
+        complaint = _Complaint(subject, template, details)
+        if not self.knows([condition.dim]):
+            return
+        if self.example is not None and not self._holds_for_example(condition, self.example):
+            raise InvalidArgument(self._describe(complaint, self.example))
+        if not isinstance(condition.dim, Expr):
+            raise InvalidModel(self._describe(complaint, {}))
+        self._add(condition, complaint)
+
+    def check(self, sizes: Sizes) -> bool:
+        """Whether the assumptions hold for `sizes`. A failed requirement is an error."""
+        if not self._checks:
+            return True
+        if self._evaluator is None:
+            self._evaluator = compile_dims([condition.dim for condition in self._checks])
+        numbers = self._evaluator(sizes)
+        for (condition, complaint), number in zip(self._checks.items(), numbers, strict=True):
+            if not condition.holds_for(number):
+                if complaint is None:
+                    return False
+                raise InvalidArgument(self._describe(complaint, sizes))
+        return True
+
+    def _add(self, condition: Condition, complaint: _Complaint | None) -> None:
+        self._checks.setdefault(condition, complaint)
+        self._evaluator = None
+
+    @staticmethod
+    def _holds_for_example(condition: Condition, example: Sizes) -> bool:
+        return condition.holds_for(evaluate(condition.dim, example))
+
+    def _describe(self, complaint: _Complaint, sizes: Sizes) -> str:
+        def show(detail: object) -> object:
+            if isinstance(detail, tuple | list):
+                return [show(item) for item in detail]
+            known = isinstance(detail, Expr) and detail.symbols <= sizes.keys()
+            return evaluate(detail, sizes) if known and isinstance(detail, Expr) else detail
+
+        return f"{complaint.subject}: {complaint.template.format(*map(show, complaint.details))}"

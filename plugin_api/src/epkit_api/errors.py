@@ -1,0 +1,41 @@
+"""The one exception hierarchy of epkit and its providers."""
+
+
+class EpkitError(Exception):
+    """The base of every error that epkit raises."""
+
+
+class InvalidModel(EpkitError):
+    """The file is not a model, or the model breaks a rule of ONNX or a limit of epkit."""
+
+
+class InvalidArgument(EpkitError, ValueError):
+    """An input, an option or a name that the caller gave is wrong."""
+
+
+class Unsupported(EpkitError):
+    """The model is valid, but none of the session's providers can run it."""
+
+
+class RunError(EpkitError):
+    """An operator failed on the data of one run. The session stays usable."""
+
+
+class Cancelled(RunError):
+    """The run was asked to stop."""
+
+
+class ProviderError(EpkitError):
+    """A provider failed, or broke the contract."""
+
+
+class ProviderUnavailable(ProviderError):
+    """A provider cannot be used on this machine: why not, and what would help."""
+
+    def __init__(self, cause: str, cure: str = "") -> None:
+        super().__init__(cause, cure)
+        self.cause = cause
+        self.cure = cure
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.cure}" if self.cure else self.cause

@@ -1,0 +1,159 @@
+"""The elements of small integer tensors that are computed from shapes."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import onnx
+
+from epkit_api import dims
+from epkit_api.dims import Condition, Dim, at_least, differ, equal
+from epkit_api.errors import EpkitError
+from epkit_api.graph import MAX_CONTENTS, Array, TensorType, Type, Value
+from epkit_api.inference.folding import Evaluate
+from epkit_api.ops import NotKnown, Site
+
+Contents: TypeAlias = tuple[Dim, ...]
+
+# Operators that only move elements, and the inputs that hold them.
+_MOVERS: dict[str, Sequence[int] | None] = {
+    "Concat": None,
+    "Pad": (0, 2),
+    **dict.fromkeys(
+        "Expand Flatten Gather GatherElements Identity Reshape Slice Split Squeeze Tile Transpose "
+        "Unsqueeze".split(),
+        (0,),
+    ),
+}
+
+
+def infer_contents(site: Site, types: Sequence[Type | None], evaluate: Evaluate) -> list[Contents]:
+    """The contents of every output, or nothing if they do not follow from shapes."""
+    node, first = site.node, types[0]
+    if node.domain or not isinstance(first, TensorType) or not all(map(_is_small, types)):
+        return []
+    try:
+        results = _outputs(site, evaluate)
+    except NotKnown:
+        return []
+    fits = all(_fits(site, element, first) for contents in results for element in contents)
+    return results if fits else []
+
+
+def as_array(value: Value) -> Array:
+    """The array of a value whose contents are plain numbers."""
+    shape, numbers = value.static_shape, dims.static(value.contents or ())
+    if shape is None or numbers is None or value.contents is None:
+        raise NotKnown
+    return np.array(numbers, value.dtype).reshape(shape)
+
+
+def _outputs(site: Site, evaluate: Evaluate) -> list[Contents]:
+    node = site.node
+    if node.op_type == "Shape":
+        return [site.shape(0)[node.attributes.get("start") : node.attributes.get("end")]]
+    if node.op_type == "Size":
+        return [(dims.product(site.shape(0)),)]
+    reads = node.reads
+    if any(value.contents is None for value in reads) or all(value.constant for value in reads):
+        raise NotKnown
+    if node.op_type in _MOVERS:
+        return _moved(site, evaluate)
+    if node.op_type in _REDUCERS and len(site.shape(0)) == 1 and site.dims(0):
+        if node.attributes.get("noop_with_empty_axes"):
+            raise NotKnown
+        return [(functools.reduce(_REDUCERS[node.op_type], site.dims(0)),)]
+    function = _elementwise(site)
+    operands = [np.array(v.contents, object).reshape(v.static_shape or ()) for v in reads]
+    return [tuple(function(*elements) for elements in np.broadcast(*operands))]
+
+
+def _moved(site: Site, evaluate: Evaluate) -> list[Contents]:
+    """Run the operator on the positions of the elements, and look the results up."""
+    positions = _MOVERS[site.node.op_type]
+    elements: list[Dim] = [0]  # Pad's default filling
+    arrays: list[Array | None] = []
+    for index, value in enumerate(site.node.inputs):
+        if value is not None and (positions is None or index in positions):
+            start = len(elements)
+            elements += site.dims(index)
+            arrays.append(np.arange(start, len(elements)).reshape(value.static_shape or ()))
+        else:
+            arrays.append(None if value is None else as_array(value))
+    try:
+        results = evaluate(site.node, arrays)
+    except EpkitError:
+        raise NotKnown from None  # the run will report it
+    return [tuple(elements[at] for at in result.ravel().tolist()) for result in results]
+
+
+_REDUCERS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "ReduceMax": dims.maximum,
+    "ReduceMin": dims.minimum,
+    "ReduceProd": operator.mul,
+    "ReduceSum": operator.add,
+}
+
+
+def _elementwise(site: Site) -> Callable[..., Dim]:
+    def truth(condition: Condition) -> int:
+        decided = site.facts.decide(condition)
+        if decided is None:
+            raise NotKnown
+        return int(decided)
+
+    def divide(a: Dim, b: Dim) -> Dim:
+        # Only here do truncation, flooring and both kinds of remainder agree.
+        if not (site.assume(at_least(b, 1)) and site.assume(at_least(a, 0))):
+            raise NotKnown
+        exact = dims.exact_quotient(a, b)
+        return a // b if exact is None else exact
+
+    def cast(a: Dim) -> Dim:
+        return truth(differ(a, 0)) if site.attributes["to"] == onnx.TensorProto.BOOL else a
+
+    functions: dict[str, Callable[..., Dim]] = {
+        "Abs": lambda a: dims.maximum(a, -a),
+        "Add": operator.add,
+        "And": operator.mul,
+        "Cast": cast,
+        "Div": divide,
+        "Equal": lambda a, b: truth(equal(a, b)),
+        "Greater": lambda a, b: truth(at_least(a, b + 1)),
+        "GreaterOrEqual": lambda a, b: truth(at_least(a, b)),
+        "Less": lambda a, b: truth(at_least(b, a + 1)),
+        "LessOrEqual": lambda a, b: truth(at_least(b, a)),
+        "Max": lambda *operands: functools.reduce(dims.maximum, operands),
+        "Min": lambda *operands: functools.reduce(dims.minimum, operands),
+        "Mod": lambda a, b: a - divide(a, b) * b,
+        "Mul": operator.mul,
+        "Neg": operator.neg,
+        "Not": lambda a: 1 - a,
+        "Or": dims.maximum,
+        "Sub": operator.sub,
+        "Where": lambda choice, a, b: a if truth(differ(choice, 0)) else b,
+    }
+    if site.node.op_type not in functions:
+        raise NotKnown
+    return functions[site.node.op_type]
+
+
+def _is_small(type_: Type | None) -> bool:
+    if not isinstance(type_, TensorType) or type_.dtype is None or type_.shape is None:
+        return False
+    size = dims.product(type_.shape)
+    return type_.dtype.kind in "iub" and isinstance(size, int) and size <= MAX_CONTENTS
+
+
+def _fits(site: Site, element: Dim, type_: TensorType) -> bool:
+    """Whether the element is simple enough to follow, and does not wrap around in its dtype."""
+    if isinstance(element, dims.Expr) and dims.is_tangled(element):
+        return False
+    if type_.dtype is None or type_.dtype.kind == "b":
+        return True
+    limits, (low, high) = np.iinfo(type_.dtype), dims.bounds(element)
+    return (low >= limits.min or site.assume(at_least(element, int(limits.min)))) and (
+        high <= limits.max or site.assume(at_least(int(limits.max), element))
+    )

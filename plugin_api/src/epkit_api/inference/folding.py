@@ -1,0 +1,83 @@
+"""Constant folding. Large results are not computed here, but when somebody reads them."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+from epkit_api.dims import static
+from epkit_api.errors import EpkitError
+from epkit_api.graph import Array, Constant, Node, TensorType, Type
+
+Evaluate: TypeAlias = Callable[[Node, Sequence[Any]], Sequence[Any]]
+"""Computes a node's outputs from its inputs, followed by its captures."""
+
+MAX_GROWTH = 2**22
+"""How many more elements than its inputs a folded node may have."""
+MAX_TOTAL_GROWTH = 2**26
+"""The same, summed over a graph."""
+
+_EAGER_ELEMENTS = 1024
+_MAX_COST = 24  # past this, a chain of deferred constants is computed and kept
+_NEVER_LARGE = ("Compress", "NonZero", "Unique")
+
+
+class Folder:
+    """Folds the nodes of one graph, within one budget."""
+
+    def __init__(self, evaluate: Evaluate) -> None:
+        self._evaluate = evaluate
+        self._growth_left = MAX_TOTAL_GROWTH
+
+    def fold(self, node: Node, types: Sequence[Type | None]) -> list[Constant] | None:
+        """A constant for each of `node.writes`, or None to leave the node for the run."""
+        sources = [value.constant for value in node.reads if value.constant is not None]
+        if len(sources) < len(node.reads):
+            return None
+        written = [i for i, value in enumerate(node.outputs) if value is not None]
+        tensors = [t for i in written if isinstance(t := types[i], TensorType)]
+        shapes = [s for t in tensors if t.shape is not None and (s := static(t.shape)) is not None]
+        dtypes = [t.dtype for t in tensors if t.dtype is not None]
+        if len(shapes) < len(written) or len(dtypes) < len(written):
+            return self._now(node, written) if node.is_a(*_NEVER_LARGE) else None
+        elements = sum(map(math.prod, shapes))
+        if elements <= _EAGER_ELEMENTS:
+            return self._now(node, written)
+        growth = max(0, elements - sum(source.size for source in sources))
+        if growth > min(MAX_GROWTH, self._growth_left):
+            return None
+        self._growth_left -= growth
+        cost = 1 + sum(source.cost for source in sources)
+        if cost > _MAX_COST:
+            return self._now(node, written)
+        key = _key_of(node)
+        return [
+            Constant(dtype, shape, self._deferred(node, index), (key, index), cost)
+            for index, dtype, shape in zip(written, dtypes, shapes, strict=True)
+        ]
+
+    def _now(self, node: Node, written: Sequence[int]) -> list[Constant] | None:
+        arrays = _read_inputs(node)
+        try:
+            results = self._evaluate(node, arrays)
+        except EpkitError:
+            return None  # the fault is the run's to report, if the node ever runs
+        return [Constant.of(results[index].copy()) for index in written]
+
+    def _deferred(self, node: Node, index: int) -> Callable[[], Array]:
+        evaluate = self._evaluate
+
+        def compute() -> Array:
+            result: Array = evaluate(node, _read_inputs(node))[index]
+            return result
+
+        return compute
+
+
+def _read_inputs(node: Node) -> list[Array | None]:
+    return [value.constant.read() if value and value.constant else None for value in node.inputs]
+
+
+def _key_of(node: Node) -> Hashable:
+    attributes = [(k, v.key if isinstance(v, Constant) else v) for k, v in node.attributes.items()]
+    inputs = [value.constant.key if value and value.constant else None for value in node.inputs]
+    return node.domain, node.op_type, node.version, len(node.outputs), *attributes, *inputs

@@ -1,0 +1,72 @@
+"""The types of one node's outputs, from its operator's definition."""
+
+from epkit_api.dims import Expr, Facts, Shape, at_least, is_tangled, symbol
+from epkit_api.errors import EpkitError, InvalidModel
+from epkit_api.graph import MAX_RANK, DType, Node, TensorType, Type
+from epkit_api.ops import Definition, Inferred, NotKnown, Site, definition_of, schema_of
+
+
+def infer_types(node: Node, facts: Facts) -> list[Type | None]:
+    """One type for each entry of `node.outputs`."""
+    definition = definition_of(node.domain, node.op_type)
+    if definition is None:
+        return [declared_kind(value.type) if value else None for value in node.outputs]
+    site = Site(node, facts)
+    try:
+        dtypes = _dtypes(node, definition)
+        results = _apply(definition, site)
+    except EpkitError:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise InvalidModel(f"{node}: its inputs and attributes do not fit: {error!r}") from error
+    results += [None] * (len(node.outputs) - len(results))
+    return [
+        None if value is None else _typed(site, result, dtype, value.type)
+        for value, result, dtype in zip(node.outputs, results, dtypes, strict=False)
+    ]
+
+
+def declared_kind(declared: Type | None) -> Type | None:
+    """A declared type without its shape, which exporters often get wrong."""
+    return TensorType(declared.dtype) if isinstance(declared, TensorType) else declared
+
+
+def _apply(definition: Definition, site: Site) -> list[Inferred]:
+    try:
+        results = definition.rule(site)
+    except NotKnown:
+        return []
+    return results if isinstance(results, list) else [results]
+
+
+def _dtypes(node: Node, definition: Definition) -> list[DType | None]:
+    count = len(node.outputs)
+    schema = schema_of(node.domain, node.op_type, node.version)
+    chosen = schema.check_dtypes(node) if schema else {}
+    if definition.dtypes:
+        return [*definition.dtypes(node), *[None] * count][:count]
+    if schema:
+        return [schema.output_dtype(index, chosen) for index in range(count)]
+    first = node.input(0)
+    return [first.dtype if first else None] * count
+
+
+def _typed(site: Site, result: Inferred, dtype: DType | None, declared: Type | None) -> Type | None:
+    if isinstance(result, tuple):
+        return TensorType(dtype, _checked(site, result))
+    if result is None:
+        return declared_kind(declared) if dtype is None else TensorType(dtype)
+    return result
+
+
+def _checked(site: Site, shape: Shape) -> Shape:
+    if len(shape) > MAX_RANK:
+        site.fail("its output has rank {}, and the limit is {}", len(shape), MAX_RANK)
+    dims = []
+    for dim in shape:
+        if isinstance(dim, Expr) and is_tangled(dim):
+            dim = symbol()
+        elif (dim.low if isinstance(dim, Expr) else dim) < 0:
+            site.require(at_least(dim, 0), "its output would have the negative shape {}", shape)
+        dims.append(dim if isinstance(dim, Expr) else int(dim))
+    return tuple(dims)

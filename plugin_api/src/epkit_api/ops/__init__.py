@@ -1,0 +1,30 @@
+"""Operator definitions: one form of each operator's attributes, and its shape rule."""
+
+from epkit_api.ops import rules
+from epkit_api.ops.definition import (
+    Definition,
+    Inferred,
+    Moved,
+    define,
+    defined_operators,
+    definition_of,
+)
+from epkit_api.ops.forms import as_written, normalized
+from epkit_api.ops.schema import schema_of
+from epkit_api.ops.site import NotKnown, Site
+
+rules.load()
+
+__all__ = [
+    "Definition",
+    "Inferred",
+    "Moved",
+    "NotKnown",
+    "Site",
+    "as_written",
+    "define",
+    "defined_operators",
+    "definition_of",
+    "normalized",
+    "schema_of",
+]

@@ -1,0 +1,72 @@
+"""The registry of operator definitions, which core and every provider share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from numpy.typing import DTypeLike
+
+from epkit_api.dims import Shape
+from epkit_api.graph import DType, Node, Type
+from epkit_api.ops.site import Site
+
+Inferred: TypeAlias = Shape | Type | None
+"""One output: a tensor's shape, a whole type, or None if its rank is unknown."""
+Rule: TypeAlias = Callable[[Site], Inferred | list[Inferred]]
+"""Gives a list if the operator has several outputs. Entries past the node's last are ignored."""
+DTypeRule: TypeAlias = Callable[[Node], Sequence[DType | None]]
+
+AnyRule = TypeVar("AnyRule", bound=Rule)
+
+
+class Moved(NamedTuple):
+    """An attribute that became the input at `position` in opset `since`."""
+
+    attribute: str
+    position: int
+    since: int
+    dtype: DTypeLike = "int64"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    rule: Rule
+    dtypes: DTypeRule | None = None
+    """The outputs' dtypes. Without it they follow from ONNX's schema, or else the first input."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Attribute defaults, for an operator that has no schema."""
+    moved: Sequence[Moved] = ()
+    random: bool = False
+    """Whether equal inputs can give different outputs, which forbids folding."""
+
+
+_definitions: dict[tuple[str, str], Definition] = {}
+
+
+def define(
+    *op_types: str,
+    domain: str = "",
+    dtypes: DTypeRule | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    moved: Sequence[Moved] = (),
+    random: bool = False,
+) -> Callable[[AnyRule], AnyRule]:
+    """Register the decorated function as the shape rule of all versions of these operators."""
+
+    def register(rule: AnyRule) -> AnyRule:
+        definition = Definition(
+            rule=rule, dtypes=dtypes, defaults=defaults or {}, moved=moved, random=random
+        )
+        _definitions.update({(domain, op_type): definition for op_type in op_types})
+        return rule
+
+    return register
+
+
+def definition_of(domain: str, op_type: str) -> Definition | None:
+    return _definitions.get((domain, op_type))
+
+
+def defined_operators() -> list[tuple[str, str]]:
+    """The domain and name of every operator that has a definition."""
+    return sorted(_definitions)

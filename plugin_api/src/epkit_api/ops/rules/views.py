@@ -1,0 +1,100 @@
+"""Operators that keep the elements in order and change only the shape."""
+
+from epkit_api.dims import Dim, Shape, at_least, differ, equal, exact_quotient, product
+from epkit_api.ops.definition import Inferred, Moved, define
+from epkit_api.ops.site import NotKnown, Site
+
+
+@define("Identity")
+def identity(site: Site) -> Inferred:
+    return site.value(0).type
+
+
+@define("Shape")
+def shape_of(site: Site) -> Shape:
+    if site.value(0).shape is None:
+        return site.fresh(1)
+    return (len(site.shape(0)[site.attributes.get("start") : site.attributes.get("end")]),)
+
+
+@define("Size")
+def size_of(site: Site) -> Shape:
+    return ()
+
+
+@define("Flatten")
+def flatten(site: Site) -> Shape:
+    shape, axis = site.shape(0), site.attributes["axis"]
+    if axis != len(shape):
+        axis = site.axis(axis, len(shape))
+    return product(shape[:axis]), product(shape[axis:])
+
+
+@define("Squeeze", moved=[Moved("axes", 1, since=13)])
+def squeeze(site: Site) -> Shape:
+    shape = site.shape(0)
+    if not site.has(1):
+        ones = [site.facts.decide(equal(dim, 1)) for dim in shape]
+        if None in ones:
+            raise NotKnown
+        return tuple(dim for dim, is_one in zip(shape, ones, strict=True) if not is_one)
+    axes = {site.axis(axis, len(shape)) for axis in site.ints(1)}
+    for axis in axes:
+        site.require(equal(shape[axis], 1), "axis {} of the shape {} is not 1", axis, shape)
+    return tuple(dim for axis, dim in enumerate(shape) if axis not in axes)
+
+
+@define("Unsqueeze", moved=[Moved("axes", 1, since=13)])
+def unsqueeze(site: Site) -> Shape:
+    shape, axes = list(site.shape(0)), site.ints(1)
+    for axis in sorted(site.axes(axes, len(shape) + len(axes))):
+        shape.insert(axis, 1)
+    return tuple(shape)
+
+
+@define("Reshape", moved=[Moved("shape", 1, since=5)])
+def reshape(site: Site) -> Shape:
+    if not site.is_known(1):
+        (rank,) = site.shape(1, 1)
+        if not isinstance(rank, int):
+            raise NotKnown
+        return site.fresh(rank)
+    wanted, source = site.dims(1), site.value(0).shape
+    sizes = [_resolve(site, wanted, axis, source) for axis in range(len(wanted))]
+    if sizes.count(-1) > 1:
+        site.fail("the shape {} has more than one -1", list(wanted))
+    if source is None or None in sizes:
+        return tuple(site.fresh(1)[0] if size is None or size == -1 else size for size in sizes)
+    total = product(source)
+    rest = product(size for size in sizes if size is not None and size != -1)
+    message = "the shape {} cannot be reshaped to {}"
+    if -1 not in sizes:
+        site.require(equal(total, rest), message, source, wanted)
+        return tuple(size for size in sizes if size is not None)
+    site.require(differ(rest, 0), message + ", as -1 is ambiguous beside 0", source, wanted)
+    inferred = exact_quotient(total, rest)
+    if inferred is None:
+        inferred = total // rest
+        site.require(equal(inferred * rest, total), message, source, wanted)
+    return tuple(inferred if size is None or size == -1 else size for size in sizes)
+
+
+def _resolve(site: Site, wanted: Shape, axis: int, source: Shape | None) -> Dim | None:
+    """One entry of a Reshape's target, with 0 standing for the input's size. None if unknown."""
+    size = wanted[axis]
+    copies = not site.attributes["allowzero"]
+    if not isinstance(size, int):
+        same = source is not None and axis < len(source) and source[axis] == size
+        if same or site.assume(at_least(size, int(copies))):
+            return size
+        pinned = site.facts.pin(size)
+        if pinned is None:
+            return None
+        size = pinned
+    if size < -1:
+        site.fail("the shape {} has a negative size", list(wanted))
+    if size != 0 or not copies:
+        return size
+    if source is not None and axis >= len(source):
+        site.fail("the 0 in the shape {} has no axis of {} to copy", list(wanted), list(source))
+    return None if source is None else source[axis]

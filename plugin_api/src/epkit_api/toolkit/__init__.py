@@ -1,0 +1,1 @@
+"""What two providers would otherwise both write. Import each tool from its own module."""

@@ -1,0 +1,105 @@
+"""The inputs that one plan accepts, and the sizes that they give its symbols."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from epkit_api.dims import Dim, Expr, Symbol, as_symbol, bounds, evaluate, symbol
+from epkit_api.graph import TensorType, Value
+
+
+def is_tensor(item: object) -> bool:
+    """Whether a run-time value is a tensor, on the host or on a device."""
+    return hasattr(item, "shape")
+
+
+class Signature:
+    """Typed inputs in which every symbol can be read off the arrays.
+
+    It follows `declared`, except where that is silent or an `example` contradicts it.
+    """
+
+    def __init__(self, declared: Sequence[Value], example: Sequence[Any] | None = None) -> None:
+        items: Sequence[Any] = [None] * len(declared) if example is None else example
+        self._seen: dict[Symbol, int | None] = {}
+        self._stand_ins: dict[tuple[Dim, int | None], Expr] = {}
+        pairs = list(zip(declared, items, strict=True))
+        for value, item in pairs:
+            self._note(value.shape or (), _shape_of(value, item))
+        from_shapes = frozenset(self._seen)
+        self.read_contents = [
+            index
+            for index, value in enumerate(declared)
+            if any(
+                isinstance(d, Expr) and not d.symbols <= from_shapes for d in value.contents or ()
+            )
+        ]
+        """The inputs whose elements, and not only their shapes, bind symbols."""
+        elements = {i: items[i].ravel().tolist() for i in self.read_contents if is_tensor(items[i])}
+        for index in self.read_contents:
+            self._note(declared[index].contents or (), elements.get(index))
+        self.inputs = tuple(
+            self._input(value, item, elements.get(index))
+            for index, (value, item) in enumerate(pairs)
+        )
+        self.symbols = frozenset(self._seen).union(*(d.symbols for d in self._stand_ins.values()))
+
+    def bind(self, items: Sequence[Any]) -> dict[Symbol, int] | None:
+        """The value of every symbol, or None if the signature does not fit these inputs."""
+        pairs: list[tuple[Dim, int]] = []
+        for value, item in zip(self.inputs, items, strict=True):
+            shape = value.shape
+            if shape is None:
+                if value.type is None and is_tensor(item):
+                    return None
+            elif not is_tensor(item) or len(item.shape) != len(shape) or item.dtype != value.dtype:
+                return None
+            else:
+                pairs += zip(shape, item.shape, strict=True)
+        for index in self.read_contents:
+            elements = map(int, items[index].ravel().tolist())
+            pairs += zip(self.inputs[index].contents or (), elements, strict=True)
+        sizes = {bare: size for dim, size in pairs if (bare := as_symbol(dim))}
+        fits = all(
+            (sizes[bare] if (bare := as_symbol(dim)) else evaluate(dim, sizes)) == size
+            for dim, size in pairs
+        )
+        return sizes if fits else None
+
+    def _note(self, dims: Sequence[Dim], actual: Sequence[int] | None) -> None:
+        for index, dim in enumerate(dims):
+            if bare := as_symbol(dim):
+                self._seen.setdefault(bare, None if actual is None else actual[index])
+
+    def _input(self, value: Value, item: Any, elements: Sequence[int] | None) -> Value:
+        actual = _shape_of(value, item)
+        if is_tensor(item) and actual is None:
+            shape = [
+                self._stand_ins.setdefault((d, None), d) for d in (symbol() for _ in item.shape)
+            ]
+            return Value(value.name, TensorType(item.dtype, tuple(shape)))
+        if value.shape is None:
+            return Value(value.name, None if isinstance(value.type, TensorType) else value.type)
+        dtype = item.dtype if is_tensor(item) else value.dtype
+        contents = value.contents and self._dims(value.contents, elements)
+        return Value(value.name, TensorType(dtype, self._dims(value.shape, actual)), None, contents)
+
+    def _dims(self, dims: Sequence[Dim], actual: Sequence[int] | None) -> tuple[Dim, ...]:
+        return tuple(
+            self._dim(d, None if actual is None else actual[i]) for i, d in enumerate(dims)
+        )
+
+    def _dim(self, dim: Dim, actual: int | None) -> Dim:
+        symbols = dim.symbols if isinstance(dim, Expr) else frozenset()
+        if symbols <= self._seen.keys():
+            sizes = {s: size for s in symbols if (size := self._seen[s]) is not None}
+            if actual is None or (len(sizes) == len(symbols) and evaluate(dim, sizes) == actual):
+                return dim
+        if (dim, actual) not in self._stand_ins:
+            self._stand_ins[dim, actual] = symbol(signed=bounds(dim)[0] < 0)
+        return self._stand_ins[dim, actual]
+
+
+def _shape_of(value: Value, item: Any) -> tuple[int, ...] | None:
+    """The example's shape, if it has the declared rank."""
+    matches = is_tensor(item) and value.shape is not None and len(item.shape) == len(value.shape)
+    return tuple(item.shape) if matches else None

@@ -1,0 +1,112 @@
+"""Plan once, bind for each shape, and plan again only when an assumption fails."""
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+from epkit_api.dims import Facts, Sizes
+from epkit_api.errors import InvalidModel
+from epkit_api.graph import Graph, TensorType
+from epkit_api.inference import Simplifier
+from epkit_api.toolkit.signature import Signature, is_tensor
+
+Bound = TypeVar("Bound")
+Binder: TypeAlias = Callable[[Sizes], Bound]
+
+MAX_VARIANTS = 16
+MAX_BOUND = 128
+
+
+class _Variant(NamedTuple, Generic[Bound]):
+    signature: Signature | None
+    """None accepts anything: the plan knows no size until mid-run."""
+    facts: Facts
+    binder: Binder[Bound]
+
+
+class Specializer(Generic[Bound]):
+    """Keeps the plans for one graph.
+
+    `build` gets the simplified graph and its facts, to which it may add, and returns a function
+    that makes something runnable from the symbols' values. It is safe to call `bind` from many
+    threads.
+    """
+
+    def __init__(
+        self, graph: Graph, simplifier: Simplifier, build: Callable[[Graph, Facts], Binder[Bound]]
+    ) -> None:
+        self._graph, self._simplifier, self._build = graph, simplifier, build
+        self._variants: list[_Variant[Bound]] = []
+        self._provisional: _Variant[Bound] | None = None
+        self._bound: dict[Hashable, Bound] = {}
+        self._lock = threading.Lock()
+        self._read_contents = Signature(graph.inputs).read_contents
+        self._shapes_suffice = not self._read_contents and all(
+            value.dtype is not None for value in graph.inputs
+        )
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the inputs' ranks and dtypes are known before a run."""
+        types = [value.type for value in self._graph.inputs]
+        return all(
+            type_.dtype is not None and type_.shape is not None
+            if isinstance(type_, TensorType)
+            else type_ is not None
+            for type_ in types
+        )
+
+    def prepare(self, *, replan: bool = True) -> Binder[Bound]:
+        """Make the first plan ahead of any run, for the likeliest sizes.
+
+        With `replan`, a plan that real sizes would improve gives way to another at the first run.
+        """
+        signature = Signature(self._graph.inputs)
+        inputs = signature.inputs if self.is_typed else self._graph.inputs
+        symbols = signature.symbols if self.is_typed else frozenset()
+        facts = Facts(symbols)
+        try:
+            graph = self._simplifier(self._graph, inputs, facts)
+        except InvalidModel:
+            if not facts.has_assumptions:
+                raise
+            facts = Facts(symbols, assuming=False)
+            graph = self._simplifier(self._graph, inputs, facts)
+        variant = _Variant(signature if self.is_typed else None, facts, self._build(graph, facts))
+        if replan and facts.wants_example:
+            self._provisional = variant  # keeps what it packed alive for its successor
+        else:
+            self._variants.append(variant)
+        return variant.binder
+
+    def bind(self, inputs: Sequence[Any]) -> Bound:
+        """What runs the graph on inputs of these shapes."""
+        key = tuple([item.shape for item in inputs]) if self._shapes_suffice else self._key(inputs)
+        bound = self._bound.get(key)
+        if bound is None:
+            bound = self._bind(inputs)
+            with self._lock:
+                if len(self._bound) >= MAX_BOUND:
+                    del self._bound[next(iter(self._bound))]
+                self._bound[key] = bound
+        return bound
+
+    def _key(self, inputs: Sequence[Any]) -> Hashable:
+        types = [(item.dtype, item.shape) if is_tensor(item) else None for item in inputs]
+        return *types, *[inputs[index].tobytes() for index in self._read_contents]
+
+    def _bind(self, inputs: Sequence[Any]) -> Bound:
+        for signature, facts, binder in self._variants:
+            sizes = {} if signature is None else signature.bind(inputs)
+            if sizes is not None and facts.check(sizes):
+                return binder(sizes)
+        signature = Signature(self._graph.inputs, inputs)
+        sizes = signature.bind(inputs)
+        assert sizes is not None
+        facts = Facts(signature.symbols, sizes)
+        binder = self._build(self._simplifier(self._graph, signature.inputs, facts), facts)
+        with self._lock:
+            # The first plan is the likeliest to be needed again, so the second is the one to go.
+            kept = self._variants[:1] + self._variants[1:][2 - MAX_VARIANTS :]
+            self._variants, self._provisional = [*kept, _Variant(signature, facts, binder)], None
+        return binder(sizes)

@@ -1,0 +1,1 @@
+"""The CPU provider: Python plans, C computes."""

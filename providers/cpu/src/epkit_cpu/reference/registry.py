@@ -1,0 +1,89 @@
+"""The registry of plain numpy implementations, and the one way to call them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import ml_dtypes
+import numpy as np
+
+from epkit_api.errors import EpkitError, RunError, Unsupported
+from epkit_api.graph import DType, Node
+
+Kernel: TypeAlias = Callable[..., Any]
+"""Takes the node, then its inputs, then its captures. Returns a tuple if it has several outputs.
+
+It never changes an input, but may return a view of one.
+"""
+
+AnyKernel = TypeVar("AnyKernel", bound=Kernel)
+
+_HALVES: tuple[DType, ...] = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
+
+
+class _Entry(NamedTuple):
+    kernel: Kernel
+    widen: bool
+
+
+_kernels: dict[tuple[str, str], _Entry] = {}
+
+
+def implements(
+    *op_types: str, domain: str = "", widen: bool = False
+) -> Callable[[AnyKernel], AnyKernel]:
+    """Register the decorated function for all versions of these operators.
+
+    With `widen`, 16-bit float inputs arrive as float32. If the first input was one, float32
+    results are rounded to its type.
+    """
+
+    def register(kernel: AnyKernel) -> AnyKernel:
+        _kernels.update({(domain, op_type): _Entry(kernel, widen) for op_type in op_types})
+        return kernel
+
+    return register
+
+
+def is_implemented(domain: str, op_type: str) -> bool:
+    return (domain, op_type) in _kernels
+
+
+def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
+    """One result for each entry of `node.outputs`."""
+    entry = _kernels.get((node.domain, node.op_type))
+    if entry is None:
+        raise Unsupported(f"{node}: the CPU provider has no such operator")
+    try:
+        with np.errstate(all="ignore"):
+            results = (
+                _widened(entry.kernel, node, inputs) if entry.widen else entry.kernel(node, *inputs)
+            )
+    except EpkitError:
+        raise
+    except MemoryError as error:
+        raise RunError(f"{node}: not enough memory: {error}") from error
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise RunError(f"{node}: {error}") from error
+    outputs = [np.asarray(r) if isinstance(r, np.generic) else r for r in _as_tuple(results)]
+    return (outputs + [None] * len(node.outputs))[: len(node.outputs)]
+
+
+def _widened(kernel: Kernel, node: Node, inputs: Sequence[Any]) -> Any:
+    wide = [item.astype(np.float32) if _is_half(item) else item for item in inputs]
+    results = kernel(node, *wide)
+    if not _is_half(inputs[0]):
+        return results
+    return tuple(
+        result.astype(inputs[0].dtype)
+        if result is not None and result.dtype == np.float32
+        else result
+        for result in _as_tuple(results)
+    )
+
+
+def _is_half(item: object) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype in _HALVES
+
+
+def _as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)

@@ -1,0 +1,48 @@
+"""Small ONNX models, built in a line or two."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+DOMAIN_VERSIONS = {"ai.onnx.ml": 3, "com.microsoft": 1, "com.amd.quark": 1}
+
+
+def tensor_info(name, dtype, shape):
+    return helper.make_tensor_value_info(
+        name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+    )
+
+
+def node(op_type, inputs, outputs, **attributes):
+    """A node whose inputs and outputs are given as strings of names. `-` is an omitted one."""
+    inputs, outputs = ([name.strip("-") for name in text.split()] for text in (inputs, outputs))
+    return helper.make_node(op_type, inputs, outputs, **attributes)
+
+
+def make_model(nodes, inputs, outputs, constants=None, *, opset=21, domains=None):
+    """`inputs` maps names to arrays, or to (dtype, shape). `outputs` is a string of names."""
+    infos = [
+        tensor_info(name, *((spec.dtype, spec.shape) if hasattr(spec, "shape") else spec))
+        for name, spec in inputs.items()
+    ]
+    weights = [
+        numpy_helper.from_array(np.asarray(a), name) for name, a in (constants or {}).items()
+    ]
+    results = [onnx.ValueInfoProto(name=name) for name in outputs.split()]
+    graph = helper.make_graph(nodes, "test", infos, results, weights)
+    versions = {"": opset, **DOMAIN_VERSIONS, **(domains or {})}
+    opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def single_op(op_type, *arrays, outputs=1, opset=21, domain="", domains=None, **attributes):
+    """A one-node model and its feeds. An array of None is an omitted input."""
+    feeds = {f"x{i}": np.asarray(array) for i, array in enumerate(arrays) if array is not None}
+    inputs = " ".join("-" if array is None else f"x{i}" for i, array in enumerate(arrays))
+    names = " ".join(f"y{i}" for i in range(outputs))
+    only = node(op_type, inputs, names, domain=domain, **attributes)
+    return make_model([only], feeds, names, opset=opset, domains=domains), feeds
+
+
+def floats(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
