@@ -1,0 +1,56 @@
+"""Arithmetic, comparisons and logic, applied to each element after broadcasting."""
+
+from epkit_api.dims import Shape, equal, product
+from epkit_api.ops.definition import Moved, define
+from epkit_api.ops.site import Site
+
+
+@define(
+    *"Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Cos Cosh Erf Exp Expm1 Floor IsInf "
+    "IsNaN Log Log1p Neg Not Reciprocal Round Sign Sin Sinh Sqrt Tan Tanh".split()
+)
+def unary(site: Site) -> Shape:
+    return site.shape(0)
+
+
+@define(
+    *"Add And BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less LessOrEqual "
+    "Max Mean Min Mul Or Pow Sub Sum Where Xor".split()
+)
+def broadcasting(site: Site) -> Shape:
+    if not site.node.inputs:
+        site.fail("it needs at least one input")
+    return site.broadcast(*map(site.shape, range(len(site.node.inputs))))
+
+
+@define("Mod")
+def mod(site: Site) -> Shape:
+    require_choice(site, "fmod", 0, 1)
+    return broadcasting(site)
+
+
+@define("BitShift")
+def bit_shift(site: Site) -> Shape:
+    require_choice(site, "direction", "LEFT", "RIGHT")
+    return broadcasting(site)
+
+
+@define("Clip", moved=[Moved("min", 1, 11, "float32"), Moved("max", 2, 11, "float32")])
+def clip(site: Site) -> Shape:
+    """Before opset 11 the bounds are float32, whatever the type of the data."""
+    for index in (1, 2):
+        if site.has(index):
+            require_single(site, index)
+    return site.shape(0)
+
+
+def require_choice(site: Site, attribute: str, *choices: int | str) -> None:
+    given = site.attributes[attribute]
+    if given not in choices:
+        site.fail("'{}' must be one of {}, but is {!r}", attribute, list(choices), given)
+
+
+def require_single(site: Site, index: int) -> None:
+    """Require a scalar. Exporters often write one as a vector of one element, so that passes."""
+    shape, name = site.shape(index, 0, 1), site.value(index).name
+    site.require(equal(product(shape), 1), "'{}' must be one number, but has shape {}", name, shape)
