@@ -1,0 +1,99 @@
+"""Finds tensors' external data, and lets a model read nothing but its own files."""
+
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+
+from onnx import TensorProto
+
+from epkit.loading import files
+from epkit.loading.lookalikes import HEAD_BYTES, lookalike
+from epkit.loading.names import quoted, text
+from epkit.loading.storage import BytesLike, Memory, Span, Storage
+from epkit_api.errors import InvalidModel
+
+_READ_WHOLE_BYTES = 16 << 20
+"""How much of a model's small data files is read at once. Thousands would fill the memory."""
+_LONGEST_NUMBER = 20
+
+
+class ExternalData:
+    def __init__(
+        self, model: Path | None, folder: Path | None, given: Mapping[str, BytesLike]
+    ) -> None:
+        self._model, self._folder = model, folder
+        self._given = {posixpath.normpath(location): data for location, data in given.items()}
+        self._by_location: dict[str, Storage] = {}
+        self._by_path: dict[Path, Storage] = {}
+        self._memory_left = _READ_WHOLE_BYTES
+
+    def span(self, tensor: TensorProto, length: int) -> Span:
+        """Where the tensor's `length` bytes lie."""
+        entries = {entry.key: text(entry.value) for entry in tensor.external_data}
+        location = entries.get("location")
+        if not location:
+            raise InvalidModel("its data is external, but it names no location")
+        offset = _number(entries, "offset")
+        # Exporters write a length of 0 where they mean to give none.
+        if (stated := _number(entries, "length")) not in (0, length):
+            raise InvalidModel(f"its external data has {stated} bytes, but it needs {length}")
+        if location not in self._by_location:
+            self._by_location[location] = self._open(location)
+        storage = self._by_location[location]
+        if offset + length > storage.size:
+            kind = lookalike(storage.read(0, min(HEAD_BYTES, storage.size)).tobytes())
+            raise InvalidModel(
+                f"its data ends at byte {offset + length:,} of {quoted(location)}, which has "
+                f"{storage.size:,}. That file {kind or 'is truncated, or belongs to another model'}"
+            )
+        return Span(storage, offset, length)
+
+    def _open(self, location: str) -> Storage:
+        relative = posixpath.normpath(location)
+        if relative in self._given:
+            return Memory(self._given[relative])
+        # Windows' rules are the stricter, and a model should load alike everywhere.
+        strict = PureWindowsPath(relative)
+        if strict.anchor or ".." in strict.parts:
+            raise InvalidModel(
+                f"its external data {quoted(location)} lies outside the model's folder. "
+                "A location must be relative, and stay within that folder"
+            )
+        path = self._find(relative)
+        if path not in self._by_path:
+            whole_up_to = min(files.SMALL_FILE_BYTES, self._memory_left)
+            storage = self._by_path[path] = files.open_data_file(path, whole_up_to=whole_up_to)
+            self._memory_left -= storage.size if storage.size <= whole_up_to else 0
+        return self._by_path[path]
+
+    def _find(self, relative: str) -> Path:
+        folders = [self._folder] if self._folder else []
+        if self._model:
+            # In a Hugging Face cache, the model and its data are links into one folder of blobs.
+            folders = [self._folder or self._model.parent, files.resolved(self._model).parent]
+        if not folders:
+            raise InvalidModel(
+                f"its data is in the file {quoted(relative)}, and a model given as bytes has no "
+                "folder. Load it from its path, or pass `external_data` or `external_folder`"
+            )
+        searched = folders[:1] if self._folder else folders
+        found = next((f / relative for f in searched if files.exists(f / relative)), None)
+        if found is None:
+            raise InvalidModel(
+                f"its external data file {quoted(relative)} is missing from "
+                f"{quoted(str(folders[0]))}. Copy it there along with the model"
+            )
+        path = files.resolved(found)
+        if not any(path.is_relative_to(files.resolved(folder)) for folder in folders):
+            raise InvalidModel(
+                f"its external data {quoted(relative)} is a link that leads outside the model's "
+                "folder. Put the file itself there, or pass its bytes as `external_data`"
+            )
+        return path
+
+
+def _number(entries: Mapping[str, str], key: str) -> int:
+    digits = entries.get(key) or "0"
+    if not (digits.isascii() and digits.isdigit() and len(digits) <= _LONGEST_NUMBER):
+        raise InvalidModel(f"the {key} of its external data is {quoted(digits)}, not a byte count")
+    return int(digits)

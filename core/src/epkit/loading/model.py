@@ -1,0 +1,119 @@
+"""Loading a model, from its path or its bytes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from onnx import ModelProto, ValueInfoProto
+
+from epkit.loading import files
+from epkit.loading.building import Builder
+from epkit.loading.drafting import Drafter
+from epkit.loading.drafts import DraftGraph
+from epkit.loading.external import ExternalData
+from epkit.loading.functions import Functions, check_expansion
+from epkit.loading.names import NodeNames, quoted, text
+from epkit.loading.opsets import imported_opsets
+from epkit.loading.parsing import parse
+from epkit.loading.scopes import Context, Frame, Scope
+from epkit.loading.storage import BytesLike, Memory, Storage
+from epkit.loading.tensors import Tensors
+from epkit_api.errors import InvalidModel
+from epkit_api.graph import Constant, Graph, ModelMetadata, TensorType, Value
+
+_IR_WITH_OPSETS = 3
+_IR_WITH_DEFAULTS = 4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    graph: Graph
+    defaults: Mapping[str, Constant]
+    """What an input holds unless it is fed."""
+    outputs: tuple[Value, ...]
+    """The declared name and type of each of `graph.outputs`."""
+    path: Path | None
+    denotations: Mapping[str, tuple[str, ...]]
+    """For each input, what each axis stands for, such as DATA_BATCH, or an empty string."""
+    opsets: Mapping[str, int]
+    """The version of each imported domain."""
+    constant_nodes: tuple[str, ...]
+    """The model's nodes that left none in the graph: Constants, and calls that compute nothing."""
+
+
+def load_model(
+    source: str | os.PathLike[str] | BytesLike,
+    *,
+    external_data: Mapping[str, BytesLike] | None = None,
+    external_folder: Path | None = None,
+) -> Model:
+    """Read and check a model. Large weights stay in the file, or in the bytes, until they are read.
+
+    External data is looked up by its location: first in `external_data`, then in `external_folder`,
+    which is the model's own folder by default.
+    """
+    storage: Storage
+    if isinstance(source, str | os.PathLike):
+        path = files.absolute(source)
+        storage, label = files.open_model_file(path), quoted(str(path))
+    else:
+        path, storage, label = None, Memory(source), "the buffer"
+    proto, spans = parse(storage, label)
+    folder = None if external_folder is None else files.absolute(external_folder)
+    return _model(proto, Tensors(spans, ExternalData(path, folder, external_data or {})), path)
+
+
+def _model(proto: ModelProto, tensors: Tensors, path: Path | None) -> Model:
+    opsets = imported_opsets(proto.opset_import)
+    if proto.ir_version < _IR_WITH_OPSETS:
+        opsets.setdefault("", 1)
+    drafter = Drafter(tensors)
+    draft = drafter.graph(proto.graph)
+    names = NodeNames(frozenset(drafter.node_names))
+    functions = Functions(proto.functions, drafter)
+    check_expansion(draft, functions)
+    with_defaults = proto.ir_version >= _IR_WITH_DEFAULTS
+    defaults = {n: draft.initializers[n] for n in draft.inputs if n in draft.initializers}
+    if with_defaults:
+        draft = _typed_by_defaults(draft, defaults)
+    builder = Builder(functions, names, _metadata(proto))
+    scope = Scope(Frame(), Context(opsets=opsets), draft.types)
+    graph = builder.graph(draft, scope, with_defaults=with_defaults)
+    denotations = {text(info.name): _denotations(info) for info in proto.graph.input}
+    return Model(
+        graph=graph,
+        defaults=defaults if with_defaults else {},
+        outputs=tuple(Value(name, draft.types.get(name)) for name in draft.outputs),
+        path=path,
+        denotations={value.name: denotations[value.name] for value in graph.inputs},
+        opsets=opsets,
+        constant_nodes=tuple(builder.constant_nodes),
+    )
+
+
+def _typed_by_defaults(draft: DraftGraph, defaults: Mapping[str, Constant]) -> DraftGraph:
+    types = dict(draft.types)
+    for name, default in defaults.items():
+        declared = types[name] = types[name] or TensorType(default.dtype)
+        dtype = declared.dtype if isinstance(declared, TensorType) else None
+        if dtype is not None and dtype != default.dtype:
+            raise InvalidModel(
+                f"the input {quoted(name)} is {dtype}, but its initializer is {default.dtype}"
+            )
+    return replace(draft, types=types)
+
+
+def _denotations(info: ValueInfoProto) -> tuple[str, ...]:
+    return tuple(text(dim.denotation) for dim in info.type.tensor_type.shape.dim)
+
+
+def _metadata(proto: ModelProto) -> ModelMetadata:
+    return ModelMetadata(
+        producer_name=text(proto.producer_name),
+        producer_version=text(proto.producer_version),
+        domain=text(proto.domain),
+        description=text(proto.doc_string),
+        version=proto.model_version,
+        custom_metadata_map={text(e.key): text(e.value) for e in proto.metadata_props},
+    )

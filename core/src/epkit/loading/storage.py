@@ -1,0 +1,59 @@
+"""Where a model's bytes lie: in memory, or in a file."""
+
+import mmap
+from collections.abc import Hashable
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from epkit_api.errors import InvalidArgument
+from epkit_api.graph import Array
+
+BytesLike: TypeAlias = bytes | bytearray | memoryview | mmap.mmap | Array
+
+
+class Storage(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def identity(self) -> Hashable:
+        """Storages with equal identities hold equal bytes."""
+
+    def read(self, offset: int, length: int) -> Array:
+        """Bytes that lie within `size`, as an array of uint8."""
+
+
+class Span(NamedTuple):
+    storage: Storage
+    offset: int
+    length: int
+
+
+class Memory:
+    """Bytes that nobody can change, which are read without a copy."""
+
+    def __init__(self, data: BytesLike, identity: Hashable | None = None) -> None:
+        self._bytes = np.frombuffer(_frozen(data), np.uint8)
+        self.size = len(self._bytes)
+        self.identity = object() if identity is None else identity
+
+    def read(self, offset: int, length: int) -> Array:
+        return self._bytes[offset : offset + length]
+
+
+def _frozen(data: BytesLike) -> bytes | memoryview:
+    if isinstance(data, np.ndarray):
+        return data.tobytes()
+    try:
+        view = memoryview(data)
+    except TypeError:
+        raise InvalidArgument(
+            f"expected bytes, not {type(data).__name__}. "
+            "A model is given as a path, or as bytes such as those of `SerializeToString()`"
+        ) from None
+    # A read-only view says nothing of the buffer below it.
+    owner = view.obj
+    if isinstance(owner, bytes | mmap.mmap) and memoryview(owner).readonly and view.c_contiguous:
+        return view
+    return view.tobytes()

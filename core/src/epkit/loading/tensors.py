@@ -1,0 +1,128 @@
+"""Constants from a model's tensors. Large ones stay where they lie."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto
+
+from epkit.loading import encoding
+from epkit.loading.external import ExternalData
+from epkit.loading.limits import MAX_DENSIFIED_BYTES
+from epkit.loading.names import quoted
+from epkit.loading.storage import Memory, Span
+from epkit.loading.wire import LARGE_BYTES
+from epkit_api.dims import MAX_SIZE
+from epkit_api.errors import InvalidModel
+from epkit_api.graph import MAX_RANK, Array, Constant, DType, dtype_from_onnx
+
+
+class Tensors:
+    def __init__(self, spans: Mapping[bytes, Span], external: ExternalData) -> None:
+        self._spans, self._external = spans, external
+
+    def dense(self, tensor: TensorProto) -> Constant:
+        try:
+            return self._dense(tensor)
+        except InvalidModel as error:
+            raise InvalidModel(f"the tensor {quoted(tensor.name)}: {error}") from None
+
+    def sparse(self, tensor: SparseTensorProto) -> Constant:
+        try:
+            return self._sparse(tensor)
+        except InvalidModel as error:
+            raise InvalidModel(f"the sparse tensor {quoted(tensor.values.name)}: {error}") from None
+
+    def _dense(self, tensor: TensorProto) -> Constant:
+        dtype, shape = dtype_from_onnx(tensor.data_type), _shape(tensor.dims[:])
+        is_external = tensor.data_location == TensorProto.EXTERNAL
+        raw = tensor.raw_data
+        if not raw and not is_external:
+            return Constant.of(encoding.from_typed_field(tensor, dtype, shape))
+        if dtype.hasobject:
+            raise InvalidModel("strings must be in string_data, not in raw or external data")
+        needed = encoding.stored_bytes(dtype, math.prod(shape))
+        span = self._external.span(tensor, needed) if is_external else self._spans.get(raw)
+        length = len(raw) if span is None else span.length
+        if length != needed:
+            raise InvalidModel(f"it has {length} bytes, but {dtype}{list(shape)} needs {needed}")
+        if span is None:
+            return Constant.of(encoding.from_raw(np.frombuffer(raw, np.uint8), dtype, shape))
+        return _stored(span, dtype, shape)
+
+    def _sparse(self, tensor: SparseTensorProto) -> Constant:
+        values, shape = self._dense(tensor.values), _shape(tensor.dims[:])
+        dense_bytes = math.prod(shape) * values.dtype.itemsize
+        if dense_bytes > MAX_DENSIFIED_BYTES:
+            raise InvalidModel(
+                f"it is too large: the shape {list(shape)} needs {dense_bytes:,} bytes of memory, "
+                f"and the limit is {MAX_DENSIFIED_BYTES:,}"
+            )
+        if len(values.shape) != 1 or values.size > math.prod(shape):
+            raise InvalidModel(f"values of shape {list(values.shape)} do not fit {list(shape)}")
+        positions = np.empty(0, np.int64)
+        if values.size:
+            positions = _positions(self._dense(tensor.indices), values.size, shape)
+        load = partial(_densified, values, positions, shape)
+        if dense_bytes < LARGE_BYTES:
+            return Constant.of(load())
+        return Constant(values.dtype, shape, partial(_within_memory, load), object())
+
+
+def _shape(dims: Sequence[int]) -> tuple[int, ...]:
+    if len(dims) > MAX_RANK:
+        raise InvalidModel(f"it has rank {len(dims)}, and the limit is {MAX_RANK}")
+    if dims and min(dims) < 0:
+        raise InvalidModel(f"its shape {dims} has a negative size")
+    # numpy cannot hold even an empty array whose other axes are this long.
+    if math.prod(filter(None, dims)) > MAX_SIZE:
+        raise InvalidModel(f"its shape {dims} is too large for any machine's memory")
+    return tuple(dims)
+
+
+def _stored(span: Span, dtype: DType, shape: tuple[int, ...]) -> Constant:
+    load = partial(_decoded, span, dtype, shape)
+    if span.length < LARGE_BYTES:
+        return Constant.of(load().copy())
+    key = span.storage.identity, span.offset, dtype, shape
+    in_place = isinstance(span.storage, Memory) and encoding.is_stored_as_held(dtype)
+    if in_place and (view := load()).flags.aligned:
+        return Constant.of(view, key)
+    return Constant(dtype, shape, partial(_within_memory, load), key)
+
+
+def _decoded(span: Span, dtype: DType, shape: tuple[int, ...]) -> Array:
+    return encoding.from_raw(span.storage.read(span.offset, span.length), dtype, shape)
+
+
+def _within_memory(load: Callable[[], Array]) -> Array:
+    try:
+        return load()
+    except MemoryError as error:
+        raise InvalidModel(f"a tensor is too large for this machine's memory: {error}") from None
+
+
+def _positions(indices: Constant, count: int, shape: tuple[int, ...]) -> Array:
+    """Flat positions, from flat indices or from one row of coordinates for each value."""
+    if indices.dtype.kind != "i" or indices.shape not in ((count,), (count, len(shape))):
+        raise InvalidModel(
+            f"its indices are {indices.dtype}{list(indices.shape)}, "
+            f"expected int64[{count}] or int64[{count}, {len(shape)}]"
+        )
+    sizes = shape if len(indices.shape) == 2 else (math.prod(shape),)
+    rows = indices.read().reshape(count, len(sizes)).astype(np.int64)
+    if ((rows < 0) | (rows >= np.array(sizes, np.int64))).any():
+        raise InvalidModel(f"an index is out of range for the shape {list(shape)}")
+    strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    positions: Array = rows @ np.array(strides, np.int64)
+    if len(np.unique(positions)) < count:
+        raise InvalidModel("an index appears twice")
+    return positions
+
+
+def _densified(values: Constant, positions: Array, shape: tuple[int, ...]) -> Array:
+    dtype = values.dtype
+    dense = np.full(shape, "", dtype) if dtype.hasobject else np.zeros(shape, dtype)
+    dense.reshape(-1)[positions] = values.read()
+    return dense
