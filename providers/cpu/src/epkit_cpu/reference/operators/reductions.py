@@ -136,7 +136,8 @@ def _ordered_integers(x: Array) -> Array:
     if x.dtype.kind != "f":
         return x
     magnitude = np.abs(x).view(f"i{x.itemsize}")
-    return np.where(np.isnan(x), np.iinfo(magnitude.dtype).max, magnitude * np.where(x < 0, -1, 1))
+    signed = np.where(x < 0, -magnitude, magnitude)
+    return np.where(np.isnan(x), np.iinfo(signed.dtype).max, signed)
 
 
 def _smallest(keys: Array, count: int) -> Array:
