@@ -1,0 +1,162 @@
+"""Linear quantization, in ONNX's own form and in Microsoft's and AMD Quark's."""
+
+import functools
+from collections.abc import Mapping
+
+import ml_dtypes
+import numpy as np
+
+from epkit_api.dims import Shape, ceil_divide, equal, product
+from epkit_api.errors import InvalidModel
+from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.ops.definition import Inferred, define
+from epkit_api.ops.rules.casts import named_output_dtype
+from epkit_api.ops.rules.elementwise import require_single
+from epkit_api.ops.rules.linear_algebra import product_shape
+from epkit_api.ops.site import Site
+
+
+def _dtypes(*types: type[np.generic]) -> frozenset[DType]:
+    return frozenset(map(np.dtype, types))
+
+
+_REALS = _dtypes(np.float32, np.float16, ml_dtypes.bfloat16)
+_SHORT_CODES = _dtypes(np.int8, np.uint8, np.int16, np.uint16)
+_MICROSOFT_CODES = _SHORT_CODES | _dtypes(ml_dtypes.int4, ml_dtypes.uint4)
+_QUARK_CODES = _SHORT_CODES | _dtypes(np.int32, np.uint32, np.float16, ml_dtypes.bfloat16)
+
+# For the operators that have no schema: the types of the real numbers, and of the codes.
+_VENDOR_TYPES: Mapping[tuple[str, str], tuple[frozenset[DType], frozenset[DType]]] = {
+    ("com.microsoft", "QuantizeLinear"): (_dtypes(np.float32, np.float16), _MICROSOFT_CODES),
+    ("com.microsoft", "DequantizeLinear"): (
+        _dtypes(np.float32, np.float16),
+        _MICROSOFT_CODES | _dtypes(np.int32),
+    ),
+    ("com.amd.quark", "ExtendedQuantizeLinear"): (_dtypes(np.float32), _QUARK_CODES),
+    ("com.amd.quark", "ExtendedDequantizeLinear"): (_dtypes(np.float32), _QUARK_CODES),
+}
+
+
+def _quantized_dtype(node: Node) -> list[DType | None]:
+    _check_vendor_node(node, reals=(0, 1), codes=(2,))
+    precision = node.attributes.get("precision")
+    if precision and dtype_from_onnx(precision) not in _REALS | _dtypes(np.float64):
+        raise InvalidModel(f"{node}: 'precision' is {dtype_from_onnx(precision)}, expected a float")
+    zero_point = node.input(2)
+    if not node.attributes.get("output_dtype"):
+        return [np.dtype(np.uint8) if zero_point is None else zero_point.dtype]
+    dtype = named_output_dtype(node, "output_dtype")
+    if zero_point is not None and zero_point.dtype is not None and zero_point.dtype != dtype:
+        raise InvalidModel(
+            f"{node}: 'output_dtype' is {dtype}, but the zero point is {zero_point.dtype}"
+        )
+    return [dtype]
+
+
+def _dequantized_dtype(node: Node) -> list[DType | None]:
+    _check_vendor_node(node, reals=(1,), codes=(0, 2))
+    if node.attributes.get("output_dtype"):
+        return [named_output_dtype(node, "output_dtype")]
+    dtype = node.reads[1].dtype
+    if dtype is not None and dtype not in _REALS:
+        raise InvalidModel(f"{node}: a scale that is {dtype} needs an 'output_dtype'")
+    return [dtype]
+
+
+def _check_vendor_node(node: Node, reals: tuple[int, ...], codes: tuple[int, ...]) -> None:
+    if not node.domain:
+        return
+    if None in (node.input(0), node.input(1)) or len(node.inputs) > 3 or len(node.outputs) != 1:
+        raise InvalidModel(f"{node}: expected data, a scale, perhaps a zero point, and one output")
+    for indices, allowed in zip(
+        (reals, codes), _VENDOR_TYPES[node.domain, node.op_type], strict=True
+    ):
+        for value in map(node.input, indices):
+            if value is not None and value.dtype is not None:
+                if value.dtype not in allowed:
+                    names = ", ".join(sorted(map(str, allowed)))
+                    raise InvalidModel(
+                        f"{node}: '{value.name}' is {value.dtype}, expected one of {names}"
+                    )
+                allowed = frozenset([value.dtype])
+
+
+_in_microsoft = functools.partial(define, domain="com.microsoft", defaults={"axis": 1})
+_in_quark = functools.partial(define, domain="com.amd.quark", defaults={"axis": 0})
+
+
+@define("QuantizeLinear", dtypes=_quantized_dtype)
+@define("DequantizeLinear", dtypes=_dequantized_dtype)
+@_in_microsoft("QuantizeLinear", dtypes=_quantized_dtype)
+@_in_microsoft("DequantizeLinear", dtypes=_dequantized_dtype)
+@_in_quark("ExtendedQuantizeLinear", dtypes=_quantized_dtype)
+@_in_quark("ExtendedDequantizeLinear", dtypes=_dequantized_dtype)
+def linear(site: Site) -> Shape:
+    """A scale of one element serves the whole tensor, whatever the axis."""
+    shape, scale = site.shape(0), site.shape(1)
+    axis, block_size = site.attributes["axis"], site.attributes.get("block_size", 0)
+    if site.has(2):
+        _require_paired(site, 1, 2)
+    if block_size < 0:
+        site.fail("'block_size' must not be negative, but is {}", block_size)
+    if block_size and scale:
+        axis = site.axis(axis, len(shape))
+        blocks = (*shape[:axis], ceil_divide(shape[axis], block_size), *shape[axis + 1 :])
+        for size, wanted in zip(site.shape(1, len(shape)), blocks, strict=True):
+            site.require(equal(size, wanted), "the scale has shape {}, expected {}", scale, blocks)
+    elif -len(shape) <= axis < len(shape):
+        site.broadcast_to(site.shape(1, 0, 1), (shape[axis],), f"the scale for axis {axis}")
+    else:
+        message = "axis {} is out of range for rank {}, yet the scale has shape {}"
+        site.require(equal(product(site.shape(1, 0, 1)), 1), message, axis, len(shape), scale)
+    return shape
+
+
+@define("DynamicQuantizeLinear")
+def dynamic_quantize_linear(site: Site) -> list[Inferred]:
+    return [site.value(0).shape, (), ()]
+
+
+@define("MatMulInteger")
+def matmul_integer(site: Site) -> Shape:
+    result = product_shape(site, site.shape(0), site.shape(1))
+    if site.has(2):
+        _require_per_row(site, 2, site.shape(0))
+    if site.has(3):
+        _require_per_column(site, 3, site.shape(1))
+    return result
+
+
+@define("QLinearMatMul")
+def qlinear_matmul(site: Site) -> Shape:
+    result = product_shape(site, site.shape(0), site.shape(3))
+    _require_per_row(site, 1, site.shape(0))
+    _require_per_column(site, 4, site.shape(3))
+    require_single(site, 6)
+    for scale in (1, 4, 6):
+        _require_paired(site, scale, scale + 1)
+    return result
+
+
+def _require_paired(site: Site, scale_index: int, zero_point_index: int) -> None:
+    """Require equal shapes, but let a scalar go with a vector of one element."""
+    given = site.shape(scale_index), site.shape(zero_point_index)
+    scale, zero_point = (shape or (1,) for shape in given)
+    message = "the scale has shape {}, but its zero point has shape {}"
+    if len(scale) != len(zero_point):
+        site.fail(message, *map(list, given))
+    for a, b in zip(scale, zero_point, strict=True):
+        site.require(equal(a, b), message, *given)
+
+
+def _require_per_row(site: Site, index: int, matrix: Shape) -> None:
+    shape = site.shape(index)
+    target = (matrix[-2],) if len(shape) == 1 and len(matrix) > 1 else (*matrix[:-1], 1)
+    site.broadcast_to(shape, target, f"'{site.value(index).name}', which is per row,")
+
+
+def _require_per_column(site: Site, index: int, matrix: Shape) -> None:
+    target = (*matrix[:-2], 1, matrix[-1]) if len(matrix) > 1 else (1,)
+    site.broadcast_to(
+        site.shape(index), target, f"'{site.value(index).name}', which is per column,"
+    )
