@@ -77,6 +77,12 @@ def test_an_odd_exponent_stays_odd_for_a_float_base():
     assert_same(run_op("Pow", np.float16([-1]), np.int64([2**24 + 1])), [np.float16([-1])])
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1)])
+def test_a_cube_broadcasts_like_any_power(shape):
+    x, three = floats(5), np.full(shape, 3, np.float32)
+    assert_same(run_op("Pow", x, three), [np.power(x, three)], 3e-7, 0)
+
+
 def test_all_64_bits_are_compared():
     x = np.int64([2**62 + 1, -(2**62) - 1, 2**32])
     assert result("Clip", x, np.int64(-(2**62)), np.int64(2**62)) == [2**62, -(2**62), 2**32]

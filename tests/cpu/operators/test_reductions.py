@@ -2,17 +2,13 @@ import numpy as np
 import pytest
 
 from epkit_api.errors import EpkitError, RunError
+from tests.support.layers import assert_like_onnxruntime
 from tests.support.models import floats, single_op
-from tests.support.oracles import assert_same, check_inference, run_onnxruntime, run_op, run_plain
+from tests.support.oracles import assert_same, check_inference, run_op, run_plain
 
 REDUCTIONS = [
     f"Reduce{name}" for name in "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()
 ]
-
-
-def assert_like_onnxruntime(op_type, *arrays, **options):
-    wanted = run_onnxruntime(*single_op(op_type, *arrays, **options))
-    assert_same(run_op(op_type, *arrays, **options), wanted)
 
 
 def result(op_type, *arrays, **options):
