@@ -113,7 +113,8 @@ def mod(node: Node, a: Array, b: Array) -> Array:
 def power(node: Node, base: Array, exponent: Array) -> Array:
     if base.dtype.kind == "f":
         if exponent.size == 1 and exponent.ndim <= base.ndim and exponent.item() == 3:
-            return base * base * base  # exported GELUs have it, and pow is slow for negative bases
+            cube: Array = base * base * base  # exported GELUs need it, and pow is slow below 0
+            return cube
         narrow = exponent.astype(base.dtype)
         # Rounding the exponent could change its parity, and so the sign of the result.
         exact = exponent.dtype == base.dtype or np.array_equal(narrow, exponent)
