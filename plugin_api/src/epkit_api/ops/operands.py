@@ -1,0 +1,44 @@
+"""Inputs whose elements are sizes: what a rule can say of them, known or not."""
+
+from epkit_api.dims import Dim, Shape, at_least, equal, product, symbol
+from epkit_api.graph import MAX_RANK
+from epkit_api.ops.site import NotKnown, Site
+
+
+def axis_count(site: Site, index: int) -> int:
+    """How many elements there are in an input that has one for each of some axes."""
+    count = product(site.shape(index))
+    if not isinstance(count, int):
+        raise NotKnown
+    if count > MAX_RANK:
+        name = site.value(index).name
+        site.fail("'{}' describes {} axes, and the limit is {}", name, count, MAX_RANK)
+    return count
+
+
+def require_scalar(site: Site, index: int) -> None:
+    """Require one element in the input, if it is given. Exporters often wrap it in an axis."""
+    value = site.node.input(index)
+    if value is not None and value.shape is not None:
+        message = "'{}' must have one element, but has shape {}"
+        site.require(equal(product(value.shape), 1), message, value.name, value.shape)
+
+
+def size_operands(site: Site, index: int) -> Shape:
+    """The elements of an input, none of them negative. Fresh sizes if they come from data."""
+    if not site.is_known(index):
+        return site.fresh(axis_count(site, index))
+    sizes, name = site.dims(index), site.value(index).name
+    for size in sizes:
+        site.require(at_least(size, 0), "'{}' must not be negative, but is {}", name, sizes)
+    return sizes
+
+
+def size_operand(site: Site, index: int, least: int = 0) -> Dim:
+    """The one element of an input, at least `least`. A fresh size if it comes from data."""
+    require_scalar(site, index)
+    if not site.is_known(index):
+        return symbol()
+    (size,), name = site.dims(index), site.value(index).name
+    site.require(at_least(size, least), "'{}' must be at least {}, but is {}", name, least, size)
+    return size
