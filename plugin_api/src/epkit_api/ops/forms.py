@@ -8,6 +8,7 @@ import numpy as np
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Node, Value
 from epkit_api.ops.definition import definition_of
+from epkit_api.ops.random_stream import STREAM, seeded_stream
 from epkit_api.ops.schema import Schema, newest_defaults, schema_of
 
 
@@ -22,6 +23,8 @@ def normalized(node: Node) -> Node:
         _check_against(schema, node)
         attributes.update(schema.defaults)
     attributes.update(node.attributes)
+    if definition and definition.random and "seed" in attributes:
+        attributes[STREAM] = seeded_stream(attributes["seed"])
     inputs = list(node.inputs)
     for moved in definition.moved if definition else ():
         if node.version < moved.since and moved.attribute in attributes:
