@@ -2,6 +2,7 @@
 
 from epkit_api.dims import Dim, Shape, at_least, differ, equal, exact_quotient, product
 from epkit_api.ops.definition import Inferred, Moved, define
+from epkit_api.ops.operands import axis_count
 from epkit_api.ops.site import NotKnown, Site
 
 
@@ -46,7 +47,10 @@ def squeeze(site: Site) -> Shape:
 
 @define("Unsqueeze", moved=[Moved("axes", 1, since=13)])
 def unsqueeze(site: Site) -> Shape:
-    shape, axes = list(site.shape(0)), site.ints(1)
+    shape = list(site.shape(0))
+    if not site.is_known(1):
+        return site.fresh(len(shape) + axis_count(site, 1))
+    axes = site.ints(1)
     for axis in sorted(site.axes(axes, len(shape) + len(axes))):
         shape.insert(axis, 1)
     return tuple(shape)
@@ -55,10 +59,7 @@ def unsqueeze(site: Site) -> Shape:
 @define("Reshape", moved=[Moved("shape", 1, since=5)])
 def reshape(site: Site) -> Shape:
     if not site.is_known(1):
-        (rank,) = site.shape(1, 1)
-        if not isinstance(rank, int):
-            raise NotKnown
-        return site.fresh(rank)
+        return site.fresh(axis_count(site, 1))
     wanted, source = site.dims(1), site.value(0).shape
     sizes = [_resolve(site, wanted, axis, source) for axis in range(len(wanted))]
     if sizes.count(-1) > 1:
