@@ -1,4 +1,4 @@
-"""Types through If, Loop and Scan: into their bodies, and out again."""
+"""Types through If, Loop, Scan and SequenceMap: into their bodies, and out again."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from epkit_api.dims import Dim, Symbol, at_least, symbol, symbols_of
+from epkit_api.dims import Dim, as_symbol, at_least, maximum, symbol, symbols_of
 from epkit_api.graph import Graph, Node, OptionalType, SequenceType, TensorType, Type, Value
 from epkit_api.inference.node_types import declared_kind, infer_types
 from epkit_api.ops import Site
@@ -15,18 +15,29 @@ SimplifyBody: TypeAlias = Callable[[Graph, Sequence[Value]], Graph]
 Types: TypeAlias = list[Type | None]
 
 _INT64, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
+_ATTEMPTS = 3
 
 
 def infer_bodies(site: Site, simplify: SimplifyBody, *, may_retry: bool) -> tuple[Node, Types]:
     """The node with simplified bodies, which hold the constants they read, and its output types.
 
-    With `may_retry`, a loop's body is tried with the shapes that its state starts with. That can
-    take two passes, so nested loops must not, or the cost would be exponential.
+    With `may_retry`, a loop's body is tried with the shapes that its state starts with, and again
+    without the sizes that turn out to change. Nested loops must not, or the cost would be
+    exponential.
     """
     typer = _Typer(site, simplify, may_retry)
     node = site.node
-    handlers = {"If": typer.branches, "Loop": typer.loop, "Scan": typer.scan}
-    types = handlers[node.op_type]() if node.is_a(*handlers) else typer.other()
+    handlers = {
+        "If": typer.branches,
+        "Loop": typer.loop,
+        "Scan": typer.scan,
+        "SequenceMap": typer.sequence_map,
+    }
+    types = infer_types(node, site.facts)  # also checks the inputs' dtypes
+    if node.is_a(*handlers):
+        types = handlers[node.op_type]()
+    else:
+        typer.as_declared()
     captures = tuple(value for value in node.captures if value.constant is None)
     if len(types) < len(node.outputs):
         site.fail("it has {} outputs, but its body gives {}", len(node.outputs), len(types))
@@ -39,15 +50,13 @@ class _Typer:
         self.site, self.node = site, site.node
         self._simplify, self._may_retry = simplify, may_retry
         self.bodies: dict[str, Graph] = {}
-        self._outer: frozenset[Symbol] = symbols_of(
-            dim for v in self.node.reads for dim in (*(v.shape or ()), *(v.contents or ()))
-        )
+        self._outer = symbols_of(dim for value in self.node.reads for dim in _dims_of(value))
 
     def branches(self) -> Types:
         first, second = self._body("then_branch", []), self._body("else_branch", [])
         if len(first) != len(second):
             self.site.fail("its branches give {} and {} outputs", len(first), len(second))
-        return [self._either(a, b) for a, b in zip(first, second, strict=True)]
+        return [self._outside(self._either(a, b)) for a, b in zip(first, second, strict=True)]
 
     def loop(self) -> Types:
         declared = self.node.bodies["body"].inputs
@@ -57,38 +66,80 @@ class _Typer:
         head: Types = [TensorType(_INT64, counter), TensorType(_BOOL, condition)]
         state = [value.type if value else None for value in self.node.inputs[2:]]
         final, scanned = self._iterate(head, state, [], skip=1)
-        trips = symbol()
-        return final + [self._stacked(type_, trips, 0, may_be_empty=True) for type_ in scanned]
+        trips = self._trip_count()
+        return final + [self._stacked(type_, trips, 0) for type_ in scanned]
 
     def scan(self) -> Types:
-        attributes = self.node.attributes
+        site, first = self.site, int(self.node.version < 9)
+        tensors = [site.value(index) for index in range(first, len(self.node.inputs))]
+        scans = self.node.attributes["num_scan_inputs"]
+        if not 1 <= scans <= len(tensors):
+            site.fail("its num_scan_inputs is {}, but it has {} tensors", scans, len(tensors))
+        types, count = [value.type for value in tensors], len(tensors) - scans
         if self.node.version < 9:
-            return self.other()
-        count = len(self.node.inputs) - attributes["num_scan_inputs"]
-        axes = attributes.get("scan_input_axes") or [0] * attributes["num_scan_inputs"]
-        length: Dim | None = None
-        slices: Types = []
-        for value, axis in zip(self.node.reads[count:], axes, strict=False):
-            shape = value.shape
-            if shape is not None:
-                axis = self.site.axis(axis, len(shape))
-                size = shape[axis]
-                length = size if length is None else self.site.same(length, size, "scan lengths")
-                shape = shape[:axis] + shape[axis + 1 :]
-            slices.append(TensorType(value.dtype, shape))
-        state = [value.type for value in self.node.reads[:count]]
-        final, scanned = self._iterate([], state, slices, skip=0)
-        length = symbol() if length is None else length
-        empty = not at_least(length, 1).proved()
-        axes = attributes.get("scan_output_axes") or [0] * len(scanned)
-        pairs = zip(scanned, axes, strict=False)
-        return final + [self._stacked(t, length, axis, may_be_empty=empty) for t, axis in pairs]
+            return self._scan_batches(types, count)
+        self._per_tensor("scan_input_directions", scans)
+        axes = self._per_tensor("scan_input_axes", scans)
+        length, slices = self._sliced(types[count:], axes, "the scan inputs' lengths")
+        final, scanned = self._iterate([], types[:count], slices, skip=0)
+        self._per_tensor("scan_output_directions", len(scanned))
+        pairs = zip(scanned, self._per_tensor("scan_output_axes", len(scanned)), strict=True)
+        return final + [self._stacked(type_, length, axis) for type_, axis in pairs]
 
-    def other(self) -> Types:
+    def sequence_map(self) -> Types:
+        types = [self.site.value(index).type for index in range(len(self.node.inputs))]
+        if isinstance(types[0], TensorType):
+            self.site.fail("its first input must be a sequence, but is {}", types[0])
+        items = [declared_kind(t.element) if isinstance(t, SequenceType) else t for t in types]
+        return [SequenceType(declared_kind(type_)) for type_ in self._body("body", items)]
+
+    def as_declared(self) -> None:
+        """Type the bodies of an operator of which it is not known how it feeds them."""
         for name, body in self.node.bodies.items():
             own = body.inputs[: len(body.inputs) - len(self.node.captures)]
             self._body(name, [declared_kind(value.type) for value in own])
-        return infer_types(self.node, self.site.facts)
+
+    def _trip_count(self) -> Dim:
+        """A loop's limit, if no condition can end it earlier."""
+        limit, condition, body = self.node.input(0), self.node.input(1), self.bodies["body"]
+        starts = condition is None or condition.contents == (1,)
+        goes_on = body.outputs[0] is body.inputs[1] or body.outputs[0].contents == (1,)
+        if starts and goes_on and limit is not None and limit.contents:
+            return maximum(limit.contents[0], 0)
+        return symbol()
+
+    def _scan_batches(self, types: Types, count: int) -> Types:
+        """Opset 8's Scan, whose tensors have a batch axis and whose rows may end early."""
+        self._per_tensor("directions", len(types) - count)
+        batch, rows = self._sliced(types, [0] * len(types), "the batch sizes")
+        length, slices = self._sliced(rows[count:], [0] * len(rows), "the scan inputs' lengths")
+        final, scanned = self._iterate([], rows[:count], slices, skip=0)
+        scanned = [self._stacked(type_, symbol(), 0) for type_ in scanned]
+        return [_with_front(type_, (batch,), 0) for type_ in final] + [
+            _with_front(type_, (batch, length), 1) for type_ in scanned
+        ]
+
+    def _per_tensor(self, attribute: str, count: int) -> Sequence[int]:
+        numbers: Sequence[int] = self.node.attributes.get(attribute) or [0] * count
+        if len(numbers) != count:
+            self.site.fail(
+                "its {} must have {} entries, but is {}", attribute, count, list(numbers)
+            )
+        return numbers
+
+    def _sliced(self, types: Types, axes: Sequence[int], what: str) -> tuple[Dim, Types]:
+        """The size that the tensors share along their axes, and their types without those."""
+        shared: Dim | None = None
+        slices: Types = []
+        for type_, axis in zip(types, axes, strict=False):
+            if isinstance(type_, TensorType) and (shape := type_.shape) is not None:
+                axis = self.site.axis(axis, len(shape))
+                shared = (
+                    shape[axis] if shared is None else self.site.same(shared, shape[axis], what)
+                )
+                type_ = TensorType(type_.dtype, shape[:axis] + shape[axis + 1 :])
+            slices.append(type_)
+        return symbol() if shared is None else shared, slices
 
     def _body(self, name: str, types: Types) -> Types:
         body, captures = self.node.bodies[name], self.node.captures
@@ -102,42 +153,56 @@ class _Typer:
 
     def _iterate(self, head: Types, state: Types, tail: Types, skip: int) -> tuple[Types, Types]:
         """The types of the final state and of one iteration's other outputs."""
-        if self._may_retry:
-            outputs = self._body("body", head + state + tail)[skip:]
-            if outputs[: len(state)] == state and all(map(_is_exact, state)):
-                return state, outputs[len(state) :]
-        # An optional state may arrive as its element, and the reverse.
-        loose = [
-            declared_kind(type_) if not isinstance(type_, OptionalType) else None for type_ in state
-        ]
-        outputs = self._body("body", head + loose + tail)[skip:]
-        if len(outputs) < len(state):
-            self.site.fail("it carries {} values, but its body gives {}", len(state), len(outputs))
-        return [declared_kind(t) for t in outputs[: len(state)]], outputs[len(state) :]
+        given, needed = len(self.node.bodies["body"].outputs), skip + len(state)
+        if given < needed:
+            self.site.fail("its body must give at least {} outputs, but gives {}", needed, given)
+
+        def iterate_once(before: Types) -> tuple[Types, Types]:
+            outputs = self._body("body", head + before + tail)
+            return list(map(self._either, before, outputs[skip:needed])), outputs[needed:]
+
+        for _ in range(_ATTEMPTS if self._may_retry else 0):
+            wider, scanned = iterate_once(state)
+            if wider == state:
+                return list(map(self._outside, state)), scanned
+            state = wider
+        return iterate_once(list(map(declared_kind, state)))
 
     def _either(self, a: Type | None, b: Type | None) -> Type | None:
-        if not isinstance(a, TensorType) or not isinstance(b, TensorType):
-            return a if str(a) == str(b) and not isinstance(a, TensorType) else None
-        dtype = (
-            a.dtype if a.dtype is not None and b.dtype is not None and a.dtype == b.dtype else None
-        )
-        if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
-            return TensorType(dtype)
-        pairs = zip(a.shape, b.shape, strict=True)
-        return TensorType(
-            dtype, tuple(x if x == y and self._is_outer(x) else symbol() for x, y in pairs)
+        """A type that covers both. It is `a` itself if that leaves open whatever differs."""
+        if isinstance(a, TensorType) and isinstance(b, TensorType):
+            agree = a.dtype is not None and b.dtype is not None and a.dtype == b.dtype
+            dtype = a.dtype if agree else None
+            if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+                return TensorType(dtype)
+            pairs = zip(a.shape, b.shape, strict=True)
+            shape = tuple(symbol() if x != y and self._is_outer(x) else x for x, y in pairs)
+            return TensorType(dtype, shape)
+        if isinstance(a, SequenceType) and isinstance(b, SequenceType):
+            return SequenceType(self._either(declared_kind(a.element), b.element))
+        # An optional may arrive as its element, and the reverse.
+        if isinstance(a, OptionalType) or isinstance(b, OptionalType):
+            a, b = (t.element if isinstance(t, OptionalType) else t for t in (a, b))
+            return OptionalType(self._either(declared_kind(a), b))
+        return a if a == b else None
+
+    def _outside(self, type_: Type | None) -> Type | None:
+        """The type without the sizes that have a meaning only inside a body."""
+        if not isinstance(type_, TensorType) or type_.shape is None:
+            return type_
+        return replace(
+            type_, shape=tuple(d if self._is_outer(d) else symbol() for d in type_.shape)
         )
 
-    def _stacked(
-        self, item: Type | None, count: Dim, axis: int, *, may_be_empty: bool
-    ) -> Type | None:
+    def _stacked(self, item: Type | None, count: Dim, axis: int) -> Type | None:
         if not isinstance(item, TensorType) or item.shape is None:
             return declared_kind(item)
-        # With no iteration to look at, a run gives 0 for every size that is not a plain number.
-        shape = [
-            dim if isinstance(dim, int) or (self._is_outer(dim) and not may_be_empty) else symbol()
-            for dim in item.shape
-        ]
+        readable = self._outer
+        if not at_least(count, 1).proved():
+            # With no iteration to look at, a run knows only the sizes that the body's inputs show.
+            inputs = self.bodies["body"].inputs
+            readable &= symbols_of(d for value in inputs for d in _dims_of(value) if as_symbol(d))
+        shape = [maximum(d, 0) if symbols_of([d]) <= readable else symbol() for d in item.shape]
         shape.insert(self.site.axis(axis, len(shape) + 1), count)
         return TensorType(item.dtype, tuple(shape))
 
@@ -145,5 +210,12 @@ class _Typer:
         return symbols_of([dim]) <= self._outer
 
 
-def _is_exact(type_: Type | None) -> bool:
-    return isinstance(type_, TensorType | SequenceType)
+def _dims_of(value: Value) -> tuple[Dim, ...]:
+    return (*(value.shape or ()), *(value.contents or ()))
+
+
+def _with_front(type_: Type | None, sizes: tuple[Dim, ...], replaced: int) -> Type | None:
+    """The tensor type with `sizes` in place of its first `replaced` sizes."""
+    if not isinstance(type_, TensorType) or type_.shape is None:
+        return type_
+    return TensorType(type_.dtype, sizes + type_.shape[replaced:])

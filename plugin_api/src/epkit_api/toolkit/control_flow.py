@@ -1,11 +1,12 @@
 """What If, Loop, Scan and SequenceMap do around their bodies, whoever runs those."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from epkit_api.dims import Symbol, as_symbol, evaluate, symbols_of
 from epkit_api.errors import RunError
 from epkit_api.graph import Array, Node, Value
 
@@ -26,30 +27,36 @@ def run_control_flow(node: Node, values: Sequence[Any], bodies: Mapping[str, Bod
 def _if(
     node: Node, inputs: list[Any], captures: list[Any], bodies: Mapping[str, Body]
 ) -> list[Any]:
-    return list(bodies["then_branch" if _scalar(node, inputs[0]) else "else_branch"](captures))
+    taken = "then_branch" if _scalar(node, inputs[0], "the condition") else "else_branch"
+    return list(bodies[taken](captures))
 
 
 def _loop(
     node: Node, inputs: list[Any], captures: list[Any], bodies: Mapping[str, Body]
 ) -> list[Any]:
     limit, condition, *state = inputs + [None] * (2 - len(inputs))
-    graph = node.bodies["body"]
+    graph, count = node.bodies["body"], len(state)
     counter_shape, condition_shape = (
-        (1,) if v.shape and len(v.shape) == 1 else () for v in graph.inputs[:2]
+        (1,) if len(value.shape or ()) == 1 else () for value in graph.inputs[:2]
     )
-    going = condition is None or bool(_scalar(node, condition))
+    going = condition is None or _scalar(node, condition, "the condition")
     rows = []
-    for trip in itertools.count() if limit is None else range(_scalar(node, limit)):
+    for trip in itertools.count() if limit is None else range(_scalar(node, limit, "the limit")):
         if not going:
             break
         head = [np.full(counter_shape, trip, np.int64), np.full(condition_shape, True)]
         condition, *results = bodies["body"](head + state + captures)
-        going = bool(_scalar(node, condition))
-        state = results[: len(state)]
-        if len(results) > len(state):
-            rows.append(results[len(state) :])
-    scanned = graph.outputs[1 + len(state) :]
-    return state + [_stack(node, [row[i] for row in rows], v, 0) for i, v in enumerate(scanned)]
+        # The body can end the loop even if the node has no condition. ONNX's text says otherwise,
+        # but ONNX Runtime does this, and a loop with no limit could not end without it.
+        going = _scalar(node, condition, "the body's condition")
+        state = results[:count]
+        if len(results) > count:
+            rows.append(results[count:])
+    fed = [None, None, *state, *captures]
+    return state + [
+        _stack(node, value, [row[index] for row in rows], 0, fed)
+        for index, value in enumerate(graph.outputs[1 + count :])
+    ]
 
 
 def _scan(
@@ -57,65 +64,74 @@ def _scan(
 ) -> list[Any]:
     if node.version < 9:
         return _scan_batches(node, inputs, captures, bodies["body"])
-    return _scan_once(node, inputs, captures, bodies["body"])
-
-
-def _scan_once(node: Node, inputs: list[Any], captures: list[Any], body: Body) -> list[Any]:
-    def per_tensor(*names: str) -> "itertools.chain[int]":
-        given = next((node.attributes[name] for name in names if name in node.attributes), ())
-        return itertools.chain(given, itertools.repeat(0))
-
     count = len(inputs) - node.attributes["num_scan_inputs"]
-    state = inputs[:count]
-    reading = per_tensor("scan_input_axes"), per_tensor("scan_input_directions", "directions")
+    reading = _per_tensor(node, "scan_input_axes"), _per_tensor(node, "scan_input_directions")
     scans = [
-        np.moveaxis(array, axis, 0)[:: -1 if backward else 1]
+        np.moveaxis(array, _axis(node, axis, array.ndim), 0)[:: -1 if backward else 1]
         for array, axis, backward in zip(inputs[count:], *reading, strict=False)
     ]
-    if len({len(scan) for scan in scans}) > 1:
-        raise RunError(f"{node}: its scan inputs differ in length: {[len(s) for s in scans]}")
-    rows = []
-    for step in range(len(scans[0])):
-        results = list(body(state + [scan[step, ...].copy() for scan in scans] + captures))
-        state = results[:count]
-        rows.append(results[count:])
-    writing = per_tensor("scan_output_axes"), per_tensor("scan_output_directions")
+    state, rows = _steps(node, inputs[:count], scans, captures, bodies["body"])
+    fed = [*state, *[_blank(scan.shape[1:], scan) for scan in scans], *captures]
+    writing = _per_tensor(node, "scan_output_axes"), _per_tensor(node, "scan_output_directions")
     scanned = zip(node.bodies["body"].outputs[count:], *writing, strict=False)
     return state + [
-        _stack(node, [row[i] for row in rows][:: -1 if backward else 1], value, axis)
-        for i, (value, axis, backward) in enumerate(scanned)
+        _stack(node, value, [row[index] for row in rows][:: -1 if backward else 1], axis, fed)
+        for index, (value, axis, backward) in enumerate(scanned)
     ]
 
 
 def _scan_batches(node: Node, inputs: list[Any], captures: list[Any], body: Body) -> list[Any]:
     """Opset 8's Scan, whose tensors have a batch axis and whose rows may end early."""
-    lengths, *tensors = inputs
+    given, *tensors = inputs
     count = len(tensors) - node.attributes["num_scan_inputs"]
     batch, longest = tensors[count].shape[:2]
-    rows = []
-    for row in range(batch):
-        length = longest if lengths is None else int(lengths[row])
-        if not 0 < length <= longest:
-            raise RunError(f"{node}: a sequence length is {length}, expected 1 to {longest}")
+    lengths = [longest] * batch if given is None else given.ravel().tolist()
+    if {len(lengths), *map(len, tensors)} != {batch}:
+        raise RunError(f"{node}: its inputs differ in batch size")
+    finals, rows = [], []
+    for row, length in enumerate(lengths):
+        if not 0 <= length <= longest:
+            raise RunError(f"{node}: the length {length} is out of range for {longest} steps")
+        scanned = zip(tensors[count:], _per_tensor(node, "directions"), strict=False)
+        scans = [tensor[row, :length][:: -1 if backward else 1] for tensor, backward in scanned]
         state = [tensor[row, ...].copy() for tensor in tensors[:count]]
-        results = _scan_once(
-            node, state + [t[row, :length] for t in tensors[count:]], captures, body
-        )
-        padding = [(0, longest - length)]
-        rows.append(
-            results[:count]
-            + [np.pad(r, padding + [(0, 0)] * (r.ndim - 1)) for r in results[count:]]
-        )
+        final, steps = _steps(node, state, scans, captures, body)
+        finals.append(final)
+        rows += steps
+    fed = [_blank(t.shape[1 if i < count else 2 :], t) for i, t in enumerate(tensors)] + captures
     outputs = node.bodies["body"].outputs
-    return [_stack(node, [row[i] for row in rows], value, 0) for i, value in enumerate(outputs)]
+    results = [
+        _stack(node, value, [final[index] for final in finals], 0, fed) if batch else tensors[index]
+        for index, value in enumerate(outputs[:count])
+    ]
+    was_run = np.arange(longest) < np.reshape(lengths, (batch, 1))
+    for index, value in enumerate(outputs[count:]):
+        stacked = _stack(node, value, [row[index] for row in rows], 0, fed)
+        results.append(_blank((batch, longest, *stacked.shape[1:]), stacked).copy())
+        results[-1][was_run] = stacked
+    return results
+
+
+def _steps(
+    node: Node, state: list[Any], scans: list[Array], captures: list[Any], body: Body
+) -> tuple[list[Any], list[list[Any]]]:
+    """The final state, and the other results of each step along the scans' first axis."""
+    if len({len(scan) for scan in scans}) > 1:
+        raise RunError(f"{node}: its scan inputs differ in length: {[len(s) for s in scans]}")
+    count, rows = len(state), []
+    for step in range(len(scans[0])):
+        results = list(body(state + [scan[step, ...].copy() for scan in scans] + captures))
+        state = results[:count]
+        rows.append(results[count:])
+    return state, rows
 
 
 def _sequence_map(
     node: Node, inputs: list[Any], captures: list[Any], bodies: Mapping[str, Body]
 ) -> list[Any]:
     lengths = [len(item) for item in inputs if isinstance(item, list)]
-    if len(set(lengths)) > 1:
-        raise RunError(f"{node}: its sequences differ in length: {lengths}")
+    if len(set(lengths)) != 1:
+        raise RunError(f"{node}: expected sequences of one length, got the lengths {lengths}")
     rows = [
         bodies["body"]([item[at] if isinstance(item, list) else item for item in inputs] + captures)
         for at in range(lengths[0])
@@ -123,21 +139,54 @@ def _sequence_map(
     return [[row[index] for row in rows] for index in range(len(node.outputs))]
 
 
-def _scalar(node: Node, array: Array) -> int:
+def _per_tensor(node: Node, attribute: str) -> Iterator[int]:
+    return itertools.chain(node.attributes.get(attribute, ()), itertools.repeat(0))
+
+
+def _scalar(node: Node, array: Array, what: str) -> int:
     if array.size != 1:
-        raise RunError(f"{node}: expected one element, got the shape {list(array.shape)}")
+        raise RunError(f"{node}: {what} must have one element, but has shape {list(array.shape)}")
     return int(array.item())
 
 
-def _stack(node: Node, items: list[Array], declared: Value, axis: int) -> Array:
+def _axis(node: Node, axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise RunError(f"{node}: axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def _blank(shape: tuple[int, ...], like: Array) -> Array:
+    """Zeros, or empty strings, that take no memory."""
+    return np.broadcast_to(np.array("" if like.dtype.hasobject else 0, like.dtype), shape)
+
+
+def _stack(node: Node, output: Value, items: list[Array], axis: int, fed: list[Any]) -> Array:
+    """What the iterations gave for one of the body's outputs. `fed` is like the body's inputs."""
     if not items:
-        shape = [dim if isinstance(dim, int) else 0 for dim in declared.shape or ()]
+        shape = _shape_without_running(node, output, fed)
         shape.insert(axis % (len(shape) + 1), 0)
-        return np.zeros(shape, np.float32 if declared.dtype is None else declared.dtype)
-    if len(shapes := {item.shape for item in items}) > 1:
-        found = [list(shape) for shape in sorted(shapes)[:2]]
-        raise RunError(f"{node}: '{declared.name}' must keep one shape, but had {found}")
-    return np.stack(items, axis)
+        return np.empty(shape, np.float32 if output.dtype is None else output.dtype)
+    if not all(isinstance(item, np.ndarray) for item in items):
+        raise RunError(f"{node}: '{output.name}' must be a tensor, to be stacked")
+    if len(kinds := dict.fromkeys((item.dtype, item.shape) for item in items)) > 1:
+        found = " and ".join(f"{dtype}{list(shape)}" for dtype, shape in list(kinds)[:2])
+        raise RunError(f"{node}: '{output.name}' must keep one type and shape, but was {found}")
+    return np.stack(items, _axis(node, axis, items[0].ndim + 1))
+
+
+def _shape_without_running(node: Node, output: Value, fed: list[Any]) -> list[int]:
+    """The output's shape as far as the body's inputs tell it, with 0 for any other size."""
+    sizes: dict[Symbol, int] = {}
+    for value, item in zip(node.bodies["body"].inputs, fed, strict=True):
+        if isinstance(item, np.ndarray):
+            pairs = list(zip(value.shape or (), item.shape, strict=False))
+            if value.contents:
+                pairs += zip(value.contents, item.ravel().tolist(), strict=False)
+            sizes.update({bare: size for dim, size in pairs if (bare := as_symbol(dim))})
+    return [
+        max(evaluate(dim, sizes), 0) if symbols_of([dim]) <= sizes.keys() else 0
+        for dim in output.shape or ()
+    ]
 
 
 _RUNNERS = {"If": _if, "Loop": _loop, "Scan": _scan, "SequenceMap": _sequence_map}

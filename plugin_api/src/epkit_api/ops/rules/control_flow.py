@@ -1,15 +1,18 @@
-"""Control flow. Types through If, Loop and Scan come from their bodies, in `inference.bodies`."""
+"""Control flow. Its types come from its bodies, in `inference.bodies`."""
 
-from epkit_api.graph import SequenceType, TensorType
 from epkit_api.ops.definition import Inferred, define
+from epkit_api.ops.operands import require_scalar
 from epkit_api.ops.site import Site
 
 
-@define("If", "Loop", "Scan", dtypes=lambda node: [])
-def sized_by_body(site: Site) -> Inferred:
+@define("If", "Loop", dtypes=lambda node: [])
+def steered_by_scalars(site: Site) -> Inferred:
+    """If has a condition, and Loop a limit and a condition."""
+    require_scalar(site, 0)
+    require_scalar(site, 1)
     return None
 
 
-@define("SequenceMap")
-def sequence_map(site: Site) -> list[Inferred]:
-    return [SequenceType(TensorType(value.dtype)) for value in site.attributes["body"].outputs]
+@define("Scan", "SequenceMap", dtypes=lambda node: [])
+def sized_by_body(site: Site) -> Inferred:
+    return None
