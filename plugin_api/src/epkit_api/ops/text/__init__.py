@@ -1,0 +1,1 @@
+"""The patterns and vocabularies that text operators hold in their attributes."""

@@ -1,0 +1,128 @@
+"""Operators on strings."""
+
+import re
+from collections.abc import Callable
+from itertools import chain
+
+import numpy as np
+
+from epkit_api.graph import Array, Node
+from epkit_api.ops.tables import choice
+from epkit_api.ops.text.re2_syntax import parse_pattern
+from epkit_api.ops.text.tokenizer import read_tokenization
+from epkit_cpu.reference.prepared import prepared
+from epkit_cpu.reference.registry import implements
+from epkit_cpu.reference.text.regex import Regex, compile_regex
+
+_START_OF_TEXT, _END_OF_TEXT = "\x02", "\x03"
+
+# Turkish and Azerbaijani keep the dot on an i, or its absence, in both cases.
+_KEEPS_DOTS = re.compile(r"(tr|az|turkish)([-_.@]|$)", re.IGNORECASE)
+
+
+@implements("StringConcat")
+def string_concat(node: Node, x: Array, y: Array) -> Array:
+    joined: Array = np.add(x, y, out=np.empty(np.broadcast_shapes(x.shape, y.shape), object))
+    return joined
+
+
+@implements("StringSplit")
+def string_split(node: Node, x: Array) -> tuple[Array, Array]:
+    delimiter, most = node.attributes.get("delimiter"), node.attributes.get("maxsplit", -1)
+    if delimiter:
+        pieces = [text.split(delimiter, most) for text in x.flat]
+    else:
+        pieces = [text.strip().split(None, most) for text in x.flat]
+    return _padded(pieces, x.shape, "")
+
+
+class _Normalizer:
+    """Cases are Unicode's, so that no result depends on the locales that a machine has."""
+
+    def __init__(self, node: Node) -> None:
+        keeps_dots = _KEEPS_DOTS.match(node.attributes.get("locale", ""))
+        changes: dict[str, Callable[[str], str]] = {
+            "NONE": str,
+            "LOWER": _turkic_lower if keeps_dots else str.lower,
+            "UPPER": _turkic_upper if keeps_dots else str.upper,
+        }
+        self._change = changes[choice(node, "case_change_action", list(changes))]
+        self._key = changes["NONE" if node.attributes["is_case_sensitive"] else "LOWER"]
+        self._stopwords = frozenset(map(self._key, node.attributes.get("stopwords", ())))
+
+    def __call__(self, texts: list[str]) -> list[str]:
+        if self._stopwords and texts:
+            texts = [text for text in texts if self._key(text) not in self._stopwords] or [""]
+        return list(map(self._change, texts))
+
+
+def _turkic_lower(text: str) -> str:
+    dotted = text.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i")
+    return dotted.replace("I", "\N{LATIN SMALL LETTER DOTLESS I}").lower()
+
+
+def _turkic_upper(text: str) -> str:
+    return text.replace("i", "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}").upper()
+
+
+_normalizer = prepared(_Normalizer)
+
+
+@implements("StringNormalizer")
+def string_normalizer(node: Node, x: Array) -> Array:
+    if x.ndim == 0 or x.shape[:-1] not in ((), (1,)):
+        raise ValueError(f"the input must have one row, but has shape {list(x.shape)}")
+    return np.array(_normalizer(node)(x.ravel().tolist()), object, ndmin=x.ndim)
+
+
+@prepared
+def _regex(node: Node) -> Regex:
+    return compile_regex(parse_pattern(node, node.attributes.get("pattern", "")))
+
+
+@implements("RegexFullMatch")
+def regex_full_match(node: Node, x: Array) -> Array:
+    return np.fromiter(map(_regex(node).is_full_match, x.flat), bool, x.size).reshape(x.shape)
+
+
+class _Tokenizer:
+    def __init__(self, node: Node) -> None:
+        self.rules = rules = read_tokenization(node)
+        self._token = None if rules.token is None else compile_regex(rules.token)
+        self._separators = list(map(compile_regex, rules.separators))
+
+    def __call__(self, text: str) -> list[str]:
+        least = self.rules.least_length
+        if self._token is not None:
+            return self._token.find_all(text, least)
+        pieces = [text] if self._separators else list(text)
+        for separator in self._separators:
+            parts = chain.from_iterable(map(separator.split, pieces))
+            pieces = [part for part in parts if len(part) >= least]
+        return pieces
+
+
+_tokenizer = prepared(_Tokenizer)
+
+
+@implements("Tokenizer", domain="com.microsoft")
+def tokenizer(node: Node, x: Array) -> Array:
+    if x.ndim not in (1, 2):
+        raise ValueError(f"the input must have rank 1 or 2, but has shape {list(x.shape)}")
+    if x.shape[-1] == 0:
+        return x
+    tokenize = _tokenizer(node)
+    tokens = list(map(tokenize, x.flat))
+    if tokenize.rules.marked and any(tokens):
+        tokens = [[_START_OF_TEXT, *row, _END_OF_TEXT] for row in tokens]
+    return _padded(tokens, x.shape, tokenize.rules.padding)[0]
+
+
+def _padded(rows: list[list[str]], shape: tuple[int, ...], padding: str) -> tuple[Array, Array]:
+    """Lists of strings along a new last axis, and their lengths."""
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    width = lengths.max(initial=0)
+    result = np.empty((len(rows), width), object)
+    result.fill(padding)
+    result[np.arange(width) < lengths[:, None]] = np.fromiter(chain.from_iterable(rows), object)
+    return result.reshape(*shape, width), lengths.reshape(shape)
