@@ -1,7 +1,7 @@
 """Reads an ONNX model into the graph of `epkit_api`.
 
-files, storage -> wire, parsing -> drafting -> building
-bytes             ModelProto       by name     Graph
+`wire` and `parsing` give a ModelProto without its weights. `drafting` reads that into plain, sorted
+data, and `building` resolves its names, inlines its functions and closes its nested graphs.
 """
 
 from epkit.loading.model import Model, load_model

@@ -8,7 +8,7 @@ from epkit.loading.constant_nodes import constant_of
 from epkit.loading.drafts import DraftFunction, DraftGraph, DraftNode, Reference, graphs_in
 from epkit.loading.functions import Functions
 from epkit.loading.legacy import OLDEST_OPSET, at_oldest_opset
-from epkit.loading.limits import check_depth
+from epkit.loading.limits import MAX_BODIES, check_depth
 from epkit.loading.names import NodeNames, quoted, shortened
 from epkit.loading.opsets import version_in_use
 from epkit.loading.scopes import Closure, Context, Frame, Scope
@@ -27,12 +27,12 @@ class Builder:
 
     def graph(self, draft: DraftGraph, scope: Scope, *, with_defaults: bool = False) -> Graph:
         """`with_defaults`, an input that has an initializer is still an input."""
-        prefix, values = scope.context.prefix, scope.values
+        values = scope.values
         names = [n for n in draft.inputs if with_defaults or n not in draft.initializers]
         inputs = {name: scope.new_value(name) for name in names}
         for name, constant in draft.initializers.items():
             if name and name not in inputs:
-                values[name] = Value.of(prefix + name, constant)
+                values[name] = Value.of(scope.label(name), constant)
         values.update(inputs)
         for node in draft.nodes:
             self._add(node, scope)
@@ -49,8 +49,9 @@ class Builder:
             name = self._names.derived(context.prefix + shortened(draft.name or draft.op_type))
         else:
             name = self._names.own(draft.name, draft.op_type)
+        values = scope.values
         try:
-            inputs = tuple([scope.find(name) for name in draft.inputs])
+            inputs = tuple([values.get(name) or scope.find(name) for name in draft.inputs])
         except KeyError as error:
             raise InvalidModel(f"{draft} reads {quoted(error.args[0])}, {_UNDEFINED}") from None
         attributes = draft.attributes if draft.is_plain else _bound(draft, scope)
@@ -63,16 +64,15 @@ class Builder:
         if draft.op_type == "Constant" and not draft.domain:
             constant, (output,) = constant_of(draft, attributes), draft.outputs
             if output:
-                label = scope.new_value(output).name if context.prefix else output
-                scope.values[output] = Value.of(label, constant)
+                values[output] = Value.of(scope.label(output), constant)
             if not context.sources:
                 self.constant_nodes.append(name)
             return
         captures: tuple[Value, ...] = ()
         if not draft.is_plain:
-            attributes, captures = self._with_bodies(attributes, scope.frame)
+            attributes, captures = self._with_bodies(draft, attributes, scope.frame)
         outputs = tuple([scope.new_value(name) if name else None for name in draft.outputs])
-        scope.values.update(zip(draft.outputs, outputs, strict=True))
+        values.update(zip(draft.outputs, outputs, strict=True))
         sources = context.sources or (name,)
         node = Node(
             draft.op_type,
@@ -88,9 +88,11 @@ class Builder:
         scope.frame.nodes.append(_finished(node))
 
     def _with_bodies(
-        self, attributes: Mapping[str, object], frame: Frame
+        self, draft: DraftNode, attributes: Mapping[str, object], frame: Frame
     ) -> tuple[dict[str, object], tuple[Value, ...]]:
         """The attributes with their graphs built, and the outer values that any of those reads."""
+        if sum(len(_closures_in(value)) for value in attributes.values()) > MAX_BODIES:
+            raise InvalidModel(f"{draft} has more graphs than the limit of {MAX_BODIES}")
         built = {
             name: [self._body(closure, frame) for closure in closures]
             for name, value in attributes.items()
@@ -129,15 +131,12 @@ class Builder:
                 f"outputs, but is called with {len(inputs)} and {len(call.outputs)}"
             )
         context = Context(
-            opsets={**outer.opsets, **function.opsets},
+            opsets=function.opsets,
             prefix=shortened(name) + "/",
             sources=outer.sources or (name,),
         )
         scope = Scope(frame, context, body.types)
-        # A default graph sees neither the function's values nor its attributes.
-        bare = Scope(frame, replace(context, attributes={}), {})
-        defaults = {key: _closed(value, bare) for key, value in function.defaults.items()}
-        context.attributes = {**defaults, **attributes}
+        context.attributes = {**_defaults(function, scope), **attributes}
         scope.values.update(dict.fromkeys(body.inputs))
         scope.values.update(pair for pair in zip(body.inputs, inputs, strict=False) if pair[0])
         wanted = [pair for pair in zip(body.outputs, call.outputs, strict=False) if pair[1]]
@@ -185,6 +184,14 @@ def _bound(node: DraftNode, scope: Scope) -> dict[str, object]:
         elif value.name in given:
             bound[name] = given[value.name]
     return bound
+
+
+def _defaults(function: DraftFunction, scope: Scope) -> dict[str, object]:
+    if not function.defaults:
+        return {}
+    # A default graph sees neither the function's values nor its attributes.
+    bare = Scope(scope.frame, replace(scope.context, attributes={}), {})
+    return {name: _closed(value, bare) for name, value in function.defaults.items()}
 
 
 def _closed(attribute: object, scope: Scope) -> object:

@@ -50,21 +50,26 @@ class _Arity(NamedTuple):
 
 
 def checked_attributes(node: Node) -> Mapping[str, object]:
-    """The node's attributes with the types of its schema, and without the meaningless ones."""
+    """The node's attributes with the types of its schema, and without the meaningless ones.
+
+    Where nothing changes, the result is the node's own mapping.
+    """
     own = schema_of(node.domain, node.op_type, node.version)
     # Exporters use some operators at opsets from before ONNX adopted them.
     schema = own or _newest(node.domain, node.op_type)
     if schema is None:
         return node.attributes
-    checked = {}
+    checked, changed = {}, False
     for name, value in node.attributes.items():
         if name in schema.attribute_types:
             checked[name] = _of_kind(node, name, value, _KINDS[schema.attribute_types[name]])
+            changed |= checked[name] is not value
         elif own is None or _is_extension(node, name):
             checked[name] = value
         else:
             _check_harmless(node, name, own)
-    return checked
+            changed = True
+    return checked if changed else node.attributes
 
 
 def check_arity(node: Node) -> None:

@@ -1,5 +1,6 @@
 """Reads graphs and functions out of protobuf, and checks that each name is defined once."""
 
+from collections import ChainMap
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -29,6 +30,7 @@ _KIND_BY_FIELD = {
     "ints": AttributeProto.INTS,
     "strings": AttributeProto.STRINGS,
 }
+_MOST_COMPARED_BYTES = 1 << 28
 _MAY_HOLD_GRAPHS = (AttributeProto.UNDEFINED, AttributeProto.GRAPH, AttributeProto.GRAPHS)
 _PLAIN_READERS: Mapping[int, Callable[[AttributeProto], object]] = {
     AttributeProto.INT: lambda proto: proto.i,
@@ -41,15 +43,15 @@ _PLAIN_READERS: Mapping[int, Callable[[AttributeProto], object]] = {
 
 
 class Drafter:
-    def __init__(self, tensors: Tensors) -> None:
-        self._tensors = tensors
-        self.types = DeclaredTypes()
+    def __init__(self, tensors: Tensors, opsets: dict[str, int]) -> None:
+        self._tensors, self._opsets = tensors, opsets
+        self._types = DeclaredTypes()
         self.node_names: set[str] = set()
 
     def graph(self, proto: GraphProto, visible: Visible = ()) -> DraftGraph:
         check_depth(len(visible))
         inputs = [text(info.name) for info in proto.input]
-        input_types = [self.types.of_input(info) for info in proto.input]
+        input_types = [self._types.of_input(info) for info in proto.input]
         types = self._hints([*proto.value_info[:], *proto.output])
         types.update(zip(inputs, input_types, strict=True))
         outputs = [text(info.name) for info in proto.output]
@@ -81,10 +83,11 @@ class Drafter:
             outer_names=outer_names,
         )
         defaults = {text(a.name): self._attribute(a, ()) for a in proto.attribute_proto}
-        return DraftFunction(body, defaults, imported_opsets(proto.opset_import))
+        opsets = ChainMap(imported_opsets(proto.opset_import), self._opsets)
+        return DraftFunction(body, defaults, opsets)
 
     def _hints(self, infos: Iterable[ValueInfoProto]) -> dict[str, Type | None]:
-        hint = self.types.hint
+        hint = self._types.hint
         return {text(info.name): type_ for info in infos if (type_ := hint(info.type))}
 
     def _initializers(self, proto: GraphProto) -> dict[str, Constant]:
@@ -95,7 +98,7 @@ class Drafter:
             first = constants.setdefault(text(name), constant)
             # Tools that merge graphs repeat shared weights.
             if first is not constant and not _are_equal(first, constant):
-                raise InvalidModel(f"two different initializers are named {quoted(name)}")
+                raise InvalidModel(f"two initializers are named {quoted(name)}")
         return constants
 
     def _nodes(
@@ -144,15 +147,15 @@ class Drafter:
             elif read := _PLAIN_READERS.get(kind := attribute.type):
                 node.attributes[name] = read(attribute)
             elif kind in _MAY_HOLD_GRAPHS:
-                node.attributes[name] = value = self._attribute(attribute, visible)
-                if outer := [n for graph in graphs_in(value) for n in graph.outer_names]:
-                    node.needs = [*node.needs, *outer]
-                node.is_plain = False
+                node.attributes[name], node.is_plain = self._attribute(attribute, visible), False
             else:
                 try:
                     node.attributes[name] = self._attribute(attribute, visible)
                 except InvalidModel as error:
                     raise InvalidModel(f"{node}: {error}") from None
+        if not node.is_plain:
+            graphs = [graph for value in node.attributes.values() for graph in graphs_in(value)]
+            node.needs = [*inputs, *(name for graph in graphs for name in graph.outer_names)]
         return node
 
     def _attribute(self, proto: AttributeProto, visible: Visible) -> object:
@@ -171,9 +174,9 @@ class Drafter:
             case AttributeProto.GRAPHS:
                 return tuple(self.graph(graph, visible) for graph in proto.graphs)
             case AttributeProto.TYPE_PROTO:
-                return self.types.read(proto.tp)
+                return self._types.read(proto.tp)
             case AttributeProto.TYPE_PROTOS:
-                return tuple(map(self.types.read, proto.type_protos))
+                return tuple(map(self._types.read, proto.type_protos))
         return _PLAIN_READERS[kind](proto)
 
 
@@ -212,6 +215,8 @@ def _distinct(inputs: Sequence[str]) -> set[str]:
 def _are_equal(a: Constant, b: Constant) -> bool:
     if a.dtype != b.dtype or a.shape != b.shape:
         return False
+    if a.size * a.dtype.itemsize > _MOST_COMPARED_BYTES:
+        return a.key == b.key
     if a.dtype.hasobject:
         return bool((a.read() == b.read()).all())
     return a.key == b.key or a.read().tobytes() == b.read().tobytes()

@@ -2,12 +2,13 @@
 
 import posixpath
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from onnx import TensorProto
 
 from epkit.loading import files
-from epkit.loading.lookalikes import HEAD_BYTES, lookalike
+from epkit.loading.lookalikes import head_of, lookalike
 from epkit.loading.names import quoted, text
 from epkit.loading.storage import BytesLike, Memory, Span, Storage
 from epkit_api.errors import InvalidModel
@@ -41,7 +42,9 @@ class ExternalData:
             self._by_location[location] = self._open(location)
         storage = self._by_location[location]
         if offset + length > storage.size:
-            kind = lookalike(storage.read(0, min(HEAD_BYTES, storage.size)).tobytes())
+            head = head_of(storage)
+            # Weights can start with any format's signature, but they are not text.
+            kind = lookalike(head) if head.isascii() and b"\0" not in head else None
             raise InvalidModel(
                 f"its data ends at byte {offset + length:,} of {quoted(location)}, which has "
                 f"{storage.size:,}. That file {kind or 'is truncated, or belongs to another model'}"
@@ -67,29 +70,48 @@ class ExternalData:
         return self._by_path[path]
 
     def _find(self, relative: str) -> Path:
-        folders = [self._folder] if self._folder else []
-        if self._model:
-            # In a Hugging Face cache, the model and its data are links into one folder of blobs.
-            folders = [self._folder or self._model.parent, files.resolved(self._model).parent]
-        if not folders:
+        if not self._searched:
             raise InvalidModel(
                 f"its data is in the file {quoted(relative)}, and a model given as bytes has no "
                 "folder. Load it from its path, or pass `external_data` or `external_folder`"
             )
-        searched = folders[:1] if self._folder else folders
-        found = next((f / relative for f in searched if files.exists(f / relative)), None)
+        found = next((f / relative for f in self._searched if files.exists(f / relative)), None)
         if found is None:
             raise InvalidModel(
                 f"its external data file {quoted(relative)} is missing from "
-                f"{quoted(str(folders[0]))}. Copy it there along with the model"
+                f"{quoted(str(self._searched[0]))}. Copy it there along with the model"
             )
         path = files.resolved(found)
-        if not any(path.is_relative_to(files.resolved(folder)) for folder in folders):
+        if not any(map(path.is_relative_to, self._allowed)):
             raise InvalidModel(
                 f"its external data {quoted(relative)} is a link that leads outside the model's "
                 "folder. Put the file itself there, or pass its bytes as `external_data`"
             )
         return path
+
+    @cached_property
+    def _model_folders(self) -> list[Path]:
+        """The folder of the model's path, and that of the file which it may be a link to."""
+        return [self._model.parent, files.resolved(self._model).parent] if self._model else []
+
+    @cached_property
+    def _searched(self) -> list[Path]:
+        return [self._folder] if self._folder else self._model_folders
+
+    @cached_property
+    def _allowed(self) -> list[Path]:
+        """Where links may lead."""
+        folders = [files.resolved(folder) for folder in {*self._searched, *self._model_folders}]
+        return folders + [store for folder in folders for store in _blob_stores(folder)]
+
+
+def _blob_stores(folder: Path) -> list[Path]:
+    """Where a snapshot in a Hugging Face cache keeps its files: by repository, or cache-wide."""
+    for snapshots in folder.parents:
+        repository = snapshots.parent
+        if snapshots.name == "snapshots" and "--" in repository.name:
+            return [repository / "blobs", repository.parent / "blobs"]
+    return []
 
 
 def _number(entries: Mapping[str, str], key: str) -> int:

@@ -1,5 +1,6 @@
 """A model's own functions, and what inlining them would cost."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import TypeAlias
@@ -19,6 +20,7 @@ _Cost: TypeAlias = Counter[str | None]
 """Nodes, under None, and how often each attribute of the enclosing function is copied."""
 
 _NAMES_PER_NODE = 16
+_ITEMS_PER_NODE = 64
 
 
 class Functions:
@@ -52,16 +54,13 @@ def check_expansion(graph: DraftGraph, functions: Functions) -> None:
     """Refuse recursion and blow-up by counting, before any node is made."""
     if not functions:
         return
-    written = _Estimate(None).graph(graph, 0, 0)[None]
-    if _Estimate(functions).graph(graph, 0, 0)[None] - written > MAX_INLINED_NODES:
-        raise InvalidModel(
-            f"the model's functions expand to more than the limit of {MAX_INLINED_NODES:,} nodes"
-        )
+    written = _Estimate(None, math.inf).graph(graph, 0, 0)[None]
+    _Estimate(functions, written + MAX_INLINED_NODES).graph(graph, 0, 0)
 
 
 class _Estimate:
-    def __init__(self, functions: Functions | None) -> None:
-        self._functions = functions
+    def __init__(self, functions: Functions | None, most: float) -> None:
+        self._functions, self._most = functions, most
         self._known: dict[DraftFunction, _Cost] = {}
         self._entered: set[DraftFunction] = set()
 
@@ -79,9 +78,14 @@ class _Estimate:
                         cost[None] += count
                     else:
                         self._add(cost, node.attributes.get(name), count, nesting, calls)
-            elif not node.is_plain:
+            else:
                 for attribute in node.attributes.values():
                     self._add(cost, attribute, 1, nesting, calls)
+            if cost[None] > self._most:
+                raise InvalidModel(
+                    "the model's functions expand to more than the limit of "
+                    f"{MAX_INLINED_NODES:,} nodes"
+                )
         return cost
 
     def _function(self, function: DraftFunction, nesting: int, calls: int) -> _Cost:
@@ -96,13 +100,15 @@ class _Estimate:
             from_defaults: _Cost = Counter()
             for name, default in function.defaults.items():
                 self._add(from_defaults, default, cost[name], nesting, calls)
-            cost[None] += from_defaults[None]
+            cost[None] += from_defaults[None] + len(function.defaults) // _NAMES_PER_NODE
             self._known[function] = cost
         return self._known[function]
 
     def _add(self, cost: _Cost, attribute: object, copies: int, nesting: int, calls: int) -> None:
         if isinstance(attribute, Reference):
             cost[attribute.name] += copies
+        elif isinstance(attribute, tuple):
+            cost[None] += copies * (len(attribute) // _ITEMS_PER_NODE)
         for graph in graphs_in(attribute):
             for name, count in self.graph(graph, nesting + 1, calls).items():
                 cost[name] += copies * count

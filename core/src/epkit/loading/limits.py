@@ -5,11 +5,14 @@ from epkit_api.errors import InvalidModel
 MAX_NESTING = 30
 """Graphs within graphs. protobuf itself stops at about 32, and real models use up to 5."""
 
+MAX_BODIES = 64
+"""The graphs of one node. ONNX's own operators have at most two."""
+
 MAX_CALL_DEPTH = 64
 """Functions that call functions."""
 
 MAX_INLINED_NODES = 500_000
-"""The nodes that inlining may add. A node with very many inputs counts as several."""
+"""The nodes that inlining may add. A node with long lists in it counts as several."""
 
 MAX_STRUCTURE_BYTES = 2**31 - 1
 """A model without its large tensors. This is protobuf's limit for one message."""

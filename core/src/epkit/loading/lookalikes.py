@@ -2,7 +2,9 @@
 
 import re
 
-HEAD_BYTES = 512
+from epkit.loading.storage import Storage
+
+_HEAD_BYTES = 512
 
 _EXPORT = "Export the model to ONNX"
 _UNPACK = "Unpack it, and load the .onnx file inside"
@@ -39,6 +41,10 @@ _KINDS = (
     (rb"\x00+\Z", "starts with nothing but zeros. Download or copy it again"),
     (rb"[\t\n\r\x20-\x7e]+\Z", "looks like plain text. Check the path, or download it again"),
 )
+
+
+def head_of(storage: Storage) -> bytes:
+    return storage.read(0, min(_HEAD_BYTES, storage.size)).tobytes()
 
 
 def lookalike(head: bytes) -> str | None:

@@ -68,7 +68,7 @@ def _model(proto: ModelProto, tensors: Tensors, path: Path | None) -> Model:
     opsets = imported_opsets(proto.opset_import)
     if proto.ir_version < _IR_WITH_OPSETS:
         opsets.setdefault("", 1)
-    drafter = Drafter(tensors)
+    drafter = Drafter(tensors, opsets)
     draft = drafter.graph(proto.graph)
     names = NodeNames(frozenset(drafter.node_names))
     functions = Functions(proto.functions, drafter)

@@ -1,6 +1,6 @@
 """Puts a graph's nodes in an order in which they can run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from epkit.loading.drafts import DraftNode
 from epkit_api.errors import InvalidModel
@@ -34,8 +34,8 @@ def in_running_order(nodes: Sequence[DraftNode]) -> list[DraftNode]:
     return list(placed.values())
 
 
-def _cycle(members: Collection[DraftNode]) -> InvalidModel:
-    shown = [str(node) for node, _ in zip(members, range(_CYCLE_NODES_SHOWN), strict=False)]
+def _cycle(members: Sequence[DraftNode]) -> InvalidModel:
+    shown = [str(node) for node in members[:_CYCLE_NODES_SHOWN]]
     if len(members) > len(shown):
         shown.append(f"{len(members) - len(shown)} more")
     return InvalidModel(f"the graph has a cycle, through {', '.join(shown)}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import onnx
 from google.protobuf.message import DecodeError
 
-from epkit.loading.lookalikes import HEAD_BYTES, lookalike
+from epkit.loading.lookalikes import head_of, lookalike
 from epkit.loading.storage import Memory, Span, Storage
 from epkit.loading.wire import Malformed, Truncated, strip_weights
 from epkit_api.errors import InvalidModel
@@ -42,7 +42,7 @@ def _decoded(message: bytes) -> onnx.ModelProto:
 
 
 def _diagnosis(storage: Storage, fault: Malformed) -> str:
-    head = storage.read(0, min(HEAD_BYTES, storage.size)).tobytes()
+    head = head_of(storage)
     if kind := lookalike(head):
         return f"is not an ONNX model: it {kind}"
     if not head.startswith(_IR_VERSION_TAG):

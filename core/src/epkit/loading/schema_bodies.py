@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Protocol, cast
 
 from onnx import FunctionProto, ModelProto, TypeProto
+from onnx.defs import onnx_opset_version
 
 from epkit.loading.building import Builder
 from epkit.loading.drafting import Drafter
@@ -49,7 +50,9 @@ def function_body(node: Node) -> Graph | None:
     proto = _function(source, node.version, call)
     if proto is None:
         return None
-    drafter = Drafter(Tensors({}, ExternalData(None, None, {})))
+    # Bodies in other domains may leave the default opset open.
+    opsets = {"": onnx_opset_version(), node.domain: node.version}
+    drafter = Drafter(Tensors({}, ExternalData(None, None, {})), opsets)
     function = drafter.function(proto)
     body, actual = function.body, call.graph.node[0]
     wanted = [
@@ -58,7 +61,7 @@ def function_body(node: Node) -> Graph | None:
     if len(wanted) < len(node.writes):
         return None
     context = Context(
-        opsets={node.domain: node.version, **function.opsets},
+        opsets=function.opsets,
         attributes={**function.defaults, **written.attributes},
         prefix=f"{node.name}/",
         sources=node.sources,

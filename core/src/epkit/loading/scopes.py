@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from epkit.loading.drafts import DraftGraph
+from epkit.loading.names import shortened
 from epkit_api.graph import Node, Type, Value
 
 
@@ -68,7 +69,12 @@ class Scope:
         return value and self.frame.reach(value, scope.frame)
 
     def new_value(self, name: str) -> Value:
-        return self.results.get(name) or Value(self.context.prefix + name, self.types.get(name))
+        return self.results.get(name) or Value(self.label(name), self.types.get(name))
+
+    def label(self, name: str) -> str:
+        if name in self.results:
+            return self.results[name].name
+        return self.context.prefix + shortened(name) if self.context.prefix else name
 
 
 class Closure(NamedTuple):

@@ -43,17 +43,21 @@ class Memory:
 
 
 def _frozen(data: BytesLike) -> bytes | memoryview:
-    if isinstance(data, np.ndarray):
-        return data.tobytes()
     try:
-        view = memoryview(data)
+        view = memoryview(
+            data.ravel().view(np.uint8).data if isinstance(data, np.ndarray) else data
+        )
     except TypeError:
         raise InvalidArgument(
             f"expected bytes, not {type(data).__name__}. "
-            "A model is given as a path, or as bytes such as those of `SerializeToString()`"
+            "Pass a model as a path or as `SerializeToString()`, and external data as bytes"
         ) from None
+    return view if view.c_contiguous and _is_immutable(view) else view.tobytes()
+
+
+def _is_immutable(view: memoryview) -> bool:
     # A read-only view says nothing of the buffer below it.
-    owner = view.obj
-    if isinstance(owner, bytes | mmap.mmap) and memoryview(owner).readonly and view.c_contiguous:
-        return view
-    return view.tobytes()
+    owner: object = view
+    while isinstance(owner, memoryview | np.ndarray):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    return isinstance(owner, bytes | mmap.mmap) and memoryview(owner).readonly

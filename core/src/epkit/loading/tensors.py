@@ -21,6 +21,8 @@ from epkit_api.graph import MAX_RANK, Array, Constant, DType, dtype_from_onnx
 class Tensors:
     def __init__(self, spans: Mapping[bytes, Span], external: ExternalData) -> None:
         self._spans, self._external = spans, external
+        # Exporters write the same few small tensors thousands of times.
+        self._small: dict[tuple[object, ...], Constant] = {}
 
     def dense(self, tensor: TensorProto) -> Constant:
         try:
@@ -35,9 +37,12 @@ class Tensors:
             raise InvalidModel(f"the sparse tensor {quoted(tensor.values.name)}: {error}") from None
 
     def _dense(self, tensor: TensorProto) -> Constant:
-        dtype, shape = dtype_from_onnx(tensor.data_type), _shape(tensor.dims[:])
+        number, dims, raw = tensor.data_type, tensor.dims[:], tensor.raw_data
         is_external = tensor.data_location == TensorProto.EXTERNAL
-        raw = tensor.raw_data
+        key = (raw, number, *dims)
+        if not is_external and key in self._small:
+            return self._small[key]
+        dtype, shape = dtype_from_onnx(number), _shape(dims)
         if not raw and not is_external:
             return Constant.of(encoding.from_typed_field(tensor, dtype, shape))
         if dtype.hasobject:
@@ -47,9 +52,10 @@ class Tensors:
         length = len(raw) if span is None else span.length
         if length != needed:
             raise InvalidModel(f"it has {length} bytes, but {dtype}{list(shape)} needs {needed}")
-        if span is None:
-            return Constant.of(encoding.from_raw(np.frombuffer(raw, np.uint8), dtype, shape))
-        return _stored(span, dtype, shape)
+        if span is not None:
+            return _stored(span, dtype, shape)
+        array = encoding.from_raw(np.frombuffer(raw, np.uint8), dtype, shape)
+        return self._small.setdefault(key, Constant.of(array))
 
     def _sparse(self, tensor: SparseTensorProto) -> Constant:
         values, shape = self._dense(tensor.values), _shape(tensor.dims[:])
