@@ -33,7 +33,7 @@ def to_onnx(
 
     Values keep their names where those are unique. The IR version is by default the lowest that
     suffices. A numeric constant of more than `weights_as_inputs_above` bytes is not read, and
-    becomes an input.
+    becomes an input. onnx.checker wants the rank of every input and output, which may be unknown.
     """
     metadata = graph.metadata
     model = ModelProto(
@@ -156,7 +156,8 @@ class _Exporter:
         names = {name: name for name in ("", *proto.input, *proto.output)}
         for tensor in result.initializer:
             if tensor.name not in names:
-                tensor.name = names[tensor.name] = self._value_names.claim(f"{proto.name}.step")
+                names[tensor.name] = self._value_names.claim(f"{proto.name}.step")
+                tensor.name = names[tensor.name]
                 self.protos.need(_IR_WITH_PLAIN_INITIALIZERS)
                 scope.proto.initializer.append(tensor)
         for step in result.node:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 from onnx import AttributeProto, GraphProto, TensorProto, TypeProto, numpy_helper
 
@@ -103,9 +103,7 @@ class ProtoWriter:
         write_graph: Callable[[GraphProto, Graph], None],
     ) -> None:
         """`kind` is the type that the operator's schema gives the attribute, if it has one."""
-        proto.MergeFrom(
-            AttributeProto(type=AttributeProto.AttributeType.Name(kind or _kind(value)))
-        )
+        proto.type = cast("AttributeProto.AttributeType", kind or _kind(value))
         match proto.type:
             case AttributeProto.INT:
                 proto.i = int(value)
