@@ -1,6 +1,6 @@
 """Symbolic dimensions, what is assumed of them, and their evaluation."""
 
-from epkit_api.dims.binding import Evaluator, Sizes, compile_dims, evaluate
+from epkit_api.dims.binding import DimTable, Evaluator, Sizes, compile_dims, evaluate
 from epkit_api.dims.expr import (
     MAX_SIZE,
     Dim,
@@ -27,6 +27,7 @@ __all__ = [
     "MAX_SIZE",
     "Condition",
     "Dim",
+    "DimTable",
     "Evaluator",
     "Expr",
     "Facts",

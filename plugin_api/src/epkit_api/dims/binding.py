@@ -67,3 +67,20 @@ def compile_dims(dims: Sequence[Dim]) -> Evaluator:
     exec("\n".join([*lines, f"    return [{results}]"]), scope)
     evaluator: Evaluator = scope.pop("evaluate")
     return evaluator
+
+
+class DimTable:
+    """Collects the dimensions that a plan needs, each once, to evaluate them all together."""
+
+    def __init__(self) -> None:
+        self._indices: dict[Dim, int] = {}
+
+    def index(self, dim: Dim) -> int:
+        """Where the value of `dim` will be in the evaluator's result."""
+        return self._indices.setdefault(dim, len(self._indices))
+
+    def indices(self, dims: Sequence[Dim]) -> list[int]:
+        return [self.index(dim) for dim in dims]
+
+    def compile(self) -> Evaluator:
+        return compile_dims(list(self._indices))

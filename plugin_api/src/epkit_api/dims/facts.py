@@ -11,6 +11,8 @@ from epkit_api.dims.binding import Evaluator, Sizes, compile_dims, evaluate
 from epkit_api.dims.expr import Dim, Expr, Symbol, bounds
 from epkit_api.errors import InvalidArgument, InvalidModel
 
+_LIKELY_SIZE = 128
+
 
 class Condition(NamedTuple):
     """A comparison of an expression with zero."""
@@ -127,6 +129,13 @@ class Facts:
         if not isinstance(condition.dim, Expr):
             raise InvalidModel(self._describe(complaint, {}))
         self._add(condition, complaint)
+
+    def estimate(self, dim: Dim) -> int:
+        """A likely value of `dim`, for choices that affect only speed."""
+        if not isinstance(dim, Expr):
+            return dim
+        example = self.example or {}
+        return evaluate(dim, {s: max(example.get(s, _LIKELY_SIZE), 2) for s in dim.symbols})
 
     def check(self, sizes: Sizes) -> bool:
         """Whether the assumptions hold for `sizes`. A failed requirement is an error."""

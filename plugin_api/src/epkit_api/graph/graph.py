@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from epkit_api.dims import Dim, Shape, static
+from epkit_api.dims import Dim, Shape, Symbol, static, symbols_of
 from epkit_api.graph.constant import Constant
 from epkit_api.graph.types import Array, DType, TensorType, Type
 
@@ -51,18 +51,24 @@ class Value:
         shape = self.shape
         return None if shape is None else static(shape)
 
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        """Those in its shape and its contents."""
+        return symbols_of((*(self.shape or ()), *(self.contents or ())))
+
     def __repr__(self) -> str:
         shape = "" if self.shape is None else list(self.shape)
         return f"<{self.name}: {self.type or '?'}{shape}>"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Node:
     """One use of an operator.
 
     Inputs and attributes have one form for all versions of the operator: defaults are filled in,
     and an attribute that later became an input is a constant input. An omitted input or output is
-    None. Attributes are ints, floats, strs, Constants, Graphs and Types, or tuples of them.
+    None. Attributes are ints, floats, strs, Constants, Graphs and Types, or tuples of them;
+    a seeded random operator also has its generator there, as `random_stream`.
     """
 
     op_type: str
@@ -111,7 +117,7 @@ class Node:
 
     def __repr__(self) -> str:
         operator = f"{self.domain}.{self.op_type}" if self.domain else self.op_type
-        return f"node '{self.name}' ({operator})"
+        return f"node {self.name!r} ({repr(operator)[1:-1]})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,6 +188,29 @@ class Graph:
             return self
         nodes = [new for node in self.nodes for new in replacements.get(node, (node,))]
         return replace(self, nodes=tuple(nodes)).pruned()
+
+    def substituted(self, new: Mapping[Value, Value]) -> Graph:
+        """The graph with each key replaced by its value, wherever it is read or written."""
+        if not new:
+            return self
+
+        def swap(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple([new.get(value, value) for value in values])
+
+        nodes = [
+            node
+            if new.keys().isdisjoint(node.reads + node.writes)
+            else replace(
+                node,
+                inputs=swap(node.inputs),
+                outputs=swap(node.outputs),
+                captures=swap(node.captures),
+            )
+            for node in self.nodes
+        ]
+        return replace(
+            self, inputs=swap(self.inputs), outputs=swap(self.outputs), nodes=tuple(nodes)
+        )
 
     def pruned(self) -> Graph:
         """The graph without the nodes that no output depends on."""

@@ -160,7 +160,7 @@ def _taken_branch(node: Node) -> Graph | None:
 
 def _passes_through(node: Node, result: Type | None) -> bool:
     """Whether the first output is always the first input."""
-    if node.domain or not node.inputs or not node.has_output(0):
+    if node.domain or node.input(0) is None or not node.has_output(0):
         return False
     if node.op_type == "Dropout":
         training = node.input(2)

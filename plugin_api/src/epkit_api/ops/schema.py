@@ -71,7 +71,7 @@ def schema_of(domain: str, op_type: str, version: int) -> Schema | None:
     return Schema(
         onnx=own,
         defaults=_defaults(own),
-        attribute_types={name: a.type.value for name, a in own.attributes.items()},
+        attribute_types={name: _number(a.type) for name, a in own.attributes.items()},
         required_attributes=frozenset(name for name, a in own.attributes.items() if a.required),
         inputs=tuple(_parameter(p, later.get(p.name, set())) for p in own.inputs),
         outputs=tuple(_parameter(p, later.get(p.name, set())) for p in own.outputs),
@@ -100,6 +100,10 @@ def _defaults(schema: OpSchema) -> dict[str, Any]:
         for name, proto in protos.items()
         if proto.type
     }
+
+
+def _number(attribute_type: Any) -> int:
+    return int(attribute_type)  # onnx's stubs do not say that the enum converts
 
 
 def _plain(value: Any) -> Any:

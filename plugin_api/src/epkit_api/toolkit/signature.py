@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from epkit_api.dims import Dim, Expr, Symbol, as_symbol, bounds, evaluate, symbol
+from epkit_api.dims import Dim, Expr, Symbol, as_symbol, bounds, evaluate, symbol, symbols_of
 from epkit_api.graph import TensorType, Value
 
 
@@ -15,10 +15,18 @@ def is_tensor(item: object) -> bool:
 class Signature:
     """Typed inputs in which every symbol can be read off the arrays.
 
-    It follows `declared`, except where that is silent or an `example` contradicts it.
+    It follows `declared`, except where that is silent or an `example` contradicts it. If `fixed`,
+    it has the example's sizes and no symbols.
     """
 
-    def __init__(self, declared: Sequence[Value], example: Sequence[Any] | None = None) -> None:
+    def __init__(
+        self,
+        declared: Sequence[Value],
+        example: Sequence[Any] | None = None,
+        *,
+        fixed: bool = False,
+    ) -> None:
+        self._fixed = fixed
         items: Sequence[Any] = [None] * len(declared) if example is None else example
         self._seen: dict[Symbol, int | None] = {}
         self._stand_ins: dict[tuple[Dim, int | None], Expr] = {}
@@ -34,14 +42,18 @@ class Signature:
             )
         ]
         """The inputs whose elements, and not only their shapes, bind symbols."""
-        elements = {i: items[i].ravel().tolist() for i in self.read_contents if is_tensor(items[i])}
+        elements = {
+            index: list(map(int, item.ravel().tolist()))
+            for index, (value, item) in enumerate(pairs)
+            if value.contents is not None and is_tensor(item)
+        }
         for index in self.read_contents:
             self._note(declared[index].contents or (), elements.get(index))
         self.inputs = tuple(
             self._input(value, item, elements.get(index))
             for index, (value, item) in enumerate(pairs)
         )
-        self.symbols = frozenset(self._seen).union(*(d.symbols for d in self._stand_ins.values()))
+        self.symbols = frozenset[Symbol]().union(*[value.symbols for value in self.inputs])
 
     def bind(self, items: Sequence[Any]) -> dict[Symbol, int] | None:
         """The value of every symbol, or None if the signature does not fit these inputs."""
@@ -73,10 +85,8 @@ class Signature:
     def _input(self, value: Value, item: Any, elements: Sequence[int] | None) -> Value:
         actual = _shape_of(value, item)
         if is_tensor(item) and actual is None:
-            shape = [
-                self._stand_ins.setdefault((d, None), d) for d in (symbol() for _ in item.shape)
-            ]
-            return Value(value.name, TensorType(item.dtype, tuple(shape)))
+            shape = tuple(size if self._fixed else symbol() for size in item.shape)
+            return Value(value.name, TensorType(item.dtype, shape))
         if value.shape is None:
             return Value(value.name, None if isinstance(value.type, TensorType) else value.type)
         dtype = item.dtype if is_tensor(item) else value.dtype
@@ -89,7 +99,9 @@ class Signature:
         )
 
     def _dim(self, dim: Dim, actual: int | None) -> Dim:
-        symbols = dim.symbols if isinstance(dim, Expr) else frozenset()
+        if self._fixed and actual is not None:
+            return actual
+        symbols = symbols_of([dim])
         if symbols <= self._seen.keys():
             sizes = {s: size for s in symbols if (size := self._seen[s]) is not None}
             if actual is None or (len(sizes) == len(symbols) and evaluate(dim, sizes) == actual):

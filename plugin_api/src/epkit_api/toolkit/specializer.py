@@ -33,9 +33,17 @@ class Specializer(Generic[Bound]):
     """
 
     def __init__(
-        self, graph: Graph, simplifier: Simplifier, build: Callable[[Graph, Facts], Binder[Bound]]
+        self,
+        graph: Graph,
+        simplifier: Simplifier,
+        build: Callable[[Graph, Facts], Binder[Bound]],
+        *,
+        admit: Callable[[Sequence[Any]], None] | None = None,
+        fixed: bool = False,
     ) -> None:
+        """`admit` may refuse inputs of a new shape. With `fixed`, each shape gets its own plan."""
         self._graph, self._simplifier, self._build = graph, simplifier, build
+        self._admit, self._fixed = admit, fixed
         self._variants: list[_Variant[Bound]] = []
         self._provisional: _Variant[Bound] | None = None
         self._bound: dict[Hashable, Bound] = {}
@@ -96,11 +104,13 @@ class Specializer(Generic[Bound]):
         return *types, *[inputs[index].tobytes() for index in self._read_contents]
 
     def _bind(self, inputs: Sequence[Any]) -> Bound:
+        if self._admit:
+            self._admit(inputs)
         for signature, facts, binder in self._variants:
             sizes = {} if signature is None else signature.bind(inputs)
             if sizes is not None and facts.check(sizes):
                 return binder(sizes)
-        signature = Signature(self._graph.inputs, inputs)
+        signature = Signature(self._graph.inputs, inputs, fixed=self._fixed)
         sizes = signature.bind(inputs)
         assert sizes is not None
         facts = Facts(signature.symbols, sizes)
@@ -108,5 +118,7 @@ class Specializer(Generic[Bound]):
         with self._lock:
             # The first plan is the likeliest to be needed again, so the second is the one to go.
             kept = self._variants[:1] + self._variants[1:][2 - MAX_VARIANTS :]
+            if len(kept) < len(self._variants):
+                self._bound = {}  # or the dropped plan would live on in what was bound from it
             self._variants, self._provisional = [*kept, _Variant(signature, facts, binder)], None
         return binder(sizes)

@@ -1,0 +1,1 @@
+"""The provider contract. It grows only by optional members, behind a major.minor handshake."""

@@ -1,0 +1,30 @@
+"""Events on one clock, from core and from providers."""
+
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class ProfileEvent(NamedTuple):
+    name: str
+    category: str
+    start_ns: int
+    """Since the profiler's base timestamp."""
+    duration_ns: int
+    thread: int
+    details: Mapping[str, Any]
+
+
+class Profiler:
+    def __init__(self) -> None:
+        self.base_timestamp_ns = time.time_ns()
+        """When profiling began, in nanoseconds since the epoch."""
+        self._base_monotonic_ns = time.monotonic_ns()
+        self.events: list[ProfileEvent] = []
+
+    def add(self, name: str, category: str, start_ns: int, end_ns: int, **details: Any) -> None:
+        """Record an event whose times come from `time.monotonic_ns`."""
+        start = start_ns - self._base_monotonic_ns
+        thread = threading.get_native_id()
+        self.events.append(ProfileEvent(name, category, start, end_ns - start_ns, thread, details))

@@ -1,0 +1,78 @@
+"""What a vendor implements: a factory, and the provider that it creates for each session."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from epkit_api.contract.capability import Capability
+from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice
+from epkit_api.contract.options import Option
+from epkit_api.contract.run import Program, RunContext
+from epkit_api.graph import Graph, Node
+
+API_VERSION = (1, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderConfig:
+    """What a session tells a provider that it creates."""
+
+    devices: Sequence[ProviderDevice] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """A typed value for each of the factory's options."""
+    session_config: Mapping[str, str] = field(default_factory=dict)
+    threads: int = 0
+    """The most host threads to use, or 0 for no limit."""
+    optimize: bool = True
+    """False if the user turned graph optimizations off."""
+
+
+class Provider(ABC):
+    static_shapes: bool = False
+    """If true, core shows only nodes whose sizes are all numbers, and compiles for each shape."""
+
+    @abstractmethod
+    def get_capability(self, graph: Graph) -> Capability:
+        """Claim or refuse each node. `graph` holds those that no earlier provider took."""
+
+    @abstractmethod
+    def compile(self, partition: Graph) -> Program:
+        """Turn claimed nodes into a program. If this raises, they go to the next provider."""
+
+    def on_run_start(self, context: RunContext) -> None:  # noqa: B027
+        """Called before a run in which the provider has a part."""
+
+    def on_run_end(self, context: RunContext) -> None:  # noqa: B027
+        """Called after such a run, even one that failed."""
+
+
+class ProviderFactory(ABC):
+    """A provider's entry in the registry. Making one must not import a vendor's library."""
+
+    name: str
+    """As in ONNX Runtime: `AcmeExecutionProvider`. Users may also write `acme`."""
+    vendor: str
+    version: str
+    api_version: tuple[int, int]
+    """The version of the contract that it was written for. Write the numbers out."""
+    options: Sequence[Option] = ()
+
+    @property
+    def short_name(self) -> str:
+        return self.name.removesuffix("ExecutionProvider").lower()
+
+    def get_supported_devices(self, hardware: Sequence[HardwareDevice]) -> Sequence[ProviderDevice]:
+        """The devices that it can use, best first. Raise ProviderUnavailable to say why none."""
+        return [ProviderDevice(device) for device in hardware if device.type is DeviceType.CPU]
+
+    @abstractmethod
+    def create_provider(self, config: ProviderConfig) -> Provider: ...
+
+
+class FallbackFactory(ProviderFactory):
+    """The one factory that ends every provider list, and is the reference for all others."""
+
+    @abstractmethod
+    def evaluate(self, node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
+        """One node's outputs on the plainest path, from its inputs and then its captures."""

@@ -1,0 +1,77 @@
+"""Finding installed providers. pluggy serves discovery alone; all that follows is plain objects."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import importlib_metadata
+import pluggy
+
+from epkit_api.contract.provider import API_VERSION, ProviderFactory
+from epkit_api.errors import ProviderUnavailable
+
+GROUP = "epkit"
+
+hookimpl = pluggy.HookimplMarker(GROUP)
+_hookspec = pluggy.HookspecMarker(GROUP)
+
+
+class Hooks:
+    """What the module that an entry point names may define, each marked with `@hookimpl`."""
+
+    @_hookspec
+    def epkit_provider_factories(self) -> Iterable[ProviderFactory]:
+        """The plugin's factories."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """One entry point: the factories that it gave, or why it gave none."""
+
+    name: str
+    distribution: str
+    factories: tuple[ProviderFactory, ...] = ()
+    problem: ProviderUnavailable | None = None
+
+
+def load_plugins() -> list[Plugin]:
+    """Load each entry point by itself, so that a broken one harms no other."""
+    return sorted(
+        map(_load, importlib_metadata.entry_points(group=GROUP)),
+        key=lambda plugin: (plugin.distribution, plugin.name),
+    )
+
+
+def check_factory(factory: object) -> ProviderFactory:
+    """Return the factory if this epkit can use it, or raise ProviderUnavailable."""
+    cure = "See docs/writing-a-provider.md"
+    if not isinstance(factory, ProviderFactory):
+        raise ProviderUnavailable(f"{factory!r} is not an instance of ProviderFactory", cure)
+    for member in ("name", "vendor", "version", "api_version"):
+        if not hasattr(factory, member):
+            raise ProviderUnavailable(f"{type(factory).__name__} has no '{member}'", cure)
+    major, minor = factory.api_version
+    if major != API_VERSION[0] or minor > API_VERSION[1]:
+        older = "the provider" if major < API_VERSION[0] else "epkit"
+        have = ".".join(map(str, API_VERSION))
+        cause = f"{factory.name} needs provider API version {major}.{minor}, and epkit has {have}"
+        raise ProviderUnavailable(cause, f"Upgrade {older}")
+    return factory
+
+
+def _load(entry: importlib_metadata.EntryPoint) -> Plugin:
+    distribution = entry.dist.name if entry.dist else entry.module
+    cure = f"Reinstall or uninstall {distribution}"
+    manager = pluggy.PluginManager(GROUP)
+    manager.add_hookspecs(Hooks)
+    try:
+        manager.register(entry.load())
+        found = [f for answer in manager.hook.epkit_provider_factories() for f in answer]
+        if not found:
+            raise ProviderUnavailable(f"{entry.value} has no epkit_provider_factories hook", cure)
+        return Plugin(entry.name, distribution, tuple(map(check_factory, found)))
+    except ProviderUnavailable as problem:
+        return Plugin(entry.name, distribution, problem=problem)
+    except (Exception, SystemExit) as error:
+        cause = f"{entry.value} failed to load: {type(error).__name__}: {error}"
+        return Plugin(entry.name, distribution, problem=ProviderUnavailable(cause, cure))

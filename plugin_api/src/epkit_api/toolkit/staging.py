@@ -1,0 +1,128 @@
+"""Running a graph in which some sizes depend on data.
+
+The graph is cut where such a size first appears. Each stage then has all its sizes from its own
+inputs, so a provider that plans ahead needs to lower only that simple case.
+"""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from epkit_api.contract.run import Program, RunContext
+from epkit_api.dims import Facts, Sizes
+from epkit_api.errors import InvalidModel
+from epkit_api.graph import Graph, Node, TensorType, Value
+from epkit_api.inference import Simplifier
+from epkit_api.toolkit.ownership import owned
+from epkit_api.toolkit.specializer import Binder, Specializer
+
+Lower: TypeAlias = Callable[[Graph, Facts], Binder[Program]]
+"""Lowers a graph in which nodes read only sized values. What nobody reads may be unsized."""
+
+_MAX_CUTS = 16
+
+
+def is_sized(value: Value, facts: Facts) -> bool:
+    """Whether its dtype and shape are known at the start, or it is known to be no tensor."""
+    if not isinstance(value.type, TensorType):
+        return value.type is not None
+    return value.dtype is not None and value.shape is not None and facts.knows(value.shape)
+
+
+class StagedProgram:
+    """A program for any graph, made from a way to lower stages."""
+
+    def __init__(self, graph: Graph, simplifier: Simplifier, lower: Lower) -> None:
+        self._simplifier, self._lower = simplifier, lower
+        self._specializer = Specializer(graph, simplifier, self._build)
+        self._bind = self._specializer.bind
+
+    def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
+        return self._bind(inputs)(inputs, context)
+
+    def prepare(self) -> None:
+        """Lower now whatever can be, so that the first run need not."""
+        if self._specializer.is_typed:
+            self._specializer.prepare()
+
+    def prepare_if_valid(self) -> None:
+        """The same, for a graph whose faults count only when it runs."""
+        with contextlib.suppress(InvalidModel):
+            self.prepare()
+
+    def _build(self, graph: Graph, facts: Facts) -> Binder[Program]:
+        head, *rest = _stages(graph, facts)
+        if not rest:
+            return self._lower(graph, facts)
+        later = [graph.subgraph(nodes) for nodes in rest]
+        # The first stage also hands on the values that follow from its sizes.
+        needed = dict.fromkeys([*graph.outputs, *(v for stage in later for v in stage.inputs)])
+        delayed = {value for stage in later for value in stage.outputs}
+        passed = set(graph.inputs) - set(graph.outputs)
+        outputs = tuple(value for value in needed if value not in delayed and value not in passed)
+        first = replace(graph, outputs=outputs, nodes=tuple(head))
+        bind_first = self._lower(first, facts)
+        programs = [StagedProgram(stage, self._simplifier, self._lower) for stage in later]
+        if facts.example is None:
+            for program in programs:
+                program.prepare_if_valid()
+        chain = _Chain(graph, [first, *later])
+
+        def bind(sizes: Sizes) -> Program:
+            stages: list[Program] = [bind_first(sizes), *programs]
+            return lambda inputs, context: chain.run(stages, inputs, context)
+
+        return bind
+
+
+class _Chain:
+    """Passes values from stage to stage, and lets go of each after its last use."""
+
+    def __init__(self, graph: Graph, stages: Sequence[Graph]) -> None:
+        self._inputs, self._outputs = graph.inputs, graph.outputs
+        self._repeats = len(set(graph.outputs)) < len(graph.outputs)
+        last_use = {value: at for at, stage in enumerate(stages) for value in stage.inputs}
+        self._links = [
+            (
+                s.inputs,
+                s.outputs,
+                [v for v in s.inputs if last_use[v] == at and not graph.is_output(v)],
+            )
+            for at, s in enumerate(stages)
+        ]
+
+    def run(
+        self, programs: Sequence[Program], inputs: Sequence[Any], context: RunContext
+    ) -> list[Any]:
+        known = dict(zip(self._inputs, inputs, strict=True))
+        for program, (reads, writes, spent) in zip(programs, self._links, strict=True):
+            known.update(zip(writes, program([known[v] for v in reads], context), strict=True))
+            for value in spent:
+                del known[value]
+        outputs = [known[value] for value in self._outputs]
+        return owned(outputs, ()) if self._repeats else outputs
+
+
+def _stages(graph: Graph, facts: Facts) -> list[list[Node]]:
+    """The nodes that can be planned now, then the others, which are cut again when they can be."""
+    head: list[Node] = []
+    tail: list[Node] = []
+    unready: set[Value] = set()
+    cuts = 0
+    for node in graph.nodes:
+        is_late = not unready.isdisjoint(node.reads)
+        (tail if is_late else head).append(node)
+        unsized = [value for value in node.writes if not is_sized(value, facts)]
+        unready.update(node.writes if is_late else unsized)
+        cuts += is_late and _may_cut(node, facts)
+    if cuts <= _MAX_CUTS:
+        return [head, tail] if tail else [head]
+    # Each cut infers all that follows it again. Halving keeps that from growing quadratically.
+    return [head, tail[: len(tail) // 2], tail[len(tail) // 2 :]]
+
+
+def _may_cut(node: Node, facts: Facts) -> bool:
+    """Whether an output has a size that the inputs' sizes do not explain."""
+    given = facts.symbols.union(*[value.symbols for value in node.reads])
+    return any(value.shape is None or not value.symbols <= given for value in node.writes)
