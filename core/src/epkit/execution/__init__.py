@@ -1,0 +1,1 @@
+"""Running compiled partitions. Nothing is planned here that could have been earlier."""

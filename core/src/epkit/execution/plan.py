@@ -1,0 +1,103 @@
+"""A graph as a list of programs to call over numbered slots."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from epkit.providers.selection import ActiveProvider
+from epkit_api import Graph, Program, Provider, RunContext, Value
+from epkit_api.dims import Sizes
+from epkit_api.toolkit.ownership import copied
+from epkit_api.toolkit.shape_tensors import ShapeTensors
+
+
+class Call(NamedTuple):
+    owner: ActiveProvider | None
+    graph: Graph
+    program: Program
+
+
+class _Step(NamedTuple):
+    program: Program
+    reads: list[int]
+    writes: list[int]
+    spent: list[int]
+    """The slots that nothing reads after this step."""
+
+
+class Plan:
+    """The slots hold the inputs, then what follows from their sizes, constants, and results."""
+
+    def __init__(self, graph: Graph, calls: Sequence[Call]) -> None:
+        written = [value for call in calls for value in call.graph.outputs]
+        present = {*graph.inputs, *written}
+        needed = [*(value for call in calls for value in call.graph.inputs), *graph.outputs]
+        absent = [value for value in dict.fromkeys(needed) if value not in present]
+        from_shapes = [value for value in absent if value.constant is None]
+        constants = {value: value.constant.read() for value in absent if value.constant}
+        slots = {v: i for i, v in enumerate([*graph.inputs, *from_shapes, *constants, *written])}
+        self._shape_tensors = ShapeTensors(from_shapes)
+        self._rest = [*constants.values(), *[None] * len(written)]
+        self._steps = _steps(graph, calls, slots)
+        self._results = [slots[value] for value in graph.outputs]
+        self._shared = _shared_outputs(graph.outputs, set(written))
+        owners = dict.fromkeys(call.owner.provider for call in calls if call.owner)
+        self._watchers = [provider for provider in owners if _watches_runs(provider)]
+
+    def bind(self, sizes: Sizes) -> Program:
+        run = functools.partial(self._run, self._shape_tensors.bind(sizes) + self._rest)
+        for provider in reversed(self._watchers):
+            run = functools.partial(_watched, provider, run)
+        return run
+
+    def _run(self, rest: list[Any], inputs: Sequence[Any], context: RunContext) -> list[Any]:
+        slots = [*inputs, *rest]
+        for program, reads, writes, spent in self._steps:
+            context.cancel.raise_if_set()
+            results = program([slots[slot] for slot in reads], context)
+            for slot, result in zip(writes, results):  # noqa: B905 (the guard has counted them)
+                slots[slot] = result
+            for slot in spent:
+                slots[slot] = None
+        if not self._steps:
+            context.cancel.raise_if_set()  # an endless loop may have an empty body
+        outputs = [slots[slot] for slot in self._results]
+        for index in self._shared:
+            outputs[index] = copied(outputs[index])
+        return outputs
+
+
+def _steps(graph: Graph, calls: Sequence[Call], slots: dict[Value, int]) -> list[_Step]:
+    last_use = {value: call.graph for call in calls for value in call.graph.inputs}
+    return [
+        _Step(
+            program,
+            [slots[value] for value in part.inputs],
+            [slots[value] for value in part.outputs],
+            [
+                slots[value]
+                for value in part.inputs
+                if last_use[value] is part and graph.producer(value) and not graph.is_output(value)
+            ],
+        )
+        for _, part, program in calls
+    ]
+
+
+def _shared_outputs(outputs: Sequence[Value], written: set[Value]) -> list[int]:
+    """The outputs that need a copy: no program made them, or an earlier output is the same."""
+    first = {value: index for index, value in reversed(list(enumerate(outputs)))}
+    return [i for i, value in enumerate(outputs) if value not in written or first[value] != i]
+
+
+def _watches_runs(provider: Provider) -> bool:
+    kind = type(provider)
+    return (kind.on_run_start, kind.on_run_end) != (Provider.on_run_start, Provider.on_run_end)
+
+
+def _watched(provider: Provider, run: Program, inputs: Sequence[Any], context: RunContext) -> Any:
+    provider.on_run_start(context)
+    try:
+        return run(inputs, context)
+    finally:
+        provider.on_run_end(context)

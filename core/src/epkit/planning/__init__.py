@@ -1,0 +1,1 @@
+"""From a simplified graph to compiled partitions, and the record of what went where."""

@@ -1,0 +1,138 @@
+"""Asking providers in order of preference, and forming partitions from their claims."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from epkit.planning.functions import claimed_bodies
+from epkit.planning.placement import Record
+from epkit.providers.selection import ActiveProvider
+from epkit_api import Capability, EpkitError, Graph, Node, ProviderError, Unsupported
+from epkit_api.inference import Simplifier
+from epkit_api.toolkit.control_flow import is_control_flow
+from epkit_api.toolkit.grouping import group_nodes
+
+
+@dataclass(frozen=True)
+class Partition:
+    owner: ActiveProvider | None
+    """None for a control-flow node that core runs itself."""
+    graph: Graph
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    providers: Sequence[ActiveProvider]
+    simplifier: Simplifier
+    pins: Mapping[str, str] = field(default_factory=dict)
+    """Model nodes that must run on one provider, by name."""
+
+    def partition(self, graph: Graph, record: Record) -> list[Partition]:
+        claims = self._claim(graph, record)
+        graph, core = claims.graph, len(self.providers)
+        for node in graph.nodes:
+            if node not in claims.owners and not is_control_flow(node):
+                raise self._unsupported(node, record)
+        colours = {node: claims.owners.get(node, core) for node in graph.nodes}
+        partitions: list[Partition] = []
+        for colour, nodes in group_nodes(graph, colours, claims.groups).partitions:
+            owner = None if colour == core else self.providers[colour]
+            for members in [nodes] if owner else [[node] for node in nodes]:
+                name = f"{graph.name}.{len(partitions)}"
+                partitions.append(Partition(owner, graph.subgraph(members, name)))
+        return partitions
+
+    def _claim(self, graph: Graph, record: Record) -> "_Claims":
+        claims = _Claims(graph)
+        for index, active in enumerate(self.providers):
+            offered = []
+            for node in claims.graph.nodes:
+                if node not in claims.owners:
+                    if reason := self._why_withheld(node, index):
+                        record.refuse(node, active.name, reason)
+                    else:
+                        offered.append(node)
+            if offered:
+                self._offer(claims, offered, index, record)
+        return claims
+
+    def _offer(self, claims: "_Claims", offered: list[Node], index: int, record: Record) -> None:
+        active = self.providers[index]
+        ask = functools.partial(_ask, active)
+        capability = ask(claims.graph.subgraph(offered))
+        if not capability.claimed.issubset(offered):
+            raise ProviderError(f"{active.name} claimed a node that it was not offered")
+        broken = claims.add_groups(capability.groups)
+        refused = [node for node in offered if node not in capability.claimed]
+        bodies = claimed_bodies(claims.graph, refused, ask, self.simplifier)
+        for node in offered:
+            if node in broken:
+                record.refuse(node, active.name, "a path leaves its group and comes back")
+            elif node in capability.claimed or node in bodies:
+                claims.owners.update(dict.fromkeys(bodies.get(node, [node]), index))
+            else:
+                record.refuse(node, active.name, capability.refusals.get(node, "no reason given"))
+        claims.graph = claims.graph.rewritten(bodies)
+
+    def _why_withheld(self, node: Node, index: int) -> str | None:
+        active = self.providers[index]
+        if self.pins:
+            nested = Graph((), (), (node,)).walk()
+            for pinned in (self.pins.get(source) for inner in nested for source in inner.sources):
+                if pinned not in (None, active.name):
+                    return f"pinned to {pinned}"
+        if active.provider.static_shapes and not _is_static(node):
+            return "its sizes depend on data, and the provider needs static shapes"
+        if active.is_fallback and index and is_control_flow(node):
+            earlier = Partitioner(self.providers[:index], self.simplifier, self.pins)
+            if earlier._wants_part_of(node):
+                return "another provider runs a part of its body"
+        return None
+
+    def _wants_part_of(self, node: Node) -> bool:
+        # A provider with static shapes cannot tell before the body's sizes are bound.
+        return any(active.provider.static_shapes for active in self.providers) or any(
+            self._claim(body, Record()).owners
+            or any(self._wants_part_of(inner) for inner in body.nodes if is_control_flow(inner))
+            for body in node.bodies.values()
+        )
+
+    def _unsupported(self, node: Node, record: Record) -> Unsupported:
+        refusals = {
+            k: v for source in node.sources for k, v in record.refusals.get(source, {}).items()
+        }
+        reasons = "".join(f"\n  {name}: {reason}" for name, reason in refusals.items())
+        if not any(active.is_fallback for active in self.providers):
+            reasons += "\n  session.disable_cpu_ep_fallback forbids the fallback provider"
+        return Unsupported(f"no provider can run {node}:{reasons}")
+
+
+@dataclass
+class _Claims:
+    graph: Graph
+    owners: dict[Node, int] = field(default_factory=dict)
+    groups: list[tuple[Node, ...]] = field(default_factory=list)
+
+    def add_groups(self, groups: Sequence[tuple[Node, ...]]) -> set[Node]:
+        """Keep the groups that can stay whole, and return the nodes of the others."""
+        if not groups:
+            return set()
+        plain = dict.fromkeys(self.graph.nodes, 0)
+        broken = set(group_nodes(self.graph, plain, [*self.groups, *groups]).broken)
+        self.groups += [group for group in groups if broken.isdisjoint(group)]
+        return broken
+
+
+def _ask(active: ActiveProvider, graph: Graph) -> Capability:
+    try:
+        return active.provider.get_capability(graph)
+    except EpkitError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ProviderError(f"{active.name} failed in get_capability: {cause}") from error
+
+
+def _is_static(node: Node) -> bool:
+    values = [v for inner in Graph((), (), (node,)).walk() for v in inner.reads + inner.writes]
+    return all(value.static_shape is not None for value in values)

@@ -1,0 +1,1 @@
+"""Which providers exist, which are usable, and which a session takes."""

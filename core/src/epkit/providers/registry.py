@@ -1,0 +1,132 @@
+"""The process's providers: those that are installed, and those that were registered by hand."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from epkit.providers.hardware import discover_hardware
+from epkit_api import (
+    FallbackFactory,
+    InvalidArgument,
+    ProviderDevice,
+    ProviderFactory,
+    ProviderUnavailable,
+)
+from epkit_api.contract.options import suggestion
+from epkit_api.plugins import Plugin, check_factory, load_plugins
+
+
+@dataclass(eq=False)
+class Entry:
+    """A provider by name. One that failed to load has a `problem` in place of a factory."""
+
+    name: str
+    origin: str
+    factory: ProviderFactory | None = None
+    load_problem: ProviderUnavailable | None = None
+
+    @property
+    def devices(self) -> Sequence[ProviderDevice]:
+        return self._probe[0]
+
+    @property
+    def problem(self) -> ProviderUnavailable | None:
+        """Why it cannot be used, or None if it can."""
+        return self._probe[1]
+
+    @property
+    def is_fallback(self) -> bool:
+        return isinstance(self.factory, FallbackFactory)
+
+    def answers_to(self, name: str) -> bool:
+        return _short(name) == _short(self.name)
+
+    @functools.cached_property
+    def _probe(self) -> tuple[Sequence[ProviderDevice], ProviderUnavailable | None]:
+        if self.factory is None:
+            return (), self.load_problem
+        try:
+            devices = tuple(self.factory.get_supported_devices(discover_hardware()))
+        except ProviderUnavailable as problem:
+            return (), problem
+        except Exception as error:
+            cause = f"looking for its devices failed: {type(error).__name__}: {error}"
+            return (), ProviderUnavailable(cause, f"Report this to {self.factory.vendor}")
+        return devices, None if devices else ProviderUnavailable("it supports no device here")
+
+
+class Registry:
+    def __init__(self, plugins: Sequence[Plugin]) -> None:
+        self.entries: list[Entry] = []
+        self._lock = threading.Lock()
+        found = [(plugin, factory) for plugin in plugins for factory in plugin.factories]
+        # The fallback goes first, so that no plugin can take its name.
+        for plugin, factory in sorted(
+            found, key=lambda pair: not isinstance(pair[1], FallbackFactory)
+        ):
+            try:
+                self.add(factory, plugin.distribution)
+            except ProviderUnavailable as problem:
+                self.entries.append(Entry(factory.name, plugin.distribution, None, problem))
+        self.entries += [
+            Entry(p.name, p.distribution, None, p.problem) for p in plugins if p.problem
+        ]
+
+    @property
+    def fallback(self) -> Entry:
+        for entry in self.entries:
+            if entry.is_fallback:
+                return entry
+        causes = "".join(f" {e.name}: {e.load_problem}." for e in self.entries if e.load_problem)
+        raise ProviderUnavailable("no fallback provider is installed", f"Reinstall epkit.{causes}")
+
+    def add(self, factory: ProviderFactory, origin: str) -> None:
+        new = Entry(check_factory(factory).name, origin, factory)
+        with self._lock:
+            for entry in self.entries:
+                if entry.factory is factory:
+                    return
+                if entry.factory and (
+                    entry.answers_to(new.name) or (entry.is_fallback and new.is_fallback)
+                ):
+                    cause = f"{entry.origin} already provides {entry.name}"
+                    raise ProviderUnavailable(cause, f"Uninstall one of them, or rename {new.name}")
+            self.entries = [*self.entries, new]
+
+    def remove(self, name: str) -> None:
+        entry = self.find(name)
+        if entry.is_fallback:
+            raise InvalidArgument(f"{entry.name} is the fallback, and cannot be removed")
+        with self._lock:
+            self.entries = [other for other in self.entries if other is not entry]
+
+    def find(self, name: str) -> Entry:
+        """The entry for a long or short name."""
+        matches = [entry for entry in self.entries if entry.answers_to(name)]
+        if matches:
+            return min(matches, key=lambda entry: entry.factory is None)
+        raise InvalidArgument(f"there is no provider '{name}'. {suggestion(name, self.names)}")
+
+    @property
+    def names(self) -> list[str]:
+        return [name for entry in self.entries for name in (entry.name, _short(entry.name))]
+
+
+def _short(name: str) -> str:
+    return name.lower().removesuffix("executionprovider")
+
+
+@functools.cache
+def registry() -> Registry:
+    return Registry(load_plugins())
+
+
+def register_execution_provider(factory: ProviderFactory) -> None:
+    """Add a provider for this process, as if it were installed."""
+    registry().add(factory, type(factory).__module__)
+
+
+def unregister_execution_provider(name: str) -> None:
+    """Remove a provider from this process. Sessions that have it keep it."""
+    registry().remove(name)

@@ -1,0 +1,144 @@
+"""From the provider list that a user gives to the providers of a session."""
+
+import difflib
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from epkit.providers.registry import Entry, registry
+from epkit_api import (
+    EpkitError,
+    InvalidArgument,
+    Provider,
+    ProviderConfig,
+    ProviderError,
+    ProviderFactory,
+    ProviderUnavailable,
+)
+from epkit_api.contract.options import parse_options
+from epkit_api.plugins import check_factory
+
+Options: TypeAlias = Mapping[str, Any]
+ProviderSpec: TypeAlias = str | ProviderFactory | tuple[str | ProviderFactory, Options]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One entry of a provider list."""
+
+    entry: Entry
+    options: Options = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveProvider:
+    """A provider that was created for a session."""
+
+    request: Request
+    factory: ProviderFactory
+    config: ProviderConfig
+    provider: Provider
+
+    @property
+    def name(self) -> str:
+        return self.factory.name
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.request.entry.is_fallback
+
+
+def default_requests() -> list[Request]:
+    """Real accelerators that keep the model's precision, then the fallback."""
+    requests = []
+    for entry in registry().entries:
+        if not entry.is_fallback and (devices := [d for d in entry.devices if d.automatic]):
+            requests.append(Request(entry, devices[0].options))
+    return [*requests, Request(registry().fallback)]
+
+
+def get_available_providers() -> list[str]:
+    """The providers that a session takes if given no list, in order."""
+    return [request.entry.name for request in default_requests()]
+
+
+def parse_requests(
+    providers: Sequence[ProviderSpec], provider_options: Sequence[Options] | None = None
+) -> list[Request]:
+    if isinstance(providers, str):
+        raise InvalidArgument(f"providers must be a list, such as ['{providers}']")
+    if provider_options is not None and len(provider_options) != len(providers):
+        raise InvalidArgument(
+            f"provider_options has {len(provider_options)} entries, and providers {len(providers)}"
+        )
+    requests: dict[str, Request] = {}
+    for index, spec in enumerate(providers):
+        is_pair = isinstance(spec, tuple | list) and len(spec) == 2
+        provider, options = (
+            spec if is_pair and not isinstance(spec, str | ProviderFactory) else (spec, {})
+        )
+        options = {**options, **(provider_options[index] if provider_options else {})}
+        entry = _entry_for(provider)
+        requests.setdefault(entry.name, Request(entry, options))
+    return list(requests.values())
+
+
+def activate(requests: Sequence[Request], config: ProviderConfig) -> list[ActiveProvider]:
+    """Create the providers. An unusable one is skipped with a warning, if a later one is usable."""
+    active = []
+    skipped: list[ProviderUnavailable] = []
+    for request in requests:
+        try:
+            active.append(_create(request, config))
+        except ProviderUnavailable as problem:
+            cause = f"{request.entry.name} is not available: {problem.cause}"
+            skipped.append(ProviderUnavailable(cause, problem.cure))
+            continue
+        for unusable in skipped:
+            warnings.warn(
+                f"{unusable} ({request.entry.name} comes next)", RuntimeWarning, stacklevel=4
+            )
+        skipped = []
+    if skipped:
+        raise skipped[0]
+    return active
+
+
+def _entry_for(provider: object) -> Entry:
+    if isinstance(provider, ProviderFactory):
+        return Entry(check_factory(provider).name, type(provider).__module__, provider)
+    if not isinstance(provider, str):
+        raise InvalidArgument(
+            f"a provider is a name, a factory or a (name, options) pair, not {provider!r}"
+        )
+    try:
+        return registry().find(provider)
+    except InvalidArgument:
+        # A well-formed name far from any installed one is another machine's provider, no typo.
+        stem = provider.removesuffix("ExecutionProvider")
+        if stem == provider or difflib.get_close_matches(
+            stem.lower(), registry().names, cutoff=0.65
+        ):
+            raise
+    problem = ProviderUnavailable(
+        "it is not installed", "Install its package; `epkit devices` lists what is"
+    )
+    return Entry(provider, "", None, problem)
+
+
+def _create(request: Request, config: ProviderConfig) -> ActiveProvider:
+    entry, factory = request.entry, request.entry.factory
+    # A misspelt option is an error even where the provider would be skipped.
+    options = parse_options(factory.options, request.options, factory.short_name) if factory else {}
+    if factory is None or entry.problem:
+        raise entry.problem or ProviderUnavailable("it failed to load")
+    config = replace(config, devices=entry.devices, options=options)
+    try:
+        return ActiveProvider(request, factory, config, factory.create_provider(config))
+    except EpkitError:
+        raise
+    except Exception as error:
+        raise ProviderError(
+            f"{factory.name} failed to start: {type(error).__name__}: {error}"
+        ) from error

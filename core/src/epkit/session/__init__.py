@@ -1,0 +1,1 @@
+"""The API that users call, spelt as ONNX Runtime spells it."""

@@ -1,0 +1,126 @@
+"""Checking what a user feeds, and bringing it into the one form that programs take."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from epkit.session.interface import NodeArg
+from epkit_api import Array, InvalidArgument, TensorType, Value
+from epkit_api.contract.options import suggestion
+from epkit_api.graph import DType, MapType, OptionalType, SequenceType, Type
+
+
+class Feeds:
+    """The inputs of one graph."""
+
+    def __init__(self, inputs: Sequence[Value]) -> None:
+        self._inputs = inputs
+        self._has_optionals = any(isinstance(value.type, OptionalType) for value in inputs)
+        # Strings are checked one by one, so they never take the fast way.
+        self._plain = [
+            (v.name, None if v.dtype == np.dtype(object) else v.dtype, v) for v in inputs
+        ]
+
+    def gather(self, feeds: Mapping[str, Any]) -> list[Any]:
+        """One value for each input, in order. A feed is copied only if its form calls for it."""
+        items = []
+        for name, dtype, value in self._plain:
+            item = feeds.get(name)
+            if not (type(item) is np.ndarray and item.dtype is dtype and item.flags.carray):
+                item = self._converted(value, feeds)
+            items.append(item)
+        if len(feeds) != len(items) or self._has_optionals:
+            self._check_names(feeds)
+        return items
+
+    def check_shapes(self, items: Sequence[Any]) -> None:
+        for value, item in zip(self._inputs, items, strict=True):
+            shape = value.shape
+            if shape is None or (not shape and item.size == 1):
+                continue
+            if len(shape) != item.ndim or any(
+                isinstance(dim, int) and dim != size
+                for dim, size in zip(shape, item.shape, strict=True)
+            ):
+                wanted = ", ".join(
+                    "?" if dim is None else str(dim) for dim in NodeArg.of(value).shape
+                )
+                raise InvalidArgument(
+                    f"the input '{value.name}' must have the shape [{wanted}], "
+                    f"got {list(item.shape)}"
+                )
+
+    def _converted(self, value: Value, feeds: Mapping[str, Any]) -> Any:
+        if value.name not in feeds and not isinstance(value.type, OptionalType):
+            self._check_names(feeds)
+            raise InvalidArgument(f"the input '{value.name}' is missing: expected {value.type}")
+        return _convert(feeds.get(value.name), value.type, f"the input '{value.name}'")
+
+    def _check_names(self, feeds: Mapping[str, Any]) -> None:
+        names = dict.fromkeys(value.name for value in self._inputs)
+        for name in feeds:
+            if name not in names:
+                raise InvalidArgument(f"the model has no input '{name}'. {suggestion(name, names)}")
+
+
+def _convert(item: Any, type_: Type | None, what: str) -> Any:
+    if isinstance(type_, OptionalType):
+        return None if item is None else _convert(item, type_.element, what)
+    if isinstance(type_, SequenceType):
+        if not isinstance(item, list | tuple):
+            raise InvalidArgument(
+                f"{what} must be a list, as it is {type_}; got {type(item).__name__}"
+            )
+        return [_convert(e, type_.element, f"element {i} of {what}") for i, e in enumerate(item)]
+    if isinstance(type_, MapType):
+        if not isinstance(item, Mapping):
+            raise InvalidArgument(
+                f"{what} must be a dict, as it is {type_}; got {type(item).__name__}"
+            )
+        keys = _tensor(list(item), type_.key, f"the keys of {what}").tolist()
+        values = _convert(list(item.values()), type_.element, f"the values of {what}")
+        return dict(zip(keys, values.tolist(), strict=True))
+    return _tensor(item, type_.dtype if isinstance(type_, TensorType) else None, what)
+
+
+def _tensor(item: Any, dtype: DType | None, what: str) -> Array:
+    if item is None:
+        raise InvalidArgument(f"{what} must be a tensor, got None")
+    if dtype is not None and dtype.kind == "O":
+        return _strings(item, what)
+    try:
+        array = np.asarray(item)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgument(f"{what} is not a tensor: {error}") from error
+    native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+    if dtype is not None and native != dtype:
+        if hasattr(item, "dtype"):
+            raise InvalidArgument(f"{what} must be {dtype}, got {native}. Convert it with astype")
+        return _from_python_numbers(array, dtype, what)
+    return np.require(array, native, ["C", "A", "E"])
+
+
+def _from_python_numbers(array: Array, dtype: DType, what: str) -> Array:
+    """Lists and scalars have no dtype of their own, so they take the input's if they fit it."""
+    if array.dtype.kind not in "iubf":
+        raise InvalidArgument(f"{what} must hold {dtype} numbers, got {array.dtype} elements")
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype, order="C")
+    is_whole = dtype.kind in "iub" or "int" in dtype.name
+    if is_whole and not np.array_equal(converted.astype(array.dtype), array):
+        raise InvalidArgument(f"{what} holds numbers that {dtype} cannot")
+    return converted
+
+
+def _strings(item: Any, what: str) -> Array:
+    array = np.array(item, object, order="C")
+    flat = array.reshape(-1)
+    for index, text in enumerate(flat):
+        if not isinstance(text, str | bytes):
+            raise InvalidArgument(f"{what} must hold strings, got {type(text).__name__}")
+        try:
+            flat[index] = text.decode() if isinstance(text, bytes) else str(text)
+        except UnicodeDecodeError as error:
+            raise InvalidArgument(f"{what} holds bytes that are not UTF-8: {error}") from error
+    return array

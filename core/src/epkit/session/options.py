@@ -1,0 +1,96 @@
+"""Options for a session, and for a run."""
+
+import copy
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from epkit_api import CancelFlag, InvalidArgument, RunContext
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    """Only the difference between none and any matters here."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionOptions:
+    intra_op_num_threads: int = 0
+    """The most threads that one run uses, or 0 for all that the process may."""
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    config_entries: dict[str, str] = field(default_factory=dict)
+    dimensions_by_name: dict[str, int] = field(default_factory=dict)
+    dimensions_by_denotation: dict[str, int] = field(default_factory=dict)
+    external_data: dict[str, Any] = field(default_factory=dict, repr=False)
+    pins: dict[str, str] = field(default_factory=dict)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self.config_entries[key] = str(value)
+
+    def get_session_config_entry(self, key: str) -> str:
+        if key not in self.config_entries:
+            raise InvalidArgument(f"the session options have no config entry '{key}'")
+        return self.config_entries[key]
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Fix every input dimension of this name."""
+        self.dimensions_by_name[name] = _checked_size(name, size)
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        """Fix every input dimension with this denotation, such as `DATA_BATCH`."""
+        self.dimensions_by_denotation[denotation.upper()] = _checked_size(denotation, size)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int] | None = None
+    ) -> None:
+        """Hand over the contents of external data files, under the names that the model uses."""
+        if len(names) != len(buffers) or (lengths is not None and len(lengths) != len(names)):
+            raise InvalidArgument(
+                "the names, buffers and lengths of external data differ in number"
+            )
+        for index, (name, buffer) in enumerate(zip(names, buffers, strict=True)):
+            whole = memoryview(buffer).cast("B")
+            self.external_data[name] = whole if lengths is None else whole[: lengths[index]]
+
+    def pin_nodes(self, provider: str, *node_names: str) -> None:
+        """Offer these nodes to this provider alone."""
+        self.pins.update(dict.fromkeys(node_names, provider))
+
+    def snapshot(self) -> "SessionOptions":
+        """A copy that later changes to these options do not reach."""
+        return SessionOptions(**{f.name: copy.copy(getattr(self, f.name)) for f in fields(self)})
+
+    def is_set(self, key: str) -> bool:
+        """Whether a config entry that is a switch is on."""
+        value = self.config_entries.get(key, "0")
+        if value not in ("0", "1"):
+            raise InvalidArgument(f"the config entry '{key}' must be '0' or '1', got '{value}'")
+        return value == "1"
+
+
+class RunOptions:
+    def __init__(self) -> None:
+        self.context = RunContext(cancel=CancelFlag())
+
+    @property
+    def terminate(self) -> bool:
+        """Set it, from any thread, to stop the runs that were given these options."""
+        return self.context.cancel.is_set
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self.context.cancel.is_set = value
+
+
+def _checked_size(name: str, size: int) -> int:
+    if int(size) != size or size < 0:
+        raise InvalidArgument(
+            f"the dimension '{name}' must be a whole number, 0 or more, got {size}"
+        )
+    return int(size)
