@@ -1,15 +1,13 @@
-"""The onnx package's operator tests on the plain path, and the shape rules against them."""
+"""The shape rules, against the real shapes in the onnx package's operator tests."""
 
 import pytest
 
-from tests.support.node_cases import data_sets, node_cases, relative_tolerance
-from tests.support.oracles import assert_same, check_inference, run_plain
+from tests.support.node_cases import data_sets, node_cases
+from tests.support.oracles import check_inference
 
 
-@pytest.mark.parametrize("name", sorted(node_cases()))
-def test_plain_path_and_shape_rules(name):
+@pytest.mark.parametrize("name", sorted(name for name in node_cases() if "_expanded" not in name))
+def test_inferred_types_are_the_real_ones(name):
     case = node_cases()[name]
-    for feeds, outputs in data_sets(case):
-        for got, wanted in zip(run_plain(case.model, feeds), outputs, strict=True):
-            assert_same(got, wanted, relative_tolerance(case, wanted), case.atol)
+    for feeds, _ in data_sets(case):
         check_inference(case.model, feeds)

@@ -1,0 +1,20 @@
+"""Puts the native kernels into the wheel."""
+
+import runpy
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class NativeKernels(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        made = runpy.run_path(str(Path(self.root, "build_native.py")))["build"]()
+        build_data["artifacts"] += [
+            f"/{path.relative_to(Path(self.root).resolve())}" for path in made
+        ]
+        build_data["pure_python"] = False
+        # The libraries do not link to Python, so one wheel serves every version of it.
+        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data["tag"] = f"py3-none-{platform}"

@@ -1,0 +1,93 @@
+/* What Python and C both read. cffi parses the headers in this folder, so they hold only plain
+ * declarations. A step's arguments are 64-bit words, and its strides count elements. */
+#pragma once
+#include <stdint.h>
+
+/* An address: `offset` bytes past one of the run's bases. Base 0 is null, so constants give their
+ * address as the offset, and all zeros means "absent". */
+typedef struct {
+    int64_t base;
+    int64_t offset;
+} Ref;
+
+typedef enum {
+    STATUS_OK,
+    STATUS_CANCELLED,
+    STATUS_INDEX_OUT_OF_RANGE /* fault holds the index and the size */
+} Status;
+
+typedef enum {
+    TYPE_FLOAT32,
+    TYPE_FLOAT16,
+    TYPE_BOOL,
+    TYPE_UINT8,
+    TYPE_INT8,
+    TYPE_INT32,
+    TYPE_INT64
+} ElementType;
+
+typedef enum {
+    UNARY_NONE,
+    UNARY_CLIP, /* to alpha..beta */
+    UNARY_ABS,
+    UNARY_CEIL,
+    UNARY_COS,
+    UNARY_ELU,
+    UNARY_ERF,
+    UNARY_EXP,
+    UNARY_FLOOR,
+    UNARY_GELU,
+    UNARY_GELU_TANH,
+    UNARY_HARD_SIGMOID,
+    UNARY_HARD_SWISH, /* x * hard_sigmoid(x) */
+    UNARY_LEAKY_RELU,
+    UNARY_LOG,
+    UNARY_NEG,
+    UNARY_POW, /* x to the power alpha */
+    UNARY_RECIPROCAL,
+    UNARY_ROUND,
+    UNARY_SIGMOID,
+    UNARY_SIN,
+    UNARY_SOFTPLUS,
+    UNARY_SQRT,
+    UNARY_SQUARE,
+    UNARY_SWISH, /* x * sigmoid(alpha * x) */
+    UNARY_TANH
+} UnaryKind;
+
+typedef struct {
+    int64_t kind;
+    double alpha;
+    double beta;
+} Unary;
+
+/* What is done to a result before it is stored: activation(sum * scale + bias + residual). Scale
+ * and bias hold one number for each column. */
+typedef struct {
+    Ref scale;
+    Ref bias;
+    Ref residual;
+    int64_t residual_stride;
+    Unary activation;
+} Epilogue;
+
+/* How a kernel slides along one axis of a channels-last input. */
+typedef struct {
+    int64_t size;
+    int64_t pitch; /* elements from one position to the next */
+    int64_t output;
+    int64_t kernel;
+    int64_t stride;
+    int64_t dilation;
+    int64_t before; /* padding */
+    int64_t after;
+} WindowAxis;
+
+/* Memory of each thread's own: `size` bytes apiece, for as many threads as the run may use. */
+typedef struct {
+    Ref memory;
+    int64_t size;
+} Scratch;
+
+/* The state of one call into C. A kernel is `Status kernel(const Args *, Run *)`. */
+typedef struct Run Run;

@@ -1,0 +1,35 @@
+/* Kernels that move elements of 1, 2, 4 or 8 bytes, whatever their type. */
+#pragma once
+#include "abi/common.h"
+
+typedef struct {
+    int64_t count;
+    int64_t source;
+    int64_t target;
+} CopyAxis;
+
+typedef struct {
+    Ref source;
+    Ref target;
+    int64_t element_size;
+    CopyAxis down;
+    CopyAxis across; /* the innermost axis */
+    int64_t outer_rank;
+    CopyAxis outer[62]; /* last, so that a step holds only as many as it has */
+} CopyArgs;
+
+Status epkit_copy(const CopyArgs *args, Run *run);
+
+/* [outer][size][row_bytes] to [outer][count][row_bytes]. */
+typedef struct {
+    Ref table;
+    Ref indices;
+    Ref output;
+    int64_t index_type;
+    int64_t outer;
+    int64_t size;
+    int64_t count;
+    int64_t row_bytes;
+} GatherArgs;
+
+Status epkit_gather(const GatherArgs *args, Run *run);

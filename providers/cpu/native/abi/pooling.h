@@ -1,0 +1,17 @@
+/* Pooling, channels last. */
+#pragma once
+#include "abi/common.h"
+
+typedef enum { POOL_MAX, POOL_AVERAGE, POOL_AVERAGE_WITH_PADDING } PoolKind;
+
+typedef struct {
+    Ref input;
+    Ref output;
+    int64_t images;
+    int64_t image_pitch;
+    int64_t channels;
+    int64_t kind;
+    WindowAxis window[3];
+} PoolArgs;
+
+Status epkit_pool(const PoolArgs *args, Run *run);

@@ -1,0 +1,75 @@
+/* Matrix products and convolutions.
+ *
+ * Their right-hand matrix is packed: cut into panels of `panel_width` columns, each stored row
+ * after row. The last panel is only as wide as it needs, rounded up to whole vectors with zeros. */
+#pragma once
+#include "abi/common.h"
+
+/* One axis of a batch of products, and how far each operand moves along it. */
+typedef struct {
+    int64_t count;
+    int64_t left;
+    int64_t right;
+    int64_t output;
+} BatchAxis;
+
+typedef struct {
+    Ref source;
+    Ref packed;
+    int64_t depth;
+    int64_t columns;
+    int64_t depth_stride;
+    int64_t column_stride;
+    int64_t taps;       /* source rows run channel by channel, packed rows tap by tap */
+    BatchAxis batch[3]; /* `right` moves the source, and `output` the packed matrix */
+} PackArgs;
+
+Status epkit_pack(const PackArgs *args, Run *run);
+
+typedef struct {
+    Ref left;
+    Ref packed;
+    Ref output;
+    int64_t rows;
+    int64_t depth;
+    int64_t columns;
+    int64_t left_stride;
+    int64_t output_stride;
+    BatchAxis batch[3]; /* a residual is dense, and moves as the output does */
+    Epilogue epilogue;
+} MatMulArgs;
+
+Status epkit_matmul(const MatMulArgs *args, Run *run);
+
+/* Channels last. A row of the product is an output pixel, read in place from the input. */
+typedef struct {
+    Ref input;
+    Ref packed;
+    Ref output;
+    Ref zeros; /* `depth` of them, which stand for padding */
+    int64_t images;
+    int64_t image_pitch;
+    int64_t groups;
+    int64_t depth;   /* input elements in one tap of one group */
+    int64_t columns; /* output channels in one group */
+    int64_t output_stride;
+    WindowAxis window[3];
+    Epilogue epilogue;
+} ConvArgs;
+
+Status epkit_conv(const ConvArgs *args, Run *run);
+
+/* Each channel by itself. The weights are [tap][channel], padded to whole vectors. */
+typedef struct {
+    Ref input;
+    Ref weights;
+    Ref output;
+    int64_t images;
+    int64_t image_pitch;
+    int64_t channels;
+    int64_t output_stride;
+    WindowAxis window[2];
+    Epilogue epilogue;
+} DepthwiseArgs;
+
+Status epkit_depthwise(const DepthwiseArgs *args, Run *run);

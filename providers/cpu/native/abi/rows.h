@@ -1,0 +1,40 @@
+/* Kernels that work along dense rows. */
+#pragma once
+#include "abi/common.h"
+
+typedef struct {
+    Ref input;
+    Ref output;
+    int64_t rows;
+    int64_t width;
+    int64_t logarithm;
+} SoftmaxArgs;
+
+Status epkit_softmax(const SoftmaxArgs *args, Run *run);
+
+typedef struct {
+    Ref input;
+    Ref output;
+    Ref scale; /* optional, as is the bias */
+    Ref bias;
+    int64_t rows;
+    int64_t width;
+    int64_t centre; /* 1 subtracts the mean (LayerNorm), 0 does not (RMSNorm) */
+    double epsilon;
+} NormalizeArgs;
+
+Status epkit_normalize(const NormalizeArgs *args, Run *run);
+
+typedef enum { REDUCE_SUM, REDUCE_MEAN, REDUCE_SUM_SQUARE, REDUCE_MAX, REDUCE_MIN } ReduceKind;
+
+/* [outer][length][inner] to [outer][inner]. */
+typedef struct {
+    Ref input;
+    Ref output;
+    int64_t outer;
+    int64_t length;
+    int64_t inner;
+    int64_t kind;
+} ReduceArgs;
+
+Status epkit_reduce(const ReduceArgs *args, Run *run);

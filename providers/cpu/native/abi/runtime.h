@@ -1,0 +1,34 @@
+/* The step loop, and facts about this build. */
+#pragma once
+#include "abi/common.h"
+
+/* A table is a row of steps: this header, and after it the kernel's arguments. */
+typedef struct {
+    int64_t kernel;
+    int64_t words; /* from this header to the next */
+} StepHeader;
+
+typedef struct {
+    int64_t step; /* counted from the table's start */
+    int64_t word; /* where that step begins */
+    int64_t status;
+    int64_t fault[2];
+} Progress;
+
+/* Runs steps from `progress` on. It stops at the table's end, at a step that fails, or after some
+ * tens of milliseconds, so that Python can look at its signals. Returns 1 if all steps are done.
+ * `cancel` is the address of a 32-bit flag. `times`, unless null, gets the start and the end of
+ * each step, in nanoseconds of the monotonic clock. */
+int epkit_run(const int64_t *table, int64_t words, void *const *bases, int threads,
+              uintptr_t cancel, int64_t *times, Progress *progress);
+
+typedef struct {
+    int lanes;       /* floats in a vector */
+    int tile_rows;   /* of a matrix product */
+    int panel_width; /* columns in one panel of packed weights */
+} BuildInfo;
+
+BuildInfo epkit_build_info(void);
+
+/* Whether this processor can run the build of that name. */
+int epkit_supports(const char *instruction_set);

@@ -1,0 +1,108 @@
+#include "abi/movement.h"
+#include "simd/vector.h"
+
+enum { PATCH_ELEMENTS = 4096, TRANSPOSED_SIDE = 64 };
+
+/* The two innermost axes are cut into patches, and a task copies one. */
+typedef struct {
+    const CopyArgs *args;
+    const char *source;
+    char *target;
+    int64_t height, width, patches_down, patches_across;
+    bool transposes;
+} Copy;
+
+typedef struct {
+    const char *source;
+    char *target;
+    CopyAxis down, across;
+} Patch;
+
+INLINE void copy_elements(const Patch *patch, int64_t size) {
+    CopyAxis down = patch->down, across = patch->across;
+    for (int64_t i = 0; i < down.count; i++) {
+        const char *source = patch->source + i * down.source * size;
+        char *target = patch->target + i * down.target * size;
+        if (across.source == 1 && across.target == 1 && across.count * size >= 16) {
+            memcpy(target, source, (size_t)(across.count * size));
+            continue;
+        }
+        for (int64_t j = 0; j < across.count; j++)
+            memcpy(target + j * across.target * size, source + j * across.source * size,
+                   (size_t)size);
+    }
+}
+
+/* Four-byte elements that are adjacent downwards in the source, and across in the target. */
+static void copy_transposed(const Patch *patch) {
+    const float *source = (const float *)patch->source;
+    float *target = (float *)patch->target;
+    for (int64_t i = 0; i < patch->down.count; i += LANES) {
+        int64_t height = min_of(LANES, patch->down.count - i);
+        for (int64_t j = 0; j < patch->across.count; j += LANES) {
+            int64_t width = min_of(LANES, patch->across.count - j);
+            Vector square[LANES];
+#pragma GCC unroll 16
+            for (int k = 0; k < LANES; k++)
+                square[k] = k < width
+                                ? load_some(source + (j + k) * patch->across.source + i, height)
+                                : splat(0.0f);
+            transpose(square);
+            for (int k = 0; k < height; k++)
+                store_some(target + (i + k) * patch->down.target + j, square[k], width);
+        }
+    }
+}
+
+static Patch patch_of(const Copy *copy, int64_t index) {
+    const CopyAxis *axes = copy->args->outer;
+    Patch patch = {.down = copy->args->down, .across = copy->args->across};
+    int64_t column = index % copy->patches_across * copy->width;
+    index /= copy->patches_across;
+    int64_t row = index % copy->patches_down * copy->height;
+    index /= copy->patches_down;
+    int64_t source = row * patch.down.source + column * patch.across.source;
+    int64_t target = row * patch.down.target + column * patch.across.target;
+    for (int64_t axis = copy->args->outer_rank - 1; index; index /= axes[axis--].count) {
+        source += index % axes[axis].count * axes[axis].source;
+        target += index % axes[axis].count * axes[axis].target;
+    }
+    patch.source = copy->source + source * copy->args->element_size;
+    patch.target = copy->target + target * copy->args->element_size;
+    patch.down.count = min_of(copy->height, patch.down.count - row);
+    patch.across.count = min_of(copy->width, patch.across.count - column);
+    return patch;
+}
+
+static void copy_range(const void *context, int64_t begin, int64_t end, int thread) {
+    const Copy *copy = context;
+    int64_t size = copy->args->element_size;
+    (void)thread;
+    for (int64_t index = begin; index < end; index++) {
+        Patch patch = patch_of(copy, index);
+        if (copy->transposes) copy_transposed(&patch);
+        else if (size == 1) copy_elements(&patch, 1);
+        else if (size == 2) copy_elements(&patch, 2);
+        else if (size == 4) copy_elements(&patch, 4);
+        else copy_elements(&patch, 8);
+    }
+}
+
+Status epkit_copy(const CopyArgs *args, Run *run) {
+    CopyAxis down = args->down, across = args->across;
+    int64_t outer = 1;
+    for (int axis = 0; axis < args->outer_rank; axis++) outer *= args->outer[axis].count;
+    if (!outer || !down.count || !across.count) return STATUS_OK;
+    Copy copy = {.args = args, .source = at(run, args->source), .target = at(run, args->target)};
+    bool crosses = down.source == 1 && across.target == 1 && across.source > 1;
+    copy.transposes = crosses && args->element_size == 4 && min_of(down.count, across.count) > 2;
+    bool is_square = crosses && down.count >= TRANSPOSED_SIDE;
+    copy.width =
+        min_of(across.count, is_square ? TRANSPOSED_SIDE : PATCH_ELEMENTS / (crosses ? 16 : 1));
+    copy.height = min_of(down.count, round_up(PATCH_ELEMENTS / copy.width, crosses ? LANES : 1));
+    copy.patches_down = ceil_div(down.count, copy.height);
+    copy.patches_across = ceil_div(across.count, copy.width);
+    double nanoseconds = 10 + (double)(copy.height * copy.width) * (across.source == 1 ? 0.1 : 0.3);
+    return run_ranges(run, outer * copy.patches_down * copy.patches_across, nanoseconds, copy_range,
+                      &copy);
+}

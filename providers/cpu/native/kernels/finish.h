@@ -1,0 +1,45 @@
+/* An epilogue, with its addresses resolved for one tile. */
+#pragma once
+#include <math.h>
+
+#include "kernels/unary.h"
+#include "simd/vector.h"
+
+typedef struct {
+    const float *scale, *bias, *residual; /* at the tile's corner, or null */
+    int64_t residual_stride;
+    float low, high;
+    const Unary *activation; /* null unless it is more than a clip */
+} Finish;
+
+/* The epilogue of the tile whose corner is at `row` and `column`. */
+INLINE Finish finish_at(const Run *run, const Epilogue *epilogue, int64_t row, int64_t column) {
+    const Unary *activation = &epilogue->activation;
+    bool clips = activation->kind == UNARY_CLIP;
+    return (Finish){
+        .scale = optional_floats(run, epilogue->scale, column),
+        .bias = optional_floats(run, epilogue->bias, column),
+        .residual =
+            optional_floats(run, epilogue->residual, row * epilogue->residual_stride + column),
+        .residual_stride = epilogue->residual_stride,
+        .low = clips ? (float)activation->alpha : -INFINITY,
+        .high = clips ? (float)activation->beta : INFINITY,
+        .activation = clips || activation->kind == UNARY_NONE ? NULL : activation,
+    };
+}
+
+/* The part that is done in registers, to `count` sums at `row` and `column` of the tile. */
+INLINE Vector finish_vector(const Finish *finish, Vector sum, int64_t row, int64_t column,
+                            int64_t count) {
+    if (finish->scale) sum *= load_some(finish->scale + column, count);
+    if (finish->bias) sum += load_some(finish->bias + column, count);
+    if (finish->residual)
+        sum += load_some(finish->residual + row * finish->residual_stride + column, count);
+    return clamp(sum, finish->low, finish->high);
+}
+
+/* The rest, once the tile is stored and while it is still in the nearest cache. */
+INLINE void finish_stored(const Finish *finish, float *tile, int64_t rows, int64_t width,
+                          int64_t stride) {
+    if (finish->activation) apply_unary(finish->activation, tile, tile, rows, width, stride);
+}

@@ -1,0 +1,32 @@
+#include "kernels/product.h"
+
+typedef struct {
+    const float *data;
+    int64_t stride;
+} Rows;
+
+static void locate_rows(const void *source, int64_t row, int height, int64_t first_tap,
+                        int64_t taps, int64_t offset, const float **rows) {
+    const Rows *left = source;
+    (void)first_tap, (void)taps;
+    for (int r = 0; r < height; r++) rows[r] = left->data + offset + (row + r) * left->stride;
+}
+
+Status epkit_matmul(const MatMulArgs *args, Run *run) {
+    Rows left = {at(run, args->left), args->left_stride};
+    Product product = {
+        .run = run,
+        .locate = locate_rows,
+        .source = &left,
+        .packed = at(run, args->packed),
+        .output = at(run, args->output),
+        .output_stride = args->output_stride,
+        .rows = args->rows,
+        .columns = args->columns,
+        .taps = 1,
+        .depth = args->depth,
+        .batch = args->batch,
+        .epilogue = &args->epilogue,
+    };
+    return multiply(&product, run);
+}

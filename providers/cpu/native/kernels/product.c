@@ -1,0 +1,135 @@
+#include "kernels/product.h"
+
+#include "kernels/batch.h"
+
+enum {
+    /* This much of a panel stays in the second cache while a task's rows pass over it. */
+    BLOCK_DEPTH = 128 * 1024 / (PANEL_WIDTH * sizeof(float)),
+    BLOCK_TAPS = 64,
+    MAX_TASK_TILES = 32,
+    TASKS_PER_THREAD = 8,
+    CACHE_LINE = 64,
+};
+
+/* A task is one panel times one band of rows. */
+typedef struct {
+    Product product;
+    int64_t panels, bands, tiles;
+    int64_t block_taps, block_depth; /* a block is some whole taps, or a part of one */
+    bool panel_major;
+} Schedule;
+
+typedef struct {
+    BatchAxis offsets;
+    int64_t column, first_tile, end_tile;
+    bool fetches_next; /* whether the weights after these are new to this thread */
+} Place;
+
+static Place place_of(const Schedule *schedule, int64_t task) {
+    int64_t per_item = schedule->panels * schedule->bands, within = task % per_item;
+    int64_t panel = schedule->panel_major ? within / schedule->bands : within % schedule->panels;
+    int64_t band = schedule->panel_major ? within % schedule->bands : within / schedule->panels;
+    return (Place){
+        .offsets = batch_offsets(schedule->product.batch, task / per_item),
+        .column = panel * PANEL_WIDTH,
+        .first_tile = schedule->tiles * band / schedule->bands,
+        .end_tile = schedule->tiles * (band + 1) / schedule->bands,
+        .fetches_next = !schedule->panel_major || band == schedule->bands - 1,
+    };
+}
+
+/* Tiles differ in height by one row at most, since a low one would leave the core idle. */
+static int64_t first_row(const Schedule *schedule, int64_t tile) {
+    int64_t rows = schedule->product.rows;
+    int64_t lower = schedule->tiles * TILE_ROWS - rows, full = schedule->tiles - lower;
+    if (full < 0) return rows * tile / schedule->tiles;
+    return tile * TILE_ROWS - max_of(0, tile - full);
+}
+
+static Finish finish_of(const Product *product, const Place *place, int64_t row) {
+    int64_t shift = product->batch_of_columns ? place->offsets.output : 0;
+    Finish finish = finish_at(product->run, product->epilogue, row, place->column + shift);
+    if (finish.residual) finish.residual += place->offsets.output - shift;
+    return finish;
+}
+
+/* One block of one panel, times each tile of the band. Meanwhile the next block is fetched. */
+static void multiply_block(const Schedule *schedule, const Place *place, Tile tile, int64_t tap,
+                           int64_t k) {
+    const Product *product = &schedule->product;
+    const float *rows[BLOCK_TAPS * TILE_ROWS];
+    bool is_last = tap + tile.taps == product->taps && k + tile.depth == product->depth;
+    int64_t terms = tile.taps * tile.depth, row_bytes = round_up(tile.width, LANES) * 4;
+    tile.rows = rows;
+    tile.ahead = (uintptr_t)tile.panel + (uintptr_t)(terms * row_bytes);
+    if (!is_last || place->fetches_next)
+        tile.ahead_step =
+            min_of(CACHE_LINE, ceil_div(row_bytes, place->end_tile - place->first_tile));
+    for (int64_t index = place->first_tile; index < place->end_tile; index++) {
+        int64_t row = first_row(schedule, index);
+        Finish finish = finish_of(product, place, row);
+        tile.height = (int)(first_row(schedule, index + 1) - row);
+        tile.finish = is_last ? &finish : NULL;
+        tile.output =
+            product->output + place->offsets.output + row * tile.output_stride + place->column;
+        product->locate(product->source, row, tile.height, tap, tile.taps, place->offsets.left + k,
+                        rows);
+        multiply_tile(&tile);
+        tile.ahead += (uintptr_t)(terms * tile.ahead_step);
+    }
+}
+
+static void multiply_task(const void *context, int64_t task, int thread) {
+    const Schedule *schedule = context;
+    const Product *product = &schedule->product;
+    Place place = place_of(schedule, task);
+    Tile tile = {
+        .panel =
+            product->packed + place.offsets.right + place.column * product->taps * product->depth,
+        .output_stride = product->output_stride,
+        .width = (int)min_of(PANEL_WIDTH, product->columns - place.column),
+    };
+    (void)thread;
+    for (int64_t tap = 0; tap < product->taps; tap += schedule->block_taps) {
+        int64_t k = 0;
+        do { /* once even if the depth is 0, to write the output */
+            tile.taps = min_of(schedule->block_taps, product->taps - tap);
+            tile.depth = min_of(schedule->block_depth, product->depth - k);
+            multiply_block(schedule, &place, tile, tap, k);
+            tile.panel += tile.taps * tile.depth * round_up(tile.width, LANES);
+            tile.accumulate = true;
+            k += tile.depth;
+        } while (k < product->depth);
+    }
+}
+
+/* The largest of the fewest equal parts of `total` that are no larger than `limit`. */
+static int64_t even_part(int64_t total, int64_t limit) {
+    return total ? ceil_div(total, ceil_div(total, limit)) : 1;
+}
+
+Status multiply(const Product *product, Run *run) {
+    int64_t items = batch_count(product->batch);
+    if (!items || !product->rows || !product->columns) return STATUS_OK;
+    Schedule schedule = {
+        .product = *product,
+        .panels = ceil_div(product->columns, PANEL_WIDTH),
+        .tiles = ceil_div(product->rows, TILE_ROWS),
+        .block_depth = even_part(product->depth, BLOCK_DEPTH),
+        /* Threads split whichever operand is larger, and both read the other. */
+        .panel_major = product->columns * product->taps > product->rows,
+    };
+    int64_t whole_taps = product->depth > BLOCK_DEPTH ? 1 : BLOCK_DEPTH / schedule.block_depth;
+    schedule.block_taps = even_part(product->taps, min_of(whole_taps, BLOCK_TAPS));
+
+    double steps = (double)items * (double)(schedule.tiles * schedule.panels);
+    int threads = threads_for(run, steps * (20 + 3 * (double)(product->taps * product->depth)));
+    schedule.bands = ceil_div(schedule.tiles, MAX_TASK_TILES);
+    while (threads > 1 && schedule.bands < schedule.tiles) {
+        int64_t tasks = items * schedule.panels * schedule.bands;
+        if (tasks % threads == 0 || tasks >= threads * TASKS_PER_THREAD) break;
+        schedule.bands++;
+    }
+    return run_tasks(run, threads, items * schedule.panels * schedule.bands, multiply_task,
+                     &schedule);
+}

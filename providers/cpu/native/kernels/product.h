@@ -1,0 +1,24 @@
+/* A whole float product, cut into tiles and shared among threads. */
+#pragma once
+#include "abi/products.h"
+#include "kernels/tile.h"
+
+/* Writes TILE_ROWS pointers for each of `taps` taps, of which the first `height` count. `offset`
+ * is to be added to each that points into the input. */
+typedef void (*LocateRows)(const void *source, int64_t row, int height, int64_t first_tap,
+                           int64_t taps, int64_t offset, const float **rows);
+
+typedef struct {
+    const Run *run;
+    LocateRows locate;
+    const void *source;
+    const float *packed;
+    float *output;
+    int64_t output_stride;
+    int64_t rows, columns, taps, depth; /* a sum has taps * depth terms */
+    const BatchAxis *batch;
+    bool batch_of_columns; /* whether items lie side by side in the output, as groups do */
+    const Epilogue *epilogue;
+} Product;
+
+Status multiply(const Product *product, Run *run);

@@ -1,0 +1,108 @@
+#include "kernels/tile.h"
+
+typedef Vector Sums[TILE_ROWS][TILE_VECTORS];
+
+/* `height` and `vectors` are constants in each copy of these, so the sums stay in registers. */
+INLINE void accumulate(const Tile *tile, Sums sums, int height, int vectors) {
+    const float *panel = tile->panel;
+    uintptr_t ahead = tile->ahead;
+    for (int64_t tap = 0; tap < tile->taps; tap++) {
+        const float *const *rows = tile->rows + tap * TILE_ROWS;
+#pragma GCC unroll 2
+        for (int64_t k = 0; k < tile->depth; k++) {
+            Vector columns[TILE_VECTORS];
+#pragma GCC unroll 4
+            for (int v = 0; v < vectors; v++) columns[v] = load(panel + v * LANES);
+#pragma GCC unroll 8
+            for (int r = 0; r < height; r++) {
+                Vector left = splat(rows[r][k]);
+#pragma GCC unroll 4
+                for (int v = 0; v < vectors; v++)
+                    sums[r][v] = multiply_add(left, columns[v], sums[r][v]);
+            }
+            __builtin_prefetch((const void *)ahead, 0, 2);
+            ahead += (uintptr_t)tile->ahead_step;
+            panel += vectors * LANES;
+        }
+    }
+}
+
+INLINE void write_back(const Tile *tile, Sums sums, int height, int vectors) {
+    const Finish finish =
+        tile->finish ? *tile->finish : (Finish){.low = -INFINITY, .high = INFINITY};
+    const bool accumulates = tile->accumulate;
+    const int64_t stride = tile->output_stride, last = tile->width - (vectors - 1) * LANES;
+    float *const output = tile->output;
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++) {
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) {
+            int64_t count = v == vectors - 1 ? last : LANES;
+            float *target = output + r * stride + v * LANES;
+            Vector sum = accumulates ? sums[r][v] + load_some(target, count) : sums[r][v];
+            store_some(target, finish_vector(&finish, sum, r, v * LANES, count), count);
+        }
+    }
+    finish_stored(&finish, output, height, tile->width, stride);
+}
+
+/* The output and the residual are seldom near, and there is time to get them while multiplying. */
+INLINE void prefetch_targets(const Tile *tile, int height, int vectors) {
+    const float *residual = tile->finish ? tile->finish->residual : NULL;
+    for (int r = 0; r < height; r++) {
+        for (int column = 0; column < vectors * LANES; column += 16) {
+            __builtin_prefetch(tile->output + r * tile->output_stride + column, 1, 3);
+            if (residual) __builtin_prefetch(residual + r * tile->finish->residual_stride + column);
+        }
+    }
+}
+
+INLINE void multiply_fixed(const Tile *tile, int height, int vectors) {
+    Sums sums;
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++) {
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) sums[r][v] = splat(0.0f);
+    }
+    prefetch_targets(tile, height, vectors);
+    accumulate(tile, sums, height, vectors);
+    write_back(tile, sums, height, vectors);
+}
+
+INLINE void multiply_any_height(const Tile *tile, int vectors) {
+    _Static_assert(TILE_ROWS == 6, "one case for each height");
+    switch (tile->height) {
+    case 1: multiply_fixed(tile, 1, vectors); break;
+    case 2: multiply_fixed(tile, 2, vectors); break;
+    case 3: multiply_fixed(tile, 3, vectors); break;
+    case 4: multiply_fixed(tile, 4, vectors); break;
+    case 5: multiply_fixed(tile, 5, vectors); break;
+    default: multiply_fixed(tile, 6, vectors); break;
+    }
+}
+
+void multiply_tile(const Tile *tile) {
+    int vectors = (tile->width + LANES - 1) / LANES;
+    if (vectors == TILE_VECTORS) multiply_any_height(tile, TILE_VECTORS);
+    else if (vectors == 1) multiply_any_height(tile, 1);
+    else if (TILE_VECTORS > 2 && vectors == 2) multiply_any_height(tile, 2);
+    else if (TILE_VECTORS > 3) multiply_any_height(tile, 3);
+}
+
+void multiply_rows(const float *left, int64_t left_stride, int height, const float *packed,
+                   int64_t depth, int64_t columns, float *output, int64_t output_stride) {
+    const float *rows[TILE_ROWS];
+    for (int r = 0; r < height; r++) rows[r] = left + r * left_stride;
+    Tile tile = {.rows = rows,
+                 .taps = 1,
+                 .depth = depth,
+                 .output_stride = output_stride,
+                 .height = height,
+                 .ahead = (uintptr_t)left};
+    for (int64_t column = 0; column < columns; column += PANEL_WIDTH) {
+        tile.panel = packed + column * depth;
+        tile.output = output + column;
+        tile.width = (int)min_of(PANEL_WIDTH, columns - column);
+        multiply_tile(&tile);
+    }
+}

@@ -1,0 +1,49 @@
+/* The core of every float product: a few rows, read in place, times one panel of packed columns. */
+#pragma once
+#include "kernels/finish.h"
+
+/* The sums, one row of the panel and one broadcast fill the vector registers. */
+enum {
+    TILE_ROWS = 6,
+#if LANES == 16 || defined(__aarch64__)
+    TILE_VECTORS = 4,
+#else
+    TILE_VECTORS = 2,
+#endif
+    PANEL_WIDTH = TILE_VECTORS * LANES,
+};
+
+typedef struct {
+    const float *const *rows; /* TILE_ROWS pointers for each tap, each to `depth` floats */
+    int64_t taps;
+    int64_t depth;
+    const float *panel; /* taps * depth rows, of `width` rounded up to whole vectors */
+    float *output;
+    int64_t output_stride;
+    int height;
+    int width;
+    bool accumulate;      /* whether the output holds earlier partial sums */
+    const Finish *finish; /* null for partial sums */
+    uintptr_t ahead;      /* memory to fetch meanwhile, moving `ahead_step` bytes a panel row */
+    int64_t ahead_step;
+} Tile;
+
+void multiply_tile(const Tile *tile);
+
+/* A matrix with any strides. `taps` is as in PackArgs. */
+typedef struct {
+    const float *data;
+    int64_t depth, columns, depth_stride, column_stride, taps;
+} Unpacked;
+
+/* Packs the panel that starts at `column` into its place in `packed`. */
+void pack_panel(const Unpacked *source, int64_t column, float *packed);
+
+/* Floats that a packed matrix takes. */
+INLINE int64_t packed_size(int64_t depth, int64_t columns) {
+    return depth * round_up(columns, LANES);
+}
+
+/* Up to TILE_ROWS rows times a whole packed matrix, on this thread. */
+void multiply_rows(const float *left, int64_t left_stride, int height, const float *packed,
+                   int64_t depth, int64_t columns, float *output, int64_t output_stride);

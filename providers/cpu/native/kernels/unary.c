@@ -1,0 +1,100 @@
+#include "kernels/unary.h"
+
+#include "simd/functions.h"
+
+INLINE Vector lane_by_lane(float (*function)(float), Vector x) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = function(x[lane]);
+    return x;
+}
+
+INLINE Vector power(Vector x, float exponent) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = powf(x[lane], exponent);
+    return x;
+}
+
+INLINE Vector compute(UnaryKind kind, Vector x, float alpha, float beta) {
+    switch (kind) {
+    case UNARY_NONE: return x;
+    case UNARY_CLIP: return clamp(x, alpha, beta);
+    case UNARY_ABS: return magnitude(x);
+    case UNARY_CEIL: return -floored(-x);
+    case UNARY_COS: return lane_by_lane(cosf, x);
+    case UNARY_ELU: return choose(x < 0.0f, alpha * exp_minus_one(at_most(x, splat(0.0f))), x);
+    case UNARY_ERF: return error_function(x);
+    case UNARY_EXP: return exponential(x);
+    case UNARY_FLOOR: return floored(x);
+    case UNARY_GELU: return gelu(x);
+    case UNARY_GELU_TANH: return gelu_tanh(x);
+    case UNARY_HARD_SIGMOID: return clamp(x * alpha + beta, 0.0f, 1.0f);
+    case UNARY_HARD_SWISH: return x * clamp(x * alpha + beta, 0.0f, 1.0f);
+    case UNARY_LEAKY_RELU: return choose(x < 0.0f, x * alpha, x);
+    case UNARY_LOG: return logarithm(x);
+    case UNARY_NEG: return -x;
+    case UNARY_POW: return power(x, alpha);
+    case UNARY_RECIPROCAL: return 1.0f / x;
+    case UNARY_ROUND: return rounded(x);
+    case UNARY_SIGMOID: return sigmoid(x);
+    case UNARY_SIN: return lane_by_lane(sinf, x);
+    case UNARY_SOFTPLUS: return softplus(x);
+    case UNARY_SQRT: return square_root(x);
+    case UNARY_SQUARE: return x * x;
+    case UNARY_SWISH: return x * sigmoid(x * alpha);
+    case UNARY_TANH: return hyperbolic_tangent(x);
+    }
+    return x;
+}
+
+typedef struct {
+    const float *source;
+    float *target;
+    int64_t rows, width, stride;
+    float alpha, beta;
+} Block;
+
+INLINE void map(UnaryKind kind, Block block) {
+    for (int64_t row = 0; row < block.rows; row++) {
+        const float *source = block.source + row * block.stride;
+        float *target = block.target + row * block.stride;
+        int64_t i = 0;
+        for (; i + LANES <= block.width; i += LANES)
+            store(target + i, compute(kind, load(source + i), block.alpha, block.beta));
+        if (i < block.width) {
+            Vector x = load_some(source + i, block.width - i);
+            store_some(target + i, compute(kind, x, block.alpha, block.beta), block.width - i);
+        }
+    }
+}
+
+void apply_unary(const Unary *unary, const float *source, float *target, int64_t rows,
+                 int64_t width, int64_t stride) {
+    Block block = {source, target, rows, width, stride, (float)unary->alpha, (float)unary->beta};
+    /* Each case hands `map` a constant, so that each function gets a loop of its own. */
+    switch ((UnaryKind)unary->kind) {
+    case UNARY_NONE: map(UNARY_NONE, block); break;
+    case UNARY_CLIP: map(UNARY_CLIP, block); break;
+    case UNARY_ABS: map(UNARY_ABS, block); break;
+    case UNARY_CEIL: map(UNARY_CEIL, block); break;
+    case UNARY_COS: map(UNARY_COS, block); break;
+    case UNARY_ELU: map(UNARY_ELU, block); break;
+    case UNARY_ERF: map(UNARY_ERF, block); break;
+    case UNARY_EXP: map(UNARY_EXP, block); break;
+    case UNARY_FLOOR: map(UNARY_FLOOR, block); break;
+    case UNARY_GELU: map(UNARY_GELU, block); break;
+    case UNARY_GELU_TANH: map(UNARY_GELU_TANH, block); break;
+    case UNARY_HARD_SIGMOID: map(UNARY_HARD_SIGMOID, block); break;
+    case UNARY_HARD_SWISH: map(UNARY_HARD_SWISH, block); break;
+    case UNARY_LEAKY_RELU: map(UNARY_LEAKY_RELU, block); break;
+    case UNARY_LOG: map(UNARY_LOG, block); break;
+    case UNARY_NEG: map(UNARY_NEG, block); break;
+    case UNARY_POW: map(UNARY_POW, block); break;
+    case UNARY_RECIPROCAL: map(UNARY_RECIPROCAL, block); break;
+    case UNARY_ROUND: map(UNARY_ROUND, block); break;
+    case UNARY_SIGMOID: map(UNARY_SIGMOID, block); break;
+    case UNARY_SIN: map(UNARY_SIN, block); break;
+    case UNARY_SOFTPLUS: map(UNARY_SOFTPLUS, block); break;
+    case UNARY_SQRT: map(UNARY_SQRT, block); break;
+    case UNARY_SQUARE: map(UNARY_SQUARE, block); break;
+    case UNARY_SWISH: map(UNARY_SWISH, block); break;
+    case UNARY_TANH: map(UNARY_TANH, block); break;
+    }
+}

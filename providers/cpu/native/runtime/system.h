@@ -1,0 +1,29 @@
+/* All that the kernels ask of the operating system. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+int64_t clock_nanoseconds(void);
+
+/* Starts a detached thread that takes no signals. */
+bool start_thread(void *(*body)(void *), void *argument);
+
+void yield_thread(void);
+
+/* Calls `reset` in the child of each fork from now on. */
+void after_fork(void (*reset)(void));
+
+/* One bell for the whole process. A sleeper waits until the count of rings is no longer `rings`. */
+uint64_t bell_rings(void);
+void bell_wait(uint64_t rings);
+void bell_ring(int sleepers);
+void bell_reset(void);
+
+/* Tells the core that this is a spin loop. */
+static inline void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}

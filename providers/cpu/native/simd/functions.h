@@ -1,0 +1,137 @@
+/* Elementary functions of vectors, each within a few units in float32's last place.
+ * The polynomials are minimax fits on the ranges that their comments give. */
+#pragma once
+#include <math.h>
+
+#include "simd/vector.h"
+
+/* Adding this to a small float rounds it, and leaves the integer in the low bits. */
+#define ROUNDING_SHIFT 12582912.0f
+
+INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
+    Vector sum = splat(coefficients[count - 1]);
+#pragma GCC unroll 16
+    for (int i = count - 2; i >= 0; i--) sum = multiply_add(sum, x, splat(coefficients[i]));
+    return sum;
+}
+
+/* 2 to the power n, for n from -126 to 127. -127 gives 0. */
+INLINE Vector power_of_two(Bits n) { return (Vector)((n + 127) << 23); }
+
+/* Writes e^x as 2^n * (1 + the result). */
+INLINE Vector exp_parts(Vector x, Bits *n) {
+    /* (e^r - 1 - r) / r^2, for |r| up to ln(2) / 2 */
+    static const float fit[] = {4.999999345e-01f, 1.666652069e-01f, 4.166838737e-02f,
+                                8.368709961e-03f, 1.381461309e-03f};
+    Vector shifted = multiply_add(x, splat(1.44269504f), splat(ROUNDING_SHIFT));
+    Vector whole = shifted - ROUNDING_SHIFT;
+    Vector r = multiply_add(whole, splat(-0.693359375f), x); /* ln(2), in two parts */
+    r = multiply_add(whole, splat(2.12194440e-4f), r);
+    *n = (Bits)shifted - (Bits)splat(ROUNDING_SHIFT);
+    return multiply_add(polynomial(r, fit, 5), r * r, r);
+}
+
+/* e^x for x up to 88. It is 0 below -87.7, where the true value is subnormal. */
+INLINE Vector exp_bounded(Vector x) {
+    Bits n;
+    Vector fraction = exp_parts(at_least(x, splat(-88.0f)), &n);
+    Vector scale = power_of_two(n);
+    return multiply_add(fraction, scale, scale);
+}
+
+INLINE Vector exponential(Vector x) {
+    Bits n;
+    Vector fraction = exp_parts(clamp(x, -105.0f, 89.0f), &n);
+    Bits half = (Bits)((Ints)n >> 1); /* two factors reach subnormals and infinity */
+    return (fraction + 1.0f) * power_of_two(half) * power_of_two(n - half);
+}
+
+/* e^x - 1 for x up to 88, exact near 0 too. */
+INLINE Vector exp_minus_one(Vector x) {
+    Bits n;
+    Vector fraction = exp_parts(at_least(x, splat(-88.0f)), &n);
+    Vector scale = power_of_two(n);
+    return multiply_add(fraction, scale, scale - 1.0f);
+}
+
+/* 2 * atanh(s), for |s| up to 1/3. */
+INLINE Vector twice_atanh(Vector s) {
+    static const float series[] = {2.0f,     2.0f / 3,  2.0f / 5, 2.0f / 7,
+                                   2.0f / 9, 2.0f / 11, 2.0f / 13};
+    return s * polynomial(s * s, series, 7);
+}
+
+INLINE Vector logarithm(Vector x) {
+    Ints subnormal = x < 0x1p-126f;
+    Bits bits = (Bits)choose(subnormal, x * 0x1p23f, x);
+    Ints n = (Ints)(bits - (Bits)splat(0.70710678f)) >> 23;
+    Vector m = (Vector)(bits - ((Bits)n << 23)); /* from sqrt(1/2) to sqrt(2) */
+    Vector exponent = __builtin_convertvector(n - (subnormal & 23), Vector);
+    Vector result =
+        multiply_add(exponent, splat(0.693147181f), twice_atanh((m - 1.0f) / (m + 1.0f)));
+    result = choose(x < INFINITY, result, x);
+    return choose(x <= 0.0f, choose(x == 0.0f, splat(-INFINITY), splat(NAN)), result);
+}
+
+INLINE Vector sigmoid(Vector x) {
+    Vector small = exp_bounded(-magnitude(x));
+    return choose(x < 0.0f, small, splat(1.0f)) / (1.0f + small);
+}
+
+INLINE Vector softplus(Vector x) {
+    Vector small = exp_bounded(-magnitude(x));
+    return at_least(x, splat(0.0f)) + twice_atanh(small / (small + 2.0f));
+}
+
+INLINE Vector hyperbolic_tangent(Vector x) {
+    Vector t = exp_minus_one(magnitude(x) * -2.0f);
+    return with_sign_of(magnitude(t) / (t + 2.0f), x);
+}
+
+/* The chance that a standard normal variable exceeds `a`, which must not be negative. */
+INLINE Vector normal_tail(Vector a) {
+    /* log2(2 * tail(a)) / a, for a up to 6 */
+    static const float fit[] = {-1.151110147e+00f, -4.591538619e-01f, -5.268690793e-02f,
+                                7.364808013e-03f,  -3.801529761e-04f, -8.274101798e-05f,
+                                1.745062421e-05f,  -1.021042654e-06f};
+    /* 2^r, for |r| up to 1/2 */
+    static const float two_to[] = {1.0f,
+                                   6.931469776e-01f,
+                                   2.402224208e-01f,
+                                   5.550733746e-02f,
+                                   9.671512862e-03f,
+                                   1.326472708e-03f};
+    Vector power = multiply_add(a, polynomial(a, fit, 8), splat(-1.0f));
+    power = at_least(power, splat(-127.0f)); /* past 6 the fit plunges, and the tail is 0 */
+    Vector shifted = power + ROUNDING_SHIFT;
+    return polynomial(power - (shifted - ROUNDING_SHIFT), two_to, 6) * power_of_two((Bits)shifted);
+}
+
+INLINE Vector gelu(Vector x) {
+    Vector a = at_most(magnitude(x), splat(16.0f));
+    return multiply_add(-a, normal_tail(a), at_least(x, splat(0.0f)));
+}
+
+INLINE Vector gelu_tanh(Vector x) {
+    return x * sigmoid(x * multiply_add(x * x, splat(0.0713548163f), splat(1.59576912f)));
+}
+
+INLINE Vector error_function(Vector x) {
+    /* erf(x) / x in x^2, for |x| up to 1/2 */
+    static const float fit[] = {1.128379166e+00f, -3.761260934e-01f, 1.128283803e-01f,
+                                -2.675815516e-02f, 4.719927075e-03f};
+    Vector a = at_most(magnitude(x), splat(8.0f));
+    Vector far = multiply_add(normal_tail(a * 1.41421356f), splat(-2.0f), splat(1.0f));
+    return with_sign_of(choose(a < 0.5f, a * polynomial(a * a, fit, 5), far), x);
+}
+
+/* To the nearest integer, ties to even. */
+INLINE Vector rounded(Vector x) {
+    Vector a = magnitude(x);
+    return with_sign_of(choose(a < 0x1p23f, (a + 0x1p23f) - 0x1p23f, a), x);
+}
+
+INLINE Vector floored(Vector x) {
+    Vector nearest = rounded(x);
+    return choose(nearest > x, nearest - 1.0f, nearest);
+}

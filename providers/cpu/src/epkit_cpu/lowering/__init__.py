@@ -1,0 +1,1 @@
+"""From nodes to steps. Everything that decides is here, in Python."""

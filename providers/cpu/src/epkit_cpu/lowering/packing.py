@@ -1,0 +1,64 @@
+"""The right-hand side of a product, packed: now if it is constant, or else by a step."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from epkit_api import Value
+from epkit_api.dims import Shape, static
+from epkit_cpu.lowering.builder import FLOAT, Builder
+from epkit_cpu.lowering.copies import dense
+from epkit_cpu.lowering.weights import shared
+from epkit_cpu.plan.memory import aligned_empty
+from epkit_cpu.plan.view import Axis, View, merged_axes
+
+BATCH_RANK = 3
+
+
+def packed(
+    builder: Builder, value: Value, arrange: Callable[[View], View], form: Hashable, taps: int = 1
+) -> View:
+    """`arrange` shows the value as [..., depth, columns]; `form` is a name for what it does.
+
+    The result is [..., packed floats].
+    """
+    constant = value.constant
+    if constant is None:
+        source = arrange(builder.view(value))
+        if source.rank > BATCH_RANK + 2:
+            source = dense(builder, source)
+        target = builder.new(_packed_shape(builder, source))
+        builder.emit("pack", **_arguments(source, target, taps))
+        return target
+
+    def pack() -> Any:
+        source = arrange(View.of(constant.read()))
+        array = aligned_empty(static(_packed_shape(builder, source)) or (), FLOAT)
+        builder.run_now("pack", **_arguments(source, View.of(array), taps))
+        return array
+
+    return View.of(shared((constant.key, builder.library.name, form, taps), pack))
+
+
+def batch_axes(axes: Sequence[Axis]) -> list[dict[str, Any]]:
+    """BatchAxis arguments, from the strides of the left, the right and the output."""
+    return [{"count": size, "left": a, "right": b, "output": c} for size, (a, b, c) in axes]
+
+
+def _packed_shape(builder: Builder, source: View) -> Shape:
+    *batch, depth, columns = source.shape
+    return (*batch, depth * builder.in_vectors(columns))
+
+
+def _arguments(source: View, target: View, taps: int) -> dict[str, Any]:
+    batch = source.shape[:-2]
+    strides = [(0,) * len(batch), source.strides[:-2], target.strides[:-1]]
+    return {
+        "source": source,
+        "packed": target,
+        "depth": source.shape[-2],
+        "columns": source.shape[-1],
+        "depth_stride": source.strides[-2],
+        "column_stride": source.strides[-1],
+        "taps": taps,
+        "batch": batch_axes(merged_axes(batch, strides, BATCH_RANK)),
+    }

@@ -1,0 +1,111 @@
+"""Lowering one stage, node by node."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from epkit_api import Graph, Node, Program, RunContext, Value
+from epkit_api.dims import Facts
+from epkit_api.inference import Simplifier
+from epkit_api.ops import NotKnown
+from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
+from epkit_api.toolkit.raising import raise_patterns
+from epkit_api.toolkit.specializer import Binder
+from epkit_api.toolkit.staging import StagedProgram, is_sized
+from epkit_cpu.lowering import operators
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.copies import copy
+from epkit_cpu.lowering.registry import Decline, lowerings_of
+from epkit_cpu.plan.machine import Machine
+from epkit_cpu.plan.program import StagePlan
+from epkit_cpu.plan.steps import Stage
+from epkit_cpu.plan.view import Buffer, View
+from epkit_cpu.reference import evaluate
+
+operators.load()
+
+
+@dataclass(frozen=True)
+class Compiler:
+    machine: Machine
+    native: bool
+    """False keeps every node on the plain path."""
+    fuse: bool
+    hands_over: bool = True
+
+    def program(self, graph: Graph) -> StagedProgram:
+        simplifier = Simplifier(
+            evaluate=evaluate, keep_quantized=False, max_rewrites=None if self.fuse else 0
+        )
+        return StagedProgram(graph, simplifier, self._lower)
+
+    def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
+        if self.fuse:
+            graph = raise_patterns(graph, only_standard=not self.native)
+        builder = Builder(graph, facts, self.machine)
+        for node in graph.nodes:
+            builder.nodes = (node,)
+            if not (self.native and _lower_natively(builder, node)):
+                builder.emit_plain(node, self._plain_function(node))
+            for value in () if self.fuse else node.writes:
+                builder.operand(value)
+        allocated: list[View] = []
+        outputs = [_result(builder, value, allocated) for value in graph.outputs]
+        stage = Stage(builder.inputs, builder.from_shapes, builder.steps, allocated, outputs)
+        return StagePlan(stage, facts, self.machine, hands_over=self.hands_over).bind
+
+    def _plain_function(self, node: Node) -> Program:
+        if not is_control_flow(node):
+            return lambda values, context: evaluate(node, values)
+        inner = replace(self, hands_over=False)
+        programs = {name: inner.program(body) for name, body in node.bodies.items()}
+        for program in programs.values():
+            program.prepare_if_valid()
+        return functools.partial(_run_control_flow, node, programs)
+
+
+def _lower_natively(builder: Builder, node: Node) -> bool:
+    if not all(is_sized(value, builder.facts) for value in node.writes):
+        return False
+    for lowering in lowerings_of(node.domain, node.op_type):
+        try:
+            lowering(builder, node)
+        except (Decline, NotKnown):
+            continue
+        return True
+    return False
+
+
+def _result(builder: Builder, value: Value, allocated: list[View]) -> Buffer:
+    """The object that holds an output. Kernels write it in place if it fills its buffer."""
+    view = builder.operand(value)
+    if not isinstance(view, View):
+        return view
+    fills = (
+        view.is_dense() and view.offset == 0 and view.buffer.size == view.size * view.dtype.itemsize
+    )
+    if view.buffer.home != "arena" or not fills:
+        source, view = view, builder.new(view.shape, view.dtype)
+        copy(builder, source, view)
+    view.buffer.home = "object"
+    allocated.append(view)
+    return view.buffer
+
+
+def _run_control_flow(
+    node: Node, programs: dict[str, StagedProgram], values: Sequence[Any], context: RunContext
+) -> list[Any]:
+    def run(program: StagedProgram, inputs: list[Any]) -> Sequence[Any]:
+        context.cancel.raise_if_set()
+        return program([_contiguous(item) for item in inputs], context)
+
+    return run_control_flow(
+        node, values, {k: functools.partial(run, p) for k, p in programs.items()}
+    )
+
+
+def _contiguous(item: Any) -> Any:
+    return item.copy() if isinstance(item, np.ndarray) and not item.flags.c_contiguous else item

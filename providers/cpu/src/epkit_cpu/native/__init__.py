@@ -1,0 +1,1 @@
+"""The compiled kernels, and what they need to know of the machine."""

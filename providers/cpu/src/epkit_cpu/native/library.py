@@ -1,0 +1,60 @@
+"""Choosing and loading a build of the kernels."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from epkit_api import InvalidArgument, ProviderUnavailable
+from epkit_cpu.native._ffi import ffi
+from epkit_cpu.native.system import LIBRARY_SUFFIX
+
+__all__ = ["Library", "ffi", "instruction_sets", "load_library"]
+
+_BEST_FIRST = ("avx512", "avx2", "baseline")
+
+MAX_THREADS = 63
+
+
+class Library:
+    """One build. Weights packed for one do not suit another."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self.c: Any = ffi.dlopen(str(path))
+        except OSError as error:
+            raise ProviderUnavailable(str(error), "Reinstall epkit-cpu") from error
+        self.name = path.stem.removeprefix("libepkit_")
+        info = self.c.epkit_build_info()
+        self.lanes: int = info.lanes
+        self.tile_rows: int = info.tile_rows
+        self.panel_width: int = info.panel_width
+
+    def constant(self, name: str) -> int:
+        """The value of one of the headers' enumerators."""
+        return int(getattr(self.c, name))
+
+
+@functools.cache
+def instruction_sets() -> list[str]:
+    """The builds that this machine can run, best first."""
+    supports = _open(_path("baseline")).c.epkit_supports
+    return [name for name in _BEST_FIRST if _path(name).exists() and supports(name.encode())]
+
+
+def load_library(choice: str = "auto") -> Library:
+    """`choice` is `auto`, an instruction set, or the path of a build of one's own."""
+    if choice.endswith(LIBRARY_SUFFIX):
+        return _open(Path(choice))
+    usable = instruction_sets()
+    if choice not in ("auto", *usable):
+        raise InvalidArgument(
+            f"cpu: 'kernels' must be auto or one of {usable} here, got '{choice}'"
+        )
+    return _open(_path(usable[0] if choice == "auto" else choice))
+
+
+def _path(name: str) -> Path:
+    return Path(__file__).with_name(f"libepkit_{name}{LIBRARY_SUFFIX}")
+
+
+_open = functools.cache(Library)

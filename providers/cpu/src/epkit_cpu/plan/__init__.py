@@ -1,0 +1,1 @@
+"""A lowered stage: its views and steps, their binding to sizes, and their run."""

@@ -1,0 +1,13 @@
+"""What all of one session's stages run on."""
+
+from dataclasses import dataclass, field
+
+from epkit_cpu.native.library import Library
+from epkit_cpu.plan.memory import Arenas
+
+
+@dataclass(frozen=True)
+class Machine:
+    library: Library
+    threads: int
+    arenas: Arenas = field(default_factory=Arenas)

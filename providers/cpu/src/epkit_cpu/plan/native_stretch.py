@@ -1,0 +1,104 @@
+"""Consecutive native steps, which one call into C runs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from epkit_api import Array, RunContext, RunError
+from epkit_api.dims import Dim, DimTable, Expr
+from epkit_cpu.native.library import ffi
+from epkit_cpu.plan.encoding import WORD
+from epkit_cpu.plan.machine import Machine
+from epkit_cpu.plan.memory import address_of
+from epkit_cpu.plan.steps import NativeStep
+from epkit_cpu.plan.view import Buffer
+
+ARENA = 0
+"""The arena's place among a run's objects."""
+
+Runner = Callable[[list[Any], RunContext], None]
+
+_from_buffer, _new, _NULL = ffi.from_buffer, ffi.new, ffi.NULL
+_TABLE, _PROGRESS = ffi.typeof("int64_t[]"), ffi.typeof("Progress *")
+
+
+class NativeStretch:
+    """A table of words, and where in it the sizes and the arena's offsets go.
+
+    `places` gives each buffer's slot in the arena, or its index among the run's objects.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[NativeStep],
+        places: Mapping[Buffer, int],
+        dims: DimTable,
+        machine: Machine,
+    ) -> None:
+        self._steps, self._machine = steps, machine
+        self._call = machine.library.c.epkit_run
+        words: list[Dim] = []
+        bases: dict[int, int] = {}
+        in_arena: dict[int, int] = {}
+        for step in steps:
+            start = len(words)
+            words += step.words.numbers
+            for position, view in step.words.views:
+                base, offset, buffer = start + position, start + position + 1, view.buffer
+                words[offset] = view.offset * view.dtype.itemsize
+                if buffer.array is not None:
+                    words[offset] += address_of(buffer.array)
+                    continue
+                if buffer.home == "arena":
+                    in_arena[offset] = places[buffer]
+                source = ARENA if buffer.home == "arena" else places[buffer]
+                words[base] = bases.setdefault(source, len(bases) + 1)
+        symbolic = {i: dims.index(word) for i, word in enumerate(words) if isinstance(word, Expr)}
+        self._template = np.array(
+            [0 if isinstance(word, Expr) else word for word in words], np.int64
+        )
+        self._symbolic, self._in_arena = _as_arrays(symbolic), _as_arrays(in_arena)
+        self._bases = list(bases)
+        self._operations = dims.indices([step.operations for step in steps])
+
+    def bind(self, numbers: Array, offsets: Array) -> Runner:
+        table = self._template.copy()
+        table[self._symbolic[0]] = numbers[self._symbolic[1]]
+        table[self._in_arena[0]] += offsets[self._in_arena[1]]
+        words, count = _from_buffer(_TABLE, table), table.nbytes // WORD
+        call, threads, sources = self._call, self._machine.threads, self._bases
+
+        def run(objects: list[Any], context: RunContext) -> None:
+            bases = [_NULL, *[_from_buffer(objects[source]) for source in sources]]
+            progress = _new(_PROGRESS)
+            times = _NULL if context.profiler is None else _new(_TABLE, 2 * len(self._steps))
+            while not call(words, count, bases, threads, context.cancel.address, times, progress):
+                if progress.status:
+                    context.cancel.raise_if_set()
+                    raise self._fault(progress)
+            if context.profiler is not None:
+                self._report(context, times, numbers)
+
+        return run
+
+    def _fault(self, progress: Any) -> RunError:
+        node = self._steps[progress.step].nodes[0]
+        if progress.status == self._machine.library.constant("STATUS_INDEX_OUT_OF_RANGE"):
+            index, size = progress.fault
+            return RunError(f"{node}: the index {index} is out of range for an axis of size {size}")
+        return RunError(f"{node}: the run was stopped")
+
+    def _report(self, context: RunContext, times: Any, numbers: Array) -> None:
+        assert context.profiler is not None
+        for index, step in enumerate(self._steps):
+            sources = [source for node in step.nodes for source in node.sources]
+            operations = int(numbers[self._operations[index]])
+            start, end = times[2 * index], times[2 * index + 1]
+            context.profiler.add(
+                step.kernel, "step", start, end, nodes=sources, operations=operations
+            )
+
+
+def _as_arrays(mapping: Mapping[int, int]) -> tuple[Array, Array]:
+    return np.array(list(mapping), np.intp), np.array(list(mapping.values()), np.intp)

@@ -1,0 +1,132 @@
+"""A lowered stage, ready to be bound to sizes and run."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from epkit_api import Program, RunContext, RunError
+from epkit_api.dims import DimTable, Facts, Sizes
+from epkit_api.toolkit.memory_plan import Lifetime, MemoryPlan
+from epkit_api.toolkit.ownership import owned
+from epkit_api.toolkit.shape_tensors import ShapeTensors
+from epkit_cpu.plan.machine import Machine
+from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
+from epkit_cpu.plan.plain_stretch import PlainStretch
+from epkit_cpu.plan.steps import NativeStep, PlainStep, Stage
+from epkit_cpu.plan.view import Buffer
+
+_MAX_BYTES = 2**48
+
+
+class StagePlan:
+    """A run holds a list of objects: the arena, the inputs, the new arrays, and then the rest.
+
+    With `hands_over`, the results go to a caller that may keep and change them.
+    """
+
+    def __init__(self, stage: Stage, facts: Facts, machine: Machine, *, hands_over: bool) -> None:
+        self._machine = machine
+        dims = DimTable()
+        lifetimes = _lifetimes(stage.steps)
+        in_arena = [buffer for buffer in lifetimes if buffer.home == "arena"]
+        self._memory = MemoryPlan([lifetimes[b] for b in in_arena], facts.estimate, dims)
+        early = [
+            *stage.inputs,
+            *(v.buffer for v in stage.allocated),
+            *(b for _, b in stage.from_shapes),
+        ]
+        others = [*stage.outputs, *(buffer for buffer in lifetimes if buffer.home == "object")]
+        objects = list(dict.fromkeys([*early, *others]))
+        places = {buffer: index for index, buffer in enumerate(objects, ARENA + 1)}
+        self._rest = [buffer.array for buffer in objects[len(early) :]]
+        self._shape_tensors = ShapeTensors([value for value, _ in stage.from_shapes])
+        self._allocated = [(dims.indices(view.shape), view.dtype) for view in stage.allocated]
+        self._outputs = [places[buffer] for buffer in stage.outputs]
+        fresh = {view.buffer for view in stage.allocated}
+        self._must_own = hands_over and not (
+            fresh.issuperset(stage.outputs) and len(fresh) == len(stage.outputs)
+        )
+        groups = _groups(stage.steps)
+        self._spent = _spent(groups, set(objects[len(early) :]) - set(stage.outputs), places)
+        places.update(zip(in_arena, self._memory.slots, strict=True))
+        self._stretches = [
+            PlainStretch(group, places, dims, facts)
+            if isinstance(group, PlainStep)
+            else NativeStretch(group, places, dims, machine)
+            for group in groups
+        ]
+        self._evaluate = dims.compile()
+
+    def bind(self, sizes: Sizes) -> Program:
+        values = self._evaluate(sizes)
+        offsets = self._memory.offsets(values)
+        arena_size = offsets[-1]
+        if arena_size > _MAX_BYTES or max(map(abs, values), default=0) >= 2**62:
+            raise RunError("the tensors of this run are too large for any machine's memory")
+        numbers, starts = np.array(values, np.int64), np.array(offsets, np.int64)
+        runners = [stretch.bind(numbers, starts) for stretch in self._stretches]
+        stretches = list(zip(runners, self._spent, strict=True))
+        allocated = [([values[i] for i in shape], dtype) for shape, dtype in self._allocated]
+        rest = self._shape_tensors.bind(sizes) + self._rest
+        arenas, outputs, must_own, user = (
+            self._machine.arenas,
+            self._outputs,
+            self._must_own,
+            id(self),
+        )
+
+        def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
+            try:
+                fresh = [np.empty(shape, dtype) for shape, dtype in allocated]
+                arena = arenas.take(arena_size, user)
+            except (MemoryError, ValueError) as error:
+                raise RunError(f"there is not enough memory for this run: {error}") from None
+            objects = [arena.array, *inputs, *fresh, *rest]
+            try:
+                for stretch, spent in stretches:
+                    stretch(objects, context)
+                    for place in spent:
+                        objects[place] = None
+            finally:
+                arenas.give_back(arena)
+            results = [objects[place] for place in outputs]
+            return owned(results, inputs) if must_own else results
+
+        return run
+
+
+def _lifetimes(steps: Sequence[NativeStep | PlainStep]) -> dict[Buffer, Lifetime]:
+    lifetimes: dict[Buffer, Lifetime] = {}
+    for index, step in enumerate(steps):
+        for buffer in step.buffers:
+            first = lifetimes[buffer].first if buffer in lifetimes else index
+            lifetimes[buffer] = Lifetime(buffer.size, first, index)
+    return lifetimes
+
+
+def _groups(steps: Sequence[NativeStep | PlainStep]) -> list[list[NativeStep] | PlainStep]:
+    groups: list[list[NativeStep] | PlainStep] = []
+    for _, run in itertools.groupby(steps, type):
+        alike = list(run)
+        native = [step for step in alike if isinstance(step, NativeStep)]
+        groups += [native] if native else [step for step in alike if isinstance(step, PlainStep)]
+    return groups
+
+
+def _spent(
+    groups: Sequence[list[NativeStep] | PlainStep], passing: set[Buffer], places: dict[Buffer, int]
+) -> list[list[int]]:
+    """For each group, the objects that nothing needs after it."""
+    last_use = {
+        buffer: index
+        for index, group in enumerate(groups)
+        for step in (group if isinstance(group, list) else [group])
+        for buffer in step.buffers
+        if buffer in passing
+    }
+    spent: list[list[int]] = [[] for _ in groups]
+    for buffer, index in last_use.items():
+        spent[index].append(places[buffer])
+    return spent

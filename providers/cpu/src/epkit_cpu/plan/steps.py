@@ -1,0 +1,54 @@
+"""What lowering makes of a stage."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from epkit_api import Node, RunContext, Value
+from epkit_api.dims import Dim
+from epkit_cpu.plan.encoding import Words
+from epkit_cpu.plan.view import Buffer, View
+
+Operand: TypeAlias = View | Buffer
+"""A bare buffer stands for the object in it, whatever that is."""
+
+
+@dataclass(frozen=True)
+class NativeStep:
+    kernel: str
+    words: Words
+    nodes: Sequence[Node]
+    operations: Dim
+    """Twice its multiply-adds, for the profiler."""
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [view.buffer for _, view in self.words.views]
+
+
+@dataclass(frozen=True)
+class PlainStep:
+    """A node that Python runs."""
+
+    node: Node
+    function: Callable[[list[Any], RunContext], Sequence[Any]]
+    reads: Sequence[Operand | None]
+    writes: Sequence[Buffer | None]
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [buffer_of(operand) for operand in (*self.reads, *self.writes) if operand]
+
+
+@dataclass(frozen=True)
+class Stage:
+    inputs: Sequence[Buffer]
+    from_shapes: Sequence[tuple[Value, Buffer]]
+    steps: Sequence[NativeStep | PlainStep]
+    allocated: Sequence[View]
+    """Results that kernels write, each a new array at each run."""
+    outputs: Sequence[Buffer]
+
+
+def buffer_of(operand: Operand) -> Buffer:
+    return operand.buffer if isinstance(operand, View) else operand

@@ -1,0 +1,43 @@
+"""The entry point."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from epkit_api import (
+    FallbackFactory,
+    Node,
+    Option,
+    Provider,
+    ProviderConfig,
+    ProviderFactory,
+    hookimpl,
+)
+from epkit_cpu.reference import evaluate
+
+
+class CpuFactory(FallbackFactory):
+    name = "CPUExecutionProvider"
+    vendor = "epkit"
+    version = "0.1.0"
+    api_version = (1, 0)
+    options = (
+        Option(
+            "native", bool, True, "Use the C kernels. False runs every operator in plain numpy."
+        ),
+        Option(
+            "kernels", str, "auto", "The build to use: auto, avx512, avx2, baseline, or a path."
+        ),
+    )
+
+    def create_provider(self, config: ProviderConfig) -> Provider:
+        from epkit_cpu.provider import CpuProvider
+
+        return CpuProvider(config)
+
+    def evaluate(self, node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
+        return evaluate(node, inputs)
+
+
+@hookimpl
+def epkit_provider_factories() -> list[ProviderFactory]:
+    return [CpuFactory()]

@@ -1,0 +1,44 @@
+"""Running a model on the native kernels, and seeing which of them ran."""
+
+import os
+from dataclasses import replace
+
+import epkit
+from epkit_api.contract.profiling import Profiler
+from epkit_cpu.native.library import instruction_sets
+from tests.support.oracles import assert_same, run_plain
+
+
+def builds():
+    """Every build that this machine runs, or only the one that the environment names."""
+    chosen = os.environ.get("EPKIT_CPU_KERNELS")
+    return [chosen] if chosen else instruction_sets()
+
+
+def cpu_session(model, threads=0, **options):
+    settings = epkit.SessionOptions(intra_op_num_threads=threads)
+    return epkit.InferenceSession(model.SerializeToString(), settings, [("cpu", options)])
+
+
+def run_with_steps(session, feeds):
+    """The outputs, and the names of the steps that made them. Python's start with `numpy`."""
+    options = epkit.RunOptions()
+    options.context = replace(options.context, profiler=Profiler())
+    outputs = session.run(None, feeds, options)
+    events = options.context.profiler.events
+    return outputs, [event.name for event in events if event.category == "step"]
+
+
+def assert_native(model, *feed_sets, steps=None, rtol=1e-4, atol=1e-5):
+    """On every build, the answers are the plain path's and no step is Python's.
+
+    `steps` lists the kernels that must have run, in order, leaving out copies.
+    """
+    wanted = [run_plain(model, feeds) for feeds in feed_sets]
+    for build in builds():
+        session = cpu_session(model, kernels=build)
+        for feeds, expected in zip(feed_sets, wanted, strict=True):
+            outputs, ran = run_with_steps(session, feeds)
+            assert not [name for name in ran if name.startswith("numpy")], ran
+            assert steps is None or [name for name in ran if name != "copy"] == steps, ran
+            assert_same(outputs, expected, rtol, atol)
