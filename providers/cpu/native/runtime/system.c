@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <time.h>
 
 enum { STACK_BYTES = 1 << 20 };
@@ -29,6 +30,10 @@ bool start_thread(void *(*body)(void *), void *argument) {
 }
 
 void yield_thread(void) { sched_yield(); }
+
+#if defined(__aarch64__)
+bool has_arm_dot_product(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
+#endif
 
 void after_fork(void (*reset)(void)) { pthread_atfork(NULL, NULL, reset); }
 

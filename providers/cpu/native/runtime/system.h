@@ -10,6 +10,9 @@ bool start_thread(void *(*body)(void *), void *argument);
 
 void yield_thread(void);
 
+/* On aarch64 only: whether the processor has the 8-bit dot product. */
+bool has_arm_dot_product(void);
+
 /* Calls `reset` in the child of each fork from now on. */
 void after_fork(void (*reset)(void));
 

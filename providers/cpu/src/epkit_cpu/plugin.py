@@ -25,7 +25,7 @@ class CpuFactory(FallbackFactory):
             "native", bool, True, "Use the C kernels. False runs every operator in plain numpy."
         ),
         Option(
-            "kernels", str, "auto", "The build to use: auto, avx512, avx2, baseline, or a path."
+            "kernels", str, "auto", "The build to use: auto, a name such as avx2, or a path."
         ),
     )
 

@@ -10,7 +10,7 @@ from epkit_cpu.native.system import LIBRARY_SUFFIX
 
 __all__ = ["Library", "ffi", "instruction_sets", "load_library"]
 
-_BEST_FIRST = ("avx512", "avx2", "baseline")
+_BEST_FIRST = ("avx512vnni", "avx512", "avx2vnni", "avx2", "dotprod", "baseline")
 
 MAX_THREADS = 63
 

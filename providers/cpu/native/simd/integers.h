@@ -1,0 +1,91 @@
+/* Sums of products of 8-bit integers. All are exact: nothing saturates, and 32-bit sums wrap.
+ *
+ * Only sources that include this header are compiled again for the builds that add a dot-product
+ * instruction; those builds share every other object with the build that they extend. */
+#pragma once
+#include "simd/vector.h"
+
+#if defined(USE_AVX512) && defined(__AVX512VNNI__)
+#define USE_VNNI "vpdpbusd"
+#elif defined(USE_AVX2) && defined(__AVXVNNI__)
+#define USE_VNNI "%{vex%} vpdpbusd"
+#elif defined(USE_NEON) && defined(__ARM_FEATURE_DOTPROD)
+#define USE_SDOT
+#endif
+
+/* Lane i of an Ints lies over bytes 4i to 4i + 3, and over shorts 2i and 2i + 1. */
+typedef uint8_t UnsignedBytes __attribute__((vector_size(LANES * 4)));
+typedef int8_t SignedBytes __attribute__((vector_size(LANES * 4)));
+typedef int16_t Shorts __attribute__((vector_size(LANES * 4)));
+typedef uint16_t UnsignedShorts __attribute__((vector_size(LANES * 4)));
+
+INLINE Ints load_ints(const void *source) {
+    Ints v;
+    memcpy(&v, source, sizeof v);
+    return v;
+}
+
+INLINE void store_ints(void *target, Ints v) { memcpy(target, &v, sizeof v); }
+
+/* The four bytes at `source`, in every lane. */
+INLINE Ints splat_four_bytes(const void *source) {
+    int32_t four;
+    memcpy(&four, source, sizeof four);
+    return four + (Ints){0};
+}
+
+INLINE Ints add_wrapping(Ints a, Ints b) { return (Ints)((Bits)a + (Bits)b); }
+
+/* Adds two products to each lane. Each product must fit in 16 bits. */
+INLINE Ints add_pair_products(Ints sums, Shorts a, Shorts b) {
+#if defined(USE_AVX512)
+    return add_wrapping(sums, (Ints)_mm512_madd_epi16((__m512i)a, (__m512i)b));
+#elif defined(USE_AVX2)
+    return add_wrapping(sums, (Ints)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+#elif defined(USE_SSE)
+    return add_wrapping(sums, (Ints)_mm_madd_epi16((__m128i)a, (__m128i)b));
+#elif defined(USE_NEON)
+    return (Ints)vpadalq_s16((int32x4_t)sums, (int16x8_t)(a * b));
+#else
+    Bits products = (Bits)(a * b);
+    return add_wrapping(sums, ((Ints)(products << 16) >> 16) + ((Ints)products >> 16));
+#endif
+}
+
+/* Adds four products to each lane. */
+INLINE Ints add_products(Ints sums, UnsignedBytes a, SignedBytes b) {
+#if defined(USE_VNNI)
+    /* Given the intrinsic, GCC 12 copies every sum to another register and back. */
+    __asm__(USE_VNNI " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#elif defined(USE_SDOT)
+    /* The instruction takes signed bytes, and the top bit of `a` is worth -128 as one. */
+    int32x4_t top = vdotq_s32(vdupq_n_s32(0), (int8x16_t)(a & 128), (int8x16_t)b);
+    return (Ints)vsubq_s32(vdotq_s32((int32x4_t)sums, (int8x16_t)(a & 127), (int8x16_t)b), top);
+#else
+    UnsignedShorts pairs = (UnsignedShorts)a;
+    sums = add_pair_products(sums, (Shorts)(pairs & 255), (Shorts)((UnsignedShorts)b << 8) >> 8);
+    return add_pair_products(sums, (Shorts)(pairs >> 8), (Shorts)b >> 8);
+#endif
+}
+
+/* The same where no byte of `a` exceeds 127, which is faster on every build without VNNI. */
+INLINE Ints add_small_products(Ints sums, UnsignedBytes a, SignedBytes b) {
+#if defined(USE_VNNI)
+    return add_products(sums, a, b);
+#elif defined(USE_SDOT)
+    return (Ints)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)b);
+#elif defined(USE_AVX512)
+    Shorts pairs = (Shorts)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+    return add_pair_products(sums, pairs, 1 + (Shorts){0});
+#elif defined(USE_AVX2)
+    Shorts pairs = (Shorts)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+    return add_pair_products(sums, pairs, 1 + (Shorts){0});
+#elif defined(USE_NEON)
+    int16x8_t low = vmull_s8(vget_low_s8((int8x16_t)a), vget_low_s8((int8x16_t)b));
+    int16x8_t high = vmull_high_s8((int8x16_t)a, (int8x16_t)b);
+    return (Ints)vpadalq_s16((int32x4_t)sums, vpaddq_s16(low, high));
+#else
+    return add_products(sums, a, b);
+#endif
+}
