@@ -1,8 +1,8 @@
 """Three opinions on a model: the plain numpy path, ONNX Runtime, and the shape rules."""
 
 import numpy as np
-from epkit.loading import load_model
 
+from epkit.loading import load_model
 from epkit_api.dims import Facts, evaluate, symbol, symbols_of
 from epkit_api.graph import Graph, TensorType, Value
 from epkit_api.inference import Simplifier

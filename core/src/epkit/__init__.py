@@ -1,5 +1,11 @@
 """epkit: an ONNX runtime in which all hardware is a plugin."""
 
+from epkit.compiled.model_compiler import (
+    ModelCompiler,
+    OrtCompileApiFlags,
+    get_compatibility_info_from_model,
+    get_model_compatibility,
+)
 from epkit.planning.placement import NodePlacement, Placement
 from epkit.providers.registry import register_execution_provider, unregister_execution_provider
 from epkit.providers.selection import get_available_providers
@@ -8,6 +14,7 @@ from epkit.session.options import GraphOptimizationLevel, RunOptions, SessionOpt
 from epkit.session.session import InferenceSession
 from epkit_api import (
     Cancelled,
+    Compatibility,
     EpkitError,
     InvalidArgument,
     InvalidModel,
@@ -22,14 +29,17 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Cancelled",
+    "Compatibility",
     "EpkitError",
     "GraphOptimizationLevel",
     "InferenceSession",
     "InvalidArgument",
     "InvalidModel",
+    "ModelCompiler",
     "ModelMetadata",
     "NodeArg",
     "NodePlacement",
+    "OrtCompileApiFlags",
     "Placement",
     "ProviderError",
     "ProviderUnavailable",
@@ -38,6 +48,8 @@ __all__ = [
     "SessionOptions",
     "Unsupported",
     "get_available_providers",
+    "get_compatibility_info_from_model",
+    "get_model_compatibility",
     "register_execution_provider",
     "unregister_execution_provider",
 ]

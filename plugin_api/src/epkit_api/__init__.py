@@ -2,13 +2,17 @@
 
 from epkit_api.contract.capability import Capability
 from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice
+from epkit_api.contract.memory import MemoryInfo
 from epkit_api.contract.options import Option
+from epkit_api.contract.profiling import ProfileEvent
 from epkit_api.contract.provider import (
     API_VERSION,
+    Compatibility,
     FallbackFactory,
     Provider,
     ProviderConfig,
     ProviderFactory,
+    SavingProvider,
 )
 from epkit_api.contract.run import CancelFlag, Program, RunContext
 from epkit_api.errors import (
@@ -30,6 +34,7 @@ __all__ = [
     "CancelFlag",
     "Cancelled",
     "Capability",
+    "Compatibility",
     "Constant",
     "DeviceType",
     "EpkitError",
@@ -38,9 +43,11 @@ __all__ = [
     "HardwareDevice",
     "InvalidArgument",
     "InvalidModel",
+    "MemoryInfo",
     "ModelMetadata",
     "Node",
     "Option",
+    "ProfileEvent",
     "Program",
     "Provider",
     "ProviderConfig",
@@ -50,6 +57,7 @@ __all__ = [
     "ProviderUnavailable",
     "RunContext",
     "RunError",
+    "SavingProvider",
     "TensorType",
     "Unsupported",
     "Value",

@@ -1,6 +1,7 @@
 """A graph as a list of programs to call over numbered slots."""
 
 import functools
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ class Call(NamedTuple):
 
 
 class _Step(NamedTuple):
+    call: Call
     program: Program
     reads: list[int]
     writes: list[int]
@@ -52,9 +54,15 @@ class Plan:
 
     def _run(self, rest: list[Any], inputs: Sequence[Any], context: RunContext) -> list[Any]:
         slots = [*inputs, *rest]
-        for program, reads, writes, spent in self._steps:
+        for call, program, reads, writes, spent in self._steps:
             context.cancel.raise_if_set()
+            start = time.monotonic_ns() if context.profiler else 0
             results = program([slots[slot] for slot in reads], context)
+            if context.profiler:
+                name = call.owner.name if call.owner else call.graph.nodes[0].op_type
+                context.profiler.add(
+                    name, "partition", start, time.monotonic_ns(), partition=call.graph.name
+                )
             for slot, result in zip(writes, results):  # noqa: B905 (the guard has counted them)
                 slots[slot] = result
             for slot in spent:
@@ -71,6 +79,7 @@ def _steps(graph: Graph, calls: Sequence[Call], slots: dict[Value, int]) -> list
     last_use = {value: call.graph for call in calls for value in call.graph.inputs}
     return [
         _Step(
+            Call(owner, part, program),
             program,
             [slots[value] for value in part.inputs],
             [slots[value] for value in part.outputs],
@@ -80,7 +89,7 @@ def _steps(graph: Graph, calls: Sequence[Call], slots: dict[Value, int]) -> list
                 if last_use[value] is part and graph.producer(value) and not graph.is_output(value)
             ],
         )
-        for _, part, program in calls
+        for owner, part, program in calls
     ]
 
 

@@ -12,6 +12,7 @@ from epkit.loading.lookalikes import head_of, lookalike
 from epkit.loading.names import quoted, text
 from epkit.loading.storage import BytesLike, Memory, Span, Storage
 from epkit_api.errors import InvalidModel
+from epkit_api.graph import Array
 
 _READ_WHOLE_BYTES = 16 << 20
 """How much of a model's small data files is read at once. Thousands would fill the memory."""
@@ -38,6 +39,13 @@ class ExternalData:
         # Exporters write a length of 0 where they mean to give none.
         if (stated := _number(entries, "length")) not in (0, length):
             raise InvalidModel(f"its external data has {stated} bytes, but it needs {length}")
+        return self._span(location, offset, length)
+
+    def read(self, location: str, offset: int, length: int) -> Array:
+        """Bytes of one of the model's files."""
+        return self._span(location, offset, length).storage.read(offset, length)
+
+    def _span(self, location: str, offset: int, length: int) -> Span:
         if location not in self._by_location:
             self._by_location[location] = self._open(location)
         storage = self._by_location[location]

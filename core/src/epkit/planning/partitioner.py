@@ -1,9 +1,11 @@
 """Asking providers in order of preference, and forming partitions from their claims."""
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from epkit.compiled.nodes import is_context, owner_of
 from epkit.planning.functions import claimed_bodies
 from epkit.planning.placement import Record
 from epkit.providers.selection import ActiveProvider
@@ -37,7 +39,7 @@ class Partitioner:
         partitions: list[Partition] = []
         for colour, nodes in group_nodes(graph, colours, claims.groups).partitions:
             owner = None if colour == core else self.providers[colour]
-            for members in [nodes] if owner else [[node] for node in nodes]:
+            for members in _separated(nodes) if owner else [[node] for node in nodes]:
                 name = f"{graph.name}.{len(partitions)}"
                 partitions.append(Partition(owner, graph.subgraph(members, name)))
         return partitions
@@ -47,11 +49,14 @@ class Partitioner:
         for index, active in enumerate(self.providers):
             offered = []
             for node in claims.graph.nodes:
-                if node not in claims.owners:
-                    if reason := self._why_withheld(node, index):
-                        record.refuse(node, active.name, reason)
-                    else:
-                        offered.append(node)
+                if node in claims.owners:
+                    continue
+                if owner_of(node) == active.name:
+                    claims.owners[node] = index
+                elif reason := self._why_withheld(node, index):
+                    record.refuse(node, active.name, reason)
+                else:
+                    offered.append(node)
             if offered:
                 self._offer(claims, offered, index, record)
         return claims
@@ -76,6 +81,9 @@ class Partitioner:
 
     def _why_withheld(self, node: Node, index: int) -> str | None:
         active = self.providers[index]
+        if owner_of(node) or (active.is_fallback and is_context(node)):
+            source = node.attributes.get("source")
+            return f"it was compiled by {source!r}, which must be among the session's providers"
         if self.pins:
             nested = Graph((), (), (node,)).walk()
             for pinned in (self.pins.get(source) for inner in nested for source in inner.sources):
@@ -121,6 +129,11 @@ class _Claims:
         broken = set(group_nodes(self.graph, plain, [*self.groups, *groups]).broken)
         self.groups += [group for group in groups if broken.isdisjoint(group)]
         return broken
+
+
+def _separated(nodes: list[Node]) -> list[list[Node]]:
+    """The nodes in runs, with each precompiled one by itself."""
+    return [list(run) for _, run in itertools.groupby(nodes, lambda node: owner_of(node) and node)]
 
 
 def _ask(active: ActiveProvider, graph: Graph) -> Capability:

@@ -1,11 +1,12 @@
 """What ran where, in the model's own node names."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from epkit_api import Graph, Node
+from epkit_api import Graph, MemoryInfo, Node, Value
+from epkit_api.contract.memory import HOST
 
 CORE = "core"
 """Stands for a provider where core itself runs a control-flow node around its bodies."""
@@ -16,6 +17,7 @@ Status: TypeAlias = Literal["placed", "folded", "pending"]
 @dataclass(frozen=True)
 class NodePlacement:
     name: str
+    domain: str
     op_type: str
     status: Status
     """Folded nodes cost nothing at run time. Pending ones wait for the first run's shapes."""
@@ -29,12 +31,27 @@ class NodePlacement:
 class PartitionPlacement:
     provider: str
     nodes: tuple[str, ...]
+    note: str = ""
+    """Whether it came precompiled, and what its provider says of it."""
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """A value that passes between partitions. None stands for the caller."""
+
+    value: str
+    type: str
+    source: int | None
+    target: int | None
+    is_copied: bool
+    """Whether the two sides have different memories."""
 
 
 @dataclass(frozen=True)
 class Placement:
     nodes: tuple[NodePlacement, ...]
     partitions: tuple[PartitionPlacement, ...]
+    crossings: tuple[Crossing, ...]
 
     def counts(self) -> dict[str, int]:
         """How many nodes each provider runs."""
@@ -47,15 +64,32 @@ class Placement:
         own = sum(count for name, count in counts.items() if name.lower() in wanted)
         return own / max(1, sum(counts.values()))
 
+    def assignments(self) -> list["AssignedSubgraph"]:
+        nodes = {
+            node.name: AssignedNode(node.name, node.domain, node.op_type) for node in self.nodes
+        }
+        return [
+            AssignedSubgraph(part.provider, tuple(nodes[name] for name in part.nodes))
+            for part in self.partitions
+        ]
+
     def __getitem__(self, name: str) -> NodePlacement:
         return {node.name: node for node in self.nodes}[name]
+
+
+class Placed(NamedTuple):
+    provider: str
+    memory: MemoryInfo
+    graph: Graph
+    note: str
 
 
 @dataclass
 class Record:
     """What planning notes down, from which a Placement is made on request."""
 
-    partitions: list[tuple[str, Sequence[Node]]] = field(default_factory=list)
+    graph: Graph | None = None
+    partitions: list[Placed] = field(default_factory=list)
     refusals: dict[str, dict[str, str]] = field(default_factory=dict)
     pending: list[Node] = field(default_factory=list)
 
@@ -64,29 +98,68 @@ class Record:
             self.refusals.setdefault(source, {}).setdefault(provider, reason)
 
     def include(self, other: "Record") -> None:
+        self.graph = self.graph or other.graph
         self.partitions += other.partitions
         self.refusals.update(other.refusals)
         self.pending += other.pending
 
-    def placement(self, model_nodes: Mapping[str, str]) -> Placement:
-        """`model_nodes` maps the name of each of the model's nodes to its operator."""
+    def placement(self, model_nodes: Mapping[str, tuple[str, str]]) -> Placement:
+        """`model_nodes` maps the name of each of the model's nodes to its domain and operator."""
         partitions = [
-            PartitionPlacement(provider, _sources(nodes, nested=provider != CORE))
-            for provider, nodes in self.partitions
+            PartitionPlacement(provider, _sources(graph.nodes, nested=provider != CORE), note)
+            for provider, _, graph, note in self.partitions
         ]
         where = {name: index for index, part in enumerate(partitions) for name in part.nodes}
         pending = set(_sources(self.pending, nested=True))
         rows = []
-        for name, op_type in model_nodes.items():
+        for name, operator in model_nodes.items():
             if name in where:
                 provider = partitions[where[name]].provider
                 refusals = {k: v for k, v in self.refusals.get(name, {}).items() if k != provider}
-                rows.append(NodePlacement(name, op_type, "placed", provider, where[name], refusals))
+                rows.append(
+                    NodePlacement(name, *operator, "placed", provider, where[name], refusals)
+                )
             else:
                 rows.append(
-                    NodePlacement(name, op_type, "pending" if name in pending else "folded")
+                    NodePlacement(name, *operator, "pending" if name in pending else "folded")
                 )
-        return Placement(tuple(rows), tuple(partitions))
+        return Placement(tuple(rows), tuple(partitions), tuple(self._crossings()))
+
+    def _crossings(self) -> Iterator[Crossing]:
+        parts = self.partitions
+        source: dict[Value, int | None] = dict.fromkeys(self.graph.inputs if self.graph else ())
+        source.update({value: at for at, part in enumerate(parts) for value in part.graph.outputs})
+        uses: list[tuple[Value, int | None]] = [
+            (v, at) for at, p in enumerate(parts) for v in p.graph.inputs
+        ]
+        uses += [(value, None) for value in (self.graph.outputs if self.graph else ())]
+        for value, target in uses:
+            if value in source:
+                here, there = (
+                    HOST if at is None else parts[at].memory for at in (source[value], target)
+                )
+                shape = "" if value.shape is None else list(value.shape)
+                yield Crossing(
+                    value.name, f"{value.type}{shape}", source[value], target, here != there
+                )
+
+
+@dataclass(frozen=True)
+class AssignedNode:
+    name: str
+    domain: str
+    op_type: str
+
+
+@dataclass(frozen=True)
+class AssignedSubgraph:
+    """A partition, as ONNX Runtime reports one."""
+
+    ep_name: str
+    nodes: tuple[AssignedNode, ...]
+
+    def get_nodes(self) -> list[AssignedNode]:
+        return list(self.nodes)
 
 
 def _sources(nodes: Iterable[Node], *, nested: bool) -> tuple[str, ...]:

@@ -7,12 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from epkit.compiled.compiler import Compiled, Compiler
+from epkit.compiled.nodes import owner_of
 from epkit.execution.guard import guarded
 from epkit.execution.plan import Call, Plan
-from epkit.planning.partitioner import Partition, Partitioner
-from epkit.planning.placement import CORE, Record
+from epkit.planning.partitioner import Partitioner
+from epkit.planning.placement import CORE, Placed, Record
 from epkit.providers.selection import ActiveProvider
-from epkit_api import EpkitError, Graph, InvalidModel, Node, Program, ProviderError, RunContext
+from epkit_api import EpkitError, Graph, InvalidModel, Node, Program, RunContext, Value
+from epkit_api.contract.memory import HOST
 from epkit_api.dims import Facts
 from epkit_api.toolkit.control_flow import run_control_flow
 from epkit_api.toolkit.ownership import owned
@@ -26,11 +29,12 @@ class GraphRunner:
         self,
         graph: Graph,
         partitioner: Partitioner,
+        compiler: Compiler,
         admit: Callable[[Sequence[Any]], None] | None = None,
     ) -> None:
         self._graph, self._partitioner = graph, partitioner
         self._per_shape = any(active.provider.static_shapes for active in partitioner.providers)
-        self._planner = _Planner(partitioner, Record(pending=list(graph.nodes)))
+        self._planner = _Planner(partitioner, compiler, Record(pending=list(graph.nodes)))
         self._specializer = Specializer(
             graph, partitioner.simplifier, self._planner.plan, admit=admit, fixed=self._per_shape
         )
@@ -57,42 +61,60 @@ class GraphRunner:
 
 
 class _Planner:
-    def __init__(self, partitioner: Partitioner, record: Record) -> None:
-        self._partitioner = partitioner
+    def __init__(self, partitioner: Partitioner, compiler: Compiler, record: Record) -> None:
+        self._partitioner, self._compiler = partitioner, compiler
+        self._loaded: list[Compiled] = []  # other sessions can share these while they are held
         self.record = record
         self.bodies: list[GraphRunner] = []
 
     def plan(self, graph: Graph, facts: Facts) -> Binder[Program]:
-        draft = _Planner(self._partitioner, Record())
+        draft = _Planner(self._partitioner, self._compiler, Record(graph=graph))
         calls = draft._calls(graph, self._partitioner)
-        self.record, self.bodies = draft.record, draft.bodies
+        self.record, self.bodies, self._loaded = draft.record, draft.bodies, draft._loaded
         return Plan(graph, calls).bind
 
     def _calls(self, graph: Graph, partitioner: Partitioner) -> list[Call]:
         calls = []
         for partition in partitioner.partition(graph, self.record):
-            owner = partition.owner
-            try:
-                program = (
-                    _compile(owner, partition.graph) if owner else self._around(partition.graph)
-                )
-            except EpkitError as error:
-                successors = (
-                    partitioner.providers[partitioner.providers.index(owner) + 1 :] if owner else []
-                )
-                if owner is None or not successors:
-                    raise
-                self._note_failure(owner, partition, error)
-                calls += self._calls(partition.graph, replace(partitioner, providers=successors))
+            owner, part = partition.owner, partition.graph
+            if owner is None:
+                calls.append(self._recorded(Call(None, part, self._around(part)), ""))
+            elif owner_of(part.nodes[0]):
+                calls.append(self._precompiled(owner, part))
             else:
-                self.record.partitions.append(
-                    (owner.name if owner else CORE, partition.graph.nodes)
-                )
-                calls.append(Call(owner, partition.graph, program))
+                calls += self._compiled(owner, part, partitioner)
         return calls
 
-    def _note_failure(self, owner: ActiveProvider, partition: Partition, error: EpkitError) -> None:
-        nodes = partition.graph.nodes
+    def _compiled(self, owner: ActiveProvider, part: Graph, partitioner: Partitioner) -> list[Call]:
+        try:
+            compiled = self._compiler.compile(owner, part)
+        except EpkitError as error:
+            successors = partitioner.providers[partitioner.providers.index(owner) + 1 :]
+            if not successors:
+                raise
+            self._note_failure(owner, part, error)
+            return self._calls(part, replace(partitioner, providers=successors))
+        program = (
+            compiled.program if owner.is_fallback else guarded(owner.name, part, compiled.program)
+        )
+        return [self._recorded(Call(owner, part, program), compiled.note)]
+
+    def _precompiled(self, owner: ActiveProvider, part: Graph) -> Call:
+        (node,) = part.nodes
+        compiled = self._compiler.load(owner, node)
+        self._loaded.append(compiled)
+        program = guarded(owner.name, replace(part, outputs=tuple(node.writes)), compiled.program)
+        return self._recorded(Call(owner, part, _by_node(part, program)), compiled.note)
+
+    def _recorded(self, call: Call, note: str) -> Call:
+        provider, memory = (
+            (call.owner.name, call.owner.provider.memory) if call.owner else (CORE, HOST)
+        )
+        self.record.partitions.append(Placed(provider, memory, call.graph, note))
+        return call
+
+    def _note_failure(self, owner: ActiveProvider, partition: Graph, error: EpkitError) -> None:
+        nodes = partition.nodes
         for node in nodes:
             self.record.refuse(node, owner.name, f"its partition failed to compile: {error}")
         message = (
@@ -103,38 +125,38 @@ class _Planner:
     def _around(self, graph: Graph) -> Program:
         """A program for one control-flow node, whose bodies are partitioned in their turn."""
         (node,) = graph.nodes
-        runners = {name: GraphRunner(body, self._partitioner) for name, body in node.bodies.items()}
+        runners = {
+            name: GraphRunner(body, self._partitioner, self._compiler)
+            for name, body in node.bodies.items()
+        }
         for runner in runners.values():
             with contextlib.suppress(InvalidModel):  # a body's faults count only when it runs
                 runner.prepare()
         self.bodies += runners.values()
-        return functools.partial(_run_around, graph, node, runners)
+        return _by_node(graph, functools.partial(_run_around, node, runners))
 
 
-def _compile(owner: ActiveProvider, partition: Graph) -> Program:
-    try:
-        program = owner.provider.compile(partition)
-    except EpkitError:
-        raise
-    except Exception as error:
-        raise ProviderError(f"{owner.name}: {type(error).__name__}: {error}") from error
-    return program if owner.is_fallback else guarded(owner.name, partition, program)
+def _by_node(graph: Graph, program: Program) -> Program:
+    """A program for a one-node graph, from one that takes and gives all that the node does."""
+    (node,) = graph.nodes
+    operands = node.inputs + node.captures
+    fixed: dict[Value | None, Any] = {v: v.constant.read() for v in node.reads if v.constant}
+    fixed[None] = None
+
+    def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
+        known = dict(fixed)
+        known.update(zip(graph.inputs, inputs, strict=True))
+        values = [known[value] for value in operands]
+        results = dict(zip(node.outputs, program(values, context), strict=True))
+        return owned([results[value] for value in graph.outputs], values)
+
+    return run
 
 
 def _run_around(
-    graph: Graph,
-    node: Node,
-    runners: dict[str, GraphRunner],
-    inputs: Sequence[Any],
-    context: RunContext,
+    node: Node, runners: dict[str, GraphRunner], values: Sequence[Any], context: RunContext
 ) -> list[Any]:
-    known = dict(zip(graph.inputs, inputs, strict=True))
-    values = [
-        None if value is None else value.constant.read() if value.constant else known[value]
-        for value in node.inputs + node.captures
-    ]
     bodies = {
         name: functools.partial(runner.run, context=context) for name, runner in runners.items()
     }
-    results = dict(zip(node.outputs, run_control_flow(node, values, bodies), strict=True))
-    return owned([results[value] for value in graph.outputs], values)
+    return run_control_flow(node, values, bodies)

@@ -131,7 +131,9 @@ def _create(request: Request, config: ProviderConfig) -> ActiveProvider:
     entry, factory = request.entry, request.entry.factory
     # A misspelt option is an error even where the provider would be skipped.
     options = parse_options(factory.options, request.options, factory.short_name) if factory else {}
-    if factory is None or entry.problem:
+    if factory is None or (
+        entry.problem and not (config.compile_only and factory.has_target(options))
+    ):
         raise entry.problem or ProviderUnavailable("it failed to load")
     config = replace(config, devices=entry.devices, options=options)
     try:

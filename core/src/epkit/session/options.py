@@ -24,6 +24,8 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     """The most threads that one run uses, or 0 for all that the process may."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    enable_profiling: bool = False
+    profile_file_prefix: str = "epkit_profile"
     config_entries: dict[str, str] = field(default_factory=dict)
     dimensions_by_name: dict[str, int] = field(default_factory=dict)
     dimensions_by_denotation: dict[str, int] = field(default_factory=dict)

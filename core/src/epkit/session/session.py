@@ -1,20 +1,26 @@
 """InferenceSession."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from epkit.loading import load_model
-from epkit.planning.placement import Placement
-from epkit.providers.selection import Options, ProviderSpec, default_requests, parse_requests
+from epkit.planning.placement import AssignedSubgraph, Placement
+from epkit.providers.selection import (
+    Options,
+    ProviderSpec,
+    Request,
+    parse_requests,
+)
 from epkit.session.engine import Engine
 from epkit.session.interface import NodeArg
 from epkit.session.options import RunOptions, SessionOptions
+from epkit.session.profiling import write_trace
+from epkit.session.setup import Setup, open_model, requests_for
 from epkit_api import InvalidArgument, ModelMetadata, ProviderFactory, RunContext
 from epkit_api.contract.options import suggestion
-
-EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
+from epkit_api.contract.profiling import Profiler
 
 
 class InferenceSession:
@@ -33,14 +39,10 @@ class InferenceSession:
                 f"sess_options must be a SessionOptions, got {type(sess_options).__name__}"
             )
         self._options = options = (sess_options or SessionOptions()).snapshot()
-        folder = options.config_entries.get(EXTERNAL_FOLDER)
-        self._model = load_model(
-            path_or_bytes,
-            external_data=options.external_data or None,
-            external_folder=Path(folder) if folder else None,
-        )
+        self._profiler = Profiler() if options.enable_profiling else None
+        self._context = RunContext(profiler=self._profiler)
+        self._model = open_model(path_or_bytes, options)
         self._output_index = {value.name: i for i, value in enumerate(self._model.outputs)}
-        self._context = RunContext()
         self.set_providers(providers, provider_options)
 
     def run(
@@ -53,18 +55,21 @@ class InferenceSession:
         if type(input_feed) is not dict and not isinstance(input_feed, Mapping):
             raise InvalidArgument(f"input_feed must be a dict, got {type(input_feed).__name__}")
         wanted = self._indices(output_names) if output_names else None
-        outputs = self._engine.run(
-            input_feed, run_options.context if run_options else self._context
-        )
+        if self._profiler is None:
+            outputs = self._engine.run(
+                input_feed, run_options.context if run_options else self._context
+            )
+        else:
+            outputs = self._run_profiled(self._profiler, input_feed, run_options)
         return list(outputs) if wanted is None else [outputs[index] for index in wanted]
 
     def get_inputs(self) -> list[NodeArg]:
-        inputs = self._engine.graph.inputs
+        inputs = self._engine.setup.graph.inputs
         return [NodeArg.of(value) for value in inputs if value.name not in self._model.defaults]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default, and need not be fed."""
-        inputs = self._engine.graph.inputs
+        inputs = self._engine.setup.graph.inputs
         return [NodeArg.of(value) for value in inputs if value.name in self._model.defaults]
 
     def get_outputs(self) -> list[NodeArg]:
@@ -74,12 +79,12 @@ class InferenceSession:
         return self._model.graph.metadata
 
     def get_providers(self) -> list[str]:
-        return [active.name for active in self._engine.providers]
+        return [active.name for active in self._engine.setup.providers]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {
             active.name: {name: str(value) for name, value in active.request.options.items()}
-            for active in self._engine.providers
+            for active in self._engine.setup.providers
         }
 
     def set_providers(
@@ -88,22 +93,54 @@ class InferenceSession:
         provider_options: Sequence[Options] | None = None,
     ) -> None:
         """Partition again among these providers. If that fails, the session stays as it was."""
-        requests = parse_requests(providers or [], provider_options) or default_requests()
-        self._engine = Engine(self._model, self._options, requests)
+        self._use(requests_for(self._options, providers, provider_options))
 
     def register_execution_provider(
         self, provider: str | ProviderFactory, options: Options | None = None
     ) -> None:
         """Put a provider first in this session, and partition again."""
         (first,) = parse_requests([(provider, options or {})])
-        others = [a.request for a in self._engine.providers if a.name != first.entry.name]
+        others = [a.request for a in self._engine.setup.providers if a.name != first.entry.name]
         if first.entry.problem:
             raise first.entry.problem
-        self._engine = Engine(self._model, self._options, [first, *others])
+        self._use([first, *others])
 
     def placement(self) -> Placement:
         """Each node's provider, and the reasons of those that refused it."""
         return self._engine.placement()
+
+    def get_provider_graph_assignment_info(self) -> list[AssignedSubgraph]:
+        """The partitions and their nodes. Folded nodes are in none."""
+        return self.placement().assignments()
+
+    def get_profiling_start_time_ns(self) -> int:
+        """The profile's base timestamp, since the epoch, or 0 if there is no profile."""
+        return self._context.profiler.base_timestamp_ns if self._context.profiler else 0
+
+    def end_profiling(self) -> str:
+        """Stop profiling, write a Chrome trace, and return its file's name."""
+        profiler, self._profiler = self._profiler, None
+        if profiler is None:
+            return ""
+        self._context = RunContext()
+        return write_trace(
+            profiler, self._engine.setup.providers, self._options.profile_file_prefix
+        )
+
+    def _use(self, requests: Sequence[Request]) -> None:
+        setup = Setup(self._model, self._options, requests, self._profiler)
+        for active in setup.providers if self._profiler else ():
+            active.provider.start_profiling(self.get_profiling_start_time_ns())
+        self._engine = Engine(setup)
+
+    def _run_profiled(
+        self, profiler: Profiler, feeds: Mapping[str, Any], options: RunOptions | None
+    ) -> Sequence[Any]:
+        context = replace(options.context, profiler=profiler) if options else self._context
+        start = time.monotonic_ns()
+        outputs = self._engine.run(feeds, context)
+        profiler.add("model_run", "session", start, time.monotonic_ns())
+        return outputs
 
     def _indices(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str):

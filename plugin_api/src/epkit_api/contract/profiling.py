@@ -5,6 +5,9 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+MAX_EVENTS = 1_000_000
+"""Later events are dropped, so that a forgotten profiler cannot fill the memory."""
+
 
 class ProfileEvent(NamedTuple):
     name: str
@@ -25,6 +28,8 @@ class Profiler:
 
     def add(self, name: str, category: str, start_ns: int, end_ns: int, **details: Any) -> None:
         """Record an event whose times come from `time.monotonic_ns`."""
+        if len(self.events) >= MAX_EVENTS:
+            return
         start = start_ns - self._base_monotonic_ns
         thread = threading.get_native_id()
         self.events.append(ProfileEvent(name, category, start, end_ns - start_ns, thread, details))

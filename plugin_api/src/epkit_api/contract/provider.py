@@ -1,5 +1,6 @@
 """What a vendor implements: a factory, and the provider that it creates for each session."""
 
+import enum
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,9 @@ from typing import Any
 
 from epkit_api.contract.capability import Capability
 from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice
+from epkit_api.contract.memory import HOST, MemoryInfo
 from epkit_api.contract.options import Option
+from epkit_api.contract.profiling import ProfileEvent
 from epkit_api.contract.run import Program, RunContext
 from epkit_api.graph import Graph, Node
 
@@ -26,11 +29,24 @@ class ProviderConfig:
     """The most host threads to use, or 0 for no limit."""
     optimize: bool = True
     """False if the user turned graph optimizations off."""
+    compile_only: bool = False
+    """True if its programs will be saved and never run. There may then be no device."""
+
+
+class Compatibility(enum.Enum):
+    """How well compiled bytes suit a machine."""
+
+    EP_NOT_APPLICABLE = 0
+    EP_SUPPORTED_OPTIMAL = 1
+    EP_SUPPORTED_PREFER_RECOMPILATION = 2
+    EP_UNSUPPORTED = 3
 
 
 class Provider(ABC):
     static_shapes: bool = False
     """If true, core shows only nodes whose sizes are all numbers, and compiles for each shape."""
+    memory: MemoryInfo = HOST
+    """Where its programs take their inputs and leave their outputs."""
 
     @abstractmethod
     def get_capability(self, graph: Graph) -> Capability:
@@ -45,6 +61,32 @@ class Provider(ABC):
 
     def on_run_end(self, context: RunContext) -> None:  # noqa: B027
         """Called after such a run, even one that failed."""
+
+    def describe(self, program: Program) -> str:
+        """What a user should know of one of its programs, such as the device that it got."""
+        return ""
+
+    def start_profiling(self, base_timestamp_ns: int) -> None:  # noqa: B027
+        """Begin to collect events. Their times count from this one, given since the epoch."""
+
+    def end_profiling(self) -> Sequence[ProfileEvent]:
+        return ()
+
+
+class SavingProvider(Provider):
+    """A provider whose programs can be stored: in the compile cache, and in compiled models."""
+
+    @abstractmethod
+    def compatibility_info(self) -> str:
+        """All that its bytes depend on: the compiler's and the driver's versions, the device."""
+
+    @abstractmethod
+    def save(self, program: Program) -> bytes:
+        """The program's bytes. Core adds a checksum. Raise Unsupported if this one has none."""
+
+    @abstractmethod
+    def load(self, partition: Graph, data: bytes) -> Program:
+        """The saved program. Of `partition`, only the inputs and outputs are the original's."""
 
 
 class ProviderFactory(ABC):
@@ -68,6 +110,14 @@ class ProviderFactory(ABC):
 
     @abstractmethod
     def create_provider(self, config: ProviderConfig) -> Provider: ...
+
+    def has_target(self, options: Mapping[str, Any]) -> bool:
+        """Whether the options name a device well enough to compile for it in its absence."""
+        return False
+
+    def grade_compatibility(self, info: str, devices: Sequence[ProviderDevice]) -> Compatibility:
+        """How well bytes with this `compatibility_info` would do on these devices."""
+        return Compatibility.EP_NOT_APPLICABLE
 
 
 class FallbackFactory(ProviderFactory):

@@ -1,0 +1,1 @@
+"""Compiled partitions that outlive a session: in the cache, and in EPContext models."""

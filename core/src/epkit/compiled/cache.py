@@ -1,0 +1,83 @@
+"""The on-disk compile cache, which all providers share. It may lose anything at any time."""
+
+import contextlib
+import functools
+import os
+import re
+import time
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from epkit.compiled import files
+from epkit_api import InvalidArgument
+
+FOLDER, LIMIT = "epkit.cache_dir", "epkit.cache_bytes"
+
+_DEFAULT_LIMIT = 4 << 30
+_ABANDONED_SECONDS = 3600
+_ENTRY = re.compile(r"[0-9a-f]{64}\.bin")
+
+
+class CompileCache:
+    def __init__(self, config: Mapping[str, str]) -> None:
+        self._root = config.get(FOLDER) or os.environ.get("EPKIT_CACHE_DIR")
+        limit = config.get(LIMIT) or os.environ.get("EPKIT_CACHE_BYTES") or str(_DEFAULT_LIMIT)
+        if not limit.isdecimal():
+            raise InvalidArgument(f"the cache's size must be a number of bytes, got '{limit}'")
+        self._limit = int(limit)
+
+    @functools.cached_property
+    def _folder(self) -> Path:
+        return Path(self._root or files.default_cache_folder(), "compiled")
+
+    def open(self) -> bool:
+        """Whether the cache is on, and safe to use."""
+        if self._limit:
+            try:
+                files.make_private(self._folder)
+            except (OSError, RuntimeError) as error:
+                self._give_up(error)
+        return bool(self._limit)
+
+    def get(self, key: str) -> bytes | None:
+        path = self._folder / f"{key}.bin"
+        try:
+            os.utime(path)
+            return path.read_bytes()
+        except OSError:
+            return None
+
+    def put(self, key: str, data: bytes) -> None:
+        if len(data) > self._limit:
+            return
+        try:
+            with files.replacing(self._folder / f"{key}.bin", 0o600) as file:
+                file.write(data)
+            self._evict()
+        except OSError as error:
+            self._give_up(error)
+
+    def _evict(self) -> None:
+        """Remove what was used longest ago, and what killed writers left."""
+        entries = []
+        for path in self._folder.iterdir():
+            with contextlib.suppress(FileNotFoundError):  # another process may be at it too
+                status = path.stat()
+                if _ENTRY.fullmatch(path.name):
+                    entries.append((status.st_mtime_ns, status.st_size, path))
+                elif (
+                    path.suffix == files.PARTIAL
+                    and time.time() - status.st_mtime > _ABANDONED_SECONDS
+                ):
+                    path.unlink()
+        total = 0
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > self._limit:
+                path.unlink(missing_ok=True)
+
+    def _give_up(self, error: Exception) -> None:
+        self._limit = 0
+        message = f"The compile cache is off: {error}. Set EPKIT_CACHE_DIR to a private folder"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)

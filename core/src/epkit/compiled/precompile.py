@@ -1,0 +1,52 @@
+"""A graph with its partitions compiled into EPContext nodes."""
+
+from dataclasses import replace
+
+from epkit.compiled import nodes
+from epkit.compiled.compiler import Compiler
+from epkit.planning.partitioner import Partitioner
+from epkit.planning.placement import Record
+from epkit_api import Graph, InvalidArgument, Node, SavingProvider, TensorType, Value
+from epkit_api.dims import Facts, as_symbol, symbol
+
+
+def precompiled(
+    graph: Graph, partitioner: Partitioner, compiler: Compiler, record: Record, prefix: str
+) -> Graph:
+    """The nodes of providers that save nothing stay as they are.
+
+    Nothing is assumed of the inputs' sizes, since a compiled model cannot be planned again.
+    """
+    if any(map(nodes.is_context, graph.walk())):
+        raise InvalidArgument("the model is compiled already. Compile the original instead")
+    dynamic = [value.name for value in graph.inputs if value.static_shape is None]
+    for active in partitioner.providers:
+        if dynamic and active.provider.static_shapes:
+            raise InvalidArgument(
+                f"{active.name} compiles for fixed shapes, and the input '{dynamic[0]}' has none. "
+                "Fix its sizes with free-dimension overrides"
+            )
+    simple = partitioner.simplifier(graph, [_unrelated(value) for value in graph.inputs], Facts())
+    result: list[Node] = []
+    metadata = dict(graph.metadata.custom_metadata_map)
+    for index, partition in enumerate(partitioner.partition(simple, record)):
+        owner = partition.owner
+        if owner is None or not isinstance(owner.provider, SavingProvider):
+            result += partition.graph.nodes
+            continue
+        sealed = compiler.store(owner, owner.provider, partition.graph)
+        name = f"{prefix}{owner.name}_{index}"
+        result.append(
+            nodes.context_node(partition.graph, name, owner.name, owner.factory.version, sealed)
+        )
+        metadata[nodes.COMPATIBILITY_KEY + owner.name] = owner.provider.compatibility_info()
+    described = replace(graph.metadata, custom_metadata_map=metadata)
+    return replace(simple, nodes=tuple(result), metadata=described)
+
+
+def _unrelated(value: Value) -> Value:
+    """The input with a symbol of its own for each axis: sizes of one name need not be equal."""
+    if value.shape is None:
+        return value
+    shape = tuple(symbol(bare.name) if (bare := as_symbol(dim)) else dim for dim in value.shape)
+    return Value(value.name, TensorType(value.dtype, shape))

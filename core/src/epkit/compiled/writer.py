@@ -1,0 +1,182 @@
+"""Writing a precompiled graph as an EPContext model."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from onnx import ModelProto, TensorProto, numpy_helper
+
+from epkit.compiled import files, nodes
+from epkit.session.options import SessionOptions
+from epkit_api import Constant, Graph, InvalidArgument, Node, Value
+from epkit_api.graph import dtype_to_onnx
+from epkit_api.toolkit.export import to_onnx
+
+MAX_EMBEDDED_BYTES = 2**31 - 2**26
+"""A protobuf message holds 2 GB, and the graph itself needs some of that."""
+
+_PAGE = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destination:
+    path: Path | None
+    """The model's file, or where it will be put. Other files go beside it."""
+    embed: bool
+    weights_file: str | None = None
+    """Where the weights of nodes that were not compiled go, if not into the model."""
+    weights_above: int = 1024
+    shares: bool = False
+    stops_sharing: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        options: SessionOptions,
+        path: Path | None,
+        embed: bool,
+        weights_file: str | None,
+        weights_above: int = 1024,
+    ) -> "Destination":
+        if weights_file and path:
+            beside = (path.parent / weights_file).resolve()
+            if not beside.is_relative_to(path.parent.resolve()):
+                raise InvalidArgument(f"the weights' file {weights_file} must lie in {path.parent}")
+            weights_file = beside.relative_to(path.parent.resolve()).as_posix()
+        return cls(
+            path=path,
+            embed=embed,
+            weights_file=weights_file,
+            weights_above=weights_above,
+            shares=options.is_set("ep.share_ep_contexts"),
+            stops_sharing=options.is_set("ep.stop_share_ep_contexts"),
+        )
+
+
+def output_path(original: Path | None, given: str | os.PathLike[str] | None) -> Path:
+    """Where the compiled model goes: as given, or else to `<name>_ctx.onnx` beside the original."""
+    if given:
+        path = Path(given).absolute()
+    elif original:
+        path = original.with_name(f"{original.stem}_ctx.onnx")
+    else:
+        raise InvalidArgument("a model given as bytes needs a path for its compiled form")
+    if not path.parent.is_dir() or path.is_dir():
+        raise InvalidArgument(f"{path} must name a file in a folder that exists")
+    if original and path.exists() and original.exists() and path.samefile(original):
+        raise InvalidArgument(f"the compiled model would overwrite the original, {path}")
+    return path
+
+
+def serialized(graph: Graph, outputs: Sequence[Value], destination: Destination) -> bytes:
+    """The model's bytes, once its other files are written. `outputs` gives their declared types."""
+    contexts = [node for node in graph.nodes if nodes.is_context(node)]
+    compiled_bytes = sum(len(node.attributes["ep_cache_context"]) for node in contexts)
+    if contexts and not destination.embed:
+        graph, compiled_bytes = graph.rewritten(_put_beside(contexts, destination)), 0
+    elif compiled_bytes > MAX_EMBEDDED_BYTES:
+        raise InvalidArgument(
+            f"{compiled_bytes:,} compiled bytes are too many to embed. Put them beside the model"
+        )
+    constants = {v.constant.key: v.constant for n in graph.walk() for v in n.reads if v.constant}
+    weight_bytes = sum(constant.size * constant.dtype.itemsize for constant in constants.values())
+    apart = destination.weights_file or compiled_bytes + weight_bytes > MAX_EMBEDDED_BYTES
+    exported = to_onnx(
+        _as_declared(graph, outputs),
+        weights_as_inputs_above=destination.weights_above if apart else None,
+    )
+    if exported.weights:
+        model = _place(destination, "weights")
+        _put_weights(
+            exported.model,
+            exported.weights,
+            model.parent,
+            destination.weights_file or f"{model.name}.data",
+        )
+    return exported.model.SerializeToString()
+
+
+def _as_declared(graph: Graph, outputs: Sequence[Value]) -> Graph:
+    """The graph with its outputs' own names, which simplifying may have lost."""
+    inputs = {value.name: value for value in graph.inputs}
+    renamed: dict[Value, Value] = {}
+    copies, results = [], []
+    for value, declared in zip(graph.outputs, outputs, strict=True):
+        result = inputs.get(declared.name) or Value(declared.name, value.type or declared.type)
+        if graph.producer(value) and value not in renamed:
+            renamed[value] = result
+        elif result is not value:
+            version = max((n.version for n in graph.nodes if not n.domain), default=21)
+            copies.append(
+                Node("Identity", (value,), (result,), version=version, name=declared.name)
+            )
+        results.append(result)
+    return replace(graph, nodes=(*graph.nodes, *copies), outputs=tuple(results)).substituted(
+        renamed
+    )
+
+
+def _place(destination: Destination, what: str) -> Path:
+    if destination.path is None:
+        raise InvalidArgument(f"the {what} must go beside the model, so it needs a path")
+    return destination.path
+
+
+def _put_beside(contexts: Sequence[Node], destination: Destination) -> dict[Node, list[Node]]:
+    model = _place(destination, "compiled bytes")
+    moved = {}
+    with _context_file(model.with_name(f"{model.name}.bin"), destination) as (file, name, offsets):
+        for node in contexts:
+            checksum = nodes.stated_checksum(node)
+            if checksum not in offsets:
+                offsets[checksum] = file.tell()
+                file.write(node.attributes["ep_cache_context"])
+            moved[node] = [nodes.stored_beside(node, name, offsets[checksum])]
+    return moved
+
+
+_groups: dict[Path, tuple[Path, dict[str, int]]] = {}
+"""For each folder, the file that sharing sessions are writing, and what is in it."""
+_groups_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def _context_file(
+    path: Path, destination: Destination
+) -> Iterator[tuple[BinaryIO, str, dict[str, int]]]:
+    with _groups_lock:
+        group = _groups.pop(path.parent, None) if destination.shares else None
+        joins = group is not None and group[0].exists()
+        path, offsets = group if group and joins else (path, {})
+        with path.open("ab") if joins else files.replacing(path) as file:
+            yield file, path.name, offsets
+        if destination.shares and not destination.stops_sharing:
+            _groups[path.parent] = path, offsets
+
+
+def _put_weights(
+    model: ModelProto, weights: Mapping[str, Constant], folder: Path, name: str
+) -> None:
+    """Turn the trailing inputs into initializers in a file, reading one at a time."""
+    del model.graph.input[-len(weights) :]
+    with files.replacing(folder / name) as file:
+        for label, constant in weights.items():
+            array = constant.read().reshape(-1)
+            may_be_packed = array.itemsize == 1 and array.dtype.kind not in "iub"
+            data = (
+                numpy_helper.from_array(array).raw_data if may_be_packed else array.view("u1").data
+            )
+            offset = file.seek(-file.tell() % _PAGE, os.SEEK_CUR)
+            file.write(data)
+            tensor = model.graph.initializer.add(
+                name=label,
+                dims=constant.shape,
+                data_type=dtype_to_onnx(constant.dtype),
+                data_location=TensorProto.EXTERNAL,
+            )
+            for key, value in (("location", name), ("offset", offset), ("length", len(data))):
+                tensor.external_data.add(key=key, value=str(value))

@@ -1,0 +1,141 @@
+"""What a model and its options come to, before anything is compiled."""
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from epkit.compiled.compiler import Compiler
+from epkit.compiled.precompile import precompiled
+from epkit.loading import Model, load_model
+from epkit.loading.external import ExternalData
+from epkit.planning.partitioner import Partitioner
+from epkit.planning.placement import Record
+from epkit.providers.registry import registry
+from epkit.providers.selection import (
+    ActiveProvider,
+    Options,
+    ProviderSpec,
+    Request,
+    activate,
+    default_requests,
+    parse_requests,
+)
+from epkit.session.interface import with_defaults, with_overrides
+from epkit.session.options import GraphOptimizationLevel, SessionOptions
+from epkit_api import FallbackFactory, Graph, InvalidArgument, ProviderConfig
+from epkit_api.contract.options import suggestion
+from epkit_api.contract.profiling import Profiler
+from epkit_api.inference import Simplifier
+
+NO_FALLBACK = "session.disable_cpu_ep_fallback"
+MAX_REWRITES = "epkit.max_rewrites"
+EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
+CONTEXT_PATH = "ep.context_file_path"
+
+
+def open_model(source: str | os.PathLike[str] | bytes, options: SessionOptions) -> Model:
+    return load_model(
+        source, external_data=options.external_data or None, external_folder=_folder(options)
+    )
+
+
+def requests_for(
+    options: SessionOptions,
+    providers: Sequence[ProviderSpec] | None,
+    provider_options: Sequence[Options] | None,
+) -> list[Request]:
+    return parse_requests(providers or [], provider_options) or default_requests()
+
+
+class Setup:
+    def __init__(
+        self,
+        model: Model,
+        options: SessionOptions,
+        requests: Sequence[Request],
+        profiler: Profiler | None = None,
+        *,
+        compile_only: bool = False,
+    ) -> None:
+        self.model, self.options = model, options
+        self.graph = with_overrides(model, options)
+        self.providers = _providers(options, requests, compile_only=compile_only)
+        self.partitioner = Partitioner(self.providers, _simplifier(options), self._pins())
+        # A compiled model given as bytes finds its files by the path that it was written to.
+        written_to = options.config_entries.get(CONTEXT_PATH)
+        path = model.path or (Path(written_to).absolute() if written_to else None)
+        self.compiler = Compiler(
+            options, ExternalData(path, _folder(options), options.external_data), profiler
+        )
+        self.record = Record()
+        """The refusals met while precompiling."""
+
+    @functools.cached_property
+    def node_types(self) -> dict[str, tuple[str, str]]:
+        """The domain and operator of each of the model's own nodes."""
+        nodes = self.model.graph.walk()
+        types = {
+            s: (n.domain, n.op_type) if s == n.name else ("", "function call")
+            for n in nodes
+            for s in n.sources
+        }
+        return {**dict.fromkeys(self.model.constant_nodes, ("", "Constant")), **types}
+
+    def precompiled(self) -> Graph:
+        graph = with_defaults(self.graph, self.model, frozenset())
+        prefix = self.options.config_entries.get("ep.context_node_name_prefix", "")
+        return precompiled(graph, self.partitioner, self.compiler, self.record, prefix)
+
+    def _pins(self) -> dict[str, str]:
+        pins = {}
+        for node, provider in self.options.pins.items():
+            if node not in self.node_types:
+                hint = suggestion(node, self.node_types)
+                raise InvalidArgument(f"the model has no node '{node}' to pin. {hint}")
+            names = [a.name for a in self.providers if a.request.entry.answers_to(provider)]
+            if not names:
+                raise InvalidArgument(f"'{node}' is pinned to {provider}, which the session lacks")
+            pins[node] = names[0]
+        return pins
+
+
+def _folder(options: SessionOptions) -> Path | None:
+    folder = options.config_entries.get(EXTERNAL_FOLDER)
+    return Path(folder).absolute() if folder else None
+
+
+def _providers(
+    options: SessionOptions, requests: Sequence[Request], *, compile_only: bool
+) -> list[ActiveProvider]:
+    if options.intra_op_num_threads < 0:
+        raise InvalidArgument(
+            f"intra_op_num_threads is {options.intra_op_num_threads}, expected 0 or more"
+        )
+    config = ProviderConfig(
+        session_config=dict(options.config_entries),
+        compile_only=compile_only,
+        threads=options.intra_op_num_threads,
+        optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+    )
+    active = activate(requests, config)
+    if options.is_set(NO_FALLBACK):
+        active = [provider for provider in active if not provider.is_fallback]
+        if not active:
+            raise InvalidArgument(f"{NO_FALLBACK} is set, and the session has no other provider")
+    elif not any(provider.is_fallback for provider in active):
+        active += activate([Request(registry().fallback)], config)
+    return active
+
+
+def _simplifier(options: SessionOptions) -> Simplifier:
+    fallback = registry().fallback.factory
+    assert isinstance(fallback, FallbackFactory)
+    limit = options.config_entries.get(MAX_REWRITES)
+    if limit is not None and not limit.isdecimal():
+        raise InvalidArgument(f"the config entry '{MAX_REWRITES}' must be a count, got '{limit}'")
+    if options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
+        limit = "0"
+    return Simplifier(
+        evaluate=fallback.evaluate, max_rewrites=None if limit is None else int(limit)
+    )
