@@ -22,8 +22,10 @@ from epkit_api import (
     ProviderError,
     ProviderUnavailable,
     RunError,
+    TensorType,
     Unsupported,
 )
+from epkit_api.toolkit.custom_operators import custom_operator
 
 __version__ = "0.1.0"
 
@@ -46,7 +48,9 @@ __all__ = [
     "RunError",
     "RunOptions",
     "SessionOptions",
+    "TensorType",
     "Unsupported",
+    "custom_operator",
     "get_available_providers",
     "get_compatibility_info_from_model",
     "get_model_compatibility",

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from epkit_api.dims import static
 from epkit_api.errors import EpkitError
 from epkit_api.graph import Array, Constant, Node, TensorType, Type
+from epkit_api.ops import definition_of
 
 Evaluate: TypeAlias = Callable[[Node, Sequence[Any]], Sequence[Any]]
 """Computes a node's outputs from its inputs, followed by its captures."""
@@ -80,4 +81,7 @@ def _read_inputs(node: Node) -> list[Array | None]:
 def _key_of(node: Node) -> Hashable:
     attributes = [(k, v.key if isinstance(v, Constant) else v) for k, v in node.attributes.items()]
     inputs = [value.constant.key if value and value.constant else None for value in node.inputs]
-    return node.domain, node.op_type, node.version, len(node.outputs), *attributes, *inputs
+    # A user's operator may be defined again, and then has a new rule.
+    definition = definition_of(node.domain, node.op_type)
+    rule = definition and definition.rule
+    return rule, node.domain, node.op_type, node.version, len(node.outputs), *attributes, *inputs

@@ -54,6 +54,8 @@ def _dtypes(node: Node, definition: Definition) -> list[DType | None]:
 def _typed(site: Site, result: Inferred, dtype: DType | None, declared: Type | None) -> Type | None:
     if isinstance(result, tuple):
         return TensorType(dtype, _checked(site, result))
+    if isinstance(result, TensorType) and result.shape is not None:
+        return TensorType(result.dtype, _checked(site, result.shape))
     if result is None:
         return declared_kind(declared) if dtype is None else TensorType(dtype)
     return result

@@ -120,7 +120,7 @@ class _Pass:
             rows = zip(node.outputs, types, contents, strict=True)
             return [self._from_shape(Value(v.name, t, contents=c)) for v, t, c in rows if v]
         definition = definition_of(node.domain, node.op_type)
-        if definition is None or definition.random:
+        if definition is None or definition.random or not definition.foldable:
             return None
         if self._options.keep_quantized and node.op_type.endswith(_QUANTIZERS):
             return None

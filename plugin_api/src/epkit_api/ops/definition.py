@@ -38,6 +38,8 @@ class Definition:
     moved: Sequence[Moved] = ()
     random: bool = False
     """Whether equal inputs can give different outputs, which forbids folding."""
+    foldable: bool = True
+    """False forbids folding too, for an operator that may have state or effects."""
 
 
 _definitions: dict[tuple[str, str], Definition] = {}
@@ -50,12 +52,18 @@ def define(
     defaults: Mapping[str, Any] | None = None,
     moved: Sequence[Moved] = (),
     random: bool = False,
+    foldable: bool = True,
 ) -> Callable[[AnyRule], AnyRule]:
     """Register the decorated function as the shape rule of all versions of these operators."""
 
     def register(rule: AnyRule) -> AnyRule:
         definition = Definition(
-            rule=rule, dtypes=dtypes, defaults=defaults or {}, moved=moved, random=random
+            rule=rule,
+            dtypes=dtypes,
+            defaults=defaults or {},
+            moved=moved,
+            random=random,
+            foldable=foldable,
         )
         _definitions.update({(domain, op_type): definition for op_type in op_types})
         return rule

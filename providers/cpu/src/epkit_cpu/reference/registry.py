@@ -8,6 +8,7 @@ import numpy as np
 
 from epkit_api.errors import EpkitError, RunError, Unsupported
 from epkit_api.graph import DType, Node
+from epkit_api.toolkit.custom_operators import custom_operator_for
 
 Kernel: TypeAlias = Callable[..., Any]
 """Takes the node, then its inputs, then its captures. Returns a tuple if it has several outputs.
@@ -45,13 +46,15 @@ def implements(
 
 
 def is_implemented(domain: str, op_type: str) -> bool:
-    return (domain, op_type) in _kernels
+    return (domain, op_type) in _kernels or custom_operator_for(domain, op_type) is not None
 
 
 def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
     """One result for each entry of `node.outputs`."""
     entry = _kernels.get((node.domain, node.op_type))
     if entry is None:
+        if custom := custom_operator_for(node.domain, node.op_type):
+            return custom.run(node, inputs)
         raise Unsupported(f"{node}: the CPU provider has no such operator")
     try:
         with np.errstate(all="ignore"):
