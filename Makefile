@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+MEMBERS := plugin_api core $(patsubst %/pyproject.toml,%,$(wildcard providers/*/pyproject.toml))
+PROJECTS := pyproject.toml $(MEMBERS:%=%/pyproject.toml)
+NATIVE := $(wildcard providers/cpu/native/*/*.[ch])
+
+export ORT_DISABLE_TELEMETRY := 1
+export OPENVINO_TELEMETRY_OPTOUT := 1
+
+.PHONY: demo test test-kernels lint kernels wheels
+
+demo: $(VENV)/.demo kernels
+	$(BIN)/python examples/rank_sentences.py
+
+test: $(VENV)/.test kernels
+	$(BIN)/python -m pytest -q -n auto
+
+# The native tests again: under sanitizers, with wide vectors, and on an emulated Arm.
+test-kernels: $(VENV)/.test kernels
+	$(BIN)/python -m tests.variants
+
+lint: $(VENV)/.test kernels
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kernels: $(VENV)/.core
+	$(BIN)/python providers/cpu/build_native.py
+	$(BIN)/python -m compileall -q $(MEMBERS:%=%/src)
+
+wheels: $(VENV)/.core
+	$(BIN)/pip wheel --no-deps -w dist $(MEMBERS:%=./%)
+
+$(VENV)/.core: $(PROJECTS)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q 'pip>=25.1'
+	$(BIN)/pip install -q -e plugin_api -e providers/cpu -e core
+	touch $@
+
+$(VENV)/.demo: $(VENV)/.core
+	$(BIN)/pip install -q --group demo
+	touch $@
+
+$(VENV)/.test: $(VENV)/.core
+	$(BIN)/pip install -q --group test --group lint $(addprefix -e ,$(filter-out plugin_api core providers/cpu,$(MEMBERS)))
+	touch $@
