@@ -148,7 +148,7 @@ def test_the_rule_gives_the_broadcast_shape():
         ("Add", [floats(2), floats(3)], {}, "do not broadcast"),
         ("Mod", [floats(2), floats(2)], {"fmod": 2}, "'fmod' must be one of"),
         ("BitShift", [np.uint8(1), np.uint8(1)], {"direction": "UP"}, "'direction' must be"),
-        ("Clip", [floats(2), floats(2)], {}, "must be one number"),
+        ("Clip", [floats(2), floats(2)], {}, "must have one element"),
     ],
 )
 def test_refusals(op_type, arrays, attributes, words):

@@ -91,5 +91,5 @@ def test_conv_and_max_pool_with_channels_last(dtype):
 
 
 def test_scales_are_scalars(dtype):
-    with pytest.raises(MISFIT, match="must be a scalar"):
+    with pytest.raises(MISFIT, match="must have one element"):
         run_contrib("QLinearSigmoid", codes(dtype, 2), np.ones(2, np.float32), None, np.float32(1))

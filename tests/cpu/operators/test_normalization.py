@@ -107,5 +107,5 @@ def test_refusals():
     assert_refused("stash_type", "LayerNormalization", x, three, stash_type=7)
     assert_refused("2 or 3 inputs", "LayerNormalization", x, opset=11)
     assert_refused("expected a float", "LayerNormalization", [1, 2, 3], three, opset=11)
-    assert_refused("p must be", "LpNormalization", x, p=3)
+    assert_refused("'p' must be", "LpNormalization", x, p=3)
     assert_refused("axis 3", "MeanVarianceNormalization", x)

@@ -114,7 +114,7 @@ def test_top_k_takes_an_attribute_before_opset_10():
         ("ReduceMax", [floats(2)], {"axes": [-2], "opset": 11}, "axis -2 is out of range"),
         ("ArgMax", [floats(0, 2)], {}, "no element to choose"),
         ("CumSum", [floats(2), np.int64(1)], {}, "axis 1 is out of"),
-        ("CumSum", [floats(2), np.int64([0, 0])], {}, "must be one number"),
+        ("CumSum", [floats(2), np.int64([0, 0])], {}, "must have one element"),
         ("TopK", [floats(2), np.int64([3])], {"outputs": 2}, "from 0 to 2, but is 3"),
         ("TopK", [floats(2)], {"k": -1, "opset": 9, "outputs": 2}, "from 0 to 2, but is -1"),
     ],

@@ -39,5 +39,5 @@ def test_nothing_is_selected(inputs):
 
 def test_refusals():
     assert_refused("each box", "NonMaxSuppression", BOXES[:, 1:], SCORES)
-    assert_refused("scalar", "NonMaxSuppression", BOXES, SCORES, [1, 2])
+    assert_refused("one element", "NonMaxSuppression", BOXES, SCORES, [1, 2])
     assert_refused("iou_threshold", "NonMaxSuppression", BOXES, SCORES, 1, f32(1.5))

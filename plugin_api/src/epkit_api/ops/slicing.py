@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from epkit_api.dims import MAX_SIZE, Dim, at_least, bounds, ceil_divide, maximum, minimum
-from epkit_api.ops.expectations import expect_choice
-from epkit_api.ops.operands import axis_count
+from epkit_api.ops.checks.expectations import expect_choice
+from epkit_api.ops.checks.operands import axis_count
 from epkit_api.ops.site import Site
 
 # Exporters spell "to the end" as INT64_MAX, INT32_MAX or a billion.

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from epkit_api.dims import Dim, Shape, at_least, ceil_divide, maximum, minimum
-from epkit_api.ops.expectations import blaming
+from epkit_api.ops.checks.expectations import blaming
 from epkit_api.ops.site import Site
 
 _SAME = ("SAME_UPPER", "SAME_LOWER")

@@ -1,8 +1,8 @@
 """Activation functions, plain and gated."""
 
 from epkit_api.dims import Shape
+from epkit_api.ops.checks.expectations import expect_choice
 from epkit_api.ops.definition import define
-from epkit_api.ops.rules.elementwise import require_choice
 from epkit_api.ops.site import Site
 
 
@@ -22,13 +22,13 @@ def prelu(site: Site) -> Shape:
 
 @define("Gelu")
 def gelu(site: Site) -> Shape:
-    require_choice(site, "approximate", "none", "tanh")
+    expect_choice(site, "approximate", "none", "tanh")
     return site.shape(0)
 
 
 @define("GeGLU")
 def geglu(site: Site) -> Shape:
-    require_choice(site, "approximate", "none", "tanh")
+    expect_choice(site, "approximate", "none", "tanh")
     return gated(site)
 
 

@@ -3,12 +3,13 @@
 from onnx import TensorProto
 
 from epkit_api.dims import Dim, Shape, at_least
-from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import expect_shape, positive_attribute
-from epkit_api.ops.fused_checks import (
+from epkit_api.ops.checks.expectations import (
     divide_evenly,
+    expect_shape,
     expect_together,
+    positive_attribute,
 )
+from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.site import Site
 
 _PRECISIONS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16)

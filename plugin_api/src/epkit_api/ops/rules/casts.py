@@ -3,9 +3,9 @@
 from epkit_api.dims import Shape
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.ops.checks.expectations import expect_choice
 from epkit_api.ops.definition import define
 from epkit_api.ops.number_formats import bit_width
-from epkit_api.ops.rules.elementwise import require_choice
 from epkit_api.ops.schema import schema_of
 from epkit_api.ops.site import Site
 
@@ -30,7 +30,7 @@ def _target(node: Node) -> list[DType]:
 @define("CastLike")
 @define("Cast", dtypes=_target)
 def cast(site: Site) -> Shape:
-    require_choice(site, "round_mode", "up", "down", "nearest")
+    expect_choice(site, "round_mode", "up", "down", "nearest")
     return site.shape(0)
 
 

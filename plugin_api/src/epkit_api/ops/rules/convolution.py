@@ -1,14 +1,14 @@
 """Convolutions over any number of spatial axes."""
 
 from epkit_api.dims import Dim, Shape, at_least, equal, product
-from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import (
+from epkit_api.ops.checks.expectations import (
     batched_shape,
     expect_choice,
     expect_scalar,
     expect_shape,
     positive_attribute,
 )
+from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.site import NotKnown, Site
 from epkit_api.ops.windows import sliding_sizes, transposed_sizes
 

@@ -1,6 +1,7 @@
 """Arithmetic, comparisons and logic, applied to each element after broadcasting."""
 
-from epkit_api.dims import Shape, equal, product
+from epkit_api.dims import Shape
+from epkit_api.ops.checks.expectations import expect_choice, expect_scalar
 from epkit_api.ops.definition import Moved, define
 from epkit_api.ops.site import Site
 
@@ -25,13 +26,13 @@ def broadcasting(site: Site) -> Shape:
 
 @define("Mod")
 def mod(site: Site) -> Shape:
-    require_choice(site, "fmod", 0, 1)
+    expect_choice(site, "fmod", 0, 1)
     return broadcasting(site)
 
 
 @define("BitShift")
 def bit_shift(site: Site) -> Shape:
-    require_choice(site, "direction", "LEFT", "RIGHT")
+    expect_choice(site, "direction", "LEFT", "RIGHT")
     return broadcasting(site)
 
 
@@ -39,18 +40,5 @@ def bit_shift(site: Site) -> Shape:
 def clip(site: Site) -> Shape:
     """Before opset 11 the bounds are float32, whatever the type of the data."""
     for index in (1, 2):
-        if site.has(index):
-            require_single(site, index)
+        expect_scalar(site, index)
     return site.shape(0)
-
-
-def require_choice(site: Site, attribute: str, *choices: int | str) -> None:
-    given = site.attributes[attribute]
-    if given not in choices:
-        site.fail("'{}' must be one of {}, but is {!r}", attribute, list(choices), given)
-
-
-def require_single(site: Site, index: int) -> None:
-    """Require a scalar. Exporters often write one as a vector of one element, so that passes."""
-    shape, name = site.shape(index, 0, 1), site.value(index).name
-    site.require(equal(product(shape), 1), "'{}' must be one number, but has shape {}", name, shape)

@@ -1,10 +1,10 @@
 """Operators that make a tensor from a few numbers."""
 
 from epkit_api.dims import Shape, at_least
+from epkit_api.ops.checks.expectations import blaming, expect_scalar
+from epkit_api.ops.checks.operands import size_operands
 from epkit_api.ops.definition import define
-from epkit_api.ops.expectations import blaming
 from epkit_api.ops.generated import filling_dtype, range_length, requested_dtype
-from epkit_api.ops.operands import require_scalar, size_operands
 from epkit_api.ops.site import Site
 from epkit_api.ops.slicing import step_count
 
@@ -21,7 +21,7 @@ def constant_of_shape(site: Site) -> Shape:
 def range_(site: Site) -> Shape:
     inputs = range(3)
     for index in inputs:
-        require_scalar(site, index)
+        expect_scalar(site, index)
     if all(site.value(index).constant is not None for index in inputs):
         with blaming(site):
             return (range_length(*(site.constant(index).item() for index in inputs)),)

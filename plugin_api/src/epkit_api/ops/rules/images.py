@@ -1,8 +1,8 @@
 """Decoding of image files."""
 
 from epkit_api.dims import Shape
+from epkit_api.ops.checks.expectations import expect_choice
 from epkit_api.ops.definition import define
-from epkit_api.ops.expectations import expect_choice
 from epkit_api.ops.site import Site
 
 

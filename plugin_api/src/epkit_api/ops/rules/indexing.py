@@ -1,9 +1,9 @@
 """Operators that read, write or select elements at positions that are data."""
 
 from epkit_api.dims import Dim, Shape, at_least, product, static, symbol
+from epkit_api.ops.checks.expectations import expect_choice
+from epkit_api.ops.checks.operands import size_operand
 from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import expect_choice
-from epkit_api.ops.operands import size_operand
 from epkit_api.ops.site import NotKnown, Site
 
 

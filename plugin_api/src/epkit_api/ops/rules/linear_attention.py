@@ -2,13 +2,14 @@
 
 from epkit_api.dims import Dim, at_least
 from epkit_api.graph import DType, Node
-from epkit_api.ops.contrib import FLOATS, define_contrib
-from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import expect_shape, positive_attribute
-from epkit_api.ops.fused_checks import (
+from epkit_api.ops.checks.expectations import (
     divide_evenly,
     expect_one_of,
+    expect_shape,
+    positive_attribute,
 )
+from epkit_api.ops.contrib import FLOATS, define_contrib
+from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.site import Site
 
 _UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")

@@ -1,7 +1,7 @@
 """Classification losses."""
 
+from epkit_api.ops.checks.expectations import batched_shape, expect_choice, expect_shape
 from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import batched_shape, expect_choice, expect_shape
 from epkit_api.ops.site import Site
 
 

@@ -1,9 +1,8 @@
 """Microsoft's GELUs, and the additions that are fused with them."""
 
 from epkit_api.dims import Shape
+from epkit_api.ops.checks.expectations import batched_shape, divide_evenly, expect_shape
 from epkit_api.ops.contrib import define_contrib
-from epkit_api.ops.expectations import batched_shape, expect_shape
-from epkit_api.ops.fused_checks import divide_evenly
 from epkit_api.ops.site import Site
 
 

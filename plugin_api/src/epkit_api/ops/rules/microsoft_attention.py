@@ -1,15 +1,16 @@
 """Microsoft's multi-head attention, with and without the projection of its input."""
 
 from epkit_api.dims import Dim, Shape, at_least
-from epkit_api.ops.contrib import BYTES, define_contrib
-from epkit_api.ops.definition import Inferred
-from epkit_api.ops.expectations import expect_shape, positive_attribute
-from epkit_api.ops.fused_checks import (
+from epkit_api.ops.checks.expectations import (
     divide_evenly,
     expect_elements,
     expect_one_of,
+    expect_shape,
     expect_together,
+    positive_attribute,
 )
+from epkit_api.ops.contrib import BYTES, define_contrib
+from epkit_api.ops.definition import Inferred
 from epkit_api.ops.site import Site
 
 _DEFAULTS = {"mask_filter_value": -10000.0, "scale": 0.0, "unidirectional": 0}

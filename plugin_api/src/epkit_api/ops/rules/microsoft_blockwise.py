@@ -1,9 +1,15 @@
 """Products with, and lookups in, weights that are quantized in blocks."""
 
 from epkit_api.dims import Dim, Shape, at_least, ceil_divide, minimum
+from epkit_api.ops.checks.expectations import (
+    batched_shape,
+    divide_evenly,
+    expect_elements,
+    expect_one_of,
+    expect_shape,
+    positive_attribute,
+)
 from epkit_api.ops.contrib import FLOATS, define_contrib
-from epkit_api.ops.expectations import batched_shape, expect_shape, positive_attribute
-from epkit_api.ops.fused_checks import divide_evenly, expect_elements, expect_one_of
 from epkit_api.ops.site import NotKnown, Site
 
 _SMALL_FLOATS = "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float4e2m1"

@@ -1,9 +1,8 @@
 """Mixtures of experts, with float or with quantized weights."""
 
 from epkit_api.dims import Dim, Shape, at_least, ceil_divide, product
+from epkit_api.ops.checks.expectations import divide_evenly, expect_shape, positive_attribute
 from epkit_api.ops.contrib import FLOATS, define_contrib
-from epkit_api.ops.expectations import expect_shape, positive_attribute
-from epkit_api.ops.fused_checks import divide_evenly
 from epkit_api.ops.site import Site
 
 _DEFAULTS = {

@@ -1,10 +1,10 @@
 """Products and convolutions that are fused with a transposition or an activation."""
 
 from epkit_api.dims import Shape
+from epkit_api.ops.checks.expectations import expect_shape
+from epkit_api.ops.checks.restating import with_channels_last
 from epkit_api.ops.contrib import define_contrib
 from epkit_api.ops.definition import Inferred
-from epkit_api.ops.expectations import expect_shape
-from epkit_api.ops.restating import with_channels_last
 from epkit_api.ops.rules.convolution import causal_conv_with_state, conv
 from epkit_api.ops.rules.linear_algebra import gemm, product_shape
 from epkit_api.ops.site import Site

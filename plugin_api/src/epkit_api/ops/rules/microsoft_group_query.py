@@ -1,15 +1,16 @@
 """GroupQueryAttention: a decoder's self-attention, with its rotation and its cache."""
 
 from epkit_api.dims import Dim, Shape, at_least, maximum
-from epkit_api.ops.contrib import define_contrib
-from epkit_api.ops.definition import Inferred
-from epkit_api.ops.expectations import expect_shape, positive_attribute
-from epkit_api.ops.fused_checks import (
+from epkit_api.ops.checks.expectations import (
     divide_evenly,
     expect_elements,
     expect_one_of,
+    expect_shape,
     expect_together,
+    positive_attribute,
 )
+from epkit_api.ops.contrib import define_contrib
+from epkit_api.ops.definition import Inferred
 from epkit_api.ops.site import Site
 
 QUERY, KEY, VALUE, PAST_KEY, PAST_VALUE, SEQLENS_K, TOTAL_LENGTH, COS, SIN = range(9)

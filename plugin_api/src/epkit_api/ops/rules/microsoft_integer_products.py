@@ -6,11 +6,15 @@ import numpy as np
 
 from epkit_api.dims import Shape
 from epkit_api.graph import DType, Node
+from epkit_api.ops.checks.expectations import (
+    expect_elements,
+    expect_scalar,
+    expect_shape,
+    expect_together,
+)
+from epkit_api.ops.checks.restating import reshaped, restated
 from epkit_api.ops.contrib import BYTES, define_contrib
 from epkit_api.ops.definition import Inferred
-from epkit_api.ops.expectations import expect_scalar, expect_shape
-from epkit_api.ops.fused_checks import expect_elements, expect_together
-from epkit_api.ops.restating import reshaped, restated
 from epkit_api.ops.rules.linear_algebra import gemm, product_shape
 from epkit_api.ops.rules.recurrent import recurrent
 from epkit_api.ops.site import Site

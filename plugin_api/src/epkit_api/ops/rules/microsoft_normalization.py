@@ -2,15 +2,16 @@
 
 from epkit_api.dims import Shape, at_least
 from epkit_api.graph import DType, Node
-from epkit_api.ops.contrib import BYTES, FLOATS, define_contrib
-from epkit_api.ops.definition import Inferred
-from epkit_api.ops.expectations import (
+from epkit_api.ops.checks.expectations import (
     batched_shape,
+    divide_evenly,
     expect_scalar,
     expect_shape,
+    expect_together,
     positive_attribute,
 )
-from epkit_api.ops.fused_checks import divide_evenly, expect_together
+from epkit_api.ops.contrib import BYTES, FLOATS, define_contrib
+from epkit_api.ops.definition import Inferred
 from epkit_api.ops.rules.normalization import layer_normalization
 from epkit_api.ops.site import Site
 from epkit_api.ops.statistics import stash_dtype

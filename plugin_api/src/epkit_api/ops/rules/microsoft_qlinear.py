@@ -6,9 +6,9 @@ import numpy as np
 
 from epkit_api.dims import Shape
 from epkit_api.graph import Value
+from epkit_api.ops.checks.expectations import expect_scalar
+from epkit_api.ops.checks.restating import in_declared_layout, restated, with_channels_last
 from epkit_api.ops.contrib import BYTES, define_contrib
-from epkit_api.ops.expectations import expect_scalar
-from epkit_api.ops.restating import in_declared_layout, restated, with_channels_last
 from epkit_api.ops.rules.convolution import qlinear_conv
 from epkit_api.ops.rules.microsoft_fused import WINDOW_ATTRIBUTES
 from epkit_api.ops.rules.movement import concat

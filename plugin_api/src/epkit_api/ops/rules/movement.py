@@ -3,9 +3,14 @@
 from collections.abc import Collection
 
 from epkit_api.dims import Dim, Shape, at_least, ceil_divide, equal, symbol
+from epkit_api.ops.checks.expectations import (
+    batched_shape,
+    expect_choice,
+    expect_scalar,
+    positive_attribute,
+)
+from epkit_api.ops.checks.operands import axis_count, size_operands
 from epkit_api.ops.definition import Inferred, Moved, define
-from epkit_api.ops.expectations import batched_shape, expect_choice, positive_attribute
-from epkit_api.ops.operands import axis_count, require_scalar, size_operands
 from epkit_api.ops.site import NotKnown, Site
 from epkit_api.ops.slicing import pad_amounts, padded_axes, slice_ranges, sliced_axes
 
@@ -93,7 +98,7 @@ def pad(site: Site) -> Shape:
     if not site.is_known(1):
         return _fresh_along(shape, axes)
     if site.attributes["mode"] == "constant":
-        require_scalar(site, 2)
+        expect_scalar(site, 2)
     pairs = zip(shape, pad_amounts(site), strict=True)
     return tuple(before + size + after for size, (before, after) in pairs)
 
@@ -165,7 +170,7 @@ def _blocks(site: Site, size: Dim, block: int, what: str) -> Dim:
 
 @define("Trilu")
 def trilu(site: Site) -> Shape:
-    require_scalar(site, 1)
+    expect_scalar(site, 1)
     return batched_shape(site, 0, 2)
 
 

@@ -3,13 +3,13 @@
 from epkit_api.dims import Shape, equal
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, Node
-from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import (
+from epkit_api.ops.checks.expectations import (
     batched_shape,
     expect_choice,
     expect_shape,
     positive_attribute,
 )
+from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.schema import schema_of
 from epkit_api.ops.site import Site
 from epkit_api.ops.statistics import FLOATS, is_training, stash_dtype

@@ -5,9 +5,8 @@ running state. The outputs are in the same order, without the gradients.
 """
 
 from epkit_api.graph import DType, Node
+from epkit_api.ops.checks.expectations import expect_choice, expect_scalar
 from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import expect_choice
-from epkit_api.ops.operands import require_scalar
 from epkit_api.ops.site import Site
 
 TRAINING = "ai.onnx.preview.training"
@@ -37,8 +36,8 @@ def momentum(site: Site) -> list[Inferred]:
 
 
 def _step(site: Site, states: int) -> list[Inferred]:
-    require_scalar(site, 0)
-    require_scalar(site, 1)
+    expect_scalar(site, 0)
+    expect_scalar(site, 1)
     inputs, outputs = len(site.node.inputs), len(site.node.outputs)
     count, extra = divmod(inputs - 2, 2 + states)
     if extra or outputs > count * (1 + states):

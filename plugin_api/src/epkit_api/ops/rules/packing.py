@@ -4,11 +4,11 @@ import math
 
 from epkit_api.dims import Shape, at_least
 from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.ops.checks.expectations import expect_choice, expect_scalar
 from epkit_api.ops.definition import define
 from epkit_api.ops.number_formats import bit_width
 from epkit_api.ops.packed_layouts import BLOCK_LAYOUTS, code_layout
 from epkit_api.ops.rules.casts import named_output_dtype
-from epkit_api.ops.rules.elementwise import require_choice, require_single
 from epkit_api.ops.site import NotKnown, Site
 
 
@@ -34,7 +34,7 @@ def unpack(site: Site) -> Shape:
     if dtype is None:
         raise NotKnown
     axis = site.axis(site.attributes["axis"], len(shape))
-    require_single(site, 1)
+    expect_scalar(site, 1)
     (count,) = site.dims(1) if site.is_known(1) else site.fresh(1)
     site.require(at_least(count, 0), "the count must not be negative, but is {}", count)
     needed = layout.words(count, bit_width(dtype))
@@ -44,7 +44,7 @@ def unpack(site: Site) -> Shape:
 
 @define("DequantizePacked", dtypes=_real_dtype)
 def dequantize_packed(site: Site) -> Shape:
-    require_choice(site, "format", *BLOCK_LAYOUTS)
+    expect_choice(site, "format", *BLOCK_LAYOUTS)
     block, shape = BLOCK_LAYOUTS[site.attributes["format"]], tuple(site.attributes["shape"])
     if not shape or min(shape) < 0 or shape[-1] % block.elements:
         template = "the shape {} must have no negative size, and end in a multiple of {}"

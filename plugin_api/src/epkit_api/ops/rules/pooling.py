@@ -1,13 +1,13 @@
 """Pooling over windows and over whole planes."""
 
 from epkit_api.dims import Shape
-from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import (
+from epkit_api.ops.checks.expectations import (
     batched_shape,
     expect_choice,
     expect_shape,
     positive_attribute,
 )
+from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.site import Site
 from epkit_api.ops.windows import sliding_sizes, transposed_sizes
 

@@ -9,9 +9,9 @@ import numpy as np
 from epkit_api.dims import Shape, ceil_divide, equal, product
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.rules.casts import named_output_dtype
-from epkit_api.ops.rules.elementwise import require_single
 from epkit_api.ops.rules.linear_algebra import product_shape
 from epkit_api.ops.site import Site
 
@@ -132,7 +132,7 @@ def qlinear_matmul(site: Site) -> Shape:
     result = product_shape(site, site.shape(0), site.shape(3))
     _require_per_row(site, 1, site.shape(0))
     _require_per_column(site, 4, site.shape(3))
-    require_single(site, 6)
+    expect_scalar(site, 6)
     for scale in (1, 4, 6):
         _require_paired(site, scale, scale + 1)
     return result

@@ -1,9 +1,9 @@
 """Operators that draw random numbers."""
 
 from epkit_api.dims import Shape, at_least, minimum
+from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.definition import Inferred, Moved, define
 from epkit_api.ops.generated import requested_dtype
-from epkit_api.ops.operands import require_scalar
 from epkit_api.ops.site import Site
 
 
@@ -26,6 +26,6 @@ def multinomial(site: Site) -> Shape:
 
 @define("Dropout", moved=[Moved("ratio", 1, since=12, dtype="float32")], random=True)
 def dropout(site: Site) -> list[Inferred]:
-    require_scalar(site, 1)
-    require_scalar(site, 2)
+    expect_scalar(site, 1)
+    expect_scalar(site, 2)
     return [site.shape(0)] * 2

@@ -1,7 +1,12 @@
 """Recurrent layers."""
 
+from epkit_api.ops.checks.expectations import (
+    blaming,
+    expect_choice,
+    expect_shape,
+    positive_attribute,
+)
 from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.expectations import blaming, expect_choice, expect_shape, positive_attribute
 from epkit_api.ops.recurrence import GATES, directions_of
 from epkit_api.ops.site import Site
 

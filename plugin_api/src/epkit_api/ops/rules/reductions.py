@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from epkit_api.dims import Shape, at_least, product, symbol
+from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.definition import Inferred, Moved, define
 from epkit_api.ops.reduction_axes import reduced_axes
-from epkit_api.ops.rules.elementwise import require_single
 from epkit_api.ops.site import NotKnown, Site
 
 
@@ -41,7 +41,7 @@ def arg_extreme(site: Site) -> Shape:
 @define("CumProd", "CumSum")
 def cumulative(site: Site) -> Shape:
     shape = site.shape(0)
-    require_single(site, 1)
+    expect_scalar(site, 1)
     if site.value(1).constant is not None:
         site.axis(site.ints(1)[0], len(shape))
     return shape
@@ -57,7 +57,7 @@ def log_cum_sum_exp(site: Site) -> Shape:
 def top_k(site: Site) -> list[Inferred]:
     shape = site.shape(0)
     axis = site.axis(site.attributes["axis"], len(shape))
-    require_single(site, 1)
+    expect_scalar(site, 1)
     (k,) = site.dims(1) if site.is_known(1) else site.fresh(1)
     for condition in (at_least(k, 0), at_least(shape[axis], k)):
         site.require(condition, "k must be from 0 to {}, but is {}", shape[axis], k)

@@ -1,8 +1,8 @@
 """Pooling over regions of interest."""
 
 from epkit_api.dims import Shape, at_least
+from epkit_api.ops.checks.expectations import expect_choice, expect_shape, positive_attribute
 from epkit_api.ops.definition import define
-from epkit_api.ops.expectations import expect_choice, expect_shape, positive_attribute
 from epkit_api.ops.site import Site
 
 

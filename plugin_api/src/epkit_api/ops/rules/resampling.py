@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from epkit_api.dims import Dim, Shape, at_least, equal, minimum, product
+from epkit_api.ops.checks.expectations import batched_shape, blaming, expect_choice, expect_shape
 from epkit_api.ops.definition import Moved, define
-from epkit_api.ops.expectations import batched_shape, blaming, expect_choice, expect_shape
 from epkit_api.ops.resizing import (
     OLD_NEAREST_MODE,
     fitted_sizes,

@@ -1,13 +1,14 @@
 """Rotary position embeddings, ONNX's and Microsoft's."""
 
 from epkit_api.dims import Dim, Shape, at_least
-from epkit_api.ops.contrib import define_contrib
-from epkit_api.ops.definition import define
-from epkit_api.ops.expectations import expect_shape, positive_attribute
-from epkit_api.ops.fused_checks import (
+from epkit_api.ops.checks.expectations import (
     divide_evenly,
     expect_elements,
+    expect_shape,
+    positive_attribute,
 )
+from epkit_api.ops.contrib import define_contrib
+from epkit_api.ops.definition import define
 from epkit_api.ops.site import Site
 
 

@@ -12,8 +12,8 @@ from epkit_api.graph import (
     Type,
     dtype_from_onnx,
 )
+from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.operands import require_scalar
 from epkit_api.ops.site import Site
 
 
@@ -30,13 +30,13 @@ def sequence_construct(site: Site) -> Inferred:
 
 @define("SequenceAt")
 def sequence_at(site: Site) -> Inferred:
-    require_scalar(site, 1)
+    expect_scalar(site, 1)
     return _element(site)
 
 
 @define("SequenceInsert")
 def sequence_insert(site: Site) -> Inferred:
-    require_scalar(site, 2)
+    expect_scalar(site, 2)
     held, added = _element(site), site.value(1)
     if not isinstance(held, TensorType) or held.dtype is None:
         return _sequence_of(added.dtype)
@@ -47,7 +47,7 @@ def sequence_insert(site: Site) -> Inferred:
 
 @define("SequenceErase")
 def sequence_erase(site: Site) -> Inferred:
-    require_scalar(site, 1)
+    expect_scalar(site, 1)
     return SequenceType(_element(site))
 
 

@@ -2,9 +2,9 @@
 
 from epkit_api.dims import Dim, Shape, at_least, equal, symbol
 from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.ops.checks.expectations import batched_shape, expect_scalar
+from epkit_api.ops.checks.operands import size_operand
 from epkit_api.ops.definition import Moved, define
-from epkit_api.ops.expectations import batched_shape
-from epkit_api.ops.operands import require_scalar, size_operand
 from epkit_api.ops.site import Site
 
 
@@ -18,7 +18,7 @@ def dft(site: Site) -> Shape:
         site.require(equal(shape[-1], wanted), message, wanted, shape)
     _require_real_or_complex(site, shape)
     parts = 1 if onesided and inverse else 2
-    require_scalar(site, 2)
+    expect_scalar(site, 2)
     if site.has(2) and not site.is_known(2):
         return (*site.fresh(len(shape) - 1), parts)
     axis = site.axis(site.ints(2)[0] if site.has(2) else -2, len(shape))
@@ -79,6 +79,6 @@ def window(site: Site) -> Shape:
 @define("MelWeightMatrix", dtypes=_output_datatype)
 def mel_weight_matrix(site: Site) -> Shape:
     for index in (2, 3, 4):
-        require_scalar(site, index)
+        expect_scalar(site, index)
     length = size_operand(site, 1)
     return _bins(length) if site.is_known(1) else symbol(), size_operand(site, 0)

@@ -1,8 +1,8 @@
 """The choice among overlapping boxes."""
 
 from epkit_api.dims import Shape
+from epkit_api.ops.checks.expectations import expect_choice, expect_scalar, expect_shape
 from epkit_api.ops.definition import define
-from epkit_api.ops.expectations import expect_choice, expect_scalar, expect_shape
 from epkit_api.ops.site import Site
 
 

@@ -1,8 +1,8 @@
 """Operators that keep the elements in order and change only the shape."""
 
 from epkit_api.dims import Dim, Shape, at_least, differ, equal, exact_quotient, product
+from epkit_api.ops.checks.operands import axis_count
 from epkit_api.ops.definition import Inferred, Moved, define
-from epkit_api.ops.operands import axis_count
 from epkit_api.ops.site import NotKnown, Site
 
 

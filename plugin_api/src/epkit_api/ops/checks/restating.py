@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from epkit_api.dims import Shape
 from epkit_api.graph import TensorType, Value
-from epkit_api.ops.expectations import batched_shape
+from epkit_api.ops.checks.expectations import batched_shape
 from epkit_api.ops.site import Site
 
 

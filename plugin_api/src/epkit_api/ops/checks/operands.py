@@ -1,7 +1,8 @@
 """Inputs whose elements are sizes: what a rule can say of them, known or not."""
 
-from epkit_api.dims import Dim, Shape, at_least, equal, product, symbol
+from epkit_api.dims import Dim, Shape, at_least, product, symbol
 from epkit_api.graph import MAX_RANK
+from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.site import NotKnown, Site
 
 
@@ -16,14 +17,6 @@ def axis_count(site: Site, index: int) -> int:
     return count
 
 
-def require_scalar(site: Site, index: int) -> None:
-    """Require one element in the input, if it is given. Exporters often wrap it in an axis."""
-    value = site.node.input(index)
-    if value is not None and value.shape is not None:
-        message = "'{}' must have one element, but has shape {}"
-        site.require(equal(product(value.shape), 1), message, value.name, value.shape)
-
-
 def size_operands(site: Site, index: int) -> Shape:
     """The elements of an input, none of them negative. Fresh sizes if they come from data."""
     if not site.is_known(index):
@@ -36,7 +29,7 @@ def size_operands(site: Site, index: int) -> Shape:
 
 def size_operand(site: Site, index: int, least: int = 0) -> Dim:
     """The one element of an input, at least `least`. A fresh size if it comes from data."""
-    require_scalar(site, index)
+    expect_scalar(site, index)
     if not site.is_known(index):
         return symbol()
     (size,), name = site.dims(index), site.value(index).name
