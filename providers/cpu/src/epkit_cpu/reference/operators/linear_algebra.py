@@ -24,8 +24,10 @@ def gemm(node: Node, a: Array, b: Array, c: Array | None = None) -> Array:
         a = a.swapaxes(-1, -2)
     product = products.matmul(a, b.T if node.attributes["transB"] else b)
     result = _scaled(product, node.attributes["alpha"])
+    if c is not None:
+        np.broadcast_to(c, product.shape)  # it must fit, even where beta leaves it out
     if c is not None and node.attributes["beta"]:
-        result = result + np.broadcast_to(_scaled(c, node.attributes["beta"]), product.shape)
+        result = result + _scaled(c, node.attributes["beta"])
     return result.astype(a.dtype, copy=False)
 
 
