@@ -58,6 +58,7 @@ class _Schedule:
         for node, unit in enumerate(self._unit):
             self._members.setdefault(unit, []).append(node)
         self._done = [False] * len(index)
+        self._first_undone = 0
         self._waiting: dict[int, int] = {}
         self.ready: dict[int, list[int]] = {}
         self.remaining = len(index)
@@ -83,7 +84,8 @@ class _Schedule:
     def break_cycle(self) -> None:
         """Nothing is ready, so some units wait for each other. Dissolve a group among them."""
         path: dict[int, int] = {}
-        unit = self._unit[self._done.index(False)]
+        self._first_undone = self._done.index(False, self._first_undone)
+        unit = self._unit[self._first_undone]
         while unit not in path:
             path[unit] = len(path)
             unit = self._blockers(unit)[0]

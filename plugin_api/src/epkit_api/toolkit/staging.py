@@ -5,6 +5,7 @@ inputs, so a provider that plans ahead needs to lower only that simple case.
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -21,6 +22,7 @@ Lower: TypeAlias = Callable[[Graph, Facts], Binder[Program]]
 """Lowers a graph in which nodes read only sized values. What nobody reads may be unsized."""
 
 _MAX_CUTS = 16
+_CUTS_PER_PIECE = 2
 
 
 def is_sized(value: Value, facts: Facts) -> bool:
@@ -109,20 +111,30 @@ def _stages(graph: Graph, facts: Facts) -> list[list[Node]]:
     head: list[Node] = []
     tail: list[Node] = []
     unready: set[Value] = set()
-    cuts = 0
     for node in graph.nodes:
         is_late = not unready.isdisjoint(node.reads)
         (tail if is_late else head).append(node)
-        unsized = [value for value in node.writes if not is_sized(value, facts)]
-        unready.update(node.writes if is_late else unsized)
-        cuts += is_late and _may_cut(node, facts)
-    if cuts <= _MAX_CUTS:
-        return [head, tail] if tail else [head]
-    # Each cut infers all that follows it again. Halving keeps that from growing quadratically.
-    return [head, tail[: len(tail) // 2], tail[len(tail) // 2 :]]
+        unready.update(value for value in node.writes if is_late or not is_sized(value, facts))
+    return [head, *_pieces(tail, facts)]
 
 
-def _may_cut(node: Node, facts: Facts) -> bool:
+def _pieces(tail: list[Node], facts: Facts) -> list[list[Node]]:
+    """Each cut infers again all that follows it in its piece, so no piece may hold many."""
+    ends = [index + 1 for index, node in enumerate(tail) if _has_fresh_size(node, facts)]
+    if len(ends) > _MAX_CUTS:
+        ends = ends[_CUTS_PER_PIECE - 1 :: _CUTS_PER_PIECE]
+    elif sum(any(map(_lacks_rank, node.writes)) for node in tail) > _MAX_CUTS:
+        ends = [len(tail) // 2]  # an unknown rank hides the cuts that follow it
+    else:
+        ends = []
+    return [tail[a:b] for a, b in itertools.pairwise([0, *ends, len(tail)]) if a < b]
+
+
+def _has_fresh_size(node: Node, facts: Facts) -> bool:
     """Whether an output has a size that the inputs' sizes do not explain."""
-    given = facts.symbols.union(*[value.symbols for value in node.reads])
-    return any(value.shape is None or not value.symbols <= given for value in node.writes)
+    written, read = ({s for v in values for s in v.symbols} for values in (node.writes, node.reads))
+    return not written - read <= facts.symbols
+
+
+def _lacks_rank(value: Value) -> bool:
+    return value.shape is None and isinstance(value.type, TensorType | None)
