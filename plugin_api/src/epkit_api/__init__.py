@@ -2,7 +2,15 @@
 
 from epkit_api.contract.capability import Capability
 from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice
-from epkit_api.contract.memory import MemoryInfo
+from epkit_api.contract.memory import (
+    HOST,
+    Allocator,
+    DataTransfer,
+    DeviceTensor,
+    Event,
+    MemoryInfo,
+    Stream,
+)
 from epkit_api.contract.options import Option
 from epkit_api.contract.profiling import ProfileEvent
 from epkit_api.contract.provider import (
@@ -30,14 +38,19 @@ from epkit_api.plugins import hookimpl
 
 __all__ = [
     "API_VERSION",
+    "HOST",
+    "Allocator",
     "Array",
     "CancelFlag",
     "Cancelled",
     "Capability",
     "Compatibility",
     "Constant",
+    "DataTransfer",
+    "DeviceTensor",
     "DeviceType",
     "EpkitError",
+    "Event",
     "FallbackFactory",
     "Graph",
     "HardwareDevice",
@@ -58,6 +71,7 @@ __all__ = [
     "RunContext",
     "RunError",
     "SavingProvider",
+    "Stream",
     "TensorType",
     "Unsupported",
     "Value",

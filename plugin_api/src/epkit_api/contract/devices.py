@@ -21,6 +21,23 @@ class HardwareDevice:
     metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
+@dataclass(frozen=True, kw_only=True)
+class MemoryInfo:
+    """One kind of memory. Providers with equal ones hand tensors over without a copy."""
+
+    name: str = "Cpu"
+    """In lower case, it is also the `device_type` that users write, such as `cuda`."""
+    device_type: DeviceType = DeviceType.CPU
+    vendor_id: int = 0
+    device_id: int = 0
+    """Which of the vendor's devices, counting from 0."""
+    dlpack_type: int = field(default=12, compare=False, repr=False)
+    """Its `DLDeviceType`: 2 for CUDA. The default is the one for devices that DLPack omits."""
+
+
+HOST = MemoryInfo(dlpack_type=1)
+
+
 @dataclass(frozen=True)
 class ProviderDevice:
     """A device that a provider can use right now."""
@@ -31,3 +48,5 @@ class ProviderDevice:
     metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True, hash=False)
     automatic: bool = field(default=False, kw_only=True)
     """Whether to use it unasked. Only for a real accelerator that keeps the model's precision."""
+    memory: MemoryInfo = field(default=HOST, kw_only=True)
+    """The device's own memory, if programs take their tensors there."""

@@ -8,7 +8,14 @@ from typing import Any
 
 from epkit_api.contract.capability import Capability
 from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice
-from epkit_api.contract.memory import HOST, MemoryInfo
+from epkit_api.contract.memory import (
+    HOST,
+    Allocator,
+    DataTransfer,
+    MemoryInfo,
+    Stream,
+    stays_on_host,
+)
 from epkit_api.contract.options import Option
 from epkit_api.contract.profiling import ProfileEvent
 from epkit_api.contract.run import Program, RunContext
@@ -46,7 +53,9 @@ class Provider(ABC):
     static_shapes: bool = False
     """If true, core shows only nodes whose sizes are all numbers, and compiles for each shape."""
     memory: MemoryInfo = HOST
-    """Where its programs take their inputs and leave their outputs."""
+    """Where its programs take their inputs and leave their outputs: one of its devices' `memory`."""
+    stream: Stream | None = None
+    """The user's own stream, if an option named one. Otherwise each concurrent run gets its own."""
 
     @abstractmethod
     def get_capability(self, graph: Graph) -> Capability:
@@ -55,6 +64,14 @@ class Provider(ABC):
     @abstractmethod
     def compile(self, partition: Graph) -> Program:
         """Turn claimed nodes into a program. If this raises, they go to the next provider."""
+
+    def input_memories(self, partition: Graph, program: Program) -> Sequence[MemoryInfo]:
+        """Where the program takes each input: in `memory`, or on the host.
+
+        A loaded partition may know more or less of its inputs' `contents` than the original did,
+        so a provider that saves programs should answer from what it saved.
+        """
+        return [HOST if stays_on_host(value) else self.memory for value in partition.inputs]
 
     def on_run_start(self, context: RunContext) -> None:  # noqa: B027
         """Called before a run in which the provider has a part."""
@@ -104,12 +121,31 @@ class ProviderFactory(ABC):
     def short_name(self) -> str:
         return self.name.removesuffix("ExecutionProvider").lower()
 
+    def discover_hardware(self) -> Sequence[HardwareDevice]:
+        """Devices that core cannot find. They join the list that `get_supported_devices` gets."""
+        return ()
+
     def get_supported_devices(self, hardware: Sequence[HardwareDevice]) -> Sequence[ProviderDevice]:
         """The devices that it can use, best first. Raise ProviderUnavailable to say why none."""
         return [ProviderDevice(device) for device in hardware if device.type is DeviceType.CPU]
 
     @abstractmethod
     def create_provider(self, config: ProviderConfig) -> Provider: ...
+
+    def create_allocator(self, device: ProviderDevice) -> Allocator | None:
+        """An allocator of `device.memory`. Needed, with a data transfer, unless that is HOST."""
+        return None
+
+    def create_pinned_allocator(self, device: ProviderDevice) -> Allocator | None:
+        """An allocator of host memory that the device copies to and from faster."""
+        return None
+
+    def create_data_transfer(self) -> DataTransfer | None:
+        return None
+
+    def create_stream(self, device: ProviderDevice) -> Stream | None:
+        """A new stream for a device with its own memory. With none, all its work is synchronous."""
+        return None
 
     def has_target(self, options: Mapping[str, Any]) -> bool:
         """Whether the options name a device well enough to compile for it in its absence."""

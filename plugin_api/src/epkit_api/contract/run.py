@@ -5,6 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+from epkit_api.contract.memory import Stream, Tensor, TensorAllocator
 from epkit_api.contract.profiling import Profiler
 from epkit_api.errors import Cancelled
 
@@ -35,6 +39,26 @@ class CancelFlag:
 class RunContext:
     cancel: CancelFlag = field(default_factory=CancelFlag)
     profiler: Profiler | None = None
+    stream: Stream | None = None
+    """Where a program enqueues its work. Its inputs are ready there, and it need not wait."""
+    allocator: TensorAllocator | None = None
+    """For the provider's own memory, if it has any."""
+    outputs: Sequence[Tensor | None] = ()
+    """Empty, or what the user bound to each output in the provider's memory. None overlaps an
+    input. A program may write to one and return it; if it returns another, core copies."""
+
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Tensor:
+        """A tensor in the provider's memory, which may be dropped with work still enqueued."""
+        if self.allocator is None:
+            return np.empty(shape, dtype)
+        return self.allocator.empty(shape, dtype, self.stream)
+
+    def output(self, index: int, shape: Sequence[int], dtype: DTypeLike) -> Tensor:
+        """Where to write an output: the user's own tensor if one is bound and fits."""
+        bound = self.outputs[index] if self.outputs else None
+        if bound is not None and bound.shape == tuple(shape) and bound.dtype == dtype:
+            return bound
+        return self.empty(shape, dtype)
 
 
 Program: TypeAlias = Callable[[Sequence[Any], RunContext], Sequence[Any]]
@@ -42,4 +66,7 @@ Program: TypeAlias = Callable[[Sequence[Any], RunContext], Sequence[Any]]
 
 Tensors are C-contiguous and aligned. A program never changes an input, never touches an output
 again once it has returned it, and may be called from several threads at once.
+
+With a `Provider.memory` of its own, it takes DeviceTensors, except as `input_memories` says. It
+returns DeviceTensors, which may be views of its inputs, or host values that are complete.
 """

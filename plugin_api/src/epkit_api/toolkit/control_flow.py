@@ -9,6 +9,7 @@ import numpy as np
 from epkit_api.dims import Symbol, as_symbol, evaluate, symbols_of
 from epkit_api.errors import RunError
 from epkit_api.graph import Array, Node, Value
+from epkit_api.toolkit.signature import is_tensor
 
 Body: TypeAlias = Callable[[list[Any]], Sequence[Any]]
 """Runs a nested graph on host values. It must not reuse the memory of what it returned."""
@@ -178,7 +179,7 @@ def _shape_without_running(node: Node, output: Value, fed: list[Any]) -> list[in
     """The output's shape as far as the body's inputs tell it, with 0 for any other size."""
     sizes: dict[Symbol, int] = {}
     for value, item in zip(node.bodies["body"].inputs, fed, strict=True):
-        if isinstance(item, np.ndarray):
+        if is_tensor(item):
             pairs = list(zip(value.shape or (), item.shape, strict=False))
             if value.contents:
                 pairs += zip(value.contents, item.ravel().tolist(), strict=False)

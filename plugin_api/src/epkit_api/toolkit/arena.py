@@ -1,0 +1,231 @@
+"""A stream-aware arena over any Allocator.
+
+It cuts blocks from large regions, and joins them again when they are freed. A free span remembers
+the streams that may still be using it. Its own stream reuses it at once, since a stream runs in
+order; another first waits for an event. Before the arena grows, it trades its unused regions for
+one that is large enough, so that sizes which vary leave no trail of regions behind.
+"""
+
+import itertools
+import math
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from epkit_api.contract.memory import Allocator, DeviceTensor, Stream
+
+ALIGNMENT = 256
+SMALL_REGION = 1 << 20
+"""Blocks of up to a quarter of this have regions apart, so that none pins a large region."""
+PATIENCE = 16
+"""After this many runs that needed under a quarter of what it holds, the arena gives back."""
+
+
+class ArenaStats(NamedTuple):
+    in_use: int
+    peak_in_use: int
+    reserved: int
+    """The bytes that it holds of the allocator's."""
+    peak_reserved: int
+    allocations: int
+    extensions: int
+    """How often it went to the allocator."""
+
+
+@dataclass(eq=False)
+class _Region:
+    address: int
+    size: int
+    is_small: bool
+
+
+@dataclass(eq=False)
+class _Span:
+    region: _Region
+    address: int
+    size: int
+    users: dict[Stream, int] = field(default_factory=dict)
+    """The streams that may still touch it, with the tick at which each let it go."""
+
+
+class _Block:
+    """The owner of a tensor."""
+
+    __slots__ = ("_release", "_span", "_stream")
+
+    def __init__(
+        self, release: Callable[[_Span, Stream | None], None], span: _Span, stream: Stream | None
+    ) -> None:
+        self._release, self._span, self._stream = release, span, stream
+
+    def __del__(self) -> None:
+        self._release(self._span, self._stream)
+
+
+class Arena:
+    """Safe under threads. Its regions go back when it and all its tensors have died."""
+
+    def __init__(self, allocator: Allocator, *, limit: int = 0, least_region: int = 0) -> None:
+        """It reserves at most `limit` bytes, if that is not 0, and at least `least_region` a time."""
+        self.memory = allocator.memory
+        self._allocator, self._limit, self._least_region = allocator, limit, least_region
+        self._free: list[_Span] = []
+        # A block may die in any thread, even one that holds the lock, so it only joins a queue.
+        self._returned: deque[_Span] = deque()
+        self._ticks = itertools.count()
+        self._lock = threading.Lock()
+        self._in_use = self._peak_in_use = self._reserved = self._peak_reserved = 0
+        self._allocations = self._extensions = self._recent_peak = self._lean_runs = 0
+        self._regions: set[_Region] = set()
+        closing = weakref.finalize(
+            self, _close, allocator, self._regions, self._free, self._returned
+        )
+        closing.atexit = False
+
+    def empty(
+        self, shape: Sequence[int], dtype: DTypeLike, stream: Stream | None = None
+    ) -> DeviceTensor:
+        """A tensor for use on `stream`. Before it dies, any other stream must be done with it."""
+        dtype = np.dtype(dtype)
+        if min(shape, default=0) < 0:
+            raise ValueError(f"the shape {list(shape)} has a negative size")
+        size = _rounded(max(1, math.prod(shape) * dtype.itemsize), ALIGNMENT)
+        with self._lock:
+            span = self._take(size, stream)
+        block = _Block(self._release, span, stream)
+        for user in list(span.users):
+            if stream is None:
+                user.record().synchronize()
+            else:
+                stream.follow(user)
+        span.users.clear()
+        return DeviceTensor(self.memory, span.address, dtype, tuple(shape), block)
+
+    def end_run(self, stream: Stream | None) -> None:
+        """Wait for the stream. What it let go then serves any other with no event."""
+        now = next(self._ticks)
+        if stream is not None:
+            stream.synchronize()
+        with self._lock:
+            self._collect()
+            for span in self._free:
+                if stream is not None and span.users.get(stream, now) < now:
+                    del span.users[stream]
+            is_lean = self._reserved > 4 * self._recent_peak + max(SMALL_REGION, self._least_region)
+            self._lean_runs = self._lean_runs + 1 if is_lean else 0
+            self._recent_peak = self._in_use
+            if self._lean_runs >= PATIENCE:
+                self._lean_runs = 0
+                self._give_back(lambda region: True)
+
+    def shrink(self) -> int:
+        """Give back each region that holds no tensor. Returns the number of bytes."""
+        with self._lock:
+            self._collect()
+            return self._give_back(lambda region: True)
+
+    def stats(self) -> ArenaStats:
+        with self._lock:
+            self._collect()
+            use = self._in_use, self._peak_in_use, self._reserved, self._peak_reserved
+            return ArenaStats(*use, self._allocations, self._extensions)
+
+    def _release(self, span: _Span, stream: Stream | None) -> None:
+        if stream is not None:
+            span.users[stream] = next(self._ticks)
+        self._returned.append(span)
+
+    def _take(self, size: int, stream: Stream | None) -> _Span:
+        self._collect()
+        is_small = size <= SMALL_REGION // 4
+        fits = [s for s in self._free if s.size >= size and s.region.is_small == is_small]
+        span = min(
+            fits, key=lambda s: (any(user is not stream for user in s.users), s.size), default=None
+        ) or self._extend(size, is_small)
+        taken = _Span(span.region, span.address, size, dict(span.users))
+        span.address, span.size = span.address + size, span.size - size
+        if not span.size:
+            self._free.remove(span)
+        self._allocations += 1
+        self._in_use += size
+        self._recent_peak = max(self._recent_peak, self._in_use)
+        self._peak_in_use = max(self._peak_in_use, self._in_use)
+        return taken
+
+    def _extend(self, size: int, is_small: bool) -> _Span:
+        if is_small:
+            wanted = SMALL_REGION
+        else:
+            # Up to an eighth more, so that a size which creeps up seldom comes back here.
+            roomy = _rounded(size, 1 << (size.bit_length() - 4))
+            wanted = max(roomy, self._least_region, self._give_back(lambda r: not r.is_small))
+        try:
+            return self._reserve(_rounded(wanted, ALIGNMENT), is_small)
+        except MemoryError:
+            self._give_back(lambda region: True)
+        for span in self._free:  # when memory is short, a region of either kind will do
+            if span.size >= size:
+                return span
+        return self._reserve(size, is_small)
+
+    def _reserve(self, size: int, is_small: bool) -> _Span:
+        if self._limit and self._reserved + size > self._limit:
+            raise MemoryError(
+                f"{size} more bytes of {self.memory.name} would pass the arena's limit of "
+                f"{self._limit}, with {self._in_use} in use"
+            )
+        region = _Region(self._allocator.allocate(size), size, is_small)
+        self._regions.add(region)
+        self._free.append(_Span(region, region.address, size))
+        self._extensions += 1
+        self._reserved += size
+        self._peak_reserved = max(self._peak_reserved, self._reserved)
+        return self._free[-1]
+
+    def _collect(self) -> None:
+        while self._returned:
+            span = self._returned.popleft()
+            self._in_use -= span.size
+            start, end = span.address, span.address + span.size
+            for other in [s for s in self._free if s.address == end or s.address + s.size == start]:
+                if other.region is span.region:
+                    self._free.remove(other)
+                    span.address = min(span.address, other.address)
+                    span.size += other.size
+                    for user, tick in other.users.items():
+                        span.users[user] = max(tick, span.users.get(user, 0))
+            self._free.append(span)
+
+    def _give_back(self, is_chosen: Callable[[_Region], bool]) -> int:
+        idle = [s for s in self._free if s.size == s.region.size and is_chosen(s.region)]
+        _await_users(idle)
+        for span in idle:
+            self._free.remove(span)
+            self._regions.remove(span.region)
+            self._reserved -= span.size
+            self._allocator.free(span.address)
+        return sum(span.size for span in idle)
+
+
+def _close(
+    allocator: Allocator, regions: set[_Region], free: list[_Span], returned: deque[_Span]
+) -> None:
+    _await_users([*free, *returned])
+    for region in regions:
+        allocator.free(region.address)
+
+
+def _await_users(spans: Sequence[_Span]) -> None:
+    # By an event, since `synchronize` would raise here the errors that belong to another run.
+    for stream in {user for span in spans for user in span.users}:
+        stream.record().synchronize()
+
+
+def _rounded(size: int, step: int) -> int:
+    return -(-size // step) * step
