@@ -62,10 +62,14 @@ class NativeStretch:
         self._bases = list(bases)
         self._operations = dims.indices([step.operations for step in steps])
 
-    def bind(self, numbers: Array, offsets: Array) -> Runner:
+    def table(self, numbers: Array, offsets: Array) -> Array:
         table = self._template.copy()
         table[self._symbolic[0]] = numbers[self._symbolic[1]]
         table[self._in_arena[0]] += offsets[self._in_arena[1]]
+        return table
+
+    def bind(self, numbers: Array, offsets: Array) -> Runner:
+        table = self.table(numbers, offsets)
         words, count = _from_buffer(_TABLE, table), table.nbytes // WORD
         call, threads, sources = self._call, self._machine.threads, self._bases
 
@@ -87,6 +91,9 @@ class NativeStretch:
         if progress.status == self._machine.library.constant("STATUS_INDEX_OUT_OF_RANGE"):
             index, size = progress.fault
             return RunError(f"{node}: the index {index} is out of range for an axis of size {size}")
+        if progress.status == self._machine.library.constant("STATUS_LENGTH_OUT_OF_RANGE"):
+            length, most = progress.fault
+            return RunError(f"{node}: a sequence has length {length}, expected 0 to {most}")
         return RunError(f"{node}: the run was stopped")
 
     def _report(self, context: RunContext, times: Any, numbers: Array) -> None:

@@ -1,0 +1,172 @@
+#include "abi/recurrent.h"
+
+#include "kernels/tile.h"
+#include "simd/functions.h"
+
+enum { MAX_GATES = 4 };
+
+/* One pass over all units. A task is one direction, one vector of units and one tile of rows. */
+typedef struct {
+    const RecurrentArgs *args;
+    const Run *run;
+    int64_t gates, slices, tiles, step;
+    const float *before; /* the state that the step starts from */
+    const float *factor; /* what the weights multiply: that state, or it with the reset applied */
+    float *after;
+    bool only_resets; /* the first of two passes, which writes the reset state as `after` */
+} Pass;
+
+/* One row's vector of units. */
+typedef struct {
+    const float *inputs, *recalled; /* for each gate: `units` and LANES apart */
+    const float *bias;
+    float *memory;
+    Vector state;
+    int64_t count;
+} Cell;
+
+INLINE Vector input_of(const Pass *pass, const Cell *cell, int gate) {
+    return load_some(cell->inputs + gate * pass->args->units, cell->count);
+}
+
+INLINE Vector gate_of(const Pass *pass, const Cell *cell, int gate) {
+    return input_of(pass, cell, gate) + load(cell->recalled + gate * LANES);
+}
+
+static Vector advance_lstm(const Pass *pass, const Cell *cell) {
+    Vector admitted = sigmoid(gate_of(pass, cell, 0)) * hyperbolic_tangent(gate_of(pass, cell, 3));
+    Vector kept = sigmoid(gate_of(pass, cell, 2)) * load_some(cell->memory, cell->count);
+    store_some(cell->memory, kept + admitted, cell->count);
+    return sigmoid(gate_of(pass, cell, 1)) * hyperbolic_tangent(kept + admitted);
+}
+
+static Vector advance_gru(const Pass *pass, const Cell *cell) {
+    Vector recalled = load(cell->recalled + 2 * LANES) + load_some(cell->bias, cell->count);
+    Vector update = sigmoid(gate_of(pass, cell, 0));
+    Vector candidate = input_of(pass, cell, 2) + sigmoid(gate_of(pass, cell, 1)) * recalled;
+    return (1.0f - update) * hyperbolic_tangent(candidate) + update * cell->state;
+}
+
+/* The first pass leaves the update gate in `memory`, for the second. */
+static Vector advance_gru_reset_first(const Pass *pass, const Cell *cell) {
+    if (pass->only_resets) {
+        store_some(cell->memory, sigmoid(gate_of(pass, cell, 0)), cell->count);
+        return sigmoid(gate_of(pass, cell, 1)) * cell->state;
+    }
+    Vector update = load_some(cell->memory, cell->count);
+    Vector candidate = gate_of(pass, cell, 2) + load_some(cell->bias, cell->count);
+    return (1.0f - update) * hyperbolic_tangent(candidate) + update * cell->state;
+}
+
+static Vector advance(const Pass *pass, const Cell *cell) {
+    switch (pass->args->kind) {
+    case CELL_LSTM: return advance_lstm(pass, cell);
+    case CELL_GRU: return advance_gru(pass, cell);
+    case CELL_GRU_RESET_FIRST: return advance_gru_reset_first(pass, cell);
+    default: return hyperbolic_tangent(gate_of(pass, cell, 0));
+    }
+}
+
+static int64_t length_of(const RecurrentArgs *args, const Run *run, int64_t row) {
+    return is_present(args->lengths) ? ((const int32_t *)at(run, args->lengths))[row] : args->steps;
+}
+
+/* Past its length, a row keeps its state and gives zeros. */
+static void advance_row(const Pass *pass, int64_t direction, int64_t row, int64_t unit,
+                        const float *recalled) {
+    const RecurrentArgs *args = pass->args;
+    bool is_backward = args->last_is_backward && direction == args->directions - 1;
+    int64_t time = is_backward ? args->steps - 1 - pass->step : pass->step;
+    int64_t place = (direction * args->rows + row) * args->units + unit;
+    int64_t input_row = (direction * args->steps + time) * args->rows + row;
+    int64_t count = min_of(LANES, args->units - unit);
+    Cell cell = {
+        .inputs =
+            optional_floats(pass->run, args->inputs, input_row * pass->gates * args->units + unit),
+        .recalled = recalled,
+        .bias = optional_floats(pass->run, args->bias, direction * args->units + unit),
+        .memory = (float *)at(pass->run, args->memory) + place,
+        .state = load_some(pass->before + place, count),
+        .count = count,
+    };
+    bool is_active = time < length_of(args, pass->run, row);
+    Vector state = is_active ? advance(pass, &cell) : cell.state;
+    store_some(pass->after + place, state, count);
+    if (!is_present(args->sequence)) return;
+    float *sequence = at(pass->run, args->sequence);
+    sequence += ((time * args->rows + row) * args->directions + direction) * args->units + unit;
+    store_some(sequence, is_active ? state : splat(0.0f), count);
+}
+
+static void advance_range(const void *context, int64_t begin, int64_t end, int thread) {
+    const Pass *pass = context;
+    const RecurrentArgs *args = pass->args;
+    const float *weights = at(pass->run, args->weights);
+    int64_t width = pass->gates * LANES;
+    float recalled[TILE_ROWS * MAX_GATES * LANES];
+    (void)thread;
+    for (int64_t task = begin; task < end; task++) {
+        int64_t slice = task / pass->tiles, direction = slice / pass->slices;
+        int64_t first = task % pass->tiles * TILE_ROWS;
+        int height = (int)min_of(TILE_ROWS, args->rows - first);
+        multiply_rows(pass->factor + (direction * args->rows + first) * args->units, args->units,
+                      height, weights + slice * args->units * width, args->units, width, recalled,
+                      width);
+        for (int r = 0; r < height; r++)
+            advance_row(pass, direction, first + r, slice % pass->slices * LANES,
+                        recalled + r * width);
+    }
+}
+
+static Status run_pass(Pass *pass, Run *run, const float *factor, float *after) {
+    const RecurrentArgs *args = pass->args;
+    double height = (double)min_of(args->rows, TILE_ROWS);
+    pass->factor = factor;
+    pass->after = after;
+    return run_ranges(run, args->directions * pass->slices * pass->tiles,
+                      (double)args->units * (1 + 0.4 * height) + 40 * height, advance_range, pass);
+}
+
+static Status check_lengths(const RecurrentArgs *args, Run *run) {
+    for (int64_t row = 0; row < args->rows; row++) {
+        run->fault[0] = length_of(args, run, row);
+        run->fault[1] = args->steps;
+        if (run->fault[0] < 0 || run->fault[0] > args->steps) return STATUS_LENGTH_OUT_OF_RANGE;
+    }
+    return STATUS_OK;
+}
+
+static void clear_empty_rows(const RecurrentArgs *args, const Run *run, float *states) {
+    for (int64_t i = 0; i < args->directions * args->rows; i++) {
+        if (!length_of(args, run, i % args->rows))
+            memset(states + i * args->units, 0, (size_t)args->units * sizeof(float));
+    }
+}
+
+Status epkit_recurrent(const RecurrentArgs *args, Run *run) {
+    int64_t size = args->directions * args->rows * args->units;
+    float *state = at(run, args->state), *spare = at(run, args->spare), *reset = spare + size;
+    Pass pass = {
+        .args = args,
+        .run = run,
+        .gates = args->kind == CELL_LSTM  ? 4
+                 : args->kind == CELL_RNN ? 1
+                                          : 3,
+        .slices = ceil_div(args->units, LANES),
+        .tiles = ceil_div(args->rows, TILE_ROWS),
+        .before = state,
+    };
+    Status status = check_lengths(args, run);
+    for (; pass.step < args->steps && status == STATUS_OK; pass.step++) {
+        bool resets_first = pass.only_resets = args->kind == CELL_GRU_RESET_FIRST;
+        if (resets_first) run_pass(&pass, run, pass.before, reset);
+        pass.only_resets = false;
+        status = run_pass(&pass, run, resets_first ? reset : pass.before,
+                          pass.before == state ? spare : state);
+        pass.before = pass.after;
+    }
+    if (pass.before != state) memcpy(state, pass.before, (size_t)size * sizeof(float));
+    clear_empty_rows(args, run, state);
+    clear_empty_rows(args, run, at(run, args->memory));
+    return status;
+}

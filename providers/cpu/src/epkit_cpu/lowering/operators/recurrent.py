@@ -1,0 +1,113 @@
+"""RNN, GRU and LSTM: one product for all steps' inputs, and then the steps in one kernel."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from epkit_api import Array, Constant, Node, Value
+from epkit_api.ops.recurrence import GATES, directions_of
+from epkit_cpu.lowering.builder import FLOAT, Builder
+from epkit_cpu.lowering.copies import copy, dense, reshaped
+from epkit_cpu.lowering.operators.matmul import matrix_product
+from epkit_cpu.lowering.packing import packed
+from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.plan.view import View
+
+_USUAL = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
+
+
+@lowers("GRU", "LSTM", "RNN")
+def recurrent(builder: Builder, node: Node) -> None:
+    x, w, r = node.reads[:3]
+    attributes, directions, bias = node.attributes, directions_of(node), node.input(3)
+    builder.require_floats(x, w, r)
+    is_usual = all([a.name for a in d.activations] == _USUAL[node.op_type] for d in directions)
+    has_extras = "clip" in attributes or attributes.get("input_forget") or node.input(7)
+    if (
+        not is_usual
+        or has_extras
+        or r.constant is None
+        or not r.constant.size
+        or (bias and not bias.constant)
+    ):
+        raise Decline
+    count, width, units = r.constant.shape
+    swap = (1, 0, 2) if attributes["layout"] else (0, 1, 2)
+    steps, rows, _ = (builder.shape(x)[axis] for axis in swap)
+    biases = bias.constant.read() if bias and bias.constant else np.zeros((count, 2 * width), FLOAT)
+    outer, inner = _split_biases(node, biases, units)
+    inputs = builder.new((count, steps * rows, width))
+    _multiply_inputs(builder, node, builder.view(x).transposed(swap), outer, inputs)
+    state, memory = (builder.new((count, rows, units)) for _ in range(2))
+    for target, initial in ((state, node.input(5)), (memory, node.input(6))):
+        source = builder.view(initial).transposed(swap) if initial else View.of(np.zeros((), FLOAT))
+        copy(builder, source, target)
+    sequence = builder.new((steps, rows, count, units)) if node.has_output(0) else None
+    lengths = node.input(4)
+    resets_first = node.is_a("GRU") and not attributes["linear_before_reset"]
+    builder.emit(
+        "recurrent",
+        operations=2 * count * steps * rows * width * units,
+        inputs=inputs,
+        weights=_packed_by_slice(builder, r.constant, GATES[node.op_type]),
+        bias=View.of(inner),
+        lengths=dense(builder, builder.view(lengths)) if lengths else None,
+        state=state,
+        memory=memory,
+        spare=builder.new((2, *state.shape)),
+        sequence=sequence,
+        kind=builder.library.constant(f"CELL_{node.op_type}{'_RESET_FIRST' * resets_first}"),
+        steps=steps,
+        rows=rows,
+        units=units,
+        directions=count,
+        last_is_backward=int(directions[-1].is_backward),
+    )
+    every_step = sequence and sequence.transposed(
+        (1, 0, 2, 3) if attributes["layout"] else (0, 2, 1, 3)
+    )
+    for output, view in zip(
+        node.outputs, (every_step, state.transposed(swap), memory.transposed(swap)), strict=False
+    ):
+        if output and view:
+            builder.set(output, view)
+
+
+def _split_biases(node: Node, biases: Array, units: int) -> tuple[Array, Array]:
+    """What can be added to the inputs beforehand, and what a GRU's reset gate scales."""
+    outer, recurrent = (half.copy() for half in np.split(biases, 2, axis=1))
+    inner = recurrent[:, -units:].copy()
+    if node.is_a("GRU"):
+        recurrent[:, -units:] = 0
+    return outer + recurrent, inner
+
+
+def _multiply_inputs(builder: Builder, node: Node, x: View, biases: Array, inputs: View) -> None:
+    _, rows, width = inputs.shape
+    left = reshaped(builder, x, (rows, x.shape[-1]))
+    weights = packed(builder, node.reads[1], lambda view: view.transposed((0, 2, 1)), "transposed")
+    for direction, bias in enumerate(biases):
+        right = reshaped(builder, weights.sliced(0, direction, 1), weights.shape[1:])
+        product = replace(matrix_product(builder, node, left, right, (rows, width)), bias=bias)
+        target = reshaped(builder, inputs.sliced(0, direction, 1), (rows, width))
+        product.launch(target, product.epilogue(builder))
+
+
+def _packed_by_slice(builder: Builder, weights: Constant, gates: int) -> View:
+    """All gates of one vector of units side by side, so that one task can finish those units."""
+    (count, _, units), lanes = weights.shape, builder.library.lanes
+    slices = -(-units // lanes)
+    shape = (count * slices, gates * lanes, units)
+
+    def regrouped() -> Array:
+        padding = [(0, 0), (0, 0), (0, slices * lanes - units), (0, 0)]
+        whole = np.pad(weights.read().reshape(count, gates, units, units), padding)
+        return whole.reshape(count, gates, slices, lanes, units).swapaxes(1, 2).reshape(shape)
+
+    constant = Constant(FLOAT, shape, regrouped, (weights.key, "by slice", gates, lanes))
+    return packed(
+        builder,
+        Value.of("weights", constant),
+        lambda view: view.transposed((0, 2, 1)),
+        "transposed",
+    )
