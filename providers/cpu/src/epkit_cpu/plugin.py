@@ -24,9 +24,7 @@ class CpuFactory(FallbackFactory):
         Option(
             "native", bool, True, "Use the C kernels. False runs every operator in plain numpy."
         ),
-        Option(
-            "kernels", str, "auto", "The build to use: auto, a name such as avx2, or a path."
-        ),
+        Option("kernels", str, "auto", "The build to use: auto, a name such as avx2, or a path."),
     )
 
     def create_provider(self, config: ProviderConfig) -> Provider:

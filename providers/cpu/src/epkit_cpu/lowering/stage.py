@@ -15,6 +15,7 @@ from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
 from epkit_api.toolkit.raising import raise_patterns
 from epkit_api.toolkit.specializer import Binder
 from epkit_api.toolkit.staging import StagedProgram, is_sized
+from epkit_api.toolkit.widening import widened
 from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import copy
@@ -43,6 +44,8 @@ class Compiler:
         return StagedProgram(graph, simplifier, self._lower)
 
     def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
+        if self.fuse and self.native:
+            graph = widened(graph, lambda node: bool(lowerings_of(node.domain, node.op_type)))
         if self.fuse:
             graph = raise_patterns(graph, only_standard=not self.native)
         builder = Builder(graph, facts, self.machine)

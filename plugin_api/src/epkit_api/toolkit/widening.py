@@ -1,0 +1,77 @@
+"""Computing a float16 graph in float32.
+
+Values between widened nodes are not rounded, which only brings them nearer the exact result. Any
+other node, a Cast among them, and every output still sees float16.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from onnx import TensorProto
+
+from epkit_api.graph import Constant, DType, Graph, Node, TensorType, Value
+from epkit_api.ops import normalized
+
+_HALF: DType = np.dtype(np.float16)
+_FLOAT: DType = np.dtype(np.float32)
+
+# A rounding that is left out could flip their result, or their meaning depends on the type.
+_KEPT = frozenset(
+    "Cast CastLike Ceil ConstantOfShape Equal Floor Greater GreaterOrEqual Less LessOrEqual "
+    "Round".split()
+)
+# They gain nothing by themselves, but must not force a rounding on their neighbours.
+_FOLLOWERS = frozenset(
+    "Concat DepthToSpace Expand Flatten Gather Identity IsNaN Pad Reshape Slice SpaceToDepth Split "
+    "Squeeze Tile Transpose Unsqueeze Where".split()
+)
+
+
+def widened(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
+    """The graph with the wanted float16 nodes in float32, and casts around them."""
+    wide: dict[Value, Value] = {}
+    replacements = {}
+    for node in graph.nodes:
+        halves = [value for value in node.reads if value.dtype == _HALF]
+        if not halves or not is_wanted(node) or not _may_widen(node):
+            continue
+        if node.op_type in _FOLLOWERS and not any(v in wide and graph.producer(v) for v in halves):
+            continue
+        before = []
+        for value in halves:
+            if value not in wide:
+                wide[value] = _wide(value)
+                before += [] if value.constant else [_cast(node, value, wide[value])]
+        results = [value for value in node.writes if value.dtype == _HALF]
+        wide.update({value: _wide(value) for value in results})
+        inputs, outputs = (
+            tuple(v and wide.get(v, v) for v in vs) for vs in (node.inputs, node.outputs)
+        )
+        after = [_cast(node, wide[value], value) for value in results]
+        replacements[node] = [*before, replace(node, inputs=inputs, outputs=outputs), *after]
+    return graph.rewritten(replacements)
+
+
+def _may_widen(node: Node) -> bool:
+    if node.is_a("Clip"):  # a missing bound is the type's largest number
+        return node.input(1) is not None and node.input(2) is not None
+    return node.op_type not in _KEPT and not node.op_type.endswith("uantizeLinear")
+
+
+def _wide(value: Value) -> Value:
+    half = value.constant
+    if half is None:
+        return Value(value.name, TensorType(_FLOAT, value.shape))
+    key = half.key, "as float32"
+    return Value.of(
+        value.name,
+        Constant(_FLOAT, half.shape, lambda: half.read().astype(_FLOAT), key, half.cost + 1),
+    )
+
+
+def _cast(near: Node, source: Value, target: Value) -> Node:
+    attributes = {"to": TensorProto.FLOAT16 if target.dtype == _HALF else TensorProto.FLOAT}
+    return normalized(
+        Node("Cast", (source,), (target,), attributes, "", 21, near.name, near.sources)
+    )

@@ -1,0 +1,56 @@
+import numpy as np
+from onnx import TensorProto
+
+from tests.support.models import floats, make_model, node
+from tests.support.native import assert_native
+
+
+def halves(*shape):
+    return floats(*shape).astype(np.float16)
+
+
+def test_a_block_computes_in_float32_between_two_casts():
+    nodes = [
+        node("MatMul", "x w", "a"),
+        node("Add", "a b", "c"),
+        node("Relu", "c", "d"),
+        node("Transpose", "d", "e"),
+        node("Transpose", "e", "f"),
+        node("LayerNormalization", "f b", "y"),
+    ]
+    model = make_model(
+        nodes, {"x": (np.float16, ["n", 9])}, "y", {"w": halves(9, 20), "b": halves(20)}
+    )
+    steps = ["chain", "matmul", "normalize", "chain"]
+    assert_native(model, {"x": halves(5, 9)}, steps=steps, rtol=4e-3, atol=4e-3)
+
+
+def test_what_depends_on_rounding_still_sees_it():
+    nodes = [
+        node("Add", "x tiny", "sum"),
+        node("Equal", "sum x", "same"),
+        node("Floor", "sum", "whole"),
+        node("Cast", "sum", "wide", to=TensorProto.FLOAT),
+        node("Div", "x zero", "huge"),
+        node("Clip", "huge zero", "clipped"),
+    ]
+    constants = {"tiny": np.float16(-1e-4), "zero": np.float16(0)}
+    x = np.array([1, 2, 1024], np.float16)
+    assert_native(
+        make_model(nodes, {"x": x}, "same whole wide clipped", constants), {"x": x}, rtol=0, atol=0
+    )
+
+
+def test_every_half_survives_the_casts_and_every_float_rounds_as_in_numpy():
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    exact = every[np.isfinite(every)].astype(np.float32)
+    ties = (exact[:-1] + exact[1:]) / 2
+    wide = np.concatenate(
+        [ties, np.nextafter(ties, 9), np.array([65519.9, 65520, 1e9, np.nan, -np.inf], np.float32)]
+    )
+    nodes = [
+        node("Cast", "h", "up", to=TensorProto.FLOAT),
+        node("Cast", "f", "down", to=TensorProto.FLOAT16),
+    ]
+    feeds = {"h": np.where(np.isnan(every), np.float16("nan"), every), "f": wide}
+    assert_native(make_model(nodes, feeds, "up down"), feeds, rtol=0, atol=0)
