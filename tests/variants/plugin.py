@@ -1,0 +1,33 @@
+"""A pytest plugin that gives each tensor memory of its own, and can run kernels in an emulator."""
+
+import os
+
+import numpy as np
+
+from epkit_cpu.plan import memory
+from epkit_cpu.plan.program import StagePlan
+from epkit_cpu.plan.view import View
+from tests.variants import emulated
+
+
+def pytest_configure():
+    separate_buffers()
+    if command := os.environ.get("EPKIT_TEST_EMULATOR"):
+        emulated.install(
+            command, os.environ["EPKIT_CPU_KERNELS"], os.environ["EPKIT_TEST_BEST_BUILD"]
+        )
+
+
+def separate_buffers():
+    """In one arena, a kernel that overruns a tensor lands in another, and no sanitizer sees it."""
+    plan = StagePlan.__init__
+
+    def plan_without_arena(self, stage, *arguments, **options):
+        for buffer in (buffer for step in stage.steps for buffer in step.buffers):
+            if buffer.home == "arena":
+                buffer.home = "object"
+                stage.allocated.append(View.dense(buffer, np.dtype(np.uint8), (buffer.size,)))
+        plan(self, stage, *arguments, **options)
+
+    StagePlan.__init__ = plan_without_arena
+    memory._ALIGNMENT = 1
