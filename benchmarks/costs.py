@@ -74,7 +74,7 @@ def batch() -> None:
         one, ten = take_turns(jobs, rounds=7)
         memory = peaks[1] / peaks[0]
         print(
-            f"{name}: ten times the batch takes {ten / one:.1f} times the time, {memory:.1f} the memory"
+            f"{name}: batch 10 takes {ten / one:.1f} times the time, {memory:.1f} times the memory"
         )
 
 

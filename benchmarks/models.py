@@ -2,7 +2,7 @@
 
     python models.py [NAME ...]      # into $EPKIT_ZOO, by default ~/.cache/epkit-zoo
 
-It needs the packages of requirements.txt, in an environment of their own. A finished folder is left alone.
+It needs requirements.txt, in an environment of its own. A finished folder is left alone.
 """
 
 import os

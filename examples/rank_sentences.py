@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 import epkit
 
@@ -22,7 +22,7 @@ SENTENCES = [
 ]
 
 
-def embed(session: epkit.InferenceSession, tokenizer: Tokenizer, text: str) -> np.ndarray:
+def embed(session: epkit.InferenceSession, tokenizer: CompiledTokenizer, text: str) -> np.ndarray:
     """The mean of the tokens' vectors, scaled to length 1."""
     ids = np.array([tokenizer.encode(text).ids], np.int64)
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
@@ -33,8 +33,9 @@ def embed(session: epkit.InferenceSession, tokenizer: Tokenizer, text: str) -> n
 
 def main() -> None:
     question = sys.argv[1] if len(sys.argv) > 1 else "How do I bake bread?"
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.no_padding()
+    settings = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    settings.padding = None
+    tokenizer = settings.compile()
     session = epkit.InferenceSession(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
 
     start = time.perf_counter()
