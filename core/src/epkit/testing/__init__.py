@@ -1,0 +1,6 @@
+"""The conformance kit: `check_provider("acme").assert_passed()`. It needs no test framework."""
+
+from epkit.testing.check import check_provider
+from epkit.testing.report import Coverage, Failure, Report, Rule
+
+__all__ = ["Coverage", "Failure", "Report", "Rule", "check_provider"]

@@ -1,0 +1,39 @@
+"""A model, and the answers that it must give."""
+
+import fnmatch
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from onnx import ModelProto
+
+
+class Sample(NamedTuple):
+    feeds: Mapping[str, Any]
+    expected: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    model: ModelProto
+    samples: Sequence[Sample]
+    slack: float = 0.0
+    """An absolute error that the model itself allows, such as one step of its quantization."""
+
+    @property
+    def operators(self) -> frozenset[str]:
+        return frozenset(node.op_type for node in self.model.graph.node) - {"Constant"}
+
+    def is_within(self, patterns: Sequence[str]) -> bool:
+        """Whether the patterns match its name, or all of its operators."""
+        matches = [_matches(operator, patterns) for operator in self.operators]
+        return _matches(self.name, patterns) or (bool(matches) and all(matches))
+
+    def touches(self, patterns: Sequence[str]) -> bool:
+        """Whether the patterns match its name, or any of its operators."""
+        return any(_matches(text, patterns) for text in (self.name, *self.operators))
+
+
+def _matches(text: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatchcase(text, pattern) for pattern in patterns)

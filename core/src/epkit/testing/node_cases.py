@@ -1,0 +1,69 @@
+"""The onnx package's operator tests, as written and with their weights made constant."""
+
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+
+from epkit.testing.case import Case, Sample
+
+# Their expected values depend on one random generator, or on one image decoder.
+_UNDEFINED = ("test_bernoulli", "test_training_dropout", "test_image_decoder")
+
+
+@functools.cache
+def node_cases() -> list[Case]:
+    return [variant for case in _as_written() for variant in (*_with_constants(case), case)]
+
+
+def _as_written() -> Iterator[Case]:
+    from onnx.backend.test.loader import load_model_tests
+
+    state = np.random.get_state()  # onnx seeds the global generator while it makes its cases
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tests = load_model_tests(kind="node")
+    np.random.set_state(state)
+    for test in tests:
+        # Core offers a refused operator's function body by itself, so expansions add only time.
+        if test.model and not test.name.startswith(_UNDEFINED) and "_expanded" not in test.name:
+            names = [info.name for info in test.model.graph.input]
+            samples = [
+                Sample(dict(zip(names, map(_plain, inputs), strict=False)), _plain(list(outputs)))
+                for inputs, outputs in test.data_sets or ()
+            ]
+            yield Case(test.name, test.model, samples)
+
+
+def _with_constants(case: Case) -> Iterator[Case]:
+    """The case as a real model would have it: only the first input is fed."""
+    feeds, expected = case.samples[0]
+    constants = {
+        info.name: feeds[info.name]
+        for info in case.model.graph.input[1:]
+        if info.type.HasField("tensor_type")
+    }
+    if not constants:
+        return
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    model.ir_version = max(model.ir_version, 4)  # earlier, each initializer had to be an input
+    del model.graph.input[:]
+    model.graph.input.extend(i for i in case.model.graph.input if i.name not in constants)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(a, n) for n, a in constants.items())
+    rest = {name: item for name, item in feeds.items() if name not in constants}
+    yield Case(f"{case.name}+constants", model, [Sample(rest, expected)])
+
+
+def _plain(item: Any) -> Any:
+    if isinstance(item, list):
+        return [_plain(element) for element in item]
+    if isinstance(item, onnx.TensorProto):
+        item = onnx.numpy_helper.to_array(item)
+    if isinstance(item, np.ndarray | np.generic | float | int):
+        array = np.asarray(item)
+        return array.astype(object) if array.dtype.kind == "U" else array
+    return item

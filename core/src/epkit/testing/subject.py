@@ -1,0 +1,70 @@
+"""The provider under test, and the sessions in which it is tried."""
+
+from typing import NamedTuple
+
+from epkit.compiled.cache import LIMIT
+from epkit.compiled.model_compiler import ModelCompiler
+from epkit.loading import load_model
+from epkit.planning.placement import Record
+from epkit.providers.selection import Options, parse_requests
+from epkit.session.options import SessionOptions
+from epkit.session.session import InferenceSession
+from epkit.session.setup import Setup
+from epkit.testing.case import Case
+from epkit_api import Graph, ProviderFactory, TensorType, Value
+from epkit_api.dims import Facts
+
+
+class Claims(NamedTuple):
+    nodes: frozenset[str]
+    """Those that it takes, and the control-flow nodes in whose bodies it may take some."""
+    refusals: dict[str, str]
+
+
+class Subject:
+    def __init__(self, provider: str | ProviderFactory, options: Options, first: Case) -> None:
+        self._providers = [(provider, options)]
+        model = load_model(first.model.SerializeToString())
+        # One instance answers for every case, so that a declined one costs no session.
+        setup = Setup(model, _options(), parse_requests(self._providers))
+        self._partitioner, self.active = setup.partitioner, setup.providers[0]
+        self.name = self.active.name
+
+    def offer(self, case: Case) -> Graph:
+        """The case's graph, as the provider sees it."""
+        graph = load_model(case.model.SerializeToString()).graph
+        inputs = list(graph.inputs)
+        if self.active.provider.static_shapes:
+            feeds = case.samples[0].feeds
+            inputs = [
+                Value(v.name, TensorType(v.dtype, feeds[v.name].shape)) if v.dtype else v
+                for v in inputs
+            ]
+        return self._partitioner.simplifier(graph, inputs, Facts())
+
+    def claims(self, graph: Graph) -> Claims:
+        record = Record()
+        partitions = self._partitioner.partition(graph, record)
+        own = [part.graph for part in partitions if part.owner in (None, self.active)]
+        nodes = frozenset(source for part in own for node in part.nodes for source in node.sources)
+        refusals = record.refusals.items()
+        return Claims(nodes, {node: why[self.name] for node, why in refusals if self.name in why})
+
+    def session(self, model: bytes) -> InferenceSession:
+        return InferenceSession(model, _options(), self._providers)
+
+    def compiled(self, case: Case) -> bytes:
+        """The case as a compiled model: for its first sample, if shapes must be static."""
+        options, feeds = _options(), case.samples[0].feeds
+        for info in case.model.graph.input if self.active.provider.static_shapes else ():
+            for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+                if dim.dim_param:
+                    size = feeds[info.name].shape[axis]
+                    options.add_free_dimension_override_by_name(dim.dim_param, size)
+        model = case.model.SerializeToString()
+        return ModelCompiler(options, model, providers=self._providers).compile_to_bytes()
+
+
+def _options() -> SessionOptions:
+    # A program from the cache would say nothing of today's compiler.
+    return SessionOptions(config_entries={LIMIT: "0"})

@@ -1,0 +1,156 @@
+"""One case on one provider, held to each of the contract's rules."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from epkit.session.session import InferenceSession
+from epkit.testing.case import Case, Sample
+from epkit.testing.report import Rule, Violation
+from epkit.testing.subject import Subject
+from epkit.testing.tolerance import EXACT, Tolerance
+from epkit_api import EpkitError, SavingProvider, Unsupported
+from epkit_api.toolkit.ownership import copied
+
+_THREADS, _RUNS_PER_THREAD = 4, 6
+# Core's words for these two, in a placement.
+_NO_REASON, _COMPILE_FAILED = "no reason given", "its partition failed to compile"
+
+
+class Trial:
+    """Each method raises Violation at the first rule that it finds broken."""
+
+    def __init__(self, subject: Subject, case: Case, tolerance: Tolerance) -> None:
+        self._subject, self._case = subject, case
+        self._tolerance = Tolerance(tolerance.rtol, tolerance.atol + case.slack)
+        self.operators: set[str] = set()
+        """Those that placement shows on the provider."""
+
+    def is_claimed(self) -> bool:
+        graph = self._subject.offer(self._case)
+        claims = self._subject.claims(graph)
+        _check_refusals(claims.refusals.values())
+        if claims.nodes and self._subject.claims(graph).nodes != claims.nodes:
+            raise Violation(Rule.UNREPEATABLE_CLAIMS, "asked twice, it claimed different nodes")
+        return bool(claims.nodes)
+
+    def check_answers(self) -> InferenceSession:
+        session = self._subject.session(self._case.model.SerializeToString())
+        for sample in self._case.samples:
+            try:
+                outputs = _run(session, sample.feeds)
+            finally:  # a provider with static shapes gets its nodes only at a run
+                self._read_placement(session)
+            if self.operators:
+                self._expect(outputs, sample, Rule.WRONG_ANSWER)
+                self._check_ownership(session, sample, outputs)
+        return session
+
+    def check_threads(self, session: InferenceSession) -> None:
+        # Threads with equal inputs could share a scratch buffer and never show it.
+        samples = [self._case.samples[-1]]
+        with contextlib.suppress(EpkitError):  # the operator may forbid the other input
+            feeds = _with_other_values(samples[0].feeds)
+            samples.append(Sample(feeds, _run(session, feeds)))
+        samples += self._case.samples[:-1]
+        barrier = threading.Barrier(_THREADS)
+
+        def work(thread: int) -> None:
+            barrier.wait()
+            for turn in range(_RUNS_PER_THREAD):
+                sample = samples[(thread + turn) % len(samples)]
+                self._expect(session.run(None, _own(sample.feeds)), sample, Rule.THREADS)
+
+        with _errors_as(Rule.THREADS), _eager_switching(), ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(work, range(_THREADS)))
+
+    def check_round_trip(self) -> None:
+        provider, samples = self._subject.active.provider, self._case.samples
+        if not isinstance(provider, SavingProvider):
+            return
+        with _errors_as(Rule.ROUND_TRIP):
+            try:
+                compiled = self._subject.compiled(self._case)
+            except Unsupported:  # a program may have no stored form
+                return
+            session = self._subject.session(compiled)
+            for sample in samples[:1] if provider.static_shapes else samples:
+                self._expect(_run(session, sample.feeds), sample, Rule.ROUND_TRIP)
+
+    def _check_ownership(
+        self, session: InferenceSession, sample: Sample, outputs: list[Any]
+    ) -> None:
+        """Outputs are the caller's, so overwrite them. A reused buffer then changes back."""
+        for output in outputs:
+            if isinstance(output, np.ndarray) and not output.dtype.hasobject:
+                output.reshape(-1).view(np.uint8)[...] ^= 1
+        kept = copied(outputs)
+        again = _run(session, sample.feeds)
+        if difference := EXACT.difference(outputs, kept):
+            raise Violation(Rule.CHANGED_OUTPUT, f"after the next run, {difference}")
+        if any(new is old is not None for new, old in zip(again, outputs, strict=True)):
+            raise Violation(Rule.CHANGED_OUTPUT, "two runs returned the same array")
+        self._expect(again, sample, Rule.WRONG_ANSWER)
+
+    def _read_placement(self, session: InferenceSession) -> None:
+        name, nodes = self._subject.name, session.placement().nodes
+        self.operators.update(node.op_type for node in nodes if node.provider == name)
+        _check_refusals(node.refusals[name] for node in nodes if name in node.refusals)
+
+    def _expect(self, outputs: list[Any], sample: Sample, rule: Rule) -> None:
+        if difference := self._tolerance.difference(outputs, list(sample.expected)):
+            raise Violation(rule, difference)
+
+
+def _check_refusals(reasons: Iterable[str]) -> None:
+    for reason in reasons:
+        if reason.strip() in ("", _NO_REASON):
+            raise Violation(Rule.NO_REASON, "a node was neither claimed nor refused in words")
+        if reason.startswith(_COMPILE_FAILED):
+            raise Violation(Rule.COMPILE_FAILED, reason.removeprefix(f"{_COMPILE_FAILED}: "))
+
+
+def _run(session: InferenceSession, feeds: Mapping[str, Any]) -> list[Any]:
+    given = _own(feeds)
+    outputs = session.run(None, given)
+    for name, original in feeds.items():
+        if difference := EXACT.difference(given[name], original, f"the input '{name}'"):
+            raise Violation(Rule.CHANGED_INPUT, difference)
+    return outputs
+
+
+def _own(feeds: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: copied(item) for name, item in feeds.items()}
+
+
+def _with_other_values(feeds: Mapping[str, Any]) -> dict[str, Any]:
+    """The feeds with the first one reversed. That is the data, where others may be parameters."""
+    other = dict(feeds)
+    for name, item in list(feeds.items())[:1]:
+        if isinstance(item, np.ndarray):
+            other[name] = np.asarray(np.flip(item))
+    return other
+
+
+@contextlib.contextmanager
+def _errors_as(rule: Rule) -> Iterator[None]:
+    try:
+        yield
+    except EpkitError as error:
+        raise Violation(rule, str(error)) from error
+
+
+@contextlib.contextmanager
+def _eager_switching() -> Iterator[None]:
+    """A small run would otherwise end within one thread's turn, and meet no other."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
