@@ -1,0 +1,42 @@
+"""Write operators.md from the code: `python docs/generate_operators.py`."""
+
+import itertools
+from pathlib import Path
+
+from epkit_api.ops import defined_operators
+from epkit_cpu.lowering import operators
+from epkit_cpu.lowering.registry import lowerings_of
+from epkit_cpu.reference import is_implemented
+
+PAGE = Path(__file__).with_name("operators.md")
+
+INTRODUCTION = """\
+# Operators
+
+<!-- generate_operators.py writes this page. -->
+
+The CPU provider runs every operator here, for all the element types that its specification allows:
+ONNX's own from opset 7 to the newest. A **native** one runs in C, or as a free view, for its common
+types and attributes, and in numpy otherwise; `epkit bench --profile` shows which. A **numpy** one
+always runs in numpy. `Constant` is resolved when the model loads.
+
+[Correctness](correctness.md) lists where implementations disagree, and [the API](api.md#your-own-operators)
+shows how to add an operator.
+"""
+
+
+def page() -> str:
+    operators.load()
+    parts = [INTRODUCTION]
+    built_in = [key for key in defined_operators() if is_implemented(*key)]
+    for domain, keys in itertools.groupby(built_in, lambda key: key[0]):
+        names = [name for _, name in keys]
+        parts.append(f"\n## {domain or 'ai.onnx'}\n\n| Path | Operators |\n|---|---|\n")
+        for path, is_native in (("native", True), ("numpy", False)):
+            if chosen := [n for n in names if bool(lowerings_of(domain, n)) == is_native]:
+                parts.append(f"| {path} ({len(chosen)}) | {', '.join(chosen)} |\n")
+    return "".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
