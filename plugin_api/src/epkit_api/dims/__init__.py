@@ -20,6 +20,7 @@ from epkit_api.dims.expr import (
     static,
     symbol,
     symbols_of,
+    total,
 )
 from epkit_api.dims.facts import Condition, Facts, at_least, differ, equal
 
@@ -52,4 +53,5 @@ __all__ = [
     "static",
     "symbol",
     "symbols_of",
+    "total",
 ]

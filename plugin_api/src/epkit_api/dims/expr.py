@@ -200,6 +200,15 @@ def product(dims: Iterable[Dim]) -> Dim:
     return result * number
 
 
+def total(dims: Iterable[Dim]) -> Dim:
+    """The sum, in linear time. Python's `sum` would copy the terms at every step."""
+    terms: Terms = {}
+    for dim in dims:
+        for monomial, factor in _terms(dim).items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+    return _from_terms(terms)
+
+
 def ceil_divide(dividend: Dim, divisor: Dim) -> Dim:
     """The quotient rounded up, for a positive divisor."""
     return (dividend + divisor - 1) // divisor

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from epkit_api.dims import Dim, Shape, at_least, ceil_divide, equal, symbol
+from epkit_api.dims import Dim, Shape, at_least, ceil_divide, equal, symbol, total
 from epkit_api.ops.checks.expectations import (
     batched_shape,
     expect_choice,
@@ -29,10 +29,12 @@ def transpose(site: Site) -> Shape:
 def concat(site: Site) -> Shape:
     result = site.shape(0)
     joined = site.axis(site.attributes["axis"], len(result))
-    for index in range(1, len(site.node.inputs)):
-        pairs = zip(result, site.shape(index, len(result)), strict=True)
+    shapes = [site.shape(index, len(result)) for index in range(len(site.node.inputs))]
+    length = total(shape[joined] for shape in shapes)
+    for shape in shapes[1:]:
+        pairs = zip(result, shape, strict=True)
         result = tuple(
-            a + b if axis == joined else site.same(a, b, f"the inputs' sizes on axis {axis}")
+            length if axis == joined else site.same(a, b, f"the inputs' sizes on axis {axis}")
             for axis, (a, b) in enumerate(pairs)
         )
     return result
