@@ -1,0 +1,46 @@
+"""The `epkit` command."""
+
+import importlib
+import pkgutil
+import warnings
+
+import click
+
+from epkit import __version__
+from epkit.cli import commands
+from epkit.cli.terminal import printable_lines
+from epkit_api import EpkitError
+
+
+class _Commands(click.Group):
+    """Each module of `epkit.cli.commands` is a command, imported when it is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(m.name.replace("_", "-") for m in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # click ends quietly, as `| head` expects
+            except (EpkitError, OSError, MemoryError) as error:
+                raise click.ClickException(printable_lines(str(error))) from error
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    click.echo(f"Warning: {printable_lines(str(message))}", err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="epkit")
+def main() -> None:
+    """Run ONNX models, and see what each provider does with them."""

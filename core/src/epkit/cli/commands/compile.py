@@ -1,0 +1,45 @@
+"""`epkit compile`."""
+
+from pathlib import Path
+
+import click
+
+from epkit import ModelCompiler, OrtCompileApiFlags
+from epkit.cli.model_options import Job, model_command
+from epkit.cli.parameters import NewFile
+from epkit.cli.terminal import counted, say, say_table
+from epkit.compiled.nodes import COMPATIBILITY_KEY, is_context
+from epkit.loading import load_model
+
+
+@model_command
+@click.option("--output", type=NewFile(), required=True, help="The compiled model.")
+@click.option(
+    "--embed/--beside",
+    default=False,
+    help="Put the compiled bytes in the model, or in OUTPUT.bin, which is the default.",
+)
+@click.option("--weights", metavar="NAME", help="A file beside OUTPUT for uncompiled weights.")
+def command(job: Job, output: Path, embed: bool, weights: str | None) -> None:
+    """Compile a model ahead of time, into an EPContext model."""
+    ModelCompiler(
+        job.options,
+        job.model,
+        embed,
+        weights,
+        flags=OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED,
+        providers=job.providers or None,
+    ).compile_to_file(output)
+    graph = load_model(output).graph
+    compiled = sum(map(is_context, graph.nodes))
+    left = counted(len(graph.nodes) - compiled, "other node")
+    say(f"Wrote {output}: {counted(compiled, 'compiled partition')} and {left}")
+    if not embed:
+        say(f"Keep {output.name}.bin beside it: that holds the compiled bytes")
+    say()
+    strings = [
+        (key.removeprefix(COMPATIBILITY_KEY), value)
+        for key, value in graph.metadata.custom_metadata_map.items()
+        if key.startswith(COMPATIBILITY_KEY)
+    ]
+    say_table(("Provider", "Compatibility string"), strings)

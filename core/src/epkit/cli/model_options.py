@@ -1,0 +1,110 @@
+"""The options that every command on a model shares."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from epkit import GraphOptimizationLevel, InferenceSession, SessionOptions
+from epkit.cli.parameters import Pair, size
+from epkit.session.setup import NO_FALLBACK
+
+_ORDER = "epkit.parameter_order"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model, and how the command line asks for it to be run."""
+
+    model: Path
+    options: SessionOptions
+    providers: list[tuple[str, dict[str, str]]]
+
+    def session(self) -> InferenceSession:
+        return InferenceSession(self.model, self.options, self.providers or None)
+
+
+class _OrderedCommand(click.Command):
+    """Notes the order of the options, which click's own values lose."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        ctx.meta[_ORDER] = [parameter.name for parameter in order]
+        return super().parse_args(ctx, args)
+
+
+def _repeatable(names: str, metavar: str, parse: Pair[Any] | None, help_: str) -> click.Option:
+    return click.Option(names.split(), multiple=True, metavar=metavar, callback=parse, help=help_)
+
+
+_SHARED = [
+    click.Argument(["model"], type=click.Path(dir_okay=False, path_type=Path)),
+    _repeatable("-p --provider", "PROVIDER", None, "A provider. Repeat it, best first."),
+    _repeatable("-o --option", "KEY=VALUE", Pair(str), "An option of the -p before it."),
+    _repeatable("--dim", "NAME=SIZE", Pair(size, last=True), "Fix a free dimension by name."),
+    _repeatable(
+        "--denotation",
+        "DENOTATION=SIZE",
+        Pair(size, last=True),
+        "Fix a free dimension by denotation, such as DATA_BATCH.",
+    ),
+    _repeatable(
+        "--pin", "NODE=PROVIDER", Pair(str, last=True), "Offer a node to one provider alone."
+    ),
+    _repeatable("-c --config", "KEY=VALUE", Pair(str), "A session config entry."),
+    click.Option(
+        ["--threads"], type=click.IntRange(0), default=0, help="The most threads. 0 is all."
+    ),
+    click.Option(["--no-cpu-fallback"], is_flag=True, help="Fail if a node is left to the CPU."),
+    click.Option(["--no-optimize"], is_flag=True, help="Turn graph optimizations off."),
+]
+
+
+def model_command(function: Callable[..., None]) -> click.Command:
+    """Make a command that takes MODEL and the shared options, and passes them on as a `Job`."""
+
+    @functools.wraps(function)
+    def with_job(**values: Any) -> None:
+        shared = {str(parameter.name): values.pop(str(parameter.name)) for parameter in _SHARED}
+        function(_job(shared), **values)
+
+    return click.command(cls=_OrderedCommand, params=list(_SHARED))(with_job)
+
+
+def _job(values: dict[str, Any]) -> Job:
+    options = SessionOptions(intra_op_num_threads=values["threads"])
+    for name, fixed in values["dim"]:
+        options.add_free_dimension_override_by_name(name, fixed)
+    for denotation, fixed in values["denotation"]:
+        options.add_free_dimension_override_by_denotation(denotation, fixed)
+    for node, provider in values["pin"]:
+        options.pin_nodes(provider, node)
+    for key, value in values["config"]:
+        options.add_session_config_entry(key, value)
+    if values["no_cpu_fallback"]:
+        options.add_session_config_entry(NO_FALLBACK, "1")
+    if values["no_optimize"]:
+        options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
+    return Job(values["model"], options, _providers(values["provider"], values["option"]))
+
+
+def _providers(
+    names: tuple[str, ...], options: list[tuple[str, str]]
+) -> list[tuple[str, dict[str, str]]]:
+    providers: list[tuple[str, dict[str, str]]] = []
+    next_name, next_option = iter(names), iter(options)
+    for parameter in click.get_current_context().meta[_ORDER]:
+        if parameter == "provider":
+            name = next(next_name)
+            if name in dict(providers):
+                raise click.UsageError(f"-p {name!r} is given twice")
+            providers.append((name, {}))
+        elif parameter == "option":
+            key, value = next(next_option)
+            if not providers:
+                raise click.UsageError(f"the option {key!r} must follow the -p that it is for")
+            providers[-1][1][key] = value
+    return providers

@@ -1,0 +1,66 @@
+"""Short accounts of tensors, and of what ran where."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from epkit import Placement
+from epkit.cli.terminal import counted, say, say_table
+from epkit.diagnosis.tensors import flattened, widened
+from epkit_api import Array
+
+_MOST_ROWS = 12
+_MOST_ELEMENTS = 6
+_MOST_CHARACTERS = 40
+
+
+def say_tensors(heading: str, values: Mapping[str, object]) -> None:
+    arrays = list(flattened(values).items())
+    rows = [
+        (name, "string" if a.dtype.kind in "OUS" else a.dtype, list(a.shape), _contents(a))
+        for name, a in arrays[:_MOST_ROWS]
+    ]
+    say_table((heading, "Type", "Shape", "Values"), rows)
+    if len(arrays) > len(rows):
+        say(f"and {len(arrays) - len(rows):,} more")
+
+
+def say_shares(placement: Placement) -> None:
+    counts = placement.counts()
+    partitions = Counter(partition.provider for partition in placement.partitions)
+    rows = [
+        (name, f"{count:,}", f"{count / sum(counts.values()):.1%}", f"{partitions[name]:,}")
+        for name, count in sorted(counts.items(), key=lambda item: -item[1])
+    ]
+    say_table(("Provider", "Nodes", "Share", "Partitions"), rows, "Nodes,Share,Partitions")
+    statuses = Counter(node.status for node in placement.nodes)
+    if statuses["folded"]:
+        say(f"Folded away: {counted(statuses['folded'], 'node')}")
+    if statuses["pending"]:
+        say(f"Not placed until a run reaches them: {counted(statuses['pending'], 'node')}")
+
+
+def _contents(array: Array) -> str:
+    flat = widened(array).reshape(-1)
+    if not flat.size:
+        return "empty"
+    if flat.size <= _MOST_ELEMENTS or flat.dtype.kind not in "biuf":
+        shown = ", ".join(map(_element, flat[:_MOST_ELEMENTS].tolist()))
+        return shown + (", ..." if flat.size > _MOST_ELEMENTS else "")
+    if flat.dtype.kind == "b":
+        return f"{np.count_nonzero(flat):,} of {flat.size:,} true"
+    finite = flat[np.isfinite(flat)]
+    parts = []
+    if finite.size:
+        parts.append(f"{_element(finite.min().item())} to {_element(finite.max().item())}")
+        parts.append(f"mean {finite.mean(dtype=np.float64):.4g}")
+    if finite.size < flat.size:
+        parts.append(f"{flat.size - finite.size:,} NaN or infinite")
+    return ", ".join(parts)
+
+
+def _element(item: object) -> str:
+    if isinstance(item, str):
+        return repr(item[:_MOST_CHARACTERS]) + ("..." if len(item) > _MOST_CHARACTERS else "")
+    return f"{item:.5g}" if isinstance(item, float) else str(item)

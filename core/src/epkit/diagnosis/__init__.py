@@ -1,0 +1,1 @@
+"""Seeing what providers do with a model: all that the command line shows, as data."""

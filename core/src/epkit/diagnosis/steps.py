@@ -1,0 +1,59 @@
+"""Where a run's time goes, from a Chrome trace."""
+
+import bisect
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    nodes: tuple[str, ...]
+    seconds: float
+    """In one run: the median over the runs, with a loop's turns added up."""
+    share: float
+    operations: int
+
+    @property
+    def gflops(self) -> float:
+        return self.operations / max(self.seconds, 1e-9) / 1e9
+
+
+def heaviest_steps(events: Sequence[Mapping[str, Any]]) -> list[Step]:
+    """The innermost events of the runs, heaviest first. A first run of several is left out."""
+    runs = sorted((e["ts"], e["dur"]) for e in events if e["name"] == "model_run")
+    runs = runs[1:] or runs
+    starts = [start for start, _ in runs]
+    totals: dict[tuple[str, tuple[str, ...]], list[list[float]]] = defaultdict(
+        lambda: [[0.0, 0.0] for _ in runs]
+    )
+    for event in _innermost(events):
+        run = bisect.bisect_right(starts, event["ts"]) - 1
+        if run >= 0 and event["cat"] != "session":
+            details = event["args"]
+            nodes = details.get("nodes")
+            named = tuple(map(str, nodes)) if isinstance(nodes, list) else ()
+            total = totals[event["name"], named][run]
+            total[0] += event["dur"]
+            total[1] += details.get("operations", 0)
+    whole = statistics.median(duration for _, duration in runs) if runs else 0
+    steps = []
+    for (name, named), by_run in totals.items():
+        micros, operations = map(statistics.median, zip(*by_run, strict=True))
+        steps.append(Step(name, named, micros / 1e6, micros / whole, int(operations)))
+    return sorted(steps, key=lambda step: -step.seconds)
+
+
+def _innermost(events: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """The events that have no other inside them, so that no time counts twice."""
+    ordered = sorted(events, key=lambda event: (event["tid"], event["ts"], -event["dur"]))
+    return [
+        event
+        for event, after in zip(ordered, [*ordered[1:], None], strict=False)
+        if after is None
+        or after["tid"] != event["tid"]
+        or after["ts"] + after["dur"] / 2 >= event["ts"] + event["dur"]
+    ]
