@@ -1,0 +1,56 @@
+/* Matrices of 2, 4 or 8 bits an element, with a scale and a zero point for each block of a column.
+ *
+ * They are packed in panels two vectors wide. A panel is a record for each block: the scales, the
+ * zero points if there are any, and then the levels, a 32-bit word of each column at a time. */
+#pragma once
+#include "abi/common.h"
+
+typedef struct {
+    Ref packed;
+    int64_t columns;
+    int64_t blocks;
+    int64_t block; /* elements, which fill whole words */
+    int64_t bits;
+    int64_t has_zeros;    /* without them, the middle level stands for 0 */
+    int64_t short_scales; /* every scale ends in 16 zero bits, which are not stored */
+} BlockMatrix;
+
+typedef struct {
+    BlockMatrix matrix;
+    Ref levels; /* [columns][blocks][block], the lowest bits of each byte first */
+    Ref scales; /* [columns][blocks] floats, as are the zero points */
+    Ref zeros;
+} PackBlocksArgs;
+
+Status epkit_pack_blocks(const PackBlocksArgs *args, Run *run);
+
+typedef struct {
+    BlockMatrix matrix;
+    Ref left;
+    Ref output;
+    int64_t rows;
+    int64_t depth; /* the last block may reach past it */
+    int64_t left_stride;
+    Epilogue epilogue;
+    int64_t span;    /* in integers: how many elements of a row share a scale, at most 32 */
+    Ref quantized;   /* in integers: 44 bytes for each span of 5 rows more than there are */
+    Scratch scratch; /* in floats: 256 rows of a float panel */
+} BlockMatMulArgs;
+
+/* In float32. */
+Status epkit_block_matmul(const BlockMatMulArgs *args, Run *run);
+
+/* With the rows rounded to 8 bits. For 4 and 8 bits only. */
+Status epkit_block_matmul_integers(const BlockMatMulArgs *args, Run *run);
+
+/* The first `depth` elements of the chosen columns. An index that is out of range gives zeros. */
+typedef struct {
+    BlockMatrix matrix;
+    Ref indices;
+    Ref output;
+    int64_t index_type;
+    int64_t count;
+    int64_t depth;
+} BlockGatherArgs;
+
+Status epkit_block_gather(const BlockGatherArgs *args, Run *run);

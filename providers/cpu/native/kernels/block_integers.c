@@ -1,0 +1,204 @@
+/* Rows that are rounded to bytes, times a BlockMatrix. The sum over each span is exact. */
+#include "kernels/block_matrix.h"
+#include "simd/functions.h"
+#include "simd/nibbles.h"
+
+enum {
+    LONGEST_SPAN = 32,
+#if LANES == 16 || defined(__aarch64__)
+    HEIGHT = 6,
+#else
+    HEIGHT = 4,
+#endif
+    /* A task's rows stay in the second cache while panel after panel passes. */
+    BAND_BYTES = 256 * 1024,
+};
+
+/* Some elements of one row. These are stored [tile of HEIGHT rows][span][row in the tile]. */
+typedef struct {
+    int8_t levels[LONGEST_SPAN];
+    float scale;
+    int32_t centring; /* added to a product, it takes the middle level off every weight */
+    float sum;        /* of the elements as they are rounded */
+} Span;
+
+typedef struct {
+    const BlockMatMulArgs *args;
+    const Run *run;
+    Layout layout;
+    Span *quantized;
+    int64_t spans, panels, band_rows;
+} Multiplication;
+
+INLINE Span *spans_of(const Multiplication *job, int64_t row) {
+    return job->quantized + row / HEIGHT * job->spans * HEIGHT + row % HEIGHT;
+}
+
+/* The compiler vectorizes these loops. As bits, a NaN is the largest, so it reaches the scale. */
+INLINE void quantize_span(const float *restrict x, int32_t middle, Span *restrict span) {
+    int32_t peak_bits = 0, sum = 0;
+#pragma GCC unroll 1
+    for (int i = 0; i < LONGEST_SPAN; i++) {
+        int32_t bits;
+        memcpy(&bits, x + i, sizeof bits);
+        bits &= 0x7fffffff;
+        peak_bits = bits > peak_bits ? bits : peak_bits;
+    }
+    float peak;
+    memcpy(&peak, &peak_bits, sizeof peak);
+    float inverse = peak > 0x1p-120f ? 127.0f / peak : 0.0f;
+#pragma GCC unroll 1
+    for (int i = 0; i < LONGEST_SPAN; i++) {
+        float shifted = x[i] * inverse + ROUNDING_SHIFT;
+        int32_t bits;
+        memcpy(&bits, &shifted, sizeof bits);
+        span->levels[i] = (int8_t)bits;
+        sum += (int8_t)bits;
+    }
+    span->scale = peak / 127.0f;
+    span->centring = -middle * sum;
+    span->sum = span->scale * (float)sum;
+}
+
+static void quantize_range(const void *context, int64_t begin, int64_t end, int thread) {
+    const Multiplication *job = context;
+    const BlockMatMulArgs *args = job->args;
+    int32_t middle = 1 << (args->matrix.bits - 1);
+    (void)thread;
+    for (int64_t row = begin; row < end; row++) {
+        const float *left = (const float *)at(job->run, args->left) + row * args->left_stride;
+        Span *span = spans_of(job, row);
+        for (int64_t k = 0; k < args->depth; k += args->span, span += HEIGHT) {
+            int64_t count = min_of(args->span, args->depth - k);
+            if (count == LONGEST_SPAN) {
+                quantize_span(left + k, middle, span);
+            } else {
+                float padded[LONGEST_SPAN] = {0};
+                memcpy(padded, left + k, (size_t)count * sizeof(float));
+                quantize_span(padded, middle, span);
+            }
+        }
+    }
+}
+
+/* `height` and `bits` are constants in each copy of these, so the sums stay in registers. */
+INLINE void add_word(const Bits *word, const Span *rows, int w, Ints sums[][STRIPS], int height,
+                     int bits) {
+#pragma GCC unroll 2
+    for (int plane = 0; plane < 8 / bits; plane++) {
+        UnsignedBytes levels[STRIPS];
+        for (int s = 0; s < STRIPS; s++)
+            levels[s] = (UnsignedBytes)(bits == 8 ? word[s] : word[s] >> 4 * plane & 0x0f0f0f0f);
+#pragma GCC unroll 8
+        for (int r = 0; r < height; r++) {
+            SignedBytes left =
+                (SignedBytes)splat_four_bytes(rows[r].levels + w * 32 / bits + 4 * plane);
+            for (int s = 0; s < STRIPS; s++)
+                sums[r][s] = bits == 8 ? add_products(sums[r][s], levels[s], left)
+                                       : add_nibble_products(sums[r][s], levels[s], left);
+        }
+    }
+}
+
+INLINE void add_span(const Bits *words, int count, const Span *rows, const Vector scales[STRIPS],
+                     Vector *totals, int height, int bits) {
+    Ints sums[HEIGHT][STRIPS];
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++)
+        for (int s = 0; s < STRIPS; s++)
+            sums[r][s] =
+                bits == 8 ? rows[r].centring + (Ints){0} : begin_nibble_sums(rows[r].centring);
+    int w = 0;
+    do {
+        prefetch_weights(words + w * STRIPS, STRIPS);
+        add_word(words + w * STRIPS, rows, w, sums, height, bits);
+    } while (++w < count);
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++) {
+        for (int s = 0; s < STRIPS; s++) {
+            Ints sum = bits == 8 ? sums[r][s] : end_nibble_sums(sums[r][s], rows[r].centring);
+            totals[r * STRIPS + s] =
+                multiply_add(__builtin_convertvector(sum, Vector), scales[s] * rows[r].scale,
+                             totals[r * STRIPS + s]);
+        }
+    }
+}
+
+/* Adds what zero points other than the middle level make of one span. */
+INLINE void add_zero_points(const Layout *layout, const Bits *record, const Span *rows,
+                            Vector *totals, int height, int bits) {
+    for (int s = 0; s < STRIPS; s++) {
+        Vector shift = (float)(1 << (bits - 1)) - (Vector)record[layout->zeros + s];
+        shift *= scales_of(layout, record, s);
+#pragma GCC unroll 8
+        for (int r = 0; r < height; r++)
+            totals[r * STRIPS + s] =
+                multiply_add(shift, splat(rows[r].sum), totals[r * STRIPS + s]);
+    }
+}
+
+INLINE void multiply_fixed(const Multiplication *job, int64_t row, int64_t panel, Vector *result,
+                           int height, int bits) {
+    const Layout layout = job->layout;
+    const int words = (int)job->args->span * bits / 32;
+    const Bits *record = layout.data + panel * layout.panel;
+    const Span *rows = spans_of(job, row);
+    Vector totals[HEIGHT * STRIPS] = {0};
+    for (int64_t left = job->spans, w = 0; left > 0; left--, rows += HEIGHT) {
+        Vector scales[STRIPS];
+        for (int s = 0; s < STRIPS; s++) scales[s] = scales_of(&layout, record, s);
+        prefetch_weights(record, STRIPS);
+        add_span(record + layout.levels + w * STRIPS, words, rows, scales, totals, height, bits);
+        if (layout.levels > layout.zeros)
+            add_zero_points(&layout, record, rows, totals, height, bits);
+        if ((w += words) == layout.words) w = 0, record += layout.record;
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < height * STRIPS; i++) result[i] = totals[i];
+}
+
+/* Multiplies as many of the `left` rows from `row` on as one pass takes, and tells how many. */
+INLINE int multiply_some(const Multiplication *job, int64_t row, int64_t left, int64_t panel,
+                         Vector *totals, int bits) {
+    int height = left >= HEIGHT ? HEIGHT : left >= 2 ? 2 : 1;
+    if (height == HEIGHT) multiply_fixed(job, row, panel, totals, HEIGHT, bits);
+    else if (height == 2) multiply_fixed(job, row, panel, totals, 2, bits);
+    else multiply_fixed(job, row, panel, totals, 1, bits);
+    return height;
+}
+
+static void multiply_range(const void *context, int64_t begin, int64_t end, int thread) {
+    const Multiplication *job = context;
+    (void)thread;
+    for (int64_t index = begin; index < end; index++) {
+        int64_t panel = index % job->panels, row = index / job->panels * job->band_rows;
+        int64_t stop = min_of(job->args->rows, row + job->band_rows);
+        while (row < stop) {
+            Vector totals[HEIGHT * STRIPS];
+            int height = job->args->matrix.bits == 4
+                             ? multiply_some(job, row, stop - row, panel, totals, 4)
+                             : multiply_some(job, row, stop - row, panel, totals, 8);
+            store_panel(job->run, job->args, totals, row, height, panel);
+            row += height;
+        }
+    }
+}
+
+Status epkit_block_matmul_integers(const BlockMatMulArgs *args, Run *run) {
+    if (!args->rows) return STATUS_OK;
+    Multiplication job = {
+        .args = args,
+        .run = run,
+        .layout = layout_of(run, &args->matrix),
+        .quantized = at(run, args->quantized),
+        .spans = ceil_div(args->depth, args->span),
+        .panels = ceil_div(args->matrix.columns, BLOCK_PANEL_WIDTH),
+    };
+    int64_t bands = ceil_div(args->rows * job.spans * (int64_t)sizeof(Span), BAND_BYTES);
+    job.band_rows = round_up(ceil_div(args->rows, bands), HEIGHT);
+    Status status = run_ranges(run, args->rows, 6.0 * (double)job.spans, quantize_range, &job);
+    if (status != STATUS_OK) return status;
+    double nanoseconds = (double)(job.spans * (LANES + 3 * min_of(args->rows, job.band_rows)));
+    return run_ranges(run, ceil_div(args->rows, job.band_rows) * job.panels, nanoseconds,
+                      multiply_range, &job);
+}

@@ -1,0 +1,167 @@
+"""MatMulNBits and GatherBlockQuantized. Their weights stay as small in memory as they came."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from epkit_api import Array, Node, Value
+from epkit_api.dims import ceil_divide, product
+from epkit_api.graph import Constant
+from epkit_api.ops.contrib import MICROSOFT
+from epkit_cpu.lowering.block_matrix import BlockMatrix
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.chain import element_type
+from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
+from epkit_cpu.lowering.epilogue import Product
+from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.plan.view import View
+from epkit_cpu.reference.bit_fields import unpack
+
+_INT8_ACCURACY = 4
+
+# As in the kernels' header.
+_LONGEST_SPAN, _SPAN_BYTES, _SPARE_ROWS, _PIECE_DEPTH = 32, 44, 5, 256
+
+
+@lowers("MatMulNBits", domain=MICROSOFT)
+def matmul_n_bits(builder: Builder, node: Node) -> None:
+    x, bias = node.reads[0], node.input(5)
+    builder.require_floats(x, bias)
+    matrix, shape, depth = (
+        _matrix_of_product(node),
+        builder.shape(node.output),
+        node.attributes["K"],
+    )
+    rows = product(shape[:-1])
+    left = reshaped(builder, with_adjacent(builder, builder.view(x)), (rows, depth))
+    packed = matrix.packed(builder)
+    in_integers = node.attributes["accuracy_level"] == _INT8_ACCURACY and matrix.bits >= 4
+
+    def launch(output: View, epilogue: Mapping[str, Any]) -> None:
+        room: dict[str, Any]
+        if in_integers:
+            span = math.gcd(matrix.block, _LONGEST_SPAN)
+            size = (rows + _SPARE_ROWS) * ceil_divide(depth, span) * _SPAN_BYTES
+            room = {"span": span, "quantized": builder.new((size,), np.dtype(np.uint8))}
+        else:
+            room = {"scratch": builder.scratch(_PIECE_DEPTH * builder.library.panel_width)}
+        builder.emit(
+            "block_matmul_integers" if in_integers else "block_matmul",
+            operations=2 * rows * depth * matrix.columns,
+            matrix=packed,
+            left=left,
+            output=output,
+            rows=rows,
+            depth=depth,
+            left_stride=left.strides[0],
+            epilogue=epilogue,
+            **room,
+        )
+
+    result = Product((node,), shape, tuple(range(len(shape))), launch)
+    if bias is not None:
+        shift = bias.constant.read() if bias.constant else dense(builder, builder.view(bias))
+        result = replace(result, bias=shift)
+    builder.set(node.output, result)
+
+
+@lowers("GatherBlockQuantized", domain=MICROSOFT)
+def gather_block_quantized(builder: Builder, node: Node) -> None:
+    builder.require_floats(node.output)
+    table, shape = _matrix_of_table(node), builder.shape(node.output)
+    indices, output = dense(builder, builder.view(node.reads[1])), builder.new(shape)
+    builder.emit(
+        "block_gather",
+        matrix=(_tied_matrix(builder, node, table) or table).packed(builder),
+        indices=indices,
+        output=output,
+        index_type=element_type(builder, indices.dtype),
+        count=indices.size,
+        depth=shape[-1],
+    )
+    builder.set(node.output, output)
+
+
+def _matrix_of_product(node: Node) -> BlockMatrix:
+    if node.input(4) is not None:
+        raise Decline
+    return _matrix(node, _constant(node.inputs[1]), node.attributes["N"], node.attributes["bits"])
+
+
+def _matrix_of_table(node: Node) -> BlockMatrix:
+    """Each row of the table is a column of the matrix."""
+    attributes, data = node.attributes, _constant(node.inputs[0])
+    axes = [attributes[name] % 2 for name in ("gather_axis", "quantize_axis")]
+    if len(data.shape) != 2 or axes != [0, 1] or data.dtype.name not in ("uint8", "int4", "uint4"):
+        raise Decline
+    is_bytes = data.dtype == np.uint8
+    matrix = _matrix(node, data, data.shape[0], attributes["bits"] if is_bytes else 4)
+    width = data.shape[1] * (8 // matrix.bits if is_bytes else 1)
+    if width != matrix.blocks * matrix.block:
+        raise Decline
+    if is_bytes:
+        return matrix
+    # Signed levels become unsigned ones, 8 higher. Without zero points, these types have 0.
+    lift, given = (8 if data.dtype.name == "int4" else 0), matrix.zeros
+
+    def levels() -> Array:
+        fields = (data.read().astype(np.int8) + np.int8(lift)).view(np.uint8)
+        pairs: Array = fields[:, ::2] | fields[:, 1::2] << 4
+        return pairs
+
+    def zeros() -> Array:
+        return (given() if given else np.zeros(matrix.columns * matrix.blocks, np.float32)) + lift
+
+    return replace(matrix, levels=levels, zeros=zeros if given or not lift else None)
+
+
+def _matrix(node: Node, levels: Constant, columns: int, bits: int) -> BlockMatrix:
+    """Both operators have their scales at input 2, and their zero points at 3."""
+    block, scales = node.attributes["block_size"], _constant(node.inputs[2])
+    zeros = None if node.input(3) is None else _constant(node.input(3))
+    if not levels.size or block * bits % 32:
+        raise Decline
+    blocks = scales.size // columns
+
+    def zero_points() -> Array:
+        assert zeros is not None
+        stored = zeros.read().reshape(columns, -1)
+        is_packed = stored.dtype == np.uint8
+        return unpack(stored, bits)[:, :blocks] if is_packed else stored.astype(np.float32)
+
+    return BlockMatrix(
+        columns=columns,
+        blocks=blocks,
+        block=block,
+        bits=bits,
+        key=(levels.key, scales.key, zeros and zeros.key),
+        levels=levels.read,
+        scales=scales.read,
+        zeros=zero_points if zeros else None,
+    )
+
+
+def _tied_matrix(builder: Builder, node: Node, table: BlockMatrix) -> BlockMatrix | None:
+    """A product's matrix that holds the same table: language models use one at both ends."""
+
+    def form(user: Node) -> list[object]:
+        parameters = [v.constant and v.constant.key for v in user.inputs[2:5] if v is not None]
+        return [user.attributes["block_size"], user.attributes["bits"], *parameters]
+
+    for other in builder.graph.nodes:
+        if (other.domain, other.op_type) != (MICROSOFT, "MatMulNBits") or form(other) != form(node):
+            continue
+        matrix = _matrix_of_product(other)
+        is_alike = matrix.columns == table.columns and node.reads[0].dtype == np.uint8
+        if is_alike and np.array_equal(matrix.levels().ravel(), table.levels().ravel()):
+            return matrix
+    return None
+
+
+def _constant(value: Value | None) -> Constant:
+    if value is None or value.constant is None:
+        raise Decline
+    return value.constant
