@@ -11,23 +11,45 @@ typedef struct {
     int64_t column;
 } Matrices;
 
+/* Which keys a query sees: from `before` below its position to `after` above it. The others are
+ * skipped. Query i is at `start + i`. With `ends`, the last query is at the last key in use; but
+ * the first is not below `start`, and none is past that key. */
+typedef struct {
+    Ref ends; /* optional: how many keys each batch item uses, as 64-bit integers */
+    int64_t start;
+    int64_t before;
+    int64_t after;
+} Reach;
+
+/* What becomes of scores that are not finite. */
+typedef enum {
+    SCORES_PLAIN,       /* whatever the formula gives */
+    SCORES_NAN_TO_ZERO, /* a row of probabilities that is NaN counts as zeros */
+    SCORES_HIDING       /* a bias of -inf hides even a NaN, and a query that sees nothing gives 0 */
+} ScoreRule;
+
 typedef struct {
     Matrices query;  /* [queries][depth], with adjacent columns */
-    Matrices key;    /* [depth][keys] */
+    Matrices key;    /* [keys][depth] */
     Matrices value;  /* [keys][width] */
     Matrices output; /* [queries][width], with adjacent columns */
     Matrices keep;   /* optional, of bools: where false, the score is `fill` */
-    Matrices bias;   /* optional, added last; its column stride is 1 or 0 */
+    Matrices bias;   /* optional, added last. The column stride of both masks is 1 or 0 */
+    Ref sinks;       /* optional: for each head, the score of one more key, whose value is 0 */
     int64_t batches;
     int64_t heads;
+    int64_t group; /* adjacent heads that share their keys and values */
     int64_t queries;
     int64_t keys;
     int64_t depth;
     int64_t width;
     double scale;
+    double softcap; /* if positive, scores are bent to stay within it, before any mask */
     double fill;
-    int64_t nan_to_zero; /* whether a row of probabilities that is NaN counts as zeros */
-    Scratch scratch;     /* packed key, packed value, and `tile_rows` padded rows of scores */
+    int64_t keep_is_inverted;
+    int64_t rule;
+    Reach reach;
+    Scratch scratch; /* (depth + width + 96) * 64 floats, and 4 * (keys + 16) */
 } AttentionArgs;
 
 Status epkit_attention(const AttentionArgs *args, Run *run);

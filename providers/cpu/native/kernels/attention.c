@@ -1,109 +1,83 @@
-#include "abi/attention.h"
+#include "kernels/attention.h"
 
-#include "kernels/row.h"
-#include "kernels/tile.h"
+#include "kernels/fault.h"
 
+/* Below a third of a vector, queries are cheaper one at a time. */
+enum { FEW_QUERIES = LANES / 3, TASKS_PER_THREAD = 4 };
+
+/* The tasks of each group of heads: its panels of queries, and then its remaining queries. */
 typedef struct {
     const AttentionArgs *args;
     const Run *run;
-    int64_t parts; /* a task is one of this many parts of a head's queries */
-} Attention;
+    int64_t wide_queries, panels;
+    int64_t sharing, parts; /* a narrow task takes so many heads, and a group takes so many tasks */
+    int64_t tasks_per_group;
+} Schedule;
 
-typedef struct {
-    int64_t batch, head;
-} Head;
-
-INLINE int64_t offset_of(const Matrices *matrices, Head head, int64_t row) {
-    return head.batch * matrices->batch + head.head * matrices->head + row * matrices->row;
-}
-
-INLINE float *row_of(const Run *run, const Matrices *matrices, Head head, int64_t row) {
-    return (float *)at(run, matrices->data) + offset_of(matrices, head, row);
-}
-
-static void pack_matrix(const Run *run, const Matrices *matrices, Head head, int64_t depth,
-                        int64_t columns, float *packed) {
-    Unpacked source = {
-        row_of(run, matrices, head, 0), depth, columns, matrices->row, matrices->column, 1};
-    for (int64_t column = 0; column < columns; column += PANEL_WIDTH)
-        pack_panel(&source, column, packed);
-}
-
-static void fill_unkept(const Attention *job, Head head, int64_t query, float *scores) {
-    const AttentionArgs *args = job->args;
-    const uint8_t *keep = at(job->run, args->keep.data);
-    keep += offset_of(&args->keep, head, query);
-    float scale = (float)args->scale, fill = (float)args->fill;
-    for (int64_t key = 0; key < args->keys; key++)
-        scores[key] = keep[key * args->keep.column] ? scores[key] * scale : fill;
-}
-
-/* Scales and masks one row of scores, which is padded to whole vectors. */
-static void adjust_scores(const Attention *job, Head head, int64_t query, float *scores) {
-    const AttentionArgs *args = job->args;
-    float scale = (float)args->scale;
-    if (is_present(args->keep.data)) {
-        fill_unkept(job, head, query, scores);
-        scale = 1.0f;
-    }
-    if (!is_present(args->bias.data)) {
-        row_affine(scores, scores, args->keys, 0.0f, scale, 0.0f);
-        return;
-    }
-    const float *bias = row_of(job->run, &args->bias, head, query);
-    for (int64_t key = 0; key < args->keys; key += LANES) {
-        int64_t count = min_of(LANES, args->keys - key);
-        Vector added = args->bias.column ? load_some(bias + key, count) : splat(*bias);
-        store(scores + key, load_some(scores + key, count) * scale + added);
-    }
-}
-
-/* Leaves the row unnormalized, and returns the factor that its result needs. */
-static float exponentiate(const AttentionArgs *args, float *scores) {
-    float sum = row_exponentials(scores, scores, args->keys, row_peak(scores, args->keys));
-    if (isnan(sum) && args->nan_to_zero) {
-        memset(scores, 0, (size_t)args->keys * sizeof(float));
-        return 1.0f;
-    }
-    return args->keys ? 1.0f / sum : 1.0f;
+void mend_row(const Place *place, float total, float *output) {
+    const AttentionArgs *args = place->args;
+    bool is_zero = args->rule == SCORES_NAN_TO_ZERO || (args->rule == SCORES_HIDING && total == 0);
+    for (int64_t i = 0; i < args->width; i++) output[i] = is_zero || !args->keys ? 0.0f : NAN;
+    if (args->rule != SCORES_NAN_TO_ZERO) return;
+    const float *value = shared_matrix(place, &args->value); /* 0 does not cancel a NaN in these */
+    for (int64_t key = 0; key < args->keys; key++, value += args->value.row)
+        for (int64_t i = 0; i < args->width; i++) output[i] += 0.0f * value[i * args->value.column];
 }
 
 static void attend(const void *context, int64_t task, int thread) {
-    const Attention *job = context;
-    const AttentionArgs *args = job->args;
-    const Run *run = job->run;
-    int64_t part = task % job->parts, tiles = ceil_div(args->queries, TILE_ROWS);
-    Head head = {task / job->parts / args->heads, task / job->parts % args->heads};
-    int64_t stride = round_up(args->keys, LANES);
-    float *key = scratch_of(run, args->scratch, thread);
-    float *value = key + packed_size(args->depth, args->keys);
-    float *scores = value + packed_size(args->keys, args->width);
-    pack_matrix(run, &args->key, head, args->depth, args->keys, key);
-    pack_matrix(run, &args->value, head, args->keys, args->width, value);
-    for (int64_t tile = tiles * part / job->parts; tile < tiles * (part + 1) / job->parts; tile++) {
-        int64_t first = tile * TILE_ROWS;
-        int height = (int)min_of(TILE_ROWS, args->queries - first);
-        float factors[TILE_ROWS], *output = row_of(run, &args->output, head, first);
-        multiply_rows(row_of(run, &args->query, head, first), args->query.row, height, key,
-                      args->depth, args->keys, scores, stride);
-        for (int r = 0; r < height; r++) adjust_scores(job, head, first + r, scores + r * stride);
-        for (int r = 0; r < height; r++) factors[r] = exponentiate(args, scores + r * stride);
-        multiply_rows(scores, stride, height, value, args->keys, args->width, output,
-                      args->output.row);
-        for (int r = 0; r < height; r++, output += args->output.row)
-            row_affine(output, output, args->width, 0.0f, factors[r], 0.0f);
+    const Schedule *schedule = context;
+    const AttentionArgs *args = schedule->args;
+    int64_t head = task / schedule->tasks_per_group * args->group;
+    int64_t index = task % schedule->tasks_per_group;
+    Place place = {args,
+                   schedule->run,
+                   head / args->heads,
+                   head % args->heads,
+                   0,
+                   scratch_of(schedule->run, args->scratch, thread)};
+    if (index < args->group * schedule->panels) {
+        /* Panels differ by one vector at most, since a narrow one would leave the core idle. */
+        int64_t vectors = ceil_div(schedule->wide_queries, LANES), panel = index % schedule->panels;
+        int64_t stop = vectors * (panel + 1) / schedule->panels * LANES;
+        place.head += index / schedule->panels;
+        place.query = vectors * panel / schedule->panels * LANES;
+        attend_wide(&place, min_of(stop, schedule->wide_queries) - place.query);
+    } else {
+        index -= args->group * schedule->panels;
+        int64_t first = index % schedule->parts * schedule->sharing;
+        place.head += first;
+        place.query = schedule->wide_queries + index / schedule->parts;
+        attend_narrow(&place, min_of(schedule->sharing, args->group - first));
     }
 }
 
+static Status check_ends(const AttentionArgs *args, Run *run) {
+    const int64_t *ends = at(run, args->reach.ends);
+    for (int64_t batch = 0; ends && batch < args->batches; batch++) {
+        int64_t end = ends[batch];
+        if (end < 0 || end > args->keys)
+            return report_fault(run, STATUS_LENGTH_OUT_OF_RANGE, end, args->keys);
+    }
+    return STATUS_OK;
+}
+
 Status epkit_attention(const AttentionArgs *args, Run *run) {
-    int64_t heads = args->batches * args->heads;
-    if (!heads || !args->queries) return STATUS_OK;
-    double terms = (double)(heads * args->queries) * (double)args->keys;
-    int threads = threads_for(run, terms * (double)(args->depth + args->width + 40) * 0.16 / LANES);
-    /* Each part packs the head's keys and values again, so split only as far as balance needs. */
-    Attention job = {args, run, 1};
-    while (job.parts < ceil_div(args->queries, 4 * TILE_ROWS) && heads * job.parts % threads &&
-           heads * job.parts < 8 * threads)
-        job.parts++;
-    return run_tasks(run, threads, heads * job.parts, attend, &job);
+    Status status = check_ends(args, run);
+    if (status != STATUS_OK || !args->heads) return status;
+    int64_t groups = args->batches * args->heads / args->group, rest = args->queries % LANES;
+    if (rest > FEW_QUERIES || args->key.column != 1 || args->value.column != 1) rest = 0;
+    double terms = (double)(args->batches * args->heads * (args->queries + 4)) * (double)args->keys;
+    int threads = threads_for(run, terms * (double)(args->depth + args->width + 20) * 0.16 / LANES);
+    Schedule schedule = {.args = args, .run = run, .wide_queries = args->queries - rest};
+    schedule.panels = ceil_div(schedule.wide_queries, QUERY_PANEL);
+    /* Heads that share a task read their keys once, but every thread should have its part. */
+    schedule.parts = ceil_div(args->group, SHARING_HEADS);
+    while (!schedule.panels && schedule.parts < args->group &&
+           groups * rest * schedule.parts % threads &&
+           groups * rest * schedule.parts < TASKS_PER_THREAD * threads)
+        schedule.parts++;
+    schedule.sharing = ceil_div(args->group, schedule.parts);
+    schedule.parts = ceil_div(args->group, schedule.sharing);
+    schedule.tasks_per_group = args->group * schedule.panels + rest * schedule.parts;
+    return run_tasks(run, threads, groups * schedule.tasks_per_group, attend, &schedule);
 }

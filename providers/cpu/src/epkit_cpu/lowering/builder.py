@@ -60,6 +60,12 @@ class Builder:
         if self.graph.sole_consumer(value) is None:
             self.operand(value)
 
+    def set_all(self, node: Node, *results: View | None) -> None:
+        """Set those of the node's outputs that are asked for."""
+        for value, result in zip(node.outputs, results, strict=False):
+            if value is not None and result is not None:
+                self.set(value, result)
+
     def pending(self, value: Value, kind: type[AnyPending]) -> AnyPending | None:
         """The value's computation, if it is of that kind and the caller may extend it."""
         result = self._values.get(value)

@@ -1,0 +1,236 @@
+/* Attention with a query in each lane. Scores and results are held transposed, so keys and values
+ * are read in place and the softmax needs no sum across lanes. Keys come a block at a time, and
+ * what was summed is rescaled whenever a block raises the peak. */
+#include "kernels/attention.h"
+
+enum { KEY_BLOCK = LANES == 16 ? 48 : 96, HEIGHT = 6 };
+
+/* Each array is rows of `vectors` vectors. */
+typedef struct {
+    Place place;
+    int64_t queries;
+    int vectors;
+    Vector *query;  /* [depth], scaled */
+    Vector *result; /* [width] */
+    Vector *scores; /* [KEY_BLOCK] */
+    Vector peaks[QUERY_VECTORS], totals[QUERY_VECTORS], rescale[QUERY_VECTORS];
+} Panel;
+
+/* target[row] = target[row] * rescale + the sum over k of left[row, k] * right[k]. */
+typedef struct {
+    const float *left;
+    int64_t row_stride, k_stride;
+    int64_t rows, depth;
+    const Vector *right;
+    const Vector *rescale; /* null if the target holds nothing yet */
+    Vector *target;
+} Transposed;
+
+INLINE void multiply_fixed(const Transposed *product, int64_t row, int height, int vectors) {
+    Vector sums[HEIGHT][QUERY_VECTORS] = {0}, *target = product->target + row * vectors;
+    const int64_t row_stride = product->row_stride, k_stride = product->k_stride;
+    const float *left = product->left + row * row_stride;
+    const Vector *right = product->right;
+#pragma GCC unroll 2
+    for (int64_t k = product->depth; k > 0; k--, left += k_stride, right += vectors) {
+#pragma GCC unroll 8
+        for (int r = 0; r < height; r++) {
+            Vector element = splat(left[r * row_stride]);
+#pragma GCC unroll 4
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] = multiply_add(element, right[v], sums[r][v]);
+        }
+    }
+    const Vector *rescale = product->rescale;
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++, target += vectors) {
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++)
+            target[v] = rescale ? multiply_add(target[v], rescale[v], sums[r][v]) : sums[r][v];
+    }
+}
+
+INLINE void multiply_all_rows(const Transposed *product, int vectors) {
+    int64_t row = 0, rows = product->rows;
+    for (; row + HEIGHT <= rows && rows - row != 8; row += HEIGHT)
+        multiply_fixed(product, row, HEIGHT, vectors);
+    for (; row + 4 <= rows; row += 4) multiply_fixed(product, row, 4, vectors);
+    for (; row < rows; row++) multiply_fixed(product, row, 1, vectors);
+}
+
+static void multiply(const Transposed *product, int vectors) {
+    if (vectors == QUERY_VECTORS) multiply_all_rows(product, QUERY_VECTORS);
+    else if (vectors == 1) multiply_all_rows(product, 1);
+    else if (QUERY_VECTORS > 2 && vectors == 2) multiply_all_rows(product, 2);
+    else if (QUERY_VECTORS > 3) multiply_all_rows(product, 3);
+}
+
+static void transpose_square(Vector square[LANES]) { transpose(square); }
+
+/* Spare lanes repeat the last query, so they need no care of their own. */
+INLINE int64_t query_in(const Panel *panel, int v, int lane) {
+    return min_of(v * LANES + lane, panel->queries - 1);
+}
+
+static void load_queries(Panel *panel) {
+    const AttentionArgs *args = panel->place.args;
+    const float *first = row_of(&panel->place, &args->query, 0, 0), scale = (float)args->scale;
+    for (int v = 0; v < panel->vectors; v++) {
+        for (int64_t k = 0; k < args->depth; k += LANES) {
+            int64_t count = min_of(LANES, args->depth - k);
+            Vector square[LANES];
+            for (int lane = 0; lane < LANES; lane++)
+                square[lane] =
+                    load_some(first + query_in(panel, v, lane) * args->query.row + k, count);
+            transpose_square(square);
+            for (int i = 0; i < count; i++)
+                panel->query[(k + i) * panel->vectors + v] = square[i] * scale;
+        }
+    }
+}
+
+/* A mask for `count` keys and one vector of queries, a key to each row. Most of a mask does
+ * nothing: if these bits are all 0, it returns false and leaves the square unfinished. */
+INLINE bool load_mask(const Panel *panel, bool is_bias, int v, int64_t key, int64_t count,
+                      Vector square[LANES]) {
+    const Place *place = &panel->place;
+    int rows = (is_bias ? place->args->bias.row : place->args->keep.row) ? LANES : 1;
+    Bits any = {0};
+    for (int lane = 0; lane < rows; lane++) {
+        int64_t query = query_in(panel, v, lane);
+        square[lane] = is_bias ? load_bias(place, 0, query, key, count)
+                               : (Vector)load_unkept(place, 0, query, key, count);
+        any |= (Bits)square[lane];
+    }
+    if (largest_lane(choose(any << 1 != 0, splat(1.0f), splat(0.0f))) == 0.0f) return false;
+    if (rows > 1) transpose_square(square);
+    else
+        for (int i = LANES - 1; i >= 0; i--) square[i] = (Vector)(((Bits)square[0])[i] + (Bits){0});
+    return true;
+}
+
+static void apply_masks(Panel *panel, int64_t first, int64_t keys) {
+    const AttentionArgs *args = panel->place.args;
+    const int vectors = panel->vectors;
+    for (int v = 0; v < vectors; v++) {
+        for (int64_t key = 0; key < keys; key += LANES) {
+            int64_t count = min_of(LANES, keys - key);
+            Vector square[LANES], *scores = panel->scores + key * vectors + v;
+            if (is_present(args->keep.data) &&
+                load_mask(panel, false, v, first + key, count, square))
+                for (int i = 0; i < count; i++)
+                    scores[i * vectors] =
+                        choose((Ints)square[i], splat((float)args->fill), scores[i * vectors]);
+            if (is_present(args->bias.data) &&
+                load_mask(panel, true, v, first + key, count, square))
+                for (int i = 0; i < count; i++)
+                    scores[i * vectors] = biased(args, scores[i * vectors], square[i]);
+        }
+    }
+}
+
+static void hide_out_of_reach(Panel *panel, int64_t first, int64_t keys) {
+    for (int v = 0; v < panel->vectors; v++) {
+        Ints low = {0}, high = {0};
+        for (int lane = 0; lane < LANES; lane++) {
+            Keys seen = keys_seen(&panel->place, query_in(panel, v, lane));
+            low[lane] = (int32_t)min_of(max_of(seen.first - first, 0), keys);
+            high[lane] = (int32_t)min_of(max_of(seen.stop - first, 0), keys);
+        }
+        Vector *scores = panel->scores + v;
+        for (int32_t key = 0; key < keys; key++, scores += panel->vectors)
+            *scores = choose((low <= key) & (high > key), *scores, splat(-INFINITY));
+    }
+}
+
+/* Turns the block's scores into weights, and notes how the earlier sums must shrink. */
+static void exponentiate(Panel *panel, int64_t keys) {
+    const int64_t vectors = panel->vectors, end = keys * vectors;
+    for (int v = 0; v < vectors; v++) {
+        Vector *scores = panel->scores + v, peak = panel->peaks[v], total = splat(0.0f);
+        Vector other = at_least(peak, scores[end - vectors]);
+        for (int64_t i = vectors; i < end; i += 2 * vectors) {
+            peak = at_least(peak, scores[i - vectors]);
+            other = at_least(other, scores[i]);
+        }
+        peak = at_least(peak, other);
+        Vector shift = finite_peak(peak);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < end; i += vectors)
+            total += scores[i] = exp_bounded(scores[i] - shift);
+        panel->rescale[v] = exp_bounded(panel->peaks[v] - shift);
+        panel->totals[v] = multiply_add(panel->totals[v], panel->rescale[v], total);
+        panel->peaks[v] = peak;
+    }
+}
+
+static void store_results(const Panel *panel) {
+    const AttentionArgs *args = panel->place.args;
+    for (int v = 0; v < panel->vectors; v++) {
+        int64_t rows = min_of(LANES, panel->queries - v * LANES);
+        float *output = row_of(&panel->place, &args->output, 0, v * LANES);
+        Vector factor = 1.0f / panel->totals[v];
+        for (int64_t column = 0; column < args->width; column += LANES) {
+            int64_t count = min_of(LANES, args->width - column);
+            Vector square[LANES];
+            for (int i = 0; i < LANES; i++)
+                square[i] =
+                    panel->result[(column + min_of(i, count - 1)) * panel->vectors + v] * factor;
+            transpose_square(square);
+            for (int r = 0; r < rows; r++)
+                store_some(output + r * args->output.row + column, square[r], count);
+        }
+        for (int r = 0; r < rows; r++)
+            if (!(panel->totals[v][r] > 0.0f))
+                mend_row(&panel->place, panel->totals[v][r], output + r * args->output.row);
+    }
+}
+
+static void add_block(Panel *panel, int64_t first, int64_t keys, bool is_all_seen) {
+    const AttentionArgs *args = panel->place.args;
+    const Matrices *key = &args->key, *value = &args->value;
+    Transposed scoring = {shared_matrix(&panel->place, key) + first * key->row,
+                          key->row,
+                          key->column,
+                          keys,
+                          args->depth,
+                          panel->query,
+                          NULL,
+                          panel->scores};
+    multiply(&scoring, panel->vectors);
+    if (args->softcap > 0)
+        for (int64_t i = 0; i < keys * panel->vectors; i++)
+            panel->scores[i] = capped(args, panel->scores[i]);
+    apply_masks(panel, first, keys);
+    if (!is_all_seen) hide_out_of_reach(panel, first, keys);
+    exponentiate(panel, keys);
+    Transposed weighing = {shared_matrix(&panel->place, value) + first * value->row,
+                           value->column,
+                           value->row,
+                           args->width,
+                           keys,
+                           panel->scores,
+                           panel->rescale,
+                           panel->result};
+    multiply(&weighing, panel->vectors);
+}
+
+void attend_wide(const Place *place, int64_t queries) {
+    const AttentionArgs *args = place->args;
+    Panel panel = {.place = *place, .queries = queries, .vectors = (int)ceil_div(queries, LANES)};
+    panel.query = (Vector *)place->scratch;
+    panel.result = panel.query + args->depth * panel.vectors;
+    panel.scores = panel.result + args->width * panel.vectors;
+    load_queries(&panel);
+    memset(panel.result, 0, (size_t)(args->width * panel.vectors) * sizeof(Vector));
+    for (int v = 0; v < panel.vectors; v++) {
+        panel.peaks[v] = splat(sink_of(place, 0));
+        panel.totals[v] = exp_bounded(panel.peaks[v] - finite_peak(panel.peaks[v]));
+    }
+    Keys earliest = keys_seen(place, 0), latest = keys_seen(place, queries - 1);
+    for (int64_t key = earliest.first; key < latest.stop; key += KEY_BLOCK) {
+        int64_t keys = min_of(KEY_BLOCK, latest.stop - key);
+        add_block(&panel, key, keys, latest.first <= key && key + keys <= earliest.stop);
+    }
+    store_results(&panel);
+}

@@ -1,0 +1,115 @@
+"""The step behind every kind of attention. Tensors are (batch, heads, sequence, head size)."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from epkit_api.dims import Dim, maximum
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.copies import copy, reshaped, with_adjacent
+from epkit_cpu.lowering.registry import Decline
+from epkit_cpu.plan.view import View
+
+UNLIMITED = 2**48
+"""A reach that no sequence exceeds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """How products of queries and keys become weights. The kernel's header explains each field."""
+
+    scale: float
+    softcap: float = 0.0
+    keep: View | None = None
+    keep_is_inverted: bool = False
+    fill: float = float("-inf")
+    bias: View | None = None
+    sinks: View | None = None
+    rule: Literal["PLAIN", "NAN_TO_ZERO", "HIDING"] = "HIDING"
+    ends: View | None = None
+    start: Dim = 0
+    before: int = UNLIMITED
+    after: int = UNLIMITED
+
+
+def attend(
+    builder: Builder, query: View, key: View, value: View, scoring: Scoring, group: int = 1
+) -> View:
+    """`group` adjacent heads of the query share one of the key and the value."""
+    (batches, heads, queries, depth), (keys, width) = query.shape, value.shape[2:]
+    # Heads innermost, since what follows nearly always joins them.
+    output = builder.new((batches, heads, queries, width), order=(0, 2, 1, 3))
+
+    def mask(view: View | None) -> dict[str, Any] | None:
+        if view is not None and view.rank and view.strides[-1] != 0:
+            view = with_adjacent(builder, view)
+        return matrices(view and view.broadcast_to((batches, heads, queries, keys)))
+
+    builder.emit(
+        "attention",
+        operations=2 * batches * heads * queries * keys * (depth + width),
+        query=matrices(with_adjacent(builder, query)),
+        key=matrices(key),
+        value=matrices(value),
+        output=matrices(output),
+        keep=mask(scoring.keep),
+        keep_is_inverted=int(scoring.keep_is_inverted),
+        bias=mask(scoring.bias),
+        sinks=scoring.sinks,
+        batches=batches,
+        heads=heads,
+        group=group,
+        queries=queries,
+        keys=keys,
+        depth=depth,
+        width=width,
+        scale=scoring.scale,
+        softcap=scoring.softcap,
+        fill=scoring.fill,
+        rule=builder.library.constant(f"SCORES_{scoring.rule}"),
+        reach={name: getattr(scoring, name) for name in ("ends", "start", "before", "after")},
+        scratch=builder.scratch((depth + width + 96) * 64 + 4 * (keys + 16)),
+    )
+    return output
+
+
+def matrices(view: View | None) -> dict[str, Any] | None:
+    """The kernels' Matrices argument."""
+    if view is None:
+        return None
+    return {
+        "data": view,
+        **dict(zip(("batch", "head", "row", "column"), view.strides, strict=True)),
+    }
+
+
+def split_heads(x: View, heads: Dim) -> View:
+    """A view of (batch, sequence, heads * size) by head."""
+    (batch, length, width), (outer, row, column) = x.shape, x.strides
+    size = width // maximum(heads, 1)
+    return replace(
+        x, shape=(batch, heads, length, size), strides=(outer, size * column, row, column)
+    )
+
+
+def merge_heads(builder: Builder, x: View) -> View:
+    batch, heads, length, size = x.shape
+    return reshaped(builder, x.transposed((0, 2, 1, 3)), (batch, length, heads * size))
+
+
+def appended(builder: Builder, past: View, new: View) -> View:
+    """A cache with new tokens at its end. Its last two axes are the sequence and a head's size."""
+    *outer, length, size = new.shape
+    kept, axis = past.shape[-2], new.rank - 2
+    present = builder.new((*outer, kept + length, size))
+    copy(builder, replace(past, shape=(*outer, kept, size)), present.sliced(axis, 0, kept))
+    copy(builder, new, present.sliced(axis, kept, length))
+    return present
+
+
+def scale_for(given: float | None, size: Dim) -> float:
+    """The given scale, or else one over the root of the head size."""
+    if given is not None:
+        return given
+    if not isinstance(size, int):
+        raise Decline
+    return float((size or 1) ** -0.5)
