@@ -6,16 +6,39 @@ from epkit.compiled.model_compiler import (
     get_compatibility_info_from_model,
     get_model_compatibility,
 )
+from epkit.memory.allocators import (
+    OrtArenaCfg,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+)
+from epkit.memory.info import (
+    OrtAllocatorType,
+    OrtDeviceMemoryType,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+)
+from epkit.memory.value import OrtValue, copy_tensors
 from epkit.planning.placement import NodePlacement, Placement
+from epkit.providers.ep_devices import (
+    OrtEpDevice,
+    OrtSyncStream,
+    get_ep_devices,
+    get_model_compatibility_for_ep_devices,
+)
+from epkit.providers.policies import OrtExecutionProviderDevicePolicy
 from epkit.providers.registry import register_execution_provider, unregister_execution_provider
 from epkit.providers.selection import get_available_providers
+from epkit.session.binding import IOBinding
 from epkit.session.interface import NodeArg
 from epkit.session.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from epkit.session.session import InferenceSession
 from epkit_api import (
     Cancelled,
     Compatibility,
+    DeviceType,
     EpkitError,
+    HardwareDevice,
     InvalidArgument,
     InvalidModel,
     ModelMetadata,
@@ -29,11 +52,16 @@ from epkit_api.toolkit.custom_operators import custom_operator
 
 __version__ = "0.1.0"
 
+OrtCompiledModelCompatibility = Compatibility
+OrtHardwareDevice = HardwareDevice
+OrtHardwareDeviceType = DeviceType
+
 __all__ = [
     "Cancelled",
     "Compatibility",
     "EpkitError",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgument",
     "InvalidModel",
@@ -41,7 +69,20 @@ __all__ = [
     "ModelMetadata",
     "NodeArg",
     "NodePlacement",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
     "OrtCompileApiFlags",
+    "OrtCompiledModelCompatibility",
+    "OrtDeviceMemoryType",
+    "OrtEpDevice",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
+    "OrtSyncStream",
+    "OrtValue",
     "Placement",
     "ProviderError",
     "ProviderUnavailable",
@@ -50,10 +91,15 @@ __all__ = [
     "SessionOptions",
     "TensorType",
     "Unsupported",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "custom_operator",
     "get_available_providers",
     "get_compatibility_info_from_model",
+    "get_ep_devices",
     "get_model_compatibility",
+    "get_model_compatibility_for_ep_devices",
     "register_execution_provider",
     "unregister_execution_provider",
 ]

@@ -39,7 +39,7 @@ class ModelCompiler:
     ) -> None:
         self._options = (sess_options or SessionOptions()).snapshot()
         self._model = open_model(input_model_path_or_bytes, self._options)
-        self._requests = requests_for(self._options, providers, None)
+        self._requests = requests_for(self._options, providers, None, self._model.graph.metadata)
         self._embed, self._flags = embed_compiled_data_into_model, OrtCompileApiFlags(flags)
         self._weights = external_initializers_file_path
         self._weights_above = external_initializers_size_threshold

@@ -5,11 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import EpkitError, Graph, Program, ProviderError, RunContext, TensorType, Value
+from epkit_api import (
+    HOST,
+    DeviceTensor,
+    EpkitError,
+    Graph,
+    MemoryInfo,
+    Program,
+    ProviderError,
+    RunContext,
+    TensorType,
+    Value,
+)
 from epkit_api.toolkit.ownership import owned
 
 
-def guarded(provider: str, partition: Graph, program: Program) -> Program:
+def guarded(
+    provider: str, partition: Graph, program: Program, memory: MemoryInfo = HOST
+) -> Program:
     outputs = partition.outputs
 
     def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
@@ -28,17 +41,20 @@ def guarded(provider: str, partition: Graph, program: Program) -> Program:
                 f"{provider} must return a list of {len(outputs)} outputs, not {got}"
             )
         pairs = zip(outputs, results, strict=True)
-        return owned([_checked(provider, value, result) for value, result in pairs], inputs)
+        checked = [_checked(provider, memory, value, result) for value, result in pairs]
+        return owned(checked, inputs, context.outputs)
 
     return run
 
 
-def _checked(provider: str, value: Value, result: Any) -> Any:
+def _checked(provider: str, memory: MemoryInfo, value: Value, result: Any) -> Any:
+    if isinstance(result, DeviceTensor) and (result.memory != memory or memory == HOST):
+        raise ProviderError(f"{provider} returned {value} in {result.memory}, not its device's")
     if not isinstance(value.type, TensorType):
         return result
     if isinstance(result, np.generic):
         result = np.asarray(result)
-    if not isinstance(result, np.ndarray):
+    if not isinstance(result, np.ndarray | DeviceTensor):
         raise ProviderError(f"{provider} returned a {type(result).__name__} for {value}")
     shape = result.shape if value.shape is None else value.shape
     fits = len(shape) == result.ndim and all(

@@ -3,8 +3,11 @@
 import functools
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from epkit.execution.placed import context_for
+from epkit.execution.traffic import TrafficContext
 from epkit.providers.selection import ActiveProvider
 from epkit_api import Graph, Program, Provider, RunContext, Value
 from epkit_api.dims import Sizes
@@ -16,6 +19,8 @@ class Call(NamedTuple):
     owner: ActiveProvider | None
     graph: Graph
     program: Program
+    direct: Program | None = None
+    """The same without the look for device tensors, for a run that is all on the host."""
 
 
 class _Step(NamedTuple):
@@ -41,20 +46,25 @@ class Plan:
         self._shape_tensors = ShapeTensors(from_shapes)
         self._rest = [*constants.values(), *[None] * len(written)]
         self._steps = _steps(graph, calls, slots)
+        self._direct = [s._replace(program=s.call.direct or s.program) for s in self._steps]
+        self._outputs = graph.outputs
         self._results = [slots[value] for value in graph.outputs]
         self._shared = _shared_outputs(graph.outputs, set(written))
-        owners = dict.fromkeys(call.owner.provider for call in calls if call.owner)
-        self._watchers = [provider for provider in owners if _watches_runs(provider)]
+        owners = dict.fromkeys(call.owner for call in calls if call.owner)
+        self._watchers = [owner for owner in owners if _watches_runs(owner.provider)]
 
     def bind(self, sizes: Sizes) -> Program:
         run = functools.partial(self._run, self._shape_tensors.bind(sizes) + self._rest)
-        for provider in reversed(self._watchers):
-            run = functools.partial(_watched, provider, run)
+        for owner in reversed(self._watchers):
+            run = functools.partial(_watched, owner, run)
         return run
 
     def _run(self, rest: list[Any], inputs: Sequence[Any], context: RunContext) -> list[Any]:
         slots = [*inputs, *rest]
-        for call, program, reads, writes, spent in self._steps:
+        steps = self._direct
+        if type(context) is TrafficContext:
+            steps, context = self._steps, self._with_bound(context)
+        for call, program, reads, writes, spent in steps:
             context.cancel.raise_if_set()
             start = time.monotonic_ns() if context.profiler else 0
             results = program([slots[slot] for slot in reads], context)
@@ -74,12 +84,21 @@ class Plan:
             outputs[index] = copied(outputs[index])
         return outputs
 
+    def _with_bound(self, context: TrafficContext) -> TrafficContext:
+        """Note the user's tensors by value, and keep them from the plans of bodies."""
+        if not context.outputs:
+            return context
+        for value, tensor in zip(self._outputs, context.outputs, strict=True):
+            if tensor is not None:
+                context.traffic.bound.setdefault(value, tensor)
+        return replace(context, outputs=())
+
 
 def _steps(graph: Graph, calls: Sequence[Call], slots: dict[Value, int]) -> list[_Step]:
     last_use = {value: call.graph for call in calls for value in call.graph.inputs}
     return [
         _Step(
-            Call(owner, part, program),
+            Call(owner, part, program, direct),
             program,
             [slots[value] for value in part.inputs],
             [slots[value] for value in part.outputs],
@@ -89,7 +108,7 @@ def _steps(graph: Graph, calls: Sequence[Call], slots: dict[Value, int]) -> list
                 if last_use[value] is part and graph.producer(value) and not graph.is_output(value)
             ],
         )
-        for owner, part, program in calls
+        for owner, part, program, direct in calls
     ]
 
 
@@ -104,9 +123,12 @@ def _watches_runs(provider: Provider) -> bool:
     return (kind.on_run_start, kind.on_run_end) != (Provider.on_run_start, Provider.on_run_end)
 
 
-def _watched(provider: Provider, run: Program, inputs: Sequence[Any], context: RunContext) -> Any:
-    provider.on_run_start(context)
+def _watched(
+    owner: ActiveProvider, run: Program, inputs: Sequence[Any], context: RunContext
+) -> Any:
+    shown = context_for(owner, context)
+    owner.provider.on_run_start(shown)
     try:
         return run(inputs, context)
     finally:
-        provider.on_run_end(context)
+        owner.provider.on_run_end(shown)

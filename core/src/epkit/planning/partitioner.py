@@ -3,16 +3,21 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 from epkit.compiled.nodes import is_context, owner_of
 from epkit.planning.functions import claimed_bodies
+from epkit.planning.islands import islands
 from epkit.planning.placement import Record
 from epkit.providers.selection import ActiveProvider
-from epkit_api import Capability, EpkitError, Graph, Node, ProviderError, Unsupported
+from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, Unsupported
 from epkit_api.inference import Simplifier
 from epkit_api.toolkit.control_flow import is_control_flow
 from epkit_api.toolkit.grouping import group_nodes
+
+_Dropped: TypeAlias = dict[tuple[Node, int], str]
+"""Why a node is not offered to the provider of this index again."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,37 @@ class Partitioner:
 
     def partition(self, graph: Graph, record: Record) -> list[Partition]:
         claims = self._claim(graph, record)
+        partitions = self._formed(claims, record)
+        dropped: _Dropped = {}
+        # A later provider's islands show only once it has been given the earlier one's.
+        for _ in [active for active in self.providers[:-1] if active.provider.memory != HOST]:
+            found = self._droppable(claims, partitions)
+            if not found:
+                break
+            dropped.update(found)
+            claims = self._claim(claims.graph, record, dropped)
+            partitions = self._formed(claims, record)
+        return partitions
+
+    def _droppable(self, claims: "_Claims", partitions: Sequence[Partition]) -> _Dropped:
+        """The nodes of the islands that are not pinned, and that later providers would take."""
+        memories = {
+            node: part.owner.provider.memory if part.owner else HOST
+            for part in partitions
+            for node in part.graph.nodes
+        }
+        found: _Dropped = {}
+        for nodes, reason in islands(claims.graph, [part.graph for part in partitions], memories):
+            if any(source in self.pins for node in nodes for source in node.sources):
+                continue
+            index = claims.owners[nodes[0]]
+            later = replace(self, providers=self.providers[index + 1 :])
+            trial = later._claim(claims.graph.subgraph(nodes), Record())
+            if all(node in trial.owners for node in trial.graph.nodes):
+                found.update({(node, index): reason for node in nodes})
+        return found
+
+    def _formed(self, claims: "_Claims", record: Record) -> list[Partition]:
         graph, core = claims.graph, len(self.providers)
         for node in graph.nodes:
             if node not in claims.owners and not is_control_flow(node):
@@ -44,7 +80,7 @@ class Partitioner:
                 partitions.append(Partition(owner, graph.subgraph(members, name)))
         return partitions
 
-    def _claim(self, graph: Graph, record: Record) -> "_Claims":
+    def _claim(self, graph: Graph, record: Record, dropped: _Dropped | None = None) -> "_Claims":
         claims = _Claims(graph)
         for index, active in enumerate(self.providers):
             offered = []
@@ -53,7 +89,9 @@ class Partitioner:
                     continue
                 if owner_of(node) == active.name:
                     claims.owners[node] = index
-                elif reason := self._why_withheld(node, index):
+                elif reason := (dropped and dropped.get((node, index))) or self._why_withheld(
+                    node, index
+                ):
                     record.refuse(node, active.name, reason)
                 else:
                     offered.append(node)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from epkit_api import Graph, MemoryInfo, Node, Value
-from epkit_api.contract.memory import HOST
+from epkit_api.contract.memory import HOST, stays_on_host
 
 CORE = "core"
 """Stands for a provider where core itself runs a control-flow node around its bodies."""
@@ -82,6 +82,8 @@ class Placed(NamedTuple):
     memory: MemoryInfo
     graph: Graph
     note: str
+    reads: Mapping[Value, MemoryInfo]
+    """Where it takes its inputs. Any that is missing, on the host."""
 
 
 @dataclass
@@ -107,7 +109,7 @@ class Record:
         """`model_nodes` maps the name of each of the model's nodes to its domain and operator."""
         partitions = [
             PartitionPlacement(provider, _sources(graph.nodes, nested=provider != CORE), note)
-            for provider, _, graph, note in self.partitions
+            for provider, _, graph, note, _ in self.partitions
         ]
         where = {name: index for index, part in enumerate(partitions) for name in part.nodes}
         pending = set(_sources(self.pending, nested=True))
@@ -125,6 +127,23 @@ class Record:
                 )
         return Placement(tuple(rows), tuple(partitions), tuple(self._crossings()))
 
+    def reader(self, name: str) -> tuple[str | None, MemoryInfo]:
+        """The first provider to read an input of the graph, and the memory that it wants."""
+        for value in self.graph.inputs if self.graph else ():
+            for part in self.partitions if value.name == name else ():
+                if value in part.reads:
+                    return part.provider, part.reads[value]
+        return None, HOST
+
+    def written_in(self, index: int) -> MemoryInfo:
+        """The memory in which an output of the graph is computed."""
+        if self.graph is None:
+            return HOST
+        value = self.graph.outputs[index]
+        return next(
+            (_written_in(p, value) for p in self.partitions if value in p.graph.outputs), HOST
+        )
+
     def _crossings(self) -> Iterator[Crossing]:
         parts = self.partitions
         source: dict[Value, int | None] = dict.fromkeys(self.graph.inputs if self.graph else ())
@@ -135,9 +154,9 @@ class Record:
         uses += [(value, None) for value in (self.graph.outputs if self.graph else ())]
         for value, target in uses:
             if value in source:
-                here, there = (
-                    HOST if at is None else parts[at].memory for at in (source[value], target)
-                )
+                origin = source[value]
+                here = HOST if origin is None else _written_in(parts[origin], value)
+                there = HOST if target is None else parts[target].reads.get(value, HOST)
                 shape = "" if value.shape is None else list(value.shape)
                 yield Crossing(
                     value.name, f"{value.type}{shape}", source[value], target, here != there
@@ -160,6 +179,10 @@ class AssignedSubgraph:
 
     def get_nodes(self) -> list[AssignedNode]:
         return list(self.nodes)
+
+
+def _written_in(part: Placed, value: Value) -> MemoryInfo:
+    return HOST if stays_on_host(value) else part.memory
 
 
 def _sources(nodes: Iterable[Node], *, nested: bool) -> tuple[str, ...]:

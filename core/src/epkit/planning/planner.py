@@ -3,21 +3,21 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from epkit.compiled.compiler import Compiled, Compiler
 from epkit.compiled.nodes import owner_of
 from epkit.execution.guard import guarded
+from epkit.execution.placed import input_memories, placed, run_around
 from epkit.execution.plan import Call, Plan
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.placement import CORE, Placed, Record
 from epkit.providers.selection import ActiveProvider
-from epkit_api import EpkitError, Graph, InvalidModel, Node, Program, RunContext, Value
+from epkit_api import EpkitError, Graph, InvalidModel, MemoryInfo, Program, RunContext, Value
 from epkit_api.contract.memory import HOST
 from epkit_api.dims import Facts
-from epkit_api.toolkit.control_flow import run_control_flow
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.specializer import Binder, Specializer
 
@@ -78,7 +78,7 @@ class _Planner:
         for partition in partitioner.partition(graph, self.record):
             owner, part = partition.owner, partition.graph
             if owner is None:
-                calls.append(self._recorded(Call(None, part, self._around(part)), ""))
+                calls.append(self._recorded(Call(None, part, self._around(part)), "", {}))
             elif owner_of(part.nodes[0]):
                 calls.append(self._precompiled(owner, part))
             else:
@@ -94,23 +94,28 @@ class _Planner:
                 raise
             self._note_failure(owner, part, error)
             return self._calls(part, replace(partitioner, providers=successors))
-        program = (
-            compiled.program if owner.is_fallback else guarded(owner.name, part, compiled.program)
-        )
-        return [self._recorded(Call(owner, part, program), compiled.note)]
+        memories = input_memories(owner, part, compiled.program)
+        direct = compiled.program
+        if not owner.is_fallback:
+            direct = guarded(owner.name, part, direct, owner.provider.memory)
+        call = Call(owner, part, placed(owner, part, memories, direct), direct)
+        return [self._recorded(call, compiled.note, dict(zip(part.inputs, memories, strict=True)))]
 
     def _precompiled(self, owner: ActiveProvider, part: Graph) -> Call:
         (node,) = part.nodes
         compiled = self._compiler.load(owner, node)
         self._loaded.append(compiled)
-        program = guarded(owner.name, replace(part, outputs=tuple(node.writes)), compiled.program)
-        return self._recorded(Call(owner, part, _by_node(part, program)), compiled.note)
+        whole = replace(part, inputs=tuple(node.reads), outputs=tuple(node.writes))
+        memories = input_memories(owner, whole, compiled.program)
+        direct = guarded(owner.name, whole, compiled.program, owner.provider.memory)
+        call = Call(owner, part, _by_node(part, placed(owner, whole, memories, direct)))
+        return self._recorded(call, compiled.note, dict(zip(whole.inputs, memories, strict=True)))
 
-    def _recorded(self, call: Call, note: str) -> Call:
+    def _recorded(self, call: Call, note: str, reads: Mapping[Value, MemoryInfo]) -> Call:
         provider, memory = (
             (call.owner.name, call.owner.provider.memory) if call.owner else (CORE, HOST)
         )
-        self.record.partitions.append(Placed(provider, memory, call.graph, note))
+        self.record.partitions.append(Placed(provider, memory, call.graph, note, reads))
         return call
 
     def _note_failure(self, owner: ActiveProvider, partition: Graph, error: EpkitError) -> None:
@@ -133,7 +138,8 @@ class _Planner:
             with contextlib.suppress(InvalidModel):  # a body's faults count only when it runs
                 runner.prepare()
         self.bodies += runners.values()
-        return _by_node(graph, functools.partial(_run_around, node, runners))
+        programs: dict[str, Program] = {name: runner.run for name, runner in runners.items()}
+        return _by_node(graph, functools.partial(run_around, node, programs))
 
 
 def _by_node(graph: Graph, program: Program) -> Program:
@@ -151,12 +157,3 @@ def _by_node(graph: Graph, program: Program) -> Program:
         return owned([results[value] for value in graph.outputs], values)
 
     return run
-
-
-def _run_around(
-    node: Node, runners: dict[str, GraphRunner], values: Sequence[Any], context: RunContext
-) -> list[Any]:
-    bodies = {
-        name: functools.partial(runner.run, context=context) for name, runner in runners.items()
-    }
-    return run_control_flow(node, values, bodies)

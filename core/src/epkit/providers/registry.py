@@ -3,12 +3,14 @@
 import functools
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from epkit.providers.hardware import discover_hardware
+from epkit.providers.device_memory import DeviceMemory
+from epkit.providers.hardware import discover_cpu, discover_hardware
 from epkit_api import (
     FallbackFactory,
     InvalidArgument,
+    MemoryInfo,
     ProviderDevice,
     ProviderFactory,
     ProviderUnavailable,
@@ -25,6 +27,7 @@ class Entry:
     origin: str
     factory: ProviderFactory | None = None
     load_problem: ProviderUnavailable | None = None
+    _memories: dict[MemoryInfo, DeviceMemory] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def devices(self) -> Sequence[ProviderDevice]:
@@ -42,12 +45,22 @@ class Entry:
     def answers_to(self, name: str) -> bool:
         return _short(name) == _short(self.name)
 
+    def memory(self, device: ProviderDevice) -> DeviceMemory:
+        """The device's memory, for tensors that belong to no session."""
+        assert self.factory
+        if device.memory not in self._memories:
+            self._memories.setdefault(device.memory, DeviceMemory(self.factory, device))
+        return self._memories[device.memory]
+
     @functools.cached_property
     def _probe(self) -> tuple[Sequence[ProviderDevice], ProviderUnavailable | None]:
         if self.factory is None:
             return (), self.load_problem
         try:
-            devices = tuple(self.factory.get_supported_devices(discover_hardware()))
+            # A session on the CPU alone should not pay for a walk over the buses.
+            hardware = [discover_cpu()] if self.is_fallback else discover_hardware()
+            hardware += [d for d in self.factory.discover_hardware() if d not in hardware]
+            devices = tuple(self.factory.get_supported_devices(hardware))
         except ProviderUnavailable as problem:
             return (), problem
         except Exception as error:

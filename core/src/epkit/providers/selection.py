@@ -6,18 +6,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+from epkit.providers.device_memory import DeviceMemory, shared_arenas
 from epkit.providers.registry import Entry, registry
 from epkit_api import (
+    HOST,
     EpkitError,
     InvalidArgument,
     Provider,
     ProviderConfig,
+    ProviderDevice,
     ProviderError,
     ProviderFactory,
     ProviderUnavailable,
 )
 from epkit_api.contract.options import parse_options
 from epkit_api.plugins import check_factory
+
+SHARED_ARENAS = "session.use_env_allocators"
 
 Options: TypeAlias = Mapping[str, Any]
 ProviderSpec: TypeAlias = str | ProviderFactory | tuple[str | ProviderFactory, Options]
@@ -29,6 +34,8 @@ class Request:
 
     entry: Entry
     options: Options = field(default_factory=dict)
+    devices: Sequence[ProviderDevice] = ()
+    """Those that the user chose, if any."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +46,21 @@ class ActiveProvider:
     factory: ProviderFactory
     config: ProviderConfig
     provider: Provider
+    memory: DeviceMemory | None = None
+    """None if it works on the host's."""
 
     @property
     def name(self) -> str:
         return self.factory.name
+
+    @property
+    def device(self) -> ProviderDevice:
+        """The one that its options select, or else its first."""
+        if self.memory:
+            return self.memory.device
+        chosen = {name: str(value) for name, value in self.config.options.items()}
+        selected = (d for d in self.config.devices if d.options.items() <= chosen.items())
+        return next(selected, self.config.devices[0])
 
     @property
     def is_fallback(self) -> bool:
@@ -135,12 +153,24 @@ def _create(request: Request, config: ProviderConfig) -> ActiveProvider:
         entry.problem and not (config.compile_only and factory.has_target(options))
     ):
         raise entry.problem or ProviderUnavailable("it failed to load")
-    config = replace(config, devices=entry.devices, options=options)
+    config = replace(config, devices=request.devices or entry.devices, options=options)
     try:
-        return ActiveProvider(request, factory, config, factory.create_provider(config))
+        provider = factory.create_provider(config)
+        return ActiveProvider(request, factory, config, provider, _memory(entry, provider, config))
     except EpkitError:
         raise
     except Exception as error:
         raise ProviderError(
             f"{factory.name} failed to start: {type(error).__name__}: {error}"
         ) from error
+
+
+def _memory(entry: Entry, provider: Provider, config: ProviderConfig) -> DeviceMemory | None:
+    if provider.memory == HOST or config.compile_only:
+        return None
+    devices = [d for d in (*config.devices, *entry.devices) if d.memory == provider.memory]
+    if not devices or entry.factory is None:
+        raise ProviderError(f"{entry.name} works in {provider.memory}, which no device of its has")
+    shares = config.session_config.get(SHARED_ARENAS) == "1"
+    arena = shared_arenas.get(provider.memory) if shares else None
+    return DeviceMemory(entry.factory, devices[0], arena)

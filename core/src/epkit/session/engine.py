@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from epkit.compiled import files
 from epkit.compiled.writer import Destination, output_path, serialized
+from epkit.execution.traffic import Traffic, TrafficContext
 from epkit.planning.placement import Placement, Record
 from epkit.planning.planner import GraphRunner
-from epkit.session.feeds import Feeds
+from epkit.session.delivery import Target, deliver, offered
+from epkit.session.feeds import DeviceFeeds, Feeds
 from epkit.session.interface import with_defaults
 from epkit.session.setup import CONTEXT_PATH, Setup
 from epkit_api import Graph, RunContext
@@ -19,6 +21,7 @@ class _Entrance(NamedTuple):
     """The graph for one set of fed initializers."""
 
     feeds: Feeds
+    device_feeds: DeviceFeeds
     runner: GraphRunner
 
 
@@ -29,19 +32,43 @@ class Engine:
             graph = _write_context_model(setup)
         else:
             graph = with_defaults(setup.graph, setup.model, frozenset())
+        self.memories = {a.memory: a.provider.stream for a in setup.providers if a.memory}
+        """The providers' own memories, each with the user's stream for it, if any."""
         self._plain = self._entrance(graph)
         self._plain.runner.prepare()
         self._with_fed: dict[frozenset[str], _Entrance] = {}
 
     def run(self, feeds: Mapping[str, Any], context: RunContext) -> Sequence[Any]:
-        checker, runner = self._entrance_for(feeds) if self._defaults else self._plain
+        """A run that is all on the host."""
+        checker, _, runner = self._entrance_for(feeds) if self._defaults else self._plain
         inputs = checker.gather(feeds)
         return runner.bind(inputs)(inputs, context)
+
+    def run_to(
+        self,
+        targets: Mapping[int, Target],
+        feeds: Mapping[str, Any],
+        context: RunContext,
+        traffic: Traffic,
+    ) -> dict[int, Any]:
+        """A run among any memories. The outputs are complete once `traffic` has ended."""
+        _, checker, runner = self._entrance_for(feeds)
+        inputs, outputs = checker.gather(feeds), self.setup.model.outputs
+        context = TrafficContext(
+            cancel=context.cancel,
+            profiler=context.profiler,
+            outputs=offered(targets, inputs, len(outputs)),
+            traffic=traffic,
+        )
+        return deliver(traffic, outputs, runner.run(inputs, context), targets, inputs)
+
+    def record(self) -> Record:
+        return self._plain.runner.record()
 
     def placement(self) -> Placement:
         record = Record()
         record.include(self.setup.record)
-        record.include(self._plain.runner.record())
+        record.include(self.record())
         return record.placement(self.setup.node_types)
 
     def _entrance_for(self, feeds: Mapping[str, Any]) -> _Entrance:
@@ -57,7 +84,9 @@ class Engine:
     def _entrance(self, graph: Graph) -> _Entrance:
         feeds, setup = Feeds(graph.inputs), self.setup
         return _Entrance(
-            feeds, GraphRunner(graph, setup.partitioner, setup.compiler, feeds.check_shapes)
+            feeds,
+            DeviceFeeds(graph.inputs),
+            GraphRunner(graph, setup.partitioner, setup.compiler, feeds.check_shapes),
         )
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from epkit.memory.value import OrtValue
 from epkit.session.interface import NodeArg
-from epkit_api import Array, InvalidArgument, TensorType, Value
+from epkit_api import Array, DeviceTensor, InvalidArgument, TensorType, Value
 from epkit_api.contract.options import suggestion
 from epkit_api.graph import DType, MapType, OptionalType, SequenceType, Type
 
@@ -64,7 +65,24 @@ class Feeds:
                 raise InvalidArgument(f"the model has no input '{name}'. {suggestion(name, names)}")
 
 
+class DeviceFeeds(Feeds):
+    """The same, but a tensor on a device stays there."""
+
+    def _converted(self, value: Value, feeds: Mapping[str, Any]) -> Any:
+        fed = feeds.get(value.name)
+        item = fed.item if isinstance(fed, OrtValue) else None
+        if not isinstance(item, DeviceTensor) or not isinstance(value.type, TensorType):
+            return super()._converted(value, feeds)
+        if value.dtype is not None and item.dtype != value.dtype:
+            raise InvalidArgument(
+                f"the input '{value.name}' must be {value.dtype}, got {item.dtype}"
+            )
+        return item
+
+
 def _convert(item: Any, type_: Type | None, what: str) -> Any:
+    if isinstance(item, OrtValue):
+        item = item.numpy()
     if isinstance(type_, OptionalType):
         return None if item is None else _convert(item, type_.element, what)
     if isinstance(type_, SequenceType):

@@ -2,10 +2,13 @@
 
 import copy
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from epkit.providers.ep_devices import OrtEpDevice, OrtSyncStream, request_for
+from epkit.providers.policies import Delegate, Policy
+from epkit.providers.selection import Request, parse_requests
 from epkit_api import CancelFlag, InvalidArgument, RunContext
 
 
@@ -31,6 +34,39 @@ class SessionOptions:
     dimensions_by_denotation: dict[str, int] = field(default_factory=dict)
     external_data: dict[str, Any] = field(default_factory=dict, repr=False)
     pins: dict[str, str] = field(default_factory=dict)
+    providers: list[Request] = field(default_factory=list)
+    selection_policy: Policy | Delegate | None = None
+
+    def add_provider(
+        self, provider_name: str, provider_options: Mapping[str, str] | None = None
+    ) -> None:
+        """Add a provider to the order of preference."""
+        self._add(*parse_requests([(provider_name, provider_options or {})]))
+
+    def add_provider_for_devices(
+        self, ep_devices: Sequence[OrtEpDevice], provider_options: Mapping[str, str] | None = None
+    ) -> None:
+        """Add the provider of these devices, which must all be one provider's."""
+        self._add(request_for(ep_devices, provider_options or {}))
+
+    def has_providers(self) -> bool:
+        return bool(self.providers) or self.selection_policy is not None
+
+    def set_provider_selection_policy(self, policy: Policy) -> None:
+        """How to choose providers if none is named."""
+        if policy not in list(Policy):
+            raise InvalidArgument(f"{policy!r} is not an OrtExecutionProviderDevicePolicy")
+        self.selection_policy = Policy(policy)
+
+    def set_provider_selection_policy_delegate(self, delegate: Delegate) -> None:
+        if not callable(delegate):
+            raise InvalidArgument(f"the delegate must be callable, got {delegate!r}")
+        self.selection_policy = delegate
+
+    def _add(self, request: Request) -> None:
+        if any(other.entry.name == request.entry.name for other in self.providers):
+            raise InvalidArgument(f"{request.entry.name} has been added already")
+        self.providers.append(request)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self.config_entries[key] = str(value)
@@ -66,7 +102,8 @@ class SessionOptions:
 
     def snapshot(self) -> "SessionOptions":
         """A copy that later changes to these options do not reach."""
-        return SessionOptions(**{f.name: copy.copy(getattr(self, f.name)) for f in fields(self)})
+        values = {f.name: getattr(self, f.name) for f in fields(self)}
+        return SessionOptions(**{k: v if callable(v) else copy.copy(v) for k, v in values.items()})
 
     def is_set(self, key: str) -> bool:
         """Whether a config entry that is a switch is on."""
@@ -79,6 +116,20 @@ class SessionOptions:
 class RunOptions:
     def __init__(self) -> None:
         self.context = RunContext(cancel=CancelFlag())
+        self.config_entries: dict[str, str] = {}
+        self.sync_stream: OrtSyncStream | None = None
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self.config_entries[key] = str(value)
+
+    def get_run_config_entry(self, key: str) -> str:
+        if key not in self.config_entries:
+            raise InvalidArgument(f"the run options have no config entry '{key}'")
+        return self.config_entries[key]
+
+    def set_sync_stream(self, stream: OrtSyncStream | None) -> None:
+        """Run the work of that stream's device on it, after all that it has been given."""
+        self.sync_stream = stream
 
     @property
     def terminate(self) -> bool:

@@ -6,21 +6,37 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from epkit.execution.traffic import Traffic
+from epkit.memory.info import OrtMemoryInfo
+from epkit.memory.value import OrtValue
 from epkit.planning.placement import AssignedSubgraph, Placement
+from epkit.providers.ep_devices import OrtEpDevice
 from epkit.providers.selection import (
     Options,
     ProviderSpec,
     Request,
     parse_requests,
 )
+from epkit.session.binding import IOBinding
+from epkit.session.delivery import Target
 from epkit.session.engine import Engine
 from epkit.session.interface import NodeArg
 from epkit.session.options import RunOptions, SessionOptions
 from epkit.session.profiling import write_trace
 from epkit.session.setup import Setup, open_model, requests_for
-from epkit_api import InvalidArgument, ModelMetadata, ProviderFactory, RunContext
+from epkit_api import (
+    HOST,
+    DeviceTensor,
+    InvalidArgument,
+    ModelMetadata,
+    ProviderFactory,
+    RunContext,
+)
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
+from epkit_api.toolkit.arena import ArenaStats
+
+SHRINK = "memory.enable_memory_arena_shrinkage"
 
 
 class InferenceSession:
@@ -52,16 +68,56 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The named outputs, or all if none is named. The results belong to the caller."""
-        if type(input_feed) is not dict and not isinstance(input_feed, Mapping):
-            raise InvalidArgument(f"input_feed must be a dict, got {type(input_feed).__name__}")
+        engine = self._engine
+        if engine.memories or self._profiler or type(input_feed) is not dict:
+            return [v.item for v in self._run_named(output_names, HOST, input_feed, run_options)]
         wanted = self._indices(output_names) if output_names else None
-        if self._profiler is None:
-            outputs = self._engine.run(
-                input_feed, run_options.context if run_options else self._context
-            )
-        else:
-            outputs = self._run_profiled(self._profiler, input_feed, run_options)
+        outputs = engine.run(input_feed, run_options.context if run_options else self._context)
         return list(outputs) if wanted is None else [outputs[index] for index in wanted]
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """As `run`, but each output stays in the memory in which it was computed."""
+        return self._run_named(output_names, None, input_dict_ort_values, run_options)
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if not iobinding.targets:
+            raise InvalidArgument("no output is bound. Call bind_output first")
+        names = list(iobinding.targets)
+        targets = dict(zip(self._indices(names), iobinding.targets.values(), strict=True))
+        values = self._run_to(targets, iobinding.inputs, run_options)
+        iobinding.results = dict(zip(names, values.values(), strict=True))
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """For each of `get_inputs`, the memory in which its first reader wants it."""
+        record = self._engine.record()
+        return [OrtMemoryInfo.of(record.reader(arg.name)[1]) for arg in self.get_inputs()]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        record = self._engine.record()
+        return [OrtMemoryInfo.of(record.written_in(i)) for i in range(len(self._model.outputs))]
+
+    def get_input_epdevices(self) -> list[OrtEpDevice | None]:
+        """For each of `get_inputs`, the device of its first reader, or None if it has none yet."""
+        record = self._engine.record()
+        devices: dict[str | None, OrtEpDevice] = {
+            active.name: OrtEpDevice(active.request.entry, active.factory, active.device)
+            for active in self._engine.setup.providers
+        }
+        return [devices.get(record.reader(arg.name)[0]) for arg in self.get_inputs()]
+
+    def get_allocator_stats(self) -> dict[str, ArenaStats]:
+        """The arena of each provider that has memory of its own."""
+        return {memory.factory.name: memory.arena.stats() for memory in self._engine.memories}
 
     def get_inputs(self) -> list[NodeArg]:
         inputs = self._engine.setup.graph.inputs
@@ -93,7 +149,7 @@ class InferenceSession:
         provider_options: Sequence[Options] | None = None,
     ) -> None:
         """Partition again among these providers. If that fails, the session stays as it was."""
-        self._use(requests_for(self._options, providers, provider_options))
+        self._use(requests_for(self._options, providers, provider_options, self.get_modelmeta()))
 
     def register_execution_provider(
         self, provider: str | ProviderFactory, options: Options | None = None
@@ -133,14 +189,37 @@ class InferenceSession:
             active.provider.start_profiling(self.get_profiling_start_time_ns())
         self._engine = Engine(setup)
 
-    def _run_profiled(
-        self, profiler: Profiler, feeds: Mapping[str, Any], options: RunOptions | None
-    ) -> Sequence[Any]:
+    def _run_named(
+        self,
+        names: Sequence[str] | None,
+        target: Target,
+        feeds: Mapping[str, Any],
+        options: RunOptions | None,
+    ) -> list[OrtValue]:
+        wanted = self._indices(names) if names else range(len(self._model.outputs))
+        values = self._run_to(dict.fromkeys(wanted, target), feeds, options)
+        return [values[index] for index in wanted]
+
+    def _run_to(
+        self, targets: Mapping[int, Target], feeds: Mapping[str, Any], options: RunOptions | None
+    ) -> dict[int, OrtValue]:
+        if not isinstance(feeds, Mapping):
+            raise InvalidArgument(f"input_feed must be a dict, got {type(feeds).__name__}")
+        engine, profiler, start = self._engine, self._profiler, time.monotonic_ns()
         context = replace(options.context, profiler=profiler) if options else self._context
-        start = time.monotonic_ns()
-        outputs = self._engine.run(feeds, context)
-        profiler.add("model_run", "session", start, time.monotonic_ns())
-        return outputs
+        stream = options.sync_stream if options else None
+        with Traffic(engine.memories, stream.by_memory if stream else None) as traffic:
+            values = {
+                index: OrtValue(
+                    item, traffic.home(item.memory) if isinstance(item, DeviceTensor) else None
+                )
+                for index, item in engine.run_to(targets, feeds, context, traffic).items()
+            }
+        for memory in engine.memories if options and options.config_entries.get(SHRINK) else ():
+            memory.arena.shrink()
+        if profiler:
+            profiler.add("model_run", "session", start, time.monotonic_ns())
+        return values
 
     def _indices(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from epkit.loading import Model, load_model
 from epkit.loading.external import ExternalData
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.placement import Record
+from epkit.providers.policies import requests_by_policy
 from epkit.providers.registry import registry
 from epkit.providers.selection import (
+    SHARED_ARENAS,
     ActiveProvider,
     Options,
     ProviderSpec,
@@ -23,7 +26,7 @@ from epkit.providers.selection import (
 )
 from epkit.session.interface import with_defaults, with_overrides
 from epkit.session.options import GraphOptimizationLevel, SessionOptions
-from epkit_api import FallbackFactory, Graph, InvalidArgument, ProviderConfig
+from epkit_api import FallbackFactory, Graph, InvalidArgument, ModelMetadata, ProviderConfig
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.inference import Simplifier
@@ -44,8 +47,17 @@ def requests_for(
     options: SessionOptions,
     providers: Sequence[ProviderSpec] | None,
     provider_options: Sequence[Options] | None,
+    metadata: ModelMetadata | None = None,
 ) -> list[Request]:
-    return parse_requests(providers or [], provider_options) or default_requests()
+    """The list that was given, else the options' providers, else their policy's, or the default."""
+    if given := parse_requests(providers or [], provider_options):
+        if options.has_providers():
+            message = "the providers argument overrides the providers of the session options"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return given
+    if options.providers or options.selection_policy is None:
+        return list(options.providers) or default_requests()
+    return requests_by_policy(options.selection_policy, metadata or ModelMetadata())
 
 
 class Setup:
@@ -118,6 +130,7 @@ def _providers(
         threads=options.intra_op_num_threads,
         optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
     )
+    options.is_set(SHARED_ARENAS)  # refuses any other value than 0 and 1
     active = activate(requests, config)
     if options.is_set(NO_FALLBACK):
         active = [provider for provider in active if not provider.is_fallback]

@@ -53,7 +53,7 @@ class Provider(ABC):
     static_shapes: bool = False
     """If true, core shows only nodes whose sizes are all numbers, and compiles for each shape."""
     memory: MemoryInfo = HOST
-    """Where its programs take their inputs and leave their outputs: one of its devices' `memory`."""
+    """Where its programs take their inputs and leave their outputs: a device's `memory`."""
     stream: Stream | None = None
     """The user's own stream, if an option named one. Otherwise each concurrent run gets its own."""
 
@@ -146,6 +146,9 @@ class ProviderFactory(ABC):
     def create_stream(self, device: ProviderDevice) -> Stream | None:
         """A new stream for a device with its own memory. With none, all its work is synchronous."""
         return None
+
+    def synchronize_device(self, device: ProviderDevice) -> None:  # noqa: B027
+        """Wait for all work on the device, that of other libraries too."""
 
     def has_target(self, options: Mapping[str, Any]) -> bool:
         """Whether the options name a device well enough to compile for it in its absence."""

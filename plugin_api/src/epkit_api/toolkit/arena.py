@@ -72,7 +72,7 @@ class Arena:
     """Safe under threads. Its regions go back when it and all its tensors have died."""
 
     def __init__(self, allocator: Allocator, *, limit: int = 0, least_region: int = 0) -> None:
-        """It reserves at most `limit` bytes, if that is not 0, and at least `least_region` a time."""
+        """It holds at most `limit` bytes, unless that is 0, and grows by `least_region` or more."""
         self.memory = allocator.memory
         self._allocator, self._limit, self._least_region = allocator, limit, least_region
         self._free: list[_Span] = []

@@ -15,12 +15,19 @@ def copied(item: Any) -> Any:
     return dict(item) if isinstance(item, dict) else item
 
 
-def owned(results: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
-    """The results, with a copy in place of each that is a view, an input, or there twice."""
+def owned(results: Sequence[Any], inputs: Sequence[Any], bound: Sequence[Any] = ()) -> list[Any]:
+    """The results, with a copy in place of each that is a view, an input, or there twice.
+
+    A result that is the caller's own tensor for it, in `bound`, stays. So does one on a device.
+    """
     taken = {id(item) for item in inputs}
     taken.update(id(element) for item in inputs if isinstance(item, list) for element in item)
     own = []
-    for result in results:
+    for index, result in enumerate(results):
+        if bound and result is bound[index]:
+            own.append(result)
+            taken.add(id(result))
+            continue
         flags = result.flags if isinstance(result, np.ndarray) else None
         is_fresh = flags is not None and flags.owndata and flags.carray and id(result) not in taken
         own.append(result if is_fresh else copied(result))

@@ -1,0 +1,107 @@
+"""Programs among several memories: each gets its inputs where it wants them."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from epkit.execution.traffic import Lane, Traffic, TrafficContext
+from epkit.providers.device_memory import blaming
+from epkit.providers.selection import ActiveProvider
+from epkit_api import HOST, Graph, MemoryInfo, Node, Program, ProviderError, RunContext, Value
+from epkit_api.contract.memory import Tensor, memory_of, stays_on_host
+from epkit_api.toolkit.control_flow import Body, run_control_flow
+
+
+def input_memories(owner: ActiveProvider, graph: Graph, program: Program) -> list[MemoryInfo]:
+    provider = owner.provider
+    if owner.memory is None:
+        return [HOST] * len(graph.inputs)
+    with blaming(owner.name, "naming its inputs' memories"):
+        memories = list(provider.input_memories(graph, program))
+    if len(memories) != len(graph.inputs) or not {HOST, provider.memory}.issuperset(memories):
+        raise ProviderError(f"{owner.name} must name HOST or its own memory for each input")
+    return memories
+
+
+def placed(
+    owner: ActiveProvider, graph: Graph, memories: Sequence[MemoryInfo], program: Program
+) -> Program:
+    own_memory = owner.provider.memory
+
+    def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
+        if not isinstance(context, TrafficContext):
+            return program(inputs, context)
+        traffic = context.traffic
+        lane = traffic.lane(owner.memory) if owner.memory else None
+        bound = [traffic.bound.get(value) for value in graph.outputs] if traffic.bound else []
+        outputs = [tensor if memory_of(tensor) == own_memory else None for tensor in bound]
+        results = program(traffic.fetch(inputs, memories, lane), _shown(context, lane, outputs))
+        if lane is not None:
+            traffic.wrote(lane, results)
+        return results
+
+    return run
+
+
+def context_for(owner: ActiveProvider, context: RunContext) -> RunContext:
+    """The run as one provider sees it."""
+    if not isinstance(context, TrafficContext):
+        return context
+    return _shown(context, context.traffic.lane(owner.memory) if owner.memory else None, ())
+
+
+def _shown(context: RunContext, lane: Lane | None, outputs: Sequence[Tensor | None]) -> RunContext:
+    return RunContext(
+        cancel=context.cancel,
+        profiler=context.profiler,
+        stream=lane.stream if lane else None,
+        allocator=lane.memory.arena if lane else None,
+        outputs=outputs,
+    )
+
+
+def run_around(
+    node: Node, programs: Mapping[str, Program], values: Sequence[Any], context: RunContext
+) -> list[Any]:
+    """Run a control-flow node. Only what decides, is sliced or is stacked comes to the host."""
+    bodies: dict[str, Body]
+    if not isinstance(context, TrafficContext):
+        bodies = {name: functools.partial(_call, run, context) for name, run in programs.items()}
+        return run_control_flow(node, values, bodies)
+    traffic = context.traffic
+    carried_in, carried_out = _carried(node)
+
+    def body(name: str, inputs: list[Any]) -> list[Any]:
+        declared = node.bodies[name].inputs
+        inputs = _gathered(traffic, inputs, [_is_read_by_core(value) for value in declared])
+        results = programs[name](inputs, context)
+        return _gathered(traffic, results, [i not in carried_out for i in range(len(results))])
+
+    is_read = [i < len(node.inputs) and i not in carried_in for i in range(len(values))]
+    bodies = {name: functools.partial(body, name) for name in programs}
+    return run_control_flow(node, _gathered(traffic, values, is_read), bodies)
+
+
+def _call(program: Program, context: RunContext, inputs: list[Any]) -> Sequence[Any]:
+    return program(inputs, context)
+
+
+def _carried(node: Node) -> tuple[range, range]:
+    """The node's inputs and the body's outputs that are passed on without a look."""
+    if node.op_type == "If":
+        return range(0), range(len(node.outputs))
+    if node.op_type == "Loop":
+        return range(2, len(node.inputs)), range(1, len(node.inputs) - 1)
+    if node.op_type == "Scan" and node.version >= 9:
+        states = range(len(node.inputs) - node.attributes["num_scan_inputs"])
+        return states, states
+    return range(0), range(0)
+
+
+def _is_read_by_core(value: Value) -> bool:
+    return value.contents is not None or stays_on_host(value)
+
+
+def _gathered(traffic: Traffic, items: Sequence[Any], to_host: Sequence[bool]) -> list[Any]:
+    pairs = zip(items, to_host, strict=True)
+    return traffic.fetch(items, [HOST if moves else memory_of(item) for item, moves in pairs])

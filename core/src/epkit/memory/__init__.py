@@ -1,0 +1,1 @@
+"""Tensors in any memory, as users hold, exchange and bind them."""

@@ -1,0 +1,95 @@
+"""One device's memory: its arena, its transfers, and the streams that runs borrow."""
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from epkit_api import (
+    EpkitError,
+    InvalidArgument,
+    MemoryInfo,
+    ProviderDevice,
+    ProviderError,
+    ProviderFactory,
+    Stream,
+)
+from epkit_api.contract.memory import Tensor
+from epkit_api.graph import DType
+from epkit_api.toolkit.arena import Arena
+
+_living: weakref.WeakValueDictionary[int, "DeviceMemory"] = weakref.WeakValueDictionary()
+
+shared_arenas: dict[MemoryInfo, Arena] = {}
+"""Those that the user registered, for the sessions that ask for them."""
+
+
+class DeviceMemory:
+    def __init__(
+        self, factory: ProviderFactory, device: ProviderDevice, arena: Arena | None = None
+    ) -> None:
+        self.factory, self.device, self.info = factory, device, device.memory
+        with blaming(factory.name, "setting up its memory"):
+            allocator, transfer = factory.create_allocator(device), factory.create_data_transfer()
+        if allocator is None or transfer is None or allocator.memory != self.info:
+            raise ProviderError(
+                f"{factory.name} has memory of its own, so its factory must create an allocator "
+                f"of {self.info} and a data transfer"
+            )
+        self.allocator, self.transfer = allocator, transfer
+        self.arena = arena or Arena(allocator)
+        self._idle_streams: list[Stream | None] = []
+        _living[id(self)] = self
+
+    def create_stream(self) -> Stream | None:
+        with blaming(self.factory.name, "creating a stream"):
+            return self.factory.create_stream(self.device)
+
+    def borrow_stream(self) -> Stream | None:
+        try:
+            return self._idle_streams.pop()
+        except IndexError:
+            return self.create_stream()
+
+    def return_stream(self, stream: Stream | None) -> None:
+        self._idle_streams.append(stream)
+
+    def synchronize(self) -> None:
+        with blaming(self.factory.name, "waiting for its device"):
+            self.factory.synchronize_device(self.device)
+
+    def empty(self, shape: Sequence[int], dtype: DType, stream: Stream | None = None) -> Tensor:
+        if dtype.hasobject:
+            raise InvalidArgument("strings stay on the host")
+        with blaming(self.factory.name, f"allocating {dtype}{list(shape)}"):
+            return self.arena.empty(shape, dtype, stream)
+
+    def empty_pinned(self, shape: Sequence[int], dtype: DType) -> Tensor:
+        if self.pinned_arena is None or dtype.hasobject:
+            return np.empty(shape, dtype)
+        with blaming(self.factory.name, f"allocating {dtype}{list(shape)}"):
+            return self.pinned_arena.empty(shape, dtype).as_array()
+
+    @functools.cached_property
+    def pinned_arena(self) -> Arena | None:
+        with blaming(self.factory.name, "setting up pinned memory"):
+            allocator = self.factory.create_pinned_allocator(self.device)
+        return None if allocator is None else Arena(allocator)
+
+
+def living_memories() -> list[DeviceMemory]:
+    """Those that any session or tensor holds, whether or not their provider is registered."""
+    return [memory for reference in _living.valuerefs() if (memory := reference())]
+
+
+@contextlib.contextmanager
+def blaming(provider: str, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except EpkitError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ProviderError(f"{provider} failed while {doing}: {cause}") from error

@@ -1,0 +1,123 @@
+"""IOBinding: inputs and outputs in the memory that the user chooses."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from epkit.memory.info import named_memory
+from epkit.memory.value import ElementType, OrtValue, check_writable, checked_shape, element_dtype
+from epkit.session.delivery import Target
+from epkit.session.interface import NodeArg
+from epkit_api import HOST, DeviceTensor, InvalidArgument
+from epkit_api.contract.options import suggestion
+from epkit_api.toolkit.ownership import copied
+
+
+class _Session(Protocol):
+    def get_inputs(self) -> list[NodeArg]: ...
+    def get_overridable_initializers(self) -> list[NodeArg]: ...
+    def get_outputs(self) -> list[NodeArg]: ...
+
+
+class IOBinding:
+    """It serves one run at a time. Bound inputs are read afresh by each run."""
+
+    def __init__(self, session: _Session) -> None:
+        inputs = session.get_inputs() + session.get_overridable_initializers()
+        self._input_names = {arg.name for arg in inputs}
+        self._output_names = {arg.name for arg in session.get_outputs()}
+        self.inputs: dict[str, Any] = {}
+        self.targets: dict[str, Target] = {}
+        self.results: dict[str, OrtValue] = {}
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
+        self.inputs[_known("input", name, self._input_names)] = arr_on_cpu
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self.inputs[_known("input", name, self._input_names)] = ortvalue
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: ElementType,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        """Bind contiguous memory by its address. The caller keeps it alive."""
+        self.bind_ortvalue_input(name, _at(device_type, device_id, element_type, shape, buffer_ptr))
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        check_writable(ortvalue.tensor, f"the tensor bound to '{name}'")
+        self.targets[_known("output", name, self._output_names)] = ortvalue.tensor
+        self.results[name] = ortvalue
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: ElementType | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """With no address, each run makes a new tensor on that device."""
+        if buffer_ptr is None:
+            home = named_memory(device_type, device_id)
+            self.targets[_known("output", name, self._output_names)] = home.info if home else HOST
+            self.results.pop(name, None)
+        elif element_type is None or shape is None:
+            raise InvalidArgument(
+                "an output bound by its address needs an element_type and a shape"
+            )
+        else:
+            value = _at(device_type, device_id, element_type, shape, buffer_ptr)
+            self.bind_ortvalue_output(name, value)
+
+    def get_outputs(self) -> list[OrtValue]:
+        """The last run's outputs, in the order in which they were bound."""
+        for name in self.targets:
+            if name not in self.results:
+                raise InvalidArgument(f"'{name}' has no value yet. Call run_with_iobinding first")
+        return [self.results[name] for name in self.targets]
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        return [
+            value.numpy() if isinstance(value.item, DeviceTensor) else copied(value.item)
+            for value in self.get_outputs()
+        ]
+
+    def clear_binding_inputs(self) -> None:
+        self.inputs.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self.targets.clear()
+        self.results.clear()
+
+    def synchronize_inputs(self) -> None:
+        """Wait for the devices of the bound inputs, which another library may still be filling."""
+        values = [value for value in self.inputs.values() if isinstance(value, OrtValue)]
+        for home in {value.home for value in values if value.home}:
+            home.synchronize()
+
+    def synchronize_outputs(self) -> None:
+        """There is nothing to wait for: a run returns when its outputs are complete."""
+
+
+def _known(kind: str, name: str, names: set[str]) -> str:
+    if name not in names:
+        hint = suggestion(name, sorted(names))
+        raise InvalidArgument(f"the model has no {kind} '{name}'. {hint}")
+    return name
+
+
+def _at(
+    device_type: str, device_id: int, element_type: ElementType, shape: Sequence[int], address: int
+) -> OrtValue:
+    home, dtype = named_memory(device_type, device_id), element_dtype(element_type)
+    tensor = DeviceTensor(home.info if home else HOST, address, dtype, checked_shape(shape))
+    if dtype.hasobject:
+        raise InvalidArgument("strings cannot be bound by their address")
+    if tensor.size and (address <= 0 or address % dtype.alignment):
+        raise InvalidArgument(f"{address:#x} is not the address of {dtype} elements")
+    return OrtValue(tensor, home) if home else OrtValue(tensor.as_array())
