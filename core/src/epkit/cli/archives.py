@@ -85,7 +85,7 @@ def _take(arrays: dict[str, Array], name: str, type_: Type | None) -> object:
 
 
 def _converted(array: Array, dtype: DType, name: str) -> Array:
-    """People save float64 and int64, numpy's defaults. Floats may round; nothing else may change."""
+    """People save float64 and int64 by default. Floats may round; nothing else may change."""
     if array.dtype == dtype or dtype.kind == "O":
         return array
     if array.dtype.kind == dtype.kind == "V" and array.itemsize == dtype.itemsize:

@@ -50,6 +50,8 @@ def _contents(array: Array) -> str:
         return shown + (", ..." if flat.size > _MOST_ELEMENTS else "")
     if flat.dtype.kind == "b":
         return f"{np.count_nonzero(flat):,} of {flat.size:,} true"
+    if (flat == flat[0]).all():
+        return f"all {_element(flat[0].item())}"
     finite = flat[np.isfinite(flat)]
     parts = []
     if finite.size:

@@ -1,0 +1,95 @@
+"""`epkit explain`."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import click
+
+from epkit import Placement
+from epkit.cli.input_options import Inputs, input_options
+from epkit.cli.model_options import Job, model_command
+from epkit.cli.parameters import NewFile
+from epkit.cli.summaries import say_shares
+from epkit.cli.terminal import counted, say, say_json, say_table, some
+from epkit.compiled.files import write_whole
+from epkit.diagnosis.explain import explain, refusals
+from epkit.diagnosis.page import placement_page
+from epkit.session.setup import open_model
+
+_MOST_ROWS = 25
+
+
+@model_command
+@input_options
+@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
+@click.option("--html", "page", type=NewFile(), help="Write a page that shows the graph.")
+def command(job: Job, inputs: Inputs, as_json: bool, page: Path | None) -> None:
+    """Show which provider gets each node, what is copied, and why."""
+    session = job.session()
+    placement = session.placement()
+    is_pending = any(node.status == "pending" for node in placement.nodes)
+    if is_pending or inputs.file or inputs.shapes:
+        with inputs.feeds(job) as feeds:
+            session.run(None, feeds)
+        placement = session.placement()
+    if page:
+        graph = open_model(job.model, job.options).graph
+        write_whole(page, placement_page(graph, placement, str(job.model)).encode())
+    if as_json:
+        say_json(explain(placement))
+        return
+    if is_pending:
+        say(f"The placement depends on shapes, so the model ran once. Inputs: {inputs}")
+        say()
+    say_shares(placement)
+    _say_partitions(placement)
+    _say_crossings(placement)
+    _say_refusals(placement)
+    if page:
+        say()
+        say(f"Wrote {page}")
+
+
+def _say_partitions(placement: Placement) -> None:
+    op_types = {node.name: node.op_type for node in placement.nodes}
+    rows = [
+        (at, p.provider, len(p.nodes), _operators(Counter(op_types[n] for n in p.nodes)), p.note)
+        for at, p in enumerate(placement.partitions)
+    ]
+    note = "Note" if any(partition.note for partition in placement.partitions) else ""
+    _say_section(("Partition", "Provider", "Nodes", "Operators", note), rows)
+
+
+def _say_crossings(placement: Placement) -> None:
+    def end(at: int | None) -> str:
+        return "caller" if at is None else f"{at} {placement.partitions[at].provider}"
+
+    copies = [crossing for crossing in placement.crossings if crossing.is_copied]
+    _say_section(
+        ("Copied", "Type", "From", "To"),
+        [(c.value, c.type, end(c.source), end(c.target)) for c in copies],
+    )
+    shared = sum(None not in (c.source, c.target) and not c.is_copied for c in placement.crossings)
+    say()
+    say(f"Copies: {len(copies):,}. Passed on without one: {counted(shared, 'value')}")
+
+
+def _say_refusals(placement: Placement) -> None:
+    rows = [
+        (r.provider, len(r.nodes), _operators(r.operators), r.nodes[0], r.reason)
+        for r in refusals(placement)
+    ]
+    _say_section(("Refused by", "Nodes", "Operators", "First", "Reason"), rows)
+
+
+def _say_section(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        say()
+        say_table(header, rows[:_MOST_ROWS], "Partition,Nodes")
+    if len(rows) > _MOST_ROWS:
+        say(f"and {len(rows) - _MOST_ROWS:,} more, which --json lists")
+
+
+def _operators(counts: Mapping[str, int]) -> str:
+    return some([f"{count} {op_type}" for op_type, count in Counter(counts).most_common()])

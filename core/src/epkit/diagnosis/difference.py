@@ -1,0 +1,72 @@
+"""How far values lie from the reference's."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from epkit.diagnosis.tensors import flattened, is_whole, widened
+from epkit_api import Array
+
+TOLERANCE = 1e-4
+_NARROW_TOLERANCE = 1e-2  # one step of float16 is already 1e-3
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: str
+    absolute: float
+    """The largest difference of two elements."""
+    relative: float
+    """That, over the reference's largest finite magnitude."""
+    departs: bool
+    note: str = ""
+
+    def __str__(self) -> str:
+        size = f"by up to {self.absolute:.3g}, which is {self.relative:.3g} of its largest value"
+        return f"'{self.value}' {self.note or f'differs {size}'}"
+
+
+def worst_difference(
+    got: Mapping[str, object], expected: Mapping[str, object], tolerance: float | None = None
+) -> Difference | None:
+    """Floats may differ by `tolerance`, relatively, and nothing else at all. None if empty."""
+    ours, theirs = flattened(got), flattened(expected)
+    differences = [
+        _difference(name, ours[name], theirs[name], tolerance)
+        if name in ours and name in theirs
+        else mismatch(name, "is missing" if name in theirs else "is not in the reference")
+        for name in {**theirs, **ours}
+    ]
+    return max(differences, key=lambda d: (d.departs, d.relative), default=None)
+
+
+def mismatch(name: str, note: str) -> Difference:
+    """A difference that has no size."""
+    return Difference(name, math.inf, math.inf, True, note)
+
+
+def _difference(name: str, got: Array, expected: Array, tolerance: float | None) -> Difference:
+    is_text = expected.dtype.kind in "OU"
+    if got.shape != expected.shape:
+        return mismatch(name, f"has the shape {list(got.shape)}, not {list(expected.shape)}")
+    if got.dtype != expected.dtype and not (is_text and got.dtype.kind in "OU"):
+        return mismatch(name, f"is {got.dtype}, not {expected.dtype}")
+    ours, theirs = widened(got).reshape(-1), widened(expected).reshape(-1)
+    unequal = (ours != theirs) & ((ours == ours) | (theirs == theirs))  # NaN equals NaN here
+    if not unequal.any():
+        return Difference(name, 0.0, 0.0, False)
+    if is_text:
+        return mismatch(name, f"differs in {unequal.sum():,} of {unequal.size:,} strings")
+    wide = np.result_type(theirs.dtype, np.float64)
+    ours, theirs = ours.astype(wide), theirs.astype(wide)
+    if odd := np.count_nonzero(unequal & ~(np.isfinite(ours) & np.isfinite(theirs))):
+        return mismatch(name, f"differs in {odd:,} elements of which one side is NaN or infinite")
+    is_exact = is_whole(expected.dtype)
+    # Integers past 2**53 can differ and yet be equal as floats.
+    absolute = max(float(np.abs(ours[unequal] - theirs[unequal]).max()), float(is_exact))
+    relative = absolute / (float(np.abs(theirs[np.isfinite(theirs)]).max()) or 1.0)
+    if tolerance is None:
+        tolerance = _NARROW_TOLERANCE if expected.itemsize < 4 else TOLERANCE
+    return Difference(name, absolute, relative, is_exact or relative > tolerance)

@@ -1,0 +1,22 @@
+import pytest
+
+from epkit.diagnosis.steps import heaviest_steps
+
+
+def event(name, category, start, duration, **details):
+    return {"name": name, "cat": category, "tid": 1, "ts": start, "dur": duration, "args": details}
+
+
+def test_steps_are_added_up_within_a_run_and_never_counted_twice():
+    events = [event("compiling", "compile", 0, 900)]
+    for start, slowness in [(1000, 5), (2000, 1), (3000, 1)]:
+        events += [
+            event("model_run", "session", start, 100 * slowness),
+            event("partition", "partition", start, 90 * slowness),
+            event("add", "step", start, 10, nodes=["a"]),
+            event("matmul", "step", start + 10, 20 * slowness, nodes=["m"], operations=10**6),
+            event("matmul", "step", start + 30 * slowness, 20, nodes=["m"], operations=10**6),
+        ]
+    product, add = heaviest_steps(events)
+    assert (product.nodes, add.nodes) == (("m",), ("a",))
+    assert (product.seconds, product.share, product.gflops) == pytest.approx((40e-6, 0.4, 50))
