@@ -53,12 +53,13 @@ def compare(
 ) -> Comparison:
     """Run the model on the providers and on the reference, and if they differ, find out where."""
     options = options or SessionOptions()
-    requests = requests_for(options, providers, None)
+    loaded = open_model(model, options)
+    requests = requests_for(options, providers, None, loaded.graph.metadata)
     for request in requests:
         if problem := request.entry.problem:
             cause = f"{request.entry.name} is not available: {problem.cause}"
             raise ProviderUnavailable(cause, problem.cure)
-    trials = Trials(open_model(model, options), options, requests, feeds)
+    trials = Trials(loaded, options, requests, feeds)
     search = _Search(trials, tolerance)
     difference, placement = search.attempt(trials.names)
     checked = {

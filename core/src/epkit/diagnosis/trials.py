@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from epkit.diagnosis.reference import ReferenceFactory
+from epkit.execution.traffic import Traffic
 from epkit.loading import Model
 from epkit.planning.placement import Placement
 from epkit.providers.selection import Request, parse_requests
 from epkit.session.engine import Engine
 from epkit.session.options import SessionOptions
 from epkit.session.setup import MAX_REWRITES, Setup
-from epkit_api import EpkitError, Graph, Node, ProviderUnavailable, RunContext, Value
+from epkit_api import HOST, EpkitError, Graph, Node, ProviderUnavailable, RunContext, Value
 from epkit_api.ops import definition_of
 from epkit_api.ops.random_stream import STREAM, seeded_stream
 
@@ -93,7 +94,9 @@ class Trials:
                 raise ProviderUnavailable(f"{request.entry.name} did not start")
         try:
             engine = Engine(setup)
-            results = engine.run(self._feeds, RunContext())
+            targets = dict.fromkeys(range(len(model.outputs)), HOST)
+            with Traffic(engine.memories, None) as traffic:
+                results = list(engine.run_to(targets, self._feeds, RunContext(), traffic).values())
         except EpkitError as error:
             return Outcome({}, {}, engine.placement() if engine else None, error)
         return Outcome(

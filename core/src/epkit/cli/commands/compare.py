@@ -44,9 +44,7 @@ def command(job: Job, inputs: Inputs, tolerance: float | None) -> None:
 
 def _say_fault(fault: Fault) -> None:
     if fault.rewrite is not None:
-        say(
-            f"The cause is one of epkit's own rewrites: it shows from {MAX_REWRITES}={fault.rewrite}."
-        )
+        say(f"One of epkit's own rewrites is at fault, from {MAX_REWRITES}={fault.rewrite}.")
         say("Please report it. Meanwhile, --no-optimize avoids it.")
     elif len(fault.nodes) == 1:
         say("The first node that shows it, and does so by itself:")
