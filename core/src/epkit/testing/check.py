@@ -16,13 +16,15 @@ from epkit.testing.trial import Trial
 from epkit_api import InvalidArgument, ProviderFactory
 from epkit_api.contract.options import suggestion
 
+RTOL, ATOL = 1e-3, 1e-5
+
 
 def check_provider(
     provider: str | ProviderFactory,
     options: Options | None = None,
     *,
-    rtol: float = 1e-3,
-    atol: float = 1e-5,
+    rtol: float = RTOL,
+    atol: float = ATOL,
     only: str | Sequence[str] = (),
     skip: str | Sequence[str] = (),
     per_operator: int | None = None,

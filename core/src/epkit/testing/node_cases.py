@@ -12,6 +12,8 @@ from epkit.testing.case import Case, Sample
 
 # Their expected values depend on one random generator, or on one image decoder.
 _UNDEFINED = ("test_bernoulli", "test_training_dropout", "test_image_decoder")
+# It has no pads, yet its expected values count what ceil_mode overhangs as padding.
+_MISTAKEN = ("test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",)
 
 
 @functools.cache
@@ -29,7 +31,8 @@ def _as_written() -> Iterator[Case]:
     np.random.set_state(state)
     for test in tests:
         # Core offers a refused operator's function body by itself, so expansions add only time.
-        if test.model and not test.name.startswith(_UNDEFINED) and "_expanded" not in test.name:
+        is_left_out = "_expanded" in test.name or test.name.startswith(_UNDEFINED + _MISTAKEN)
+        if test.model and not is_left_out:
             names = [info.name for info in test.model.graph.input]
             samples = [
                 Sample(dict(zip(names, map(_plain, inputs), strict=False)), _plain(list(outputs)))
