@@ -1,5 +1,6 @@
 import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ from onnx import helper
 
 import epkit
 from epkit.execution.traffic import Lane, Traffic
+from epkit.providers.device_memory import DeviceMemory
 from epkit_api import DeviceTensor, MemoryInfo
 from tests.support.models import floats, make_model, node, tensor_info
 from tests.support.toys import CPU, TOY, WEIGHT, Logged, close, open_session, product
@@ -23,6 +25,26 @@ SANDWICH = [
     node("MatMul", "b w", "c"),
     node("Add", "c t", "y"),
 ]
+
+
+class Idle(driver.ToyStream):
+    """Starts no work until somebody waits for it, so that no test depends on who is faster."""
+
+    def __init__(self):
+        super().__init__()
+        self.postponed = []
+
+    def enqueue(self, task):
+        self.postponed.append(task)
+
+    def record(self):
+        while self.postponed:
+            super().enqueue(self.postponed.pop(0))
+        return super().record()
+
+    def synchronize(self):
+        self.record()
+        super().synchronize()
 
 
 def sandwich(x):
@@ -81,7 +103,7 @@ def test_two_providers(toy, vendor, options, between):
     [(Lane, "follow"), (Traffic, "_await_downloads"), (driver.ToyTransfer, "copy")],
 )
 def test_the_example_notices_a_missing_wait_or_copy(toy, monkeypatch, owner, method):
-    monkeypatch.setattr(driver, "DELAY", 0.03)
+    monkeypatch.setattr("toy_provider.plugin.ToyStream", Idle)
     monkeypatch.setattr(owner, method, lambda *arguments: None)
     with np.errstate(all="ignore"):
         if owner is Lane:
@@ -267,3 +289,45 @@ def test_islands_that_stay(toy, monkeypatch):
     assert (
         open_session([ISLAND[0], node("Neg", "a", "b"), ISLAND[2]]).placement().counts()[TOY] == 1
     )
+
+
+def test_a_long_loop_holds_a_bounded_number_of_copies(toy, monkeypatch):
+    monkeypatch.setattr("epkit.execution.traffic.MAX_HELD", 8)
+    step = body(
+        [node("Cast", "i", "f", to=1), node("Add", "s f", "t"), node("Neg", "t", "next")],
+        {"i": (np.int64, []), "go": (bool, []), "s": (np.float32, ["n", 8])},
+        "go next",
+    )
+    inputs = {"x": (np.float32, ["n", 8]), "trips": (np.int64, [])}
+    session = open_session([node("Loop", "trips - x", "y", body=step)], inputs=inputs)
+    close(session.run(None, {"x": X, "trips": np.array(60)})[0], X - 30)
+    assert session.placement().counts() == {TOY: 2, CPU: 1, "core": 1}
+    assert session.get_allocator_stats()[TOY].peak_in_use <= 12 * 256
+
+
+def test_a_source_lives_until_its_copy_is_done(toy, monkeypatch):
+    alive = []
+
+    def copy(self, source, target, stream):
+        array = weakref.ref(source.owner)
+        stream.enqueue(lambda: alive.append(array() is not None))
+        original(self, source, target, stream)
+
+    original = driver.ToyTransfer.copy
+    monkeypatch.setattr(driver.ToyTransfer, "copy", copy)
+    monkeypatch.setattr("toy_provider.plugin.ToyStream", Idle)
+    session = open_session(SANDWICH[:2], "a")
+    (result,) = session.run_with_ort_values(None, {"x": X})
+    assert alive == [True]
+    close(driver.contents(result.tensor), np.tanh(X) @ WEIGHT)
+
+
+def test_a_tensor_lent_to_another_stream_is_not_reused_under_it(toy):
+    device = toy.get_supported_devices(toy.discover_hardware())[0]
+    with Traffic() as traffic:
+        writer, reader = (traffic.lane(DeviceMemory(toy, device)) for _ in range(2))
+        (tensor,) = traffic.fetch([X.copy()], [device.memory], writer)
+        address = traffic.fetch([tensor], [device.memory], reader)[0].address
+        writer.synchronize()
+        del tensor
+        assert writer.memory.empty(X.shape, X.dtype, writer.stream).address != address

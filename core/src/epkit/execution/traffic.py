@@ -13,6 +13,9 @@ from epkit.providers.device_memory import DeviceMemory, blaming
 from epkit_api import HOST, DeviceTensor, MemoryInfo, ProviderError, RunContext, Stream, Value
 from epkit_api.contract.memory import Tensor, memory_of
 
+MAX_HELD = 1024
+"""Past this many tensors held for the streams, as in a long loop, the host lets them catch up."""
+
 
 @dataclass(eq=False)
 class Lane:
@@ -108,6 +111,8 @@ class Traffic:
         wait: bool = True,
     ) -> list[Any]:
         """Each item in its memory: complete if on the host, and else ready on `reader`'s stream."""
+        if reader is not None and len(reader.held) + len(self._lent) > MAX_HELD:
+            self.synchronize()
         moved = [self._moved(*pair, reader) for pair in zip(items, memories, strict=True)]
         if wait:
             self._await_downloads()
@@ -173,6 +178,7 @@ class Traffic:
     def synchronize(self) -> None:
         for lane in self._lanes.values():
             lane.synchronize()
+        self._lent.clear()
 
     def _moved(self, item: Any, memory: MemoryInfo, reader: Lane | None) -> Any:
         if memory_of(item) == memory or not isinstance(item, np.ndarray | DeviceTensor):

@@ -70,7 +70,9 @@ class DeviceMemory:
         if self.pinned_arena is None or dtype.hasobject:
             return np.empty(shape, dtype)
         with blaming(self.factory.name, f"allocating {dtype}{list(shape)}"):
-            return self.pinned_arena.empty(shape, dtype).as_array()
+            tensor = self.pinned_arena.empty(shape, dtype)
+            self.pinned_arena.end_run(None)  # no run would ever make it give memory back
+        return tensor.as_array()
 
     @functools.cached_property
     def pinned_arena(self) -> Arena | None:

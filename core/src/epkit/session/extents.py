@@ -31,7 +31,7 @@ class Extents:
 
     def overlaps(self, tensor: Tensor) -> bool:
         met = self._met(DeviceTensor.of(tensor))
-        return met.start < met.stop
+        return bool(met.start < met.stop)
 
     def _met(self, tensor: DeviceTensor) -> slice:
         starts, ends = self._ranges.get(tensor.memory, ((), ()))

@@ -1,6 +1,7 @@
 """A compiled partition: weights on the device, and steps that it enqueues without waiting."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,8 @@ class Recipe(NamedTuple):
     outputs: Sequence[int]
 
 
-class ToyProgram(NamedTuple):
+@dataclass(frozen=True)
+class ToyProgram:
     recipe: Recipe
     constants: Mapping[int, Any]
 
