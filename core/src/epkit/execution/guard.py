@@ -1,6 +1,6 @@
 """Holding a provider's program to the contract, so that its faults carry its name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from epkit_api import (
     TensorType,
     Value,
 )
+from epkit_api.dims import Dim
 from epkit_api.toolkit.ownership import owned
 
 
@@ -24,6 +25,13 @@ def guarded(
     provider: str, partition: Graph, program: Program, memory: MemoryInfo = HOST
 ) -> Program:
     outputs = partition.outputs
+    shown: dict[Dim, tuple[int, int]] = {
+        dim: (index, axis)
+        for index, value in enumerate(partition.inputs)
+        for axis, dim in enumerate(value.shape or ())
+        if not isinstance(dim, int)
+    }
+    needed = {dim: shown[dim] for value in outputs for dim in value.shape or () if dim in shown}
 
     def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
         try:
@@ -40,14 +48,18 @@ def guarded(
             raise ProviderError(
                 f"{provider} must return a list of {len(outputs)} outputs, not {got}"
             )
+        sizes: dict[Dim, int] = {dim: inputs[i].shape[axis] for dim, (i, axis) in needed.items()}
         pairs = zip(outputs, results, strict=True)
-        checked = [_checked(provider, memory, value, result) for value, result in pairs]
+        checked = [_checked(provider, memory, value, result, sizes) for value, result in pairs]
         return owned(checked, inputs, context.outputs)
 
     return run
 
 
-def _checked(provider: str, memory: MemoryInfo, value: Value, result: Any) -> Any:
+def _checked(
+    provider: str, memory: MemoryInfo, value: Value, result: Any, sizes: Mapping[Dim, int]
+) -> Any:
+    """`sizes` holds the dynamic dimensions that the inputs show."""
     if isinstance(result, DeviceTensor) and (result.memory != memory or memory == HOST):
         raise ProviderError(f"{provider} returned {value} in {result.memory}, not its device's")
     if not isinstance(value.type, TensorType):
@@ -58,7 +70,7 @@ def _checked(provider: str, memory: MemoryInfo, value: Value, result: Any) -> An
         raise ProviderError(f"{provider} returned a {type(result).__name__} for {value}")
     shape = result.shape if value.shape is None else value.shape
     fits = len(shape) == result.ndim and all(
-        dim == size or not isinstance(dim, int)
+        size == (dim if isinstance(dim, int) else sizes.get(dim, size))
         for dim, size in zip(shape, result.shape, strict=True)
     )
     if not fits or (value.dtype is not None and result.dtype != value.dtype):

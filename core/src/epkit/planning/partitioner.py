@@ -176,12 +176,16 @@ def _separated(nodes: list[Node]) -> list[list[Node]]:
 
 def _ask(active: ActiveProvider, graph: Graph) -> Capability:
     try:
-        return active.provider.get_capability(graph)
+        capability = active.provider.get_capability(graph)
     except EpkitError:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         raise ProviderError(f"{active.name} failed in get_capability: {cause}") from error
+    if not isinstance(capability, Capability):
+        got = type(capability).__name__
+        raise ProviderError(f"{active.name}: get_capability must return a Capability, not {got}")
+    return capability
 
 
 def _is_static(node: Node) -> bool:

@@ -116,7 +116,10 @@ def _tensor(item: Any, dtype: DType | None, what: str) -> Array:
         if hasattr(item, "dtype"):
             raise InvalidArgument(f"{what} must be {dtype}, got {native}. Convert it with astype")
         return _from_python_numbers(array, dtype, what)
-    return np.require(array, native, ["C", "A", "E"])
+    try:
+        return np.require(array, native, ["C", "A", "E"])
+    except MemoryError as error:
+        raise InvalidArgument(f"{what} does not fit in memory once contiguous: {error}") from None
 
 
 def _from_python_numbers(array: Array, dtype: DType, what: str) -> Array:

@@ -35,6 +35,7 @@ from epkit_api import (
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.toolkit.arena import ArenaStats
+from epkit_api.toolkit.ownership import owned
 
 SHRINK = "memory.enable_memory_arena_shrinkage"
 
@@ -68,12 +69,16 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The named outputs, or all if none is named. The results belong to the caller."""
+        if run_options is not None and not isinstance(run_options, RunOptions):
+            raise InvalidArgument(f"expected a RunOptions, got {type(run_options).__name__}")
         engine = self._engine
-        if engine.memories or self._profiler or type(input_feed) is not dict:
-            return [v.item for v in self._run_named(output_names, HOST, input_feed, run_options)]
         wanted = self._indices(output_names) if output_names else None
-        outputs = engine.run(input_feed, run_options.context if run_options else self._context)
-        return list(outputs) if wanted is None else [outputs[index] for index in wanted]
+        if engine.memories or self._profiler or type(input_feed) is not dict:
+            chosen = [v.item for v in self._run_named(output_names, HOST, input_feed, run_options)]
+        else:
+            outputs = engine.run(input_feed, run_options.context if run_options else self._context)
+            chosen = list(outputs) if wanted is None else [outputs[index] for index in wanted]
+        return owned(chosen, ()) if wanted and len(set(wanted)) < len(wanted) else chosen
 
     def run_with_ort_values(
         self,
@@ -229,3 +234,5 @@ class InferenceSession:
         except KeyError as error:
             hint = suggestion(error.args[0], self._output_index)
             raise InvalidArgument(f"the model has no output {error}. {hint}") from None
+        except TypeError:
+            raise InvalidArgument(f"output_names must be a list of names, got {names!r}") from None
