@@ -54,9 +54,14 @@ class NativeStretch:
                     in_arena[offset] = places[buffer]
                 source = ARENA if buffer.home == "arena" else places[buffer]
                 words[base] = bases.setdefault(source, len(bases) + 1)
-        symbolic = {i: dims.index(word) for i, word in enumerate(words) if isinstance(word, Expr)}
+        # A number that fits no word goes the way of the expressions, which binding checks.
+        symbolic = {
+            i: dims.index(word)
+            for i, word in enumerate(words)
+            if isinstance(word, Expr) or not -(2**63) <= word < 2**63
+        }
         self._template = np.array(
-            [0 if isinstance(word, Expr) else word for word in words], np.int64
+            [0 if i in symbolic else word for i, word in enumerate(words)], np.int64
         )
         self._symbolic, self._in_arena = _as_arrays(symbolic), _as_arrays(in_arena)
         self._bases = list(bases)

@@ -46,6 +46,8 @@ def constant_of_shape(builder: Builder, node: Node) -> None:
 @lowers("Slice")
 def slice_(builder: Builder, node: Node) -> None:
     ranges, shape = slice_ranges(builder.site(node)), builder.shape(node.output)
+    if any(abs(step) > 2**16 for _, step, _ in ranges):
+        raise Decline  # its stride might not fit a word
     view = builder.view(node.reads[0])
     for axis, (start, step, _) in enumerate(ranges):
         view = view.sliced(axis, start, shape[axis], step)
