@@ -67,7 +67,8 @@ def _outputs(site: Site, evaluate: Evaluate) -> list[Contents]:
         return [(functools.reduce(_REDUCERS[node.op_type], site.dims(0)),)]
     function = _elementwise(site)
     operands = [np.array(v.contents, object).reshape(v.static_shape or ()) for v in reads]
-    return [tuple(function(*elements) for elements in np.broadcast(*operands))]
+    columns = [array.ravel() for array in np.broadcast_arrays(*operands)]
+    return [tuple(map(function, *columns))]
 
 
 def _moved(site: Site, evaluate: Evaluate) -> list[Contents]:

@@ -9,12 +9,13 @@ import onnx
 from onnx.defs import OpSchema
 
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import DType, Node, TensorType, dtype_from_onnx
+from epkit_api.graph import DType, MapType, Node, SequenceType, TensorType, dtype_from_onnx
 
 _TENSOR_DTYPES = {
     str(TensorType(dtype)): dtype
     for dtype in map(dtype_from_onnx, filter(None, onnx.TensorProto.DataType.values()))
 }
+_KINDS: dict[type, str] = {TensorType: "tensor", SequenceType: "seq", MapType: "map"}
 
 
 class _Parameter(NamedTuple):
@@ -23,6 +24,8 @@ class _Parameter(NamedTuple):
     """Parameters with the same constraint have the same type."""
     dtypes: frozenset[DType]
     required: bool
+    kinds: frozenset[str]
+    """What it takes, inside an optional or not: `tensor`, `seq` or `map`."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,15 @@ class Schema:
         """Check the inputs against the type constraints, and return the dtype of each."""
         chosen: dict[str | None, DType] = {}
         for index, value in enumerate(node.inputs):
-            dtype = None if value is None else value.dtype
-            if value is None or dtype is None or index >= self.onnx.max_input:
+            if value is None or index >= self.onnx.max_input:
                 continue
-            parameter = self.inputs[min(index, len(self.inputs) - 1)]
+            parameter, dtype = self.inputs[min(index, len(self.inputs) - 1)], value.dtype
+            kind = _KINDS.get(type(value.type))
+            if kind and kind not in parameter.kinds:
+                kinds = " or ".join(sorted(parameter.kinds))
+                raise InvalidModel(f"{node}: '{value.name}' is {value.type}, expected a {kinds}")
+            if dtype is None:
+                continue
             if parameter.dtypes and dtype not in parameter.dtypes:
                 allowed = ", ".join(sorted(map(str, parameter.dtypes)))
                 raise InvalidModel(f"{node}: '{value.name}' is {dtype}, expected one of {allowed}")
@@ -90,7 +98,12 @@ def _parameter(formal: OpSchema.FormalParameter, also: set[str]) -> _Parameter:
     )
     constraint = formal.type_str if formal.is_homogeneous else None
     required = formal.option == OpSchema.FormalParameterOption.Single
-    return _Parameter(formal.name, constraint, dtypes, required)
+    kinds = frozenset(map(_kind, formal.types | also))
+    return _Parameter(formal.name, constraint, dtypes, required, kinds)
+
+
+def _kind(type_name: str) -> str:
+    return type_name.removeprefix("optional(").partition("(")[0]
 
 
 def _defaults(schema: OpSchema) -> dict[str, Any]:

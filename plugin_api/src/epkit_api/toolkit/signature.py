@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from epkit_api.dims import Dim, Expr, Symbol, as_symbol, bounds, evaluate, symbol, symbols_of
+from epkit_api.errors import InvalidArgument
 from epkit_api.graph import TensorType, Value
 
 
@@ -71,6 +72,9 @@ class Signature:
             elements = map(int, items[index].ravel().tolist())
             pairs += zip(self.inputs[index].contents or (), elements, strict=True)
         sizes = {bare: size for dim, size in pairs if (bare := as_symbol(dim))}
+        for bare, size in sizes.items():
+            if size > bare.high:  # an array with no elements can be this long
+                raise InvalidArgument(f"the size {size} is too large: the limit is {bare.high}")
         fits = all(
             (sizes[bare] if (bare := as_symbol(dim)) else evaluate(dim, sizes)) == size
             for dim, size in pairs

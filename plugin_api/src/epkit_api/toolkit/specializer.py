@@ -1,6 +1,7 @@
 """Plan once, bind for each shape, and plan again only when an assumption fails."""
 
-import threading
+import contextlib
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -29,7 +30,7 @@ class Specializer(Generic[Bound]):
 
     `build` gets the simplified graph and its facts, to which it may add, and returns a function
     that makes something runnable from the symbols' values. It is safe to call `bind` from many
-    threads.
+    threads. There is no lock, which a fork could leave held: a race costs only a plan made twice.
     """
 
     def __init__(
@@ -46,8 +47,7 @@ class Specializer(Generic[Bound]):
         self._admit, self._fixed = admit, fixed
         self._variants: list[_Variant[Bound]] = []
         self._provisional: _Variant[Bound] | None = None
-        self._bound: dict[Hashable, Bound] = {}
-        self._lock = threading.Lock()
+        self._bound: OrderedDict[Hashable, Bound] = OrderedDict()
         self._read_contents = Signature(graph.inputs).read_contents
         self._shapes_suffice = not self._read_contents and all(
             value.dtype is not None for value in graph.inputs
@@ -92,11 +92,10 @@ class Specializer(Generic[Bound]):
         key = tuple([item.shape for item in inputs]) if self._shapes_suffice else self._key(inputs)
         bound = self._bound.get(key)
         if bound is None:
-            bound = self._bind(inputs)
-            with self._lock:
-                if len(self._bound) >= MAX_BOUND:
-                    del self._bound[next(iter(self._bound))]
-                self._bound[key] = bound
+            bound = self._bound[key] = self._bind(inputs)
+            if len(self._bound) > MAX_BOUND:
+                with contextlib.suppress(KeyError):  # another thread has emptied it
+                    self._bound.popitem(last=False)
         return bound
 
     def _key(self, inputs: Sequence[Any]) -> Hashable:
@@ -115,10 +114,9 @@ class Specializer(Generic[Bound]):
         assert sizes is not None
         facts = Facts(signature.symbols, sizes)
         binder = self._build(self._simplifier(self._graph, signature.inputs, facts), facts)
-        with self._lock:
-            # The first plan is the likeliest to be needed again, so the second is the one to go.
-            kept = self._variants[:1] + self._variants[1:][2 - MAX_VARIANTS :]
-            if len(kept) < len(self._variants):
-                self._bound = {}  # or the dropped plan would live on in what was bound from it
-            self._variants, self._provisional = [*kept, _Variant(signature, facts, binder)], None
+        # The first plan is the likeliest to be needed again, so the second is the one to go.
+        kept = self._variants[:1] + self._variants[1:][2 - MAX_VARIANTS :]
+        if len(kept) < len(self._variants):
+            self._bound.clear()  # or the dropped plan would live on in what was bound from it
+        self._variants, self._provisional = [*kept, _Variant(signature, facts, binder)], None
         return binder(sizes)

@@ -65,7 +65,7 @@ def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
         raise
     except MemoryError as error:
         raise RunError(f"{node}: not enough memory: {error}") from error
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+    except Exception as error:
         raise RunError(f"{node}: {error}") from error
     outputs = [np.asarray(r) if isinstance(r, np.generic) else r for r in _as_tuple(results)]
     return (outputs + [None] * len(node.outputs))[: len(node.outputs)]
