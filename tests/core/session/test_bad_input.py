@@ -44,7 +44,7 @@ def test_files_that_are_not_models(tmp_path, content, words):
         ("(float[2] x, int64[2] k) => (y) { y = Add(x, k) }", InvalidModel, "int64.*float32"),
         ("(float[2] x, float[3] k) => (y) { y = Add(x, k) }", InvalidModel, "do not broadcast"),
         ("(float[n, 3, 4] x, float[1, 5, 1] w) => (y) { y = Conv(x, w) }", InvalidModel, "channel"),
-        ("(seq(float[2]) x) => (y) { y = Neg(x) }", InvalidModel, "seq.*expected a tensor"),
+        ("(seq(float[2]) x) => (y) { y = Neg(x) }", InvalidModel, "must be a tensor, but is seq"),
         ("(float[2] x, int64[33] s) => (y) { y = Reshape(x, s) }", InvalidModel, "limit is 32"),
     ],
 )

@@ -15,7 +15,7 @@ _TENSOR_DTYPES = {
     str(TensorType(dtype)): dtype
     for dtype in map(dtype_from_onnx, filter(None, onnx.TensorProto.DataType.values()))
 }
-_KINDS: dict[type, str] = {TensorType: "tensor", SequenceType: "seq", MapType: "map"}
+_KINDS: dict[type, str] = {TensorType: "tensor", SequenceType: "sequence", MapType: "map"}
 
 
 class _Parameter(NamedTuple):
@@ -25,7 +25,7 @@ class _Parameter(NamedTuple):
     dtypes: frozenset[DType]
     required: bool
     kinds: frozenset[str]
-    """What it takes, inside an optional or not: `tensor`, `seq` or `map`."""
+    """What it takes, inside an optional or not: `tensor`, `sequence` or `map`."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Schema:
             kind = _KINDS.get(type(value.type))
             if kind and kind not in parameter.kinds:
                 kinds = " or ".join(sorted(parameter.kinds))
-                raise InvalidModel(f"{node}: '{value.name}' is {value.type}, expected a {kinds}")
+                raise InvalidModel(f"{node}: '{value.name}' must be a {kinds}, but is {value.type}")
             if dtype is None:
                 continue
             if parameter.dtypes and dtype not in parameter.dtypes:
@@ -103,7 +103,8 @@ def _parameter(formal: OpSchema.FormalParameter, also: set[str]) -> _Parameter:
 
 
 def _kind(type_name: str) -> str:
-    return type_name.removeprefix("optional(").partition("(")[0]
+    kind = type_name.removeprefix("optional(").partition("(")[0]
+    return "sequence" if kind == "seq" else kind
 
 
 def _defaults(schema: OpSchema) -> dict[str, Any]:
