@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from epkit.memory.value import OrtValue
+from epkit.providers.device_memory import DeviceMemory
 from epkit.session.session import InferenceSession
 from epkit.testing.case import Case, Sample
 from epkit.testing.report import Rule, Violation
 from epkit.testing.subject import Subject
 from epkit.testing.tolerance import EXACT, Tolerance
-from epkit_api import EpkitError, SavingProvider, Unsupported
+from epkit_api import DeviceTensor, EpkitError, SavingProvider, Unsupported
 from epkit_api.toolkit.ownership import copied
 
 _THREADS, _RUNS_PER_THREAD = 4, 6
@@ -49,6 +51,8 @@ class Trial:
             if self.operators:
                 self._expect(outputs, sample, Rule.WRONG_ANSWER)
                 self._check_ownership(session, sample, outputs)
+        if self.operators and (memory := self._subject.active.memory):
+            self._check_on_device(session, self._case.samples[-1], memory)
         return session
 
     def check_threads(self, session: InferenceSession) -> None:
@@ -97,6 +101,18 @@ class Trial:
             raise Violation(Rule.CHANGED_OUTPUT, "two runs returned the same array")
         self._expect(again, sample, Rule.WRONG_ANSWER)
 
+    def _check_on_device(
+        self, session: InferenceSession, sample: Sample, memory: DeviceMemory
+    ) -> None:
+        """The copies to and from the host would hide a changed input or a reused output."""
+        feeds = {name: _uploaded(item, memory) for name, item in sample.feeds.items()}
+        first = session.run_with_ort_values(None, feeds)
+        _check_unchanged({name: value.numpy() for name, value in feeds.items()}, sample.feeds)
+        self._expect([value.numpy() for value in first], sample, Rule.WRONG_ANSWER)
+        second = session.run_with_ort_values(None, feeds)
+        if (_addresses(first) & _addresses(second)) - _addresses(feeds.values()):
+            raise Violation(Rule.CHANGED_OUTPUT, "two runs returned the same device memory")
+
     def _read_placement(self, session: InferenceSession) -> None:
         name, nodes = self._subject.name, session.placement().nodes
         self.operators.update(node.op_type for node in nodes if node.provider == name)
@@ -118,10 +134,27 @@ def _check_refusals(reasons: Iterable[str]) -> None:
 def _run(session: InferenceSession, feeds: Mapping[str, Any]) -> list[Any]:
     given = _own(feeds)
     outputs = session.run(None, given)
+    _check_unchanged(given, feeds)
+    return outputs
+
+
+def _check_unchanged(given: Mapping[str, Any], feeds: Mapping[str, Any]) -> None:
     for name, original in feeds.items():
         if difference := EXACT.difference(given[name], original, f"the input '{name}'"):
             raise Violation(Rule.CHANGED_INPUT, difference)
-    return outputs
+
+
+def _uploaded(item: Any, memory: DeviceMemory) -> OrtValue:
+    if not isinstance(item, np.ndarray) or item.dtype.hasobject:
+        return OrtValue(copied(item))
+    value = OrtValue(memory.empty(item.shape, item.dtype), memory)
+    value.update_inplace(item)
+    return value
+
+
+def _addresses(values: Iterable[OrtValue]) -> set[int]:
+    items = [value.item for value in values]
+    return {item.address for item in items if isinstance(item, DeviceTensor) and item.size}
 
 
 def _own(feeds: Mapping[str, Any]) -> dict[str, Any]:
