@@ -228,3 +228,36 @@ def test_raised_attention_with_turned_keys_and_broadcasting(mask_shape):
     feeds = {"q": floats(3, 2, 19, 7), "k": floats(3, 1, 7, 53), "v": floats(1, 2, 53, 9)}
     feeds |= {"m": np.array(floats(*mask_shape) > 0), "b": np.array(floats(*mask_shape, seed=1))}
     assert check(text, feeds) == ["ScaledDotProduct"]
+
+
+@pytest.mark.parametrize(
+    "masking",
+    [
+        "Add p bias",
+        "Add p shallow",
+        "Add p deepest",
+        "Where m p ~1.e9",
+        "Where n ~1.e9 p",
+        "Where m p ~3.",
+    ],
+)
+def test_keys_are_skipped_only_where_their_mask_leaves_them_no_effect(masking):
+    text = f"t = Transpose k perm=[0,2,1]; p = MatMul q t; a = {masking};"
+    text += "e = Softmax a; y = MatMul e v"
+    feeds = {"q": floats(7, 75, 4), "k": floats(7, 170, 4), "v": floats(7, 170, 256)}
+    kept = np.tile(np.tri(75, 170, 40, bool), (7, 1, 1))
+    kept[1, :, :50] = False  # padded in front, which leaves the first queries nothing
+    kept[2] = np.arange(170) < 33
+    feeds["k"][3, 160], feeds["v"][4, 169, 255], feeds["k"][5, 150] = np.nan, np.inf, 1e12
+    feeds["q"][1] = np.round(feeds["q"][1])  # so that scores are exact beside -10000
+    feeds["k"][1] = np.round(feeds["k"][1])
+    feeds |= {"m": kept, "n": ~kept}
+    for name, depth in {"bias": -1e4, "shallow": -5, "deepest": -np.inf}.items():
+        feeds[name] = np.where(kept, 0, depth).astype(np.float32)
+    assert check(text, feeds) == ["ScaledDotProduct"]
+
+
+def test_layers_share_the_survey_of_their_mask():
+    layer = "p{0} = MatMul {1} k; a{0} = Add p{0} bias; e{0} = Softmax a{0}; y{0} = MatMul e{0} v"
+    model = build(f"{layer.format(1, 'q')}; {layer.format(2, 'y1')}", HEADS, "y2")
+    assert_native(model, HEADS, steps=["survey_mask", "attention", "attention"])

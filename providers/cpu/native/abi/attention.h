@@ -21,6 +21,25 @@ typedef struct {
     int64_t after;
 } Reach;
 
+/* What one row of a mask does at its two ends. Causal masks and padding are all in this. */
+typedef struct {
+    int64_t clear;  /* the keys before this are left as they are */
+    int64_t buried; /* from this on, keys are filled, or get a bias of -10000 or less */
+} MaskRow;
+
+typedef struct {
+    Matrices mask; /* its column stride is 1 or 0 */
+    Ref output;    /* a MaskRow for each row */
+    int64_t type;  /* bools are a `keep`, and floats a `bias` */
+    int64_t is_inverted;
+    int64_t batches;
+    int64_t heads;
+    int64_t rows;
+    int64_t keys;
+} SurveyMaskArgs;
+
+Status epkit_survey_mask(const SurveyMaskArgs *args, Run *run);
+
 /* What becomes of scores that are not finite. */
 typedef enum {
     SCORES_PLAIN,       /* whatever the formula gives */
@@ -35,6 +54,7 @@ typedef struct {
     Matrices output; /* [queries][width], with adjacent columns */
     Matrices keep;   /* optional, of bools: where false, the score is `fill` */
     Matrices bias;   /* optional, added last. The column stride of both masks is 1 or 0 */
+    Matrices survey; /* optional, if there is one mask: its MaskRows, as two words each */
     Ref sinks;       /* optional: for each head, the score of one more key, whose value is 0 */
     int64_t batches;
     int64_t heads;
@@ -49,7 +69,7 @@ typedef struct {
     int64_t keep_is_inverted;
     int64_t rule;
     Reach reach;
-    Scratch scratch; /* (depth + width + 96) * 64 floats, and 4 * (keys + 16) */
+    Scratch scratch; /* (depth + 3 * width + 96) * 64 floats, and 4 * (keys + 16) */
 } AttentionArgs;
 
 Status epkit_attention(const AttentionArgs *args, Run *run);

@@ -14,6 +14,8 @@ enum {
     SHARING_HEADS = 4,
 };
 
+#define BURYING_SCORE -10000.0f
+
 /* One task's place. */
 typedef struct {
     const AttentionArgs *args;

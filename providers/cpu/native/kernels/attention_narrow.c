@@ -3,7 +3,13 @@
 #include "kernels/attention.h"
 #include "kernels/row.h"
 
-enum { VALUE_BLOCK = 32, VALUE_VECTORS = 4 };
+enum {
+    VALUE_BLOCK = 16,
+    VALUE_VECTORS = 4,
+    KEYS_AHEAD = 16,
+    LONG_CACHE = 512,
+    FLOATS_IN_A_LINE = 16,
+};
 
 /* The products of the query with `count` keys, at most LANES. */
 INLINE Vector dot_keys(const float *query, const float *key, int64_t stride, int64_t depth,
@@ -73,6 +79,15 @@ static float exponentiate(float *scores, int64_t keys, float sink) {
     return row_exponentials(scores, scores, keys, peak[0]) + exp_bounded(sink - peak)[0];
 }
 
+/* Fetches the `count` rows that are due soon after `row`. A short cache is near already. */
+INLINE void prefetch_ahead(const float *matrix, int64_t stride, int64_t width, int64_t row,
+                           int64_t count, int64_t rows) {
+    if (rows < LONG_CACHE) return;
+    for (int64_t r = row + KEYS_AHEAD; r < min_of(row + KEYS_AHEAD + count, rows); r++)
+        for (int64_t i = 0; i < width; i += FLOATS_IN_A_LINE)
+            __builtin_prefetch(matrix + r * stride + i, 0, 2);
+}
+
 void attend_narrow(const Place *place, int64_t heads) {
     const AttentionArgs *args = place->args;
     const Keys seen = keys_seen(place, 0);
@@ -80,19 +95,24 @@ void attend_narrow(const Place *place, int64_t heads) {
     const float *key = shared_matrix(place, &args->key);
     const float *value = shared_matrix(place, &args->value) + seen.first * args->value.row;
     float *scores = place->scratch, totals[SHARING_HEADS];
-    for (int64_t i = 0; i < keys; i += LANES)
+    for (int64_t i = 0; i < keys; i += LANES) {
+        prefetch_ahead(key + seen.first * args->key.row, args->key.row, args->depth, i, LANES,
+                       keys);
         for (int64_t head = 0; head < heads; head++)
             store(scores + head * stride + i,
                   score_keys(place, head, key, seen.first + i, min_of(LANES, keys - i)));
+    }
     for (int64_t head = 0; head < heads; head++) {
         totals[head] = exponentiate(scores + head * stride, keys, sink_of(place, head));
         memset(row_of(place, &args->output, head, 0), 0, (size_t)args->width * sizeof(float));
     }
-    for (int64_t i = 0; i < keys; i += VALUE_BLOCK)
+    for (int64_t i = 0; i < keys; i += VALUE_BLOCK) {
+        prefetch_ahead(value, args->value.row, args->width, i, VALUE_BLOCK, keys);
         for (int64_t head = 0; head < heads; head++)
             add_values(scores + head * stride + i, value + i * args->value.row, args->value.row,
                        min_of(VALUE_BLOCK, keys - i), args->width,
                        row_of(place, &args->output, head, 0));
+    }
     for (int64_t head = 0; head < heads; head++) {
         float *output = row_of(place, &args->output, head, 0);
         if (totals[head] > 0.0f)

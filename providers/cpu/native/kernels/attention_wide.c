@@ -2,14 +2,21 @@
  * are read in place and the softmax needs no sum across lanes. Keys come a block at a time, and
  * what was summed is rescaled whenever a block raises the peak. */
 #include "kernels/attention.h"
+#include "kernels/row.h"
 
-enum { KEY_BLOCK = LANES == 16 ? 48 : 96, HEIGHT = 6 };
+enum {
+    KEY_BLOCK = LANES == 16 ? 48 : 96,
+    HEIGHT = 6,
+    CROWDED_STRIDE = 256,
+};
 
-/* Each array is rows of `vectors` vectors. */
+/* Each array of vectors is rows of `vectors` vectors. */
 typedef struct {
     Place place;
     int64_t queries;
     int vectors;
+    const float *key, *value;
+    float *block;   /* room for a copy of one block of values */
     Vector *query;  /* [depth], scaled */
     Vector *result; /* [width] */
     Vector *scores; /* [KEY_BLOCK] */
@@ -109,11 +116,12 @@ INLINE bool load_mask(const Panel *panel, bool is_bias, int v, int64_t key, int6
     return true;
 }
 
-static void apply_masks(Panel *panel, int64_t first, int64_t keys) {
+/* To the block that starts at `first`, from its key `start` on. */
+static void apply_masks(Panel *panel, int64_t first, int64_t start, int64_t keys) {
     const AttentionArgs *args = panel->place.args;
     const int vectors = panel->vectors;
     for (int v = 0; v < vectors; v++) {
-        for (int64_t key = 0; key < keys; key += LANES) {
+        for (int64_t key = start; key < keys; key += LANES) {
             int64_t count = min_of(LANES, keys - key);
             Vector square[LANES], *scores = panel->scores + key * vectors + v;
             if (is_present(args->keep.data) &&
@@ -186,51 +194,127 @@ static void store_results(const Panel *panel) {
     }
 }
 
-static void add_block(Panel *panel, int64_t first, int64_t keys, bool is_all_seen) {
+static void score_block(Panel *panel, int64_t first, int64_t keys) {
     const AttentionArgs *args = panel->place.args;
-    const Matrices *key = &args->key, *value = &args->value;
-    Transposed scoring = {shared_matrix(&panel->place, key) + first * key->row,
-                          key->row,
-                          key->column,
-                          keys,
-                          args->depth,
-                          panel->query,
-                          NULL,
-                          panel->scores};
-    multiply(&scoring, panel->vectors);
+    Transposed product = {.left = panel->key + first * args->key.row,
+                          .row_stride = args->key.row,
+                          .k_stride = args->key.column,
+                          .rows = keys,
+                          .depth = args->depth,
+                          .right = panel->query,
+                          .target = panel->scores};
+    multiply(&product, panel->vectors);
     if (args->softcap > 0)
         for (int64_t i = 0; i < keys * panel->vectors; i++)
             panel->scores[i] = capped(args, panel->scores[i]);
-    apply_masks(panel, first, keys);
-    if (!is_all_seen) hide_out_of_reach(panel, first, keys);
-    exponentiate(panel, keys);
-    Transposed weighing = {shared_matrix(&panel->place, value) + first * value->row,
-                           value->column,
-                           value->row,
-                           args->width,
-                           keys,
-                           panel->scores,
-                           panel->rescale,
-                           panel->result};
-    multiply(&weighing, panel->vectors);
+}
+
+static void weigh_block(Panel *panel, int64_t first, int64_t keys) {
+    const AttentionArgs *args = panel->place.args;
+    Transposed product = {.left = panel->value + first * args->value.row,
+                          .row_stride = args->value.column,
+                          .k_stride = args->value.row,
+                          .rows = args->width,
+                          .depth = keys,
+                          .right = panel->scores,
+                          .rescale = panel->rescale,
+                          .target = panel->result};
+    /* Rows at such a stride push each other out of the nearest cache, and each is read often. */
+    if (args->value.column == 1 && args->value.row % CROWDED_STRIDE == 0) {
+        for (int64_t key = 0; key < keys; key++)
+            row_affine(product.left + key * product.k_stride, panel->block + key * args->width,
+                       args->width, 0.0f, 1.0f, 0.0f);
+        product.left = panel->block;
+        product.k_stride = args->width;
+    }
+    multiply(&product, panel->vectors);
+}
+
+/* `clear` keys need no mask. */
+static void add_keys(Panel *panel, int64_t first, int64_t stop, int64_t clear) {
+    Keys earliest = keys_seen(&panel->place, 0);
+    Keys latest = keys_seen(&panel->place, panel->queries - 1);
+    for (int64_t key = first, keys; key < stop; key += keys) {
+        /* The last two blocks share what is left, since a short one is slow. */
+        keys = stop - key <= KEY_BLOCK ? stop - key
+                                       : min_of(KEY_BLOCK, round_up((stop - key) / 2, HEIGHT));
+        score_block(panel, key, keys);
+        int64_t unmasked = min_of(max_of(clear - key, 0), keys);
+        apply_masks(panel, key, unmasked, keys);
+        if (key < latest.first || key + keys > earliest.stop) hide_out_of_reach(panel, key, keys);
+        exponentiate(panel, keys);
+        weigh_block(panel, key, keys);
+    }
+}
+
+/* What holds for the mask rows of all the panel's queries. */
+static MaskRow survey_of(const Panel *panel) {
+    const AttentionArgs *args = panel->place.args;
+    const int64_t *words = at(panel->place.run, args->survey.data);
+    if (!words) return (MaskRow){0, args->keys};
+    MaskRow all = {args->keys, 0};
+    for (int64_t query = 0; query < (args->survey.row ? panel->queries : 1); query++) {
+        const MaskRow *row =
+            (const MaskRow *)(words + offset_of(&panel->place, &args->survey, 0, query));
+        all = (MaskRow){min_of(all.clear, row->clear), max_of(all.buried, row->buried)};
+    }
+    if (is_present(args->keep.data) && !(args->fill <= BURYING_SCORE)) all.buried = args->keys;
+    return all;
+}
+
+/* The largest magnitude in some rows with adjacent columns, or NaN if there is one. */
+static float largest_in(const float *first, int64_t stride, int64_t rows, int64_t width) {
+    Vector peak = splat(0.0f);
+    for (int64_t row = 0; row < rows; row++, first += stride) {
+        Vector own = splat(0.0f);
+        for (int64_t i = 0; i < width; i += LANES)
+            own = larger(own, magnitude(load_some(first + i, min_of(LANES, width - i))));
+        peak = larger(peak, own);
+    }
+    return largest_lane(peak);
+}
+
+/* Whether buried keys are sure to get the weight 0, and to hide no NaN or infinity. Looking costs a
+ * few percent of what attending to them would. */
+static bool are_negligible(const Panel *panel, int64_t first, int64_t stop) {
+    const AttentionArgs *args = panel->place.args;
+    const Matrices *key = &args->key, *value = &args->value;
+    if (key->column != 1 || value->column != 1) return false;
+    float largest = largest_in(panel->key + first * key->row, key->row, stop - first, args->depth);
+    for (int v = 0; v < panel->vectors; v++) {
+        Vector norm = splat(0.0f);
+        for (int64_t k = 0; k < args->depth; k++)
+            norm += magnitude(panel->query[k * panel->vectors + v]);
+        /* Half the depth of the burial is spare, which is far more than an exponential needs. */
+        if (!(largest_lane(norm * largest + BURYING_SCORE / 2 - panel->peaks[v]) < 0.0f))
+            return false;
+    }
+    return largest_in(panel->value + first * value->row, value->row, stop - first, args->width) <
+           INFINITY;
 }
 
 void attend_wide(const Place *place, int64_t queries) {
     const AttentionArgs *args = place->args;
-    Panel panel = {.place = *place, .queries = queries, .vectors = (int)ceil_div(queries, LANES)};
-    panel.query = (Vector *)place->scratch;
+    Panel panel = {.place = *place,
+                   .queries = queries,
+                   .vectors = (int)ceil_div(queries, LANES),
+                   .key = shared_matrix(place, &args->key),
+                   .value = shared_matrix(place, &args->value),
+                   .query = (Vector *)place->scratch};
     panel.result = panel.query + args->depth * panel.vectors;
     panel.scores = panel.result + args->width * panel.vectors;
+    panel.block = (float *)(panel.scores + KEY_BLOCK * panel.vectors);
+    int64_t first = keys_seen(place, 0).first, stop = keys_seen(place, queries - 1).stop;
     load_queries(&panel);
     memset(panel.result, 0, (size_t)(args->width * panel.vectors) * sizeof(Vector));
     for (int v = 0; v < panel.vectors; v++) {
         panel.peaks[v] = splat(sink_of(place, 0));
         panel.totals[v] = exp_bounded(panel.peaks[v] - finite_peak(panel.peaks[v]));
     }
-    Keys earliest = keys_seen(place, 0), latest = keys_seen(place, queries - 1);
-    for (int64_t key = earliest.first; key < latest.stop; key += KEY_BLOCK) {
-        int64_t keys = min_of(KEY_BLOCK, latest.stop - key);
-        add_block(&panel, key, keys, latest.first <= key && key + keys <= earliest.stop);
-    }
+    MaskRow survey = survey_of(&panel);
+    int64_t buried = min_of(max_of(survey.buried, first), stop);
+    add_keys(&panel, first, buried, survey.clear);
+    if (buried < stop && !are_negligible(&panel, buried, stop))
+        add_keys(&panel, buried, stop, survey.clear);
     store_results(&panel);
 }

@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
-from epkit_api.dims import Dim, maximum
+import numpy as np
+
+from epkit_api.dims import Dim, maximum, minimum
 from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import copy, reshaped, with_adjacent
 from epkit_cpu.lowering.registry import Decline
 from epkit_cpu.plan.view import View
 
 UNLIMITED = 2**48
 """A reach that no sequence exceeds."""
+
+_surveys: WeakKeyDictionary[Builder, dict[tuple[View, Dim, bool], View]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +45,12 @@ def attend(
     # Heads innermost, since what follows nearly always joins them.
     output = builder.new((batches, heads, queries, width), order=(0, 2, 1, 3))
 
-    def mask(view: View | None) -> dict[str, Any] | None:
-        if view is not None and view.rank and view.strides[-1] != 0:
-            view = with_adjacent(builder, view)
-        return matrices(view and view.broadcast_to((batches, heads, queries, keys)))
-
+    keep, bias = (
+        mask and _with_adjacent_keys(builder, mask) for mask in (scoring.keep, scoring.bias)
+    )
+    only = None if keep and bias else keep or bias
+    survey = only and _survey(builder, only, keys, is_inverted=scoring.keep_is_inverted)
+    scores = (batches, heads, queries, keys)
     builder.emit(
         "attention",
         operations=2 * batches * heads * queries * keys * (depth + width),
@@ -51,9 +58,10 @@ def attend(
         key=matrices(key),
         value=matrices(value),
         output=matrices(output),
-        keep=mask(scoring.keep),
+        keep=matrices(keep and keep.broadcast_to(scores)),
         keep_is_inverted=int(scoring.keep_is_inverted),
-        bias=mask(scoring.bias),
+        bias=matrices(bias and bias.broadcast_to(scores)),
+        survey=matrices(survey and survey.broadcast_to((*scores[:3], 2))),
         sinks=scoring.sinks,
         batches=batches,
         heads=heads,
@@ -67,9 +75,37 @@ def attend(
         fill=scoring.fill,
         rule=builder.library.constant(f"SCORES_{scoring.rule}"),
         reach={name: getattr(scoring, name) for name in ("ends", "start", "before", "after")},
-        scratch=builder.scratch((depth + width + 96) * 64 + 4 * (keys + 16)),
+        scratch=builder.scratch((depth + 3 * width + 96) * 64 + 4 * (keys + 16)),
     )
     return output
+
+
+def _with_adjacent_keys(builder: Builder, mask: View) -> View:
+    """The mask in four axes, with those that only repeat it cut to one element."""
+    mask = mask.broadcast_to((1,) * (4 - mask.rank) + mask.shape)
+    pairs = zip(mask.shape, mask.strides, strict=True)
+    shape = tuple(minimum(size, 1) if stride == 0 else size for size, stride in pairs)
+    return with_adjacent(builder, replace(mask, shape=shape))
+
+
+def _survey(builder: Builder, mask: View, keys: Dim, *, is_inverted: bool) -> View:
+    """Where each row of the mask matters. All heads and layers that have the mask share this."""
+    known, key = _surveys.setdefault(builder, {}), (mask, keys, is_inverted)
+    if key not in known:
+        batches, heads, rows, _ = mask.shape
+        known[key] = builder.new((batches, heads, rows, 2), np.dtype(np.int64))
+        builder.emit(
+            "survey_mask",
+            mask=matrices(mask.broadcast_to((batches, heads, rows, keys))),
+            output=known[key],
+            type=element_type(builder, mask.dtype),
+            is_inverted=int(is_inverted),
+            batches=batches,
+            heads=heads,
+            rows=rows,
+            keys=keys,
+        )
+    return known[key]
 
 
 def matrices(view: View | None) -> dict[str, Any] | None:
