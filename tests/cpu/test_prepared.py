@@ -4,7 +4,7 @@ import weakref
 import numpy as np
 
 from epkit_api.graph import Node
-from epkit_cpu.reference.prepared import prepared, prepared_by_dtype
+from epkit_cpu.reference.common.prepared import prepared, prepared_by_dtype
 
 
 def scaler(*scale):

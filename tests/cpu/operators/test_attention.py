@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from epkit_api.errors import RunError
-from epkit_cpu.reference import attending
+from epkit_cpu.reference.common import attending
 from tests.support.contrib import MISFIT, assert_as_onnxruntime
 from tests.support.models import floats, make_model, node, single_op, tensor_info
 from tests.support.oracles import assert_same, check_inference, run_op, run_plain

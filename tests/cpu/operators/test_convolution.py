@@ -6,7 +6,7 @@ import pytest
 
 from epkit_api.dims import evaluate, symbol, symbols_of
 from epkit_api.ops.windows import Window, sliding_windows, transposed_windows
-from epkit_cpu.reference import taps
+from epkit_cpu.reference.common import taps
 from tests.support.layers import (
     assert_like_onnx,
     assert_like_onnxruntime,

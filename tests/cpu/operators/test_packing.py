@@ -4,7 +4,7 @@ from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
 from epkit_api.errors import EpkitError
-from epkit_api.ops.packed_layouts import BLOCK_LAYOUTS
+from epkit_api.ops.semantics.packed_layouts import BLOCK_LAYOUTS
 from epkit_cpu.reference.operators import packing
 from tests.support.models import single_op
 from tests.support.oracles import assert_same, check_inference, run_op

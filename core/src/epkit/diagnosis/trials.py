@@ -14,7 +14,7 @@ from epkit.session.options import SessionOptions
 from epkit.session.setup import MAX_REWRITES, Setup
 from epkit_api import HOST, EpkitError, Graph, Node, ProviderUnavailable, RunContext, Value
 from epkit_api.ops import definition_of
-from epkit_api.ops.random_stream import STREAM, seeded_stream
+from epkit_api.ops.semantics.random_stream import STREAM, seeded_stream
 
 
 class Outcome(NamedTuple):

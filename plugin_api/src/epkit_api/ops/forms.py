@@ -8,8 +8,8 @@ import numpy as np
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Node, Value
 from epkit_api.ops.definition import definition_of
-from epkit_api.ops.random_stream import STREAM, seeded_stream
 from epkit_api.ops.schema import Schema, newest_defaults, schema_of
+from epkit_api.ops.semantics.random_stream import STREAM, seeded_stream
 
 
 def normalized(node: Node) -> Node:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epkit_api.graph import Array, DType, Node
-from epkit_api.ops.tables import (
+from epkit_api.ops.semantics.tables import (
     FLOAT,
     INT64,
     STRING,

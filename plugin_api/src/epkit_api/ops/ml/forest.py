@@ -8,7 +8,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.ml.scores import class_labels, post_transform
-from epkit_api.ops.tables import FLOAT, INT64, choice, refuse, sized_table, table
+from epkit_api.ops.semantics.tables import FLOAT, INT64, choice, refuse, sized_table, table
 
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _LEAF = -1

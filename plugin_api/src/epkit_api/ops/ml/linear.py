@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.ml.scores import class_labels, post_transform
-from epkit_api.ops.tables import FLOAT, refuse, sized_table, table
+from epkit_api.ops.semantics.tables import FLOAT, refuse, sized_table, table
 
 
 @dataclass(frozen=True)

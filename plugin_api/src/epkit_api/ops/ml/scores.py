@@ -1,7 +1,7 @@
 """What all classifiers and regressors say of their results."""
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.tables import INT64, STRING, choice, refuse, sole_table
+from epkit_api.ops.semantics.tables import INT64, STRING, choice, refuse, sole_table
 
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 

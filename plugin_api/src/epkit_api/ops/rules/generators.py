@@ -4,7 +4,7 @@ from epkit_api.dims import Shape, at_least
 from epkit_api.ops.checks.expectations import blaming, expect_scalar
 from epkit_api.ops.checks.operands import size_operands
 from epkit_api.ops.definition import define
-from epkit_api.ops.generated import filling_dtype, range_length, requested_dtype
+from epkit_api.ops.semantics.generated import filling_dtype, range_length, requested_dtype
 from epkit_api.ops.site import Site
 from epkit_api.ops.slicing import step_count
 

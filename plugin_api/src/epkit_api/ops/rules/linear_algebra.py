@@ -2,7 +2,7 @@
 
 from epkit_api.dims import Dim, Shape, equal
 from epkit_api.ops.definition import define
-from epkit_api.ops.einsum_equation import parse_equation
+from epkit_api.ops.semantics.einsum_equation import parse_equation
 from epkit_api.ops.site import Site
 
 

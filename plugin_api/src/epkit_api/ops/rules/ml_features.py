@@ -11,8 +11,8 @@ from epkit_api.ops.ml.features import (
     read_imputed_values,
     read_translation,
 )
+from epkit_api.ops.semantics.tables import INT64, STRING, choice
 from epkit_api.ops.site import Site
-from epkit_api.ops.tables import INT64, STRING, choice
 
 
 @define("ArrayFeatureExtractor", domain=DOMAIN)

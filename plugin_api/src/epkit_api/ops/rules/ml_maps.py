@@ -6,8 +6,8 @@ from epkit_api.ops.definition import define
 from epkit_api.ops.ml import DOMAIN
 from epkit_api.ops.ml.features import MAP_FORMS, cast_map_dtype, read_vocabulary
 from epkit_api.ops.ml.scores import class_labels
+from epkit_api.ops.semantics.tables import FLOAT, INT64, choice
 from epkit_api.ops.site import Site
-from epkit_api.ops.tables import FLOAT, INT64, choice
 
 
 @define("ZipMap", domain=DOMAIN)

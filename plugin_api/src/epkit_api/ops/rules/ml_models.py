@@ -8,8 +8,8 @@ from epkit_api.ops.ml.forest import read_forest
 from epkit_api.ops.ml.linear import read_linear_model
 from epkit_api.ops.ml.scores import class_labels
 from epkit_api.ops.ml.svm import read_svm
+from epkit_api.ops.semantics.tables import FLOAT
 from epkit_api.ops.site import Site
-from epkit_api.ops.tables import FLOAT
 
 
 def _label_and_scores(node: Node) -> list[DType]:

@@ -3,7 +3,7 @@
 from epkit_api.dims import Shape, at_least, minimum
 from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.definition import Inferred, Moved, define
-from epkit_api.ops.generated import requested_dtype
+from epkit_api.ops.semantics.generated import requested_dtype
 from epkit_api.ops.site import Site
 
 

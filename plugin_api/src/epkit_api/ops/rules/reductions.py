@@ -5,7 +5,7 @@ from collections.abc import Collection
 from epkit_api.dims import Shape, at_least, product, symbol
 from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.definition import Inferred, Moved, define
-from epkit_api.ops.reduction_axes import reduced_axes
+from epkit_api.ops.semantics.reduction_axes import reduced_axes
 from epkit_api.ops.site import NotKnown, Site
 
 

@@ -3,8 +3,8 @@
 from epkit_api.dims import Shape, at_least, equal
 from epkit_api.ops.contrib import define_contrib
 from epkit_api.ops.definition import Inferred, define
+from epkit_api.ops.semantics.tables import STRING, choice
 from epkit_api.ops.site import NotKnown, Site
-from epkit_api.ops.tables import STRING, choice
 from epkit_api.ops.text.ngrams import read_ngram_pool
 from epkit_api.ops.text.re2_syntax import parse_pattern
 from epkit_api.ops.text.tokenizer import read_tokenization

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.tables import (
+from epkit_api.ops.semantics.tables import (
     FLOAT,
     INT64,
     STRING,

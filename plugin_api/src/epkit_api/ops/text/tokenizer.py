@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from epkit_api.graph import Node
-from epkit_api.ops.tables import refuse
+from epkit_api.ops.semantics.tables import refuse
 from epkit_api.ops.text.re2_syntax import Pattern, parse_pattern
 
 

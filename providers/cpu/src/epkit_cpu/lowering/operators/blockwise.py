@@ -18,7 +18,7 @@ from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
 from epkit_cpu.lowering.epilogue import Product
 from epkit_cpu.lowering.registry import Decline, lowers
 from epkit_cpu.plan.view import View
-from epkit_cpu.reference.bit_fields import unpack
+from epkit_cpu.reference.common.bit_fields import unpack
 
 _INT8_ACCURACY = 4
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from epkit_api.graph import Array, DType
 from epkit_api.ops.ml.forest import Mode, Trees
-from epkit_cpu.reference.lookup import Lookup
+from epkit_cpu.reference.common.lookup import Lookup
 
 _LEVELS_BETWEEN_CHECKS = 2
 _WORTH_THINNING = 512  # fewer walks than this cost the same whether finished or not

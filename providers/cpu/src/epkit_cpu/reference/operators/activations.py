@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.reduction_axes import softmax_axes
-from epkit_cpu.reference.error_function import normal_cdf
+from epkit_api.ops.semantics.reduction_axes import softmax_axes
+from epkit_cpu.reference.common.error_function import normal_cdf
 from epkit_cpu.reference.registry import implements
 
 

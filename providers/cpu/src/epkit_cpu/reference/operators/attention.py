@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from epkit_api.graph import Array, DType, Node, dtype_from_onnx
-from epkit_cpu.reference.attending import (
+from epkit_cpu.reference.common.attending import (
     Scoring,
     Stage,
     attend,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from epkit_api.graph import Array, Node, dtype_from_onnx
-from epkit_api.ops.generated import range_length
-from epkit_cpu.reference.arguments import scalar, sizes
+from epkit_api.ops.semantics.generated import range_length
+from epkit_cpu.reference.common.arguments import scalar, sizes
 from epkit_cpu.reference.registry import implements
 
 

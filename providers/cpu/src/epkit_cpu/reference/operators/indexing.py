@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_cpu.reference.arguments import axis_from_front, size
+from epkit_cpu.reference.common.arguments import axis_from_front, size
 from epkit_cpu.reference.registry import implements
 
 _COMBINERS: dict[str, np.ufunc] = {

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.einsum_equation import parse_equation
-from epkit_cpu.reference import products
+from epkit_api.ops.semantics.einsum_equation import parse_equation
+from epkit_cpu.reference.common import products
 from epkit_cpu.reference.registry import implements
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_cpu.reference.bit_fields import dequantize_rows, unpack
+from epkit_cpu.reference.common.bit_fields import dequantize_rows, unpack
 from epkit_cpu.reference.registry import implements
 
 _WEIGHTS_AT_ONCE = 2**20

@@ -8,7 +8,7 @@ from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.rules.microsoft_fused import ACTIVATIONS
 from epkit_api.ops.schema import newest_defaults
-from epkit_cpu.reference import products
+from epkit_cpu.reference.common import products
 from epkit_cpu.reference.operators.convolution import causal_conv_with_state, conv
 from epkit_cpu.reference.operators.linear_algebra import gemm
 from epkit_cpu.reference.registry import evaluate, implements

@@ -7,7 +7,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_api.ops.reduction_axes import reduced_axes
+from epkit_api.ops.semantics.reduction_axes import reduced_axes
 from epkit_cpu.reference.operators import activations, pooling
 from epkit_cpu.reference.operators.convolution import qlinear_conv
 from epkit_cpu.reference.operators.quantization import dequantize, quantize, to_codes

@@ -7,9 +7,9 @@ import numpy as np
 from epkit_api.graph import Array, DType, Node
 from epkit_api.ops.ml import DOMAIN
 from epkit_api.ops.ml.features import NORMS, read_categories, read_imputed_values, read_translation
-from epkit_api.ops.tables import FLOAT, choice, table
-from epkit_cpu.reference.lookup import Lookup
-from epkit_cpu.reference.prepared import prepared, prepared_by_dtype
+from epkit_api.ops.semantics.tables import FLOAT, choice, table
+from epkit_cpu.reference.common.lookup import Lookup
+from epkit_cpu.reference.common.prepared import prepared, prepared_by_dtype
 from epkit_cpu.reference.registry import implements
 
 

@@ -6,9 +6,9 @@ from epkit_api.graph import Array, Node
 from epkit_api.ops.ml import DOMAIN
 from epkit_api.ops.ml.linear import LinearModel, read_linear_model
 from epkit_api.ops.ml.scores import class_labels
+from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.ml.rows import as_rows
 from epkit_cpu.reference.ml.transforms import opposed, transformed
-from epkit_cpu.reference.prepared import prepared
 from epkit_cpu.reference.registry import implements
 
 _model = prepared(read_linear_model)

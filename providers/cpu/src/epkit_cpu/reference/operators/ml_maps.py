@@ -9,10 +9,10 @@ from epkit_api.graph import Array, DType, MapType, Node, TensorType
 from epkit_api.ops.ml import DOMAIN
 from epkit_api.ops.ml.features import MAP_FORMS, cast_map_dtype, read_vocabulary
 from epkit_api.ops.ml.scores import class_labels
-from epkit_api.ops.tables import FLOAT, INT64, STRING, choice
-from epkit_cpu.reference.lookup import Lookup
+from epkit_api.ops.semantics.tables import FLOAT, INT64, STRING, choice
+from epkit_cpu.reference.common.lookup import Lookup
+from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.ml.rows import as_rows
-from epkit_cpu.reference.prepared import prepared
 from epkit_cpu.reference.registry import implements
 
 Map: TypeAlias = dict[int | str, int | float | str]

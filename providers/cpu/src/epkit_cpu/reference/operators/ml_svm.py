@@ -8,10 +8,10 @@ from epkit_api.graph import Array, Node
 from epkit_api.ops.ml import DOMAIN
 from epkit_api.ops.ml.scores import class_labels
 from epkit_api.ops.ml.svm import SupportVectorMachine, read_svm
+from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.ml.coupling import coupled
 from epkit_cpu.reference.ml.rows import as_rows, row_blocks
 from epkit_cpu.reference.ml.transforms import logistic, opposed, transformed
-from epkit_cpu.reference.prepared import prepared
 from epkit_cpu.reference.registry import implements
 
 _CELLS_PER_BLOCK = 2**20

@@ -6,11 +6,11 @@ from epkit_api.graph import Array, DType, Node
 from epkit_api.ops.ml import DOMAIN
 from epkit_api.ops.ml.forest import read_forest
 from epkit_api.ops.ml.scores import class_labels
+from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.ml.descent import Descent
 from epkit_cpu.reference.ml.rows import as_rows, row_blocks
 from epkit_cpu.reference.ml.tally import Tally
 from epkit_cpu.reference.ml.transforms import opposed, transformed
-from epkit_cpu.reference.prepared import prepared
 from epkit_cpu.reference.registry import implements
 
 _WALKS_PER_BLOCK = 2**15  # their state stays in the cache

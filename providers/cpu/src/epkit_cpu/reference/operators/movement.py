@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_cpu.reference.arguments import (
+from epkit_cpu.reference.common.arguments import (
     axes_from_front,
     axis_from_front,
     integers,

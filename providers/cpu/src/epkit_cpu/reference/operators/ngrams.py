@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.tables import refuse
+from epkit_api.ops.semantics.tables import refuse
 from epkit_api.ops.text.ngrams import read_ngram_pool
-from epkit_cpu.reference.lookup import Lookup
-from epkit_cpu.reference.prepared import prepared
+from epkit_cpu.reference.common.lookup import Lookup
+from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.registry import implements
 
 

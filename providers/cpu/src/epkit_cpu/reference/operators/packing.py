@@ -4,7 +4,7 @@ import numpy as np
 
 from epkit_api.dims import evaluate
 from epkit_api.graph import Array, DType, Node, dtype_from_onnx
-from epkit_api.ops.packed_layouts import BLOCK_LAYOUTS, CodeLayout, code_layout
+from epkit_api.ops.semantics.packed_layouts import BLOCK_LAYOUTS, CodeLayout, code_layout
 from epkit_cpu.reference import gguf
 from epkit_cpu.reference.registry import implements
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.windows import Window, sliding_windows, transposed_windows
+from epkit_cpu.reference.common.taps import number, output_sizes, overlap, tap_overlap
 from epkit_cpu.reference.registry import implements
-from epkit_cpu.reference.taps import number, output_sizes, overlap, tap_overlap
 
 
 @implements("MaxPool", widen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from epkit_api.graph import Array, DType, Node, dtype_from_onnx
-from epkit_api.ops.random_stream import STREAM
-from epkit_cpu.reference.arguments import scalar
+from epkit_api.ops.semantics.random_stream import STREAM
+from epkit_cpu.reference.common.arguments import scalar
 from epkit_cpu.reference.registry import implements
 
 

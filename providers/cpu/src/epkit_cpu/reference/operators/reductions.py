@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from epkit_api.graph import Array, DType, Node
-from epkit_api.ops.reduction_axes import reduced_axes
+from epkit_api.ops.semantics.reduction_axes import reduced_axes
 from epkit_cpu.reference.registry import implements
 
 Axes: TypeAlias = tuple[int, ...]

@@ -5,9 +5,9 @@ import functools
 import numpy as np
 
 from epkit_api.graph import Array, Node
+from epkit_cpu.reference.common.sampling import Neighbor, Pixels, linear_neighbors
+from epkit_cpu.reference.common.taps import pieces
 from epkit_cpu.reference.registry import implements
-from epkit_cpu.reference.sampling import Neighbor, Pixels, linear_neighbors
-from epkit_cpu.reference.taps import pieces
 
 
 @implements("MaxRoiPool", widen=True)

@@ -6,9 +6,14 @@ import numpy as np
 
 from epkit_api.graph import Array, DType, Node
 from epkit_api.ops.resizing import Sources, cubic_weights, resized_axes, scales_position, sources_of
+from epkit_cpu.reference.common.sampling import (
+    Neighbor,
+    Pixels,
+    floor_and_fraction,
+    linear_neighbors,
+)
+from epkit_cpu.reference.common.taps import pieces
 from epkit_cpu.reference.registry import implements
-from epkit_cpu.reference.sampling import Neighbor, Pixels, floor_and_fraction, linear_neighbors
-from epkit_cpu.reference.taps import pieces
 
 
 @implements("Resize", "Upsample")

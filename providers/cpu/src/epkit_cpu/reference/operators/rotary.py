@@ -4,9 +4,9 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_cpu.reference.attending import merge_heads, split_heads
+from epkit_cpu.reference.common.attending import merge_heads, split_heads
+from epkit_cpu.reference.common.rotation import angles_at, rotate
 from epkit_cpu.reference.registry import implements
-from epkit_cpu.reference.rotation import angles_at, rotate
 
 
 @implements("RotaryEmbedding")

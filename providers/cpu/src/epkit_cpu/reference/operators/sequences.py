@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_cpu.reference.arguments import axis_from_front, scalar, size, sizes
+from epkit_cpu.reference.common.arguments import axis_from_front, scalar, size, sizes
 from epkit_cpu.reference.operators.movement import split_along
 from epkit_cpu.reference.registry import implements
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from epkit_api.graph import Array, DType, Node, dtype_from_onnx
-from epkit_cpu.reference.arguments import axis_from_front, scalar, size
+from epkit_cpu.reference.common.arguments import axis_from_front, scalar, size
 from epkit_cpu.reference.registry import implements
 
 

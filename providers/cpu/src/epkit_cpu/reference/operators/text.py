@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.tables import choice
+from epkit_api.ops.semantics.tables import choice
 from epkit_api.ops.text.re2_syntax import parse_pattern
 from epkit_api.ops.text.tokenizer import read_tokenization
-from epkit_cpu.reference.prepared import prepared
+from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.registry import implements
 from epkit_cpu.reference.text.regex import Regex, compile_regex
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_cpu.reference.arguments import axes_from_front, axis_from_front, integers
+from epkit_cpu.reference.common.arguments import axes_from_front, axis_from_front, integers
 from epkit_cpu.reference.registry import implements
 
 

@@ -1,0 +1,1 @@
+"""What operators mean, where shape rules and kernels must agree on it."""
