@@ -11,6 +11,7 @@ from epkit_api.graph import Constant, Graph, Node, TensorType, Value
 from epkit_api.ops import as_written, schema_of
 from epkit_api.toolkit.opsets import common_opsets, converted, means_same_at
 from epkit_api.toolkit.protos import ProtoWriter, UniqueNames
+from epkit_api.toolkit.shape_nodes import ShapeNodes
 
 _IR_WITH_PLAIN_INITIALIZERS = 4
 _OPSET_WITHOUT_NODES = 13
@@ -27,13 +28,19 @@ class Exported:
 
 
 def to_onnx(
-    graph: Graph, *, ir_version: int | None = None, weights_as_inputs_above: int | None = None
+    graph: Graph,
+    *,
+    ir_version: int | None = None,
+    weights_as_inputs_above: int | None = None,
+    rebuild_shapes: bool = False,
 ) -> Exported:
     """The graph as a model whose inputs and outputs are in the graph's order.
 
     Values keep their names where those are unique. The IR version is by default the lowest that
     suffices. A numeric constant of more than `weights_as_inputs_above` bytes is not read, and
     becomes an input. onnx.checker wants the rank of every input and output, which may be unknown.
+    With `rebuild_shapes`, inputs that follow from shapes are computed from Shape nodes and
+    constants as far as they can be. They stay inputs, though perhaps nothing reads them.
     """
     metadata = graph.metadata
     model = ModelProto(
@@ -49,7 +56,7 @@ def to_onnx(
         opsets[""] = _opset_for_copies(graph.outputs)
     model.opset_import.extend(helper.make_opsetid(*entry) for entry in sorted(opsets.items()))
     exporter = _Exporter(model.graph, opsets, weights_as_inputs_above)
-    exporter.write(graph)
+    exporter.write(graph, rebuild_shapes=rebuild_shapes)
     needed = exporter.protos.ir_version
     if ir_version is None:
         ir_version = max(needed, helper.find_min_ir_version_for(model.opset_import, True))
@@ -76,8 +83,8 @@ class _Exporter:
         self.protos = ProtoWriter()
         self.weights: dict[str, Constant] = {}
 
-    def write(self, graph: Graph) -> None:
-        self._graph(self._root, graph, ())
+    def write(self, graph: Graph, *, rebuild_shapes: bool) -> None:
+        self._graph(self._root, graph, (), rebuild_shapes=rebuild_shapes)
         for name, constant in self.weights.items():
             type_ = TensorType(constant.dtype, constant.shape)
             self.protos.type(self._root.proto.input.add(name=name).type, type_)
@@ -90,7 +97,9 @@ class _Exporter:
         for name, constant in self._large:
             self._root.proto.initializer.append(self.protos.tensor(constant, name))
 
-    def _graph(self, scope: _Scope, graph: Graph, captured: Sequence[str]) -> None:
+    def _graph(
+        self, scope: _Scope, graph: Graph, captured: Sequence[str], *, rebuild_shapes: bool = False
+    ) -> None:
         proto, names = scope.proto, scope.names
         proto.name = graph.name or "graph"
         if graph.metadata.graph_description:
@@ -105,6 +114,11 @@ class _Exporter:
         for value, name in zip(graph.outputs, outputs, strict=True):
             if graph.producer(value):
                 names.setdefault(value, name)
+        if rebuild_shapes:
+            inputs = {value: names[value] for value in graph.inputs}
+            shapes = ShapeNodes(proto, inputs, self._value_names, self._node_names)
+            names.update({value: shapes.rebuilt(value, name) for value, name in inputs.items()})
+            self.protos.need(_IR_WITH_PLAIN_INITIALIZERS)
         for node in graph.nodes:
             self._node(scope, graph, node)
         for value, name in zip(graph.outputs, outputs, strict=True):
