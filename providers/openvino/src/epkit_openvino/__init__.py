@@ -1,0 +1,1 @@
+"""epkit's provider for OpenVINO: Intel's CPU, GPU and NPU runtime."""

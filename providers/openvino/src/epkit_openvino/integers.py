@@ -1,0 +1,68 @@
+"""Which uses of integers OpenVINO gets right.
+
+It holds int64 in 32 bits, does some integer arithmetic in float32, and saturates 8-bit results.
+"""
+
+import numpy as np
+
+from epkit_api import Node, Value
+from epkit_openvino.indices import INDEXED
+
+_SIZES = {
+    "ConstantOfShape": (0,),
+    "Expand": (1,),
+    "Pad": (1,),
+    "Reshape": (1,),
+    "Resize": (3,),
+    "Slice": (1, 2, 4),
+    "Split": (1,),
+    "Tile": (1,),
+    "TopK": (1,),
+}
+"""Inputs that mean the same when they are clamped to 32 bits, as the program does."""
+
+_POSITIONS = {"ArgMax": 0, "ArgMin": 0, "NonZero": 0, "Shape": 0, "Size": 0, "TopK": 1}
+"""Outputs that count elements, and so fit."""
+
+_MOVING = frozenset(
+    """Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Reshape Slice
+    SpaceToDepth Split Squeeze Tile Transpose Unsqueeze""".split()
+)
+_QUANTIZED = frozenset("DequantizeLinear GatherBlockQuantized MatMulNBits QuantizeLinear".split())
+
+
+def why_inexact(node: Node) -> str | None:
+    op_type = node.op_type
+    gives_integers = any(map(_is_integer, node.writes))
+    takes_only_integers = all(map(_is_integer, node.reads))
+    data = [
+        value
+        for position, value in enumerate(node.inputs)
+        if value
+        and _is_integer(value)
+        and position not in _SIZES.get(op_type, ())
+        and not (op_type in INDEXED and position == 1)
+        # After a float's place, integer constants are axes, counts and the like.
+        and not (position and value.constant and not takes_only_integers and not gives_integers)
+        and not (position and value.constant and op_type in _MOVING - {"Concat"})
+    ]
+    data += [
+        value
+        for position, value in enumerate(node.outputs)
+        if value and _is_integer(value) and position != _POSITIONS.get(op_type)
+    ]
+    if not data:
+        return None
+    if any(value.dtype == np.int64 for value in data):
+        return "OpenVINO narrows int64 to 32 bits"
+    if op_type in _MOVING or op_type in _QUANTIZED:
+        return None
+    if op_type == "Cast" and node.output.dtype == np.float32:
+        return None
+    if any(value.dtype == np.int32 for value in data):
+        return "OpenVINO may compute int32 in float32"
+    return "OpenVINO's 8-bit arithmetic is inexact: it saturates where ONNX wraps"
+
+
+def _is_integer(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.kind in "iu"

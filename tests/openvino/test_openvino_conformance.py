@@ -1,0 +1,12 @@
+from epkit.testing import check_provider
+from epkit_openvino.plugin import OpenVinoFactory
+
+OPERATORS = ["Add", "AveragePool", "Conv", "Gather", "Gemm", "Reshape", "Slice", "Softmax"]
+
+
+def test_a_selection_of_the_conformance_kit():
+    report = check_provider(
+        OpenVinoFactory(), {"device_type": "CPU"}, only=[*OPERATORS, "graph_*"], per_operator=3
+    )
+    report.assert_passed()
+    assert all(report.operators[name].passed for name in OPERATORS)
