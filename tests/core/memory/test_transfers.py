@@ -331,3 +331,29 @@ def test_a_tensor_lent_to_another_stream_is_not_reused_under_it(toy):
         writer.synchronize()
         del tensor
         assert writer.memory.empty(X.shape, X.dtype, writer.stream).address != address
+
+
+def test_a_copy_that_only_the_source_can_make_is_awaited(toy, monkeypatch):
+    monkeypatch.setattr("toy_provider.plugin.ToyStream", Idle)
+    transfer = toy.create_data_transfer()
+    transfer.can_copy = lambda source, target: True
+    toy.create_data_transfer = lambda: transfer
+    far = Logged("Other", "Far", 7)
+    providers = [(toy, {"operators": "MatMul"}), far]
+    nodes = [node("MatMul", "x w", "a"), node("Neg", "a", "b"), node("Relu", "b", "c")]
+    session = open_session([*nodes, node("Tanh", "c", "y")], "y", providers)
+    assert session.placement().counts() == {TOY: 1, far.name: 2, CPU: 1}
+    close(session.run(None, {"x": X})[0], np.tanh(np.maximum(-X @ WEIGHT, 0)))
+    assert toy.copies == ["Cpu>Toy", "Toy>Far"]
+
+
+def test_an_input_is_not_overwritten_before_its_upload(toy, monkeypatch):
+    monkeypatch.setattr("toy_provider.plugin.ToyStream", Idle)
+    session = open_session([node("MatMul", "x w", "y"), node("Tanh", "x", "z")], "y z")
+    assert session.placement().counts() == {TOY: 1, CPU: 1}
+    binding, state = session.io_binding(), epkit.OrtValue.ortvalue_from_numpy(X.copy())
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_output("y", "toy")
+    binding.bind_ortvalue_output("z", state)
+    session.run_with_iobinding(binding)
+    close(binding.copy_outputs_to_cpu(), [X @ WEIGHT, np.tanh(X)])
