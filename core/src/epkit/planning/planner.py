@@ -15,7 +15,16 @@ from epkit.execution.plan import Call, Plan
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.placement import CORE, Placed, Record
 from epkit.providers.selection import ActiveProvider
-from epkit_api import EpkitError, Graph, InvalidModel, MemoryInfo, Program, RunContext, Value
+from epkit_api import (
+    EpkitError,
+    Graph,
+    InvalidModel,
+    MemoryInfo,
+    Program,
+    RunContext,
+    RunError,
+    Value,
+)
 from epkit_api.contract.memory import HOST
 from epkit_api.dims import Facts
 from epkit_api.toolkit.ownership import owned
@@ -135,7 +144,7 @@ class _Planner:
             for name, body in node.bodies.items()
         }
         for runner in runners.values():
-            with contextlib.suppress(InvalidModel):  # a body's faults count only when it runs
+            with contextlib.suppress(InvalidModel, RunError):  # they count only if the body runs
                 runner.prepare()
         self.bodies += runners.values()
         programs: dict[str, Program] = {name: runner.run for name, runner in runners.items()}
