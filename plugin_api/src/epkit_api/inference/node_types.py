@@ -1,9 +1,13 @@
 """The types of one node's outputs, from its operator's definition."""
 
-from epkit_api.dims import Expr, Facts, Shape, at_least, is_tangled, symbol
+import math
+
+from epkit_api.dims import MAX_SIZE, Expr, Facts, Shape, at_least, is_tangled, symbol
 from epkit_api.errors import EpkitError, InvalidModel
 from epkit_api.graph import MAX_RANK, DType, Node, TensorType, Type
 from epkit_api.ops import Definition, Inferred, NotKnown, Site, definition_of, schema_of
+
+_MAX_TERMS = 512
 
 
 def infer_types(node: Node, facts: Facts) -> list[Type | None]:
@@ -64,10 +68,14 @@ def _typed(site: Site, result: Inferred, dtype: DType | None, declared: Type | N
 def _checked(site: Site, shape: Shape) -> Shape:
     if len(shape) > MAX_RANK:
         site.fail("its output has rank {}, and the limit is {}", len(shape), MAX_RANK)
+    # Strides and sizes multiply the axes out, and so their numbers of terms.
+    is_bushy = math.prod([len(d.terms) for d in shape if isinstance(d, Expr)]) > _MAX_TERMS
     dims = []
     for dim in shape:
-        if isinstance(dim, Expr) and is_tangled(dim):
+        if isinstance(dim, Expr) and (is_tangled(dim) or (is_bushy and len(dim.terms) > 1)):
             dim = symbol()
+        elif not isinstance(dim, Expr) and dim > MAX_SIZE:
+            site.fail("its output is too large: an axis of {}, and the limit is {}", dim, MAX_SIZE)
         elif (dim.low if isinstance(dim, Expr) else dim) < 0:
             site.require(at_least(dim, 0), "its output would have the negative shape {}", shape)
         dims.append(dim if isinstance(dim, Expr) else int(dim))

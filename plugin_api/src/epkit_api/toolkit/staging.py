@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from epkit_api.contract.run import Program, RunContext
 from epkit_api.dims import Facts, Sizes
-from epkit_api.errors import InvalidModel
+from epkit_api.errors import InvalidModel, RunError
 from epkit_api.graph import Graph, Node, TensorType, Value
 from epkit_api.inference import Simplifier
 from epkit_api.toolkit.ownership import owned
@@ -50,7 +50,7 @@ class StagedProgram:
 
     def prepare_if_valid(self) -> None:
         """The same, for a graph whose faults count only when it runs."""
-        with contextlib.suppress(InvalidModel):
+        with contextlib.suppress(InvalidModel, RunError):
             self.prepare()
 
     def _build(self, graph: Graph, facts: Facts) -> Binder[Program]:
