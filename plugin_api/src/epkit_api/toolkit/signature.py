@@ -55,10 +55,17 @@ class Signature:
             for index, (value, item) in enumerate(pairs)
         )
         self.symbols = frozenset[Symbol]().union(*[value.symbols for value in self.inputs])
+        # A decoder has new shapes at every token, and its many caches all repeat a few dimensions.
+        dims = [dim for value in self.inputs for dim in value.shape or ()]
+        dims += [dim for index in self.read_contents for dim in self.inputs[index].contents or ()]
+        distinct: dict[Dim, int] = {}
+        self._indices = [distinct.setdefault(dim, len(distinct)) for dim in dims]
+        self._distinct = list(distinct)
+        self._places = {bare: place for place, dim in enumerate(dims) if (bare := as_symbol(dim))}
 
     def bind(self, items: Sequence[Any]) -> dict[Symbol, int] | None:
         """The value of every symbol, or None if the signature does not fit these inputs."""
-        pairs: list[tuple[Dim, int]] = []
+        actual: list[int] = []
         for value, item in zip(self.inputs, items, strict=True):
             shape = value.shape
             if shape is None:
@@ -67,19 +74,15 @@ class Signature:
             elif not is_tensor(item) or len(item.shape) != len(shape) or item.dtype != value.dtype:
                 return None
             else:
-                pairs += zip(shape, item.shape, strict=True)
+                actual += item.shape
         for index in self.read_contents:
-            elements = map(int, items[index].ravel().tolist())
-            pairs += zip(self.inputs[index].contents or (), elements, strict=True)
-        sizes = {bare: size for dim, size in pairs if (bare := as_symbol(dim))}
+            actual += map(int, items[index].ravel().tolist())
+        sizes = {bare: actual[place] for bare, place in self._places.items()}
         for bare, size in sizes.items():
             if size > bare.high:  # an array with no elements can be this long
                 raise InvalidArgument(f"the size {size} is too large: the limit is {bare.high}")
-        fits = all(
-            (sizes[bare] if (bare := as_symbol(dim)) else evaluate(dim, sizes)) == size
-            for dim, size in pairs
-        )
-        return sizes if fits else None
+        values = [evaluate(dim, sizes) for dim in self._distinct]
+        return sizes if [values[index] for index in self._indices] == actual else None
 
     def _note(self, dims: Sequence[Dim], actual: Sequence[int] | None) -> None:
         for index, dim in enumerate(dims):
