@@ -33,7 +33,7 @@ typedef struct {
     int64_t left_stride;
     Epilogue epilogue;
     int64_t span;    /* in integers: how many elements of a row share a scale, at most 32 */
-    Ref quantized;   /* in integers: 44 bytes for each span of 5 rows more than there are */
+    Ref quantized;   /* in integers: 44 bytes for each span of 3 rows more than there are */
     Scratch scratch; /* in floats: 256 rows of a float panel */
 } BlockMatMulArgs;
 

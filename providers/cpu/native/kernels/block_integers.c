@@ -5,11 +5,7 @@
 
 enum {
     LONGEST_SPAN = 32,
-#if LANES == 16 || defined(__aarch64__)
-    HEIGHT = 6,
-#else
     HEIGHT = 4,
-#endif
     /* A task's rows stay in the second cache while panel after panel passes. */
     BAND_BYTES = 256 * 1024,
 };
@@ -82,8 +78,9 @@ static void quantize_range(const void *context, int64_t begin, int64_t end, int 
 }
 
 /* `height` and `bits` are constants in each copy of these, so the sums stay in registers. */
-INLINE void add_word(const Bits *word, const Span *rows, int w, Ints sums[][STRIPS], int height,
+INLINE void add_word(const Bits *word, const Span *rows, int64_t w, Ints sums[][STRIPS], int height,
                      int bits) {
+    prefetch_weights(word, STRIPS);
 #pragma GCC unroll 2
     for (int plane = 0; plane < 8 / bits; plane++) {
         UnsignedBytes levels[STRIPS];
@@ -92,7 +89,7 @@ INLINE void add_word(const Bits *word, const Span *rows, int w, Ints sums[][STRI
 #pragma GCC unroll 8
         for (int r = 0; r < height; r++) {
             SignedBytes left =
-                (SignedBytes)splat_four_bytes(rows[r].levels + w * 32 / bits + 4 * plane);
+                (SignedBytes)splat_four_bytes(rows[r].levels + w * (32 / bits) + 4 * plane);
             for (int s = 0; s < STRIPS; s++)
                 sums[r][s] = bits == 8 ? add_products(sums[r][s], levels[s], left)
                                        : add_nibble_products(sums[r][s], levels[s], left);
@@ -108,11 +105,14 @@ INLINE void add_span(const Bits *words, int count, const Span *rows, const Vecto
         for (int s = 0; s < STRIPS; s++)
             sums[r][s] =
                 bits == 8 ? rows[r].centring + (Ints){0} : begin_nibble_sums(rows[r].centring);
-    int w = 0;
-    do {
-        prefetch_weights(words + w * STRIPS, STRIPS);
-        add_word(words + w * STRIPS, rows, w, sums, height, bits);
-    } while (++w < count);
+    if (bits == 4 && count == 4) { /* the usual case is worth unrolling */
+#pragma GCC unroll 4
+        for (int64_t w = 0; w < 4; w++) add_word(words + w * STRIPS, rows, w, sums, height, bits);
+    } else {
+#pragma GCC unroll 1
+        for (int64_t w = 0; w < count; w++)
+            add_word(words + w * STRIPS, rows, w, sums, height, bits);
+    }
 #pragma GCC unroll 8
     for (int r = 0; r < height; r++) {
         for (int s = 0; s < STRIPS; s++) {

@@ -23,7 +23,7 @@ from epkit_cpu.reference.common.bit_fields import unpack
 _INT8_ACCURACY = 4
 
 # As in the kernels' header.
-_LONGEST_SPAN, _SPAN_BYTES, _SPARE_ROWS, _PIECE_DEPTH = 32, 44, 5, 256
+_LONGEST_SPAN, _SPAN_BYTES, _SPARE_ROWS, _PIECE_DEPTH = 32, 44, 3, 256
 
 
 @lowers("MatMulNBits", domain=MICROSOFT)
