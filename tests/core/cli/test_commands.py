@@ -8,6 +8,7 @@ import pytest
 from tests.support.models import floats, make_model, node
 from tests.support.providers import CPU, NumpyFactory, operators
 from tests.support.saving import SaverFactory
+from tests.support.toys import Logged
 
 
 def layer(rows=8):
@@ -101,3 +102,12 @@ def test_compare_names_the_node_and_takes_a_tolerance(command, install):
 def test_compare_does_not_skip_an_unusable_provider(command, install):
     install(SaverFactory(chip=0))
     assert "Buy one" in command("compare m.onnx -p saver -p cpu", model=layer(), status=1)
+
+
+def test_a_device_with_memory_of_its_own(command, install):
+    name = install(Logged("Card")).name
+    nodes = [node("MatMul", "x w", "a", name="product"), node("Erf", "a", "y")]
+    model = make_model(nodes, {"x": floats(8, 16)}, "y", {"w": floats(16, 32)})
+    text = command("explain m.onnx -p card", model=model)
+    assert re.search(rf"x +\S+ 16\] +caller +0 {name}\na +\S+ 32\] +0 {name} +1 {CPU}", text)
+    assert f"Checked: 1 node on {name}\nThe outputs agree" in command("compare m.onnx -p card")

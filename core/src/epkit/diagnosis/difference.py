@@ -69,4 +69,4 @@ def _difference(name: str, got: Array, expected: Array, tolerance: float | None)
     relative = absolute / (float(np.abs(theirs[np.isfinite(theirs)]).max()) or 1.0)
     if tolerance is None:
         tolerance = _NARROW_TOLERANCE if expected.itemsize < 4 else TOLERANCE
-    return Difference(name, absolute, relative, is_exact or relative > tolerance)
+    return Difference(name, absolute, relative, is_exact or not relative <= tolerance)

@@ -115,7 +115,10 @@ class GraphView {
     const bend = Math.min((end - start) / 2, CELL.height);
     pen.strokeStyle = isSelected ? "#0550ae" : crosses ? "#bc4c00" : "#8c959f";
     pen.lineWidth = isSelected ? 2.5 : 1.2;
-    pen.setLineDash(crosses && end - start < 4000 ? [5, 3] : []);
+    // A mask that every layer reads would otherwise draw a thick bundle across the page.
+    const isFar = end - start > CELL.height * 20;
+    pen.globalAlpha = isFar && !isSelected ? 0.12 : 1;
+    pen.setLineDash(crosses && !isFar ? [5, 3] : []);
     pen.beginPath();
     pen.moveTo(from.x, start);
     pen.bezierCurveTo(from.x + swing, start + bend, to.x + swing, end - bend, to.x, end);
@@ -126,6 +129,7 @@ class GraphView {
     const isSelected = node === this.selected;
     pen.beginPath();
     pen.roundRect(node.x - BOX.width / 2, node.y - BOX.height / 2, BOX.width, BOX.height, 6);
+    pen.globalAlpha = 1;
     pen.fillStyle = "#fff";
     pen.fill();
     pen.globalAlpha = this.matches && !this.matches.has(node) && !isSelected ? 0.35 : 1;
