@@ -3,7 +3,7 @@ import pytest
 from onnx import helper
 
 from epkit import GraphOptimizationLevel, SessionOptions
-from epkit.diagnosis.bisection import smallest_group
+from epkit.diagnosis.bisection import shortest_prefix, smallest_group
 from epkit.diagnosis.compare import compare
 from epkit.diagnosis.difference import worst_difference
 from epkit_api.inference import simplify
@@ -60,6 +60,16 @@ def test_a_fault_that_shows_only_when_two_nodes_are_fused():
     assert result.fault.at_nodes.absolute == pytest.approx(0.25)
 
 
+def test_an_error_that_builds_up_is_not_blamed_on_a_fusion():
+    def wrap(partition, run):
+        drift = np.float32(1 + 0.001 * len(partition.nodes))
+        return lambda inputs, context: [a * drift for a in run(inputs, context)]
+
+    factory = NumpyFactory(claiming(lambda _: True), wrap=wrap)
+    result = compare(chain(["Neg"] * 30), FEEDS, [factory], tolerance=0.0195)
+    assert (result.fault.cause, names(result)) == ("accumulation", ["n19"])
+
+
 def test_a_fault_in_a_rewrite(monkeypatch):
     sound = simplify._passes_through
     monkeypatch.setattr(simplify, "_passes_through", lambda n, t: n.is_a("Cos") or sound(n, t))
@@ -102,7 +112,10 @@ def test_random_operators_raise_no_alarm_and_hide_no_fault():
 
 @pytest.mark.parametrize("needed", [{0}, {99}, {3, 4}, {0, 50, 51, 99}])
 def test_the_group_is_the_smallest(needed):
-    group = smallest_group(lambda given: needed <= set(map(int, given)), list(map(str, range(100))))
+    def shows(given):
+        return needed <= set(map(int, given))
+
+    group = smallest_group(shows, shortest_prefix(shows, list(map(str, range(100)))))
     assert list(map(int, group)) == sorted(needed)
 
 

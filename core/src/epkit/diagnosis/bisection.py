@@ -15,14 +15,18 @@ def least_count(shows: Callable[[int], bool], limit: int) -> int:
     return bisect.bisect_left(range(high), True, low, key=shows)
 
 
-def smallest_group(shows: Callable[[Sequence[str]], bool], names: Sequence[str]) -> list[str]:
-    """Names that show the fault together, given that all of them do, and that none do not.
-
-    The last is the end of the shortest prefix that shows it. A fault that builds up over many
-    names has no small group, so the search ends with a longer one.
-    """
+def shortest_prefix(shows: Callable[[Sequence[str]], bool], names: Sequence[str]) -> Sequence[str]:
+    """The first names that show the fault, given that all of them do, and that none do not."""
     end = bisect.bisect_left(range(len(names)), True, 1, key=lambda count: shows(names[:count]))
-    group, earlier = [names[end - 1]], list(names[: end - 1])
+    return names[:end]
+
+
+def smallest_group(shows: Callable[[Sequence[str]], bool], prefix: Sequence[str]) -> list[str]:
+    """The last name of a shortest prefix, and those that it needs to show the fault.
+
+    If that is many, the search ends early, with more than are needed.
+    """
+    group, earlier = [prefix[-1]], list(prefix[:-1])
 
     def with_last(count: int, earlier: list[str], group: list[str]) -> bool:
         return shows([*earlier[len(earlier) - count :], *group])

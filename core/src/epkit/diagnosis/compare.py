@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from epkit.diagnosis.bisection import least_count, smallest_group
+from epkit.diagnosis.bisection import least_count, shortest_prefix, smallest_group
 from epkit.diagnosis.difference import Difference, mismatch, worst_difference
 from epkit.diagnosis.reference import ReferenceFactory
 from epkit.diagnosis.trials import Trials
@@ -16,11 +16,14 @@ from epkit.session.setup import MAX_REWRITES, open_model, requests_for
 from epkit_api import ProviderUnavailable, Unsupported
 
 _MOST_REWRITES = 2**24
+_JUMP = 3
+"""A node that multiplies the error by less than this only adds to what was there."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    cause: Literal["provider", "rewrite"]
+    cause: Literal["provider", "rewrite", "accumulation"]
+    """In an accumulation, the error grows over many nodes, and passes the tolerance at this one."""
     nodes: tuple[NodePlacement, ...]
     """The smallest group that shows it, in running order. Several show it only together."""
     rewrite: int | None = None
@@ -28,7 +31,7 @@ class Fault:
     at_nodes: Difference | None
     """In what the group computes. None if that cannot be seen, as inside a body."""
     at_outputs: Difference | None
-    """In the model's outputs, with all other nodes on the reference."""
+    """In the model's outputs, with all other nodes, or all later ones, on the reference."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +111,12 @@ class _Search:
             elsewhere = (None, CORE, ReferenceFactory.name)
             taken = {node.name for node in placement.nodes if node.provider not in elsewhere}
             suspects = [name for name in suspects if name in taken] or suspects
-        group = smallest_group(self.shows, suspects)
+        prefix = shortest_prefix(self.shows, suspects)
+        (before, _), (after, placement) = self.attempt(prefix[:-1]), self.attempt(prefix)
+        if before and after and after.relative < _JUMP * before.relative:
+            nodes = self._named(placement, prefix[-1:])
+            return Fault(cause="accumulation", nodes=nodes, at_nodes=None, at_outputs=after)
+        group = smallest_group(self.shows, prefix)
         at_outputs, placement = self.attempt(group)
         return Fault(
             cause="provider",

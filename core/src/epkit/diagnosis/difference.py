@@ -9,7 +9,7 @@ import numpy as np
 from epkit.diagnosis.tensors import flattened, is_whole, widened
 from epkit_api import Array
 
-TOLERANCE = 1e-4
+TOLERANCE = 1e-3  # in a deep model, float32 rounding alone reaches 1e-4
 _NARROW_TOLERANCE = 1e-2  # one step of float16 is already 1e-3
 
 

@@ -46,6 +46,9 @@ def _say_fault(fault: Fault) -> None:
     if fault.rewrite is not None:
         say(f"One of epkit's own rewrites is at fault, from {MAX_REWRITES}={fault.rewrite}.")
         say("Please report it. Meanwhile, --no-optimize avoids it.")
+    elif fault.cause == "accumulation":
+        say("No one node is the cause: the error builds up, as rounding does.")
+        say("It passes the tolerance, which --tolerance sets, at:")
     elif len(fault.nodes) == 1:
         say("The first node that shows it, and does so by itself:")
     else:
@@ -53,11 +56,12 @@ def _say_fault(fault: Fault) -> None:
     rows = [(n.name, n.op_type, n.provider or n.status) for n in fault.nodes[-_MOST_NODES:]]
     say_table(("Node", "Operator", "Provider"), rows)
     if len(fault.nodes) > len(rows):
-        say(f"and {len(fault.nodes) - len(rows):,} earlier ones: the error builds up over many")
+        say(f"and {len(fault.nodes) - len(rows):,} earlier ones, not all of which may be needed")
     say()
     if fault.at_nodes:
         say(f"There, {fault.at_nodes}.")
     if fault.at_outputs:
-        say(f"With all else on the reference, the output {fault.at_outputs}.")
+        others = "later" if fault.cause == "accumulation" else "other"
+        say(f"With all {others} nodes on the reference, the output {fault.at_outputs}.")
     if fault.at_nodes and not fault.at_nodes.departs:
         say("The first is within the tolerance, so this may be rounding that later nodes amplify.")
