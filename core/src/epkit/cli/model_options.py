@@ -10,7 +10,9 @@ import click
 
 from epkit import GraphOptimizationLevel, InferenceSession, SessionOptions
 from epkit.cli.parameters import Pair, size
+from epkit.providers.selection import parse_requests
 from epkit.session.setup import NO_FALLBACK
+from epkit_api.contract.options import parse_options
 
 _ORDER = "epkit.parameter_order"
 
@@ -88,7 +90,12 @@ def _job(values: dict[str, Any]) -> Job:
         options.add_session_config_entry(NO_FALLBACK, "1")
     if values["no_optimize"]:
         options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
-    return Job(values["model"], options, _providers(values["provider"], values["option"]))
+    providers = _providers(values["provider"], values["option"])
+    # A misspelling is reported at once, and not after a large model has loaded.
+    for request in parse_requests(providers):
+        if factory := request.entry.factory:
+            parse_options(factory.options, request.options, factory.short_name)
+    return Job(values["model"], options, providers)
 
 
 def _providers(
