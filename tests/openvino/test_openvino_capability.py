@@ -129,3 +129,12 @@ def test_operators_that_openvino_computes_differently_are_right(op_type, arrays,
     session = open_session(model)
     assert "OpenVINO" in refusals(session)[op_type]
     assert_right(session, model, feeds)
+
+
+@pytest.mark.parametrize(("activation", "claimed"), [("Relu", ["FusedGemm"]), ("Tanh", [])])
+def test_only_the_deviating_form_of_an_operator_is_refused(activation, claimed):
+    arrays = floats(2, 3), floats(3, 4), floats(4)
+    model, feeds = single_op("FusedGemm", *arrays, domain="com.microsoft", activation=activation)
+    session = open_session(model)
+    assert on_openvino(session) == claimed
+    assert_right(session, model, feeds)

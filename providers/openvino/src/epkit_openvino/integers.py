@@ -33,18 +33,10 @@ _QUANTIZED = frozenset("DequantizeLinear GatherBlockQuantized MatMulNBits Quanti
 
 def why_inexact(node: Node) -> str | None:
     op_type = node.op_type
-    gives_integers = any(map(_is_integer, node.writes))
-    takes_only_integers = all(map(_is_integer, node.reads))
     data = [
         value
         for position, value in enumerate(node.inputs)
-        if value
-        and _is_integer(value)
-        and position not in _SIZES.get(op_type, ())
-        and not (op_type in INDEXED and position == 1)
-        # After a float's place, integer constants are axes, counts and the like.
-        and not (position and value.constant and not takes_only_integers and not gives_integers)
-        and not (position and value.constant and op_type in _MOVING - {"Concat"})
+        if value and _is_integer(value) and not _is_parameter(node, position, value)
     ]
     data += [
         value
@@ -62,6 +54,16 @@ def why_inexact(node: Node) -> str | None:
     if any(value.dtype == np.int32 for value in data):
         return "OpenVINO may compute int32 in float32"
     return "OpenVINO's 8-bit arithmetic is inexact: it saturates where ONNX wraps"
+
+
+def _is_parameter(node: Node, position: int, value: Value) -> bool:
+    """Whether an integer input says what to do, rather than being computed with."""
+    if position in _SIZES.get(node.op_type, ()) or (node.op_type in INDEXED and position == 1):
+        return True
+    if not position or value.constant is None or node.domain:
+        return False
+    # Where no integers are combined, the later constants are axes, counts and the like.
+    return not _is_integer(node.reads[0]) or node.op_type in _MOVING - {"Concat"}
 
 
 def _is_integer(value: Value) -> bool:
