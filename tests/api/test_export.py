@@ -189,3 +189,16 @@ def test_opsets_that_cannot_meet():
 def test_a_value_from_nowhere():
     with pytest.raises(InvalidArgument, match="ghost"):
         to_onnx(Graph((), (Value("ghost"),), ()))
+
+
+def test_rebuilt_shapes_show_their_constants_and_follow_the_inputs():
+    n, int64 = symbol("n"), np.dtype(np.int64)
+    x = Value("x", TensorType(FLOAT, (n, n, 8)))
+    shape = Value("shape", TensorType(int64, (3,)), contents=(2 * n, n, 4))
+    y = Value("y", TensorType(FLOAT, (2 * n, n, 4)))
+    reshape = Node("Reshape", (x, shape), (y,), {"allowzero": 0}, version=21)
+    graph = Graph((x, shape), (y,), (reshape,))
+    model = round_trip(graph, floats(3, 3, 8), np.int64([6, 3, 4]), rebuild_shapes=True).model
+    # Only 2 * n is taken from the input.
+    (result,) = run_onnxruntime(model, {"x": floats(3, 3, 8), "shape": np.int64([6, 99, 99])})
+    assert result.shape == (6, 3, 4)

@@ -121,7 +121,7 @@ def test_a_constant_index_is_checked_against_a_dynamic_axis():
     [
         ("Mod", [np.float32([1e10]), np.float32([3])], {"fmod": 1}),
         ("ReduceMax", [np.float32([-np.inf, -np.inf])], {}),
-        ("ThresholdedRelu", [np.float32([-np.inf, 2])], {}),
+        ("Tile", [floats(2, 3, 4, 5), np.int64([2, 2, 2, 2])], {}),
     ],
 )
 def test_operators_that_openvino_computes_differently_are_right(op_type, arrays, attributes):
@@ -137,4 +137,11 @@ def test_only_the_deviating_form_of_an_operator_is_refused(activation, claimed):
     model, feeds = single_op("FusedGemm", *arrays, domain="com.microsoft", activation=activation)
     session = open_session(model)
     assert on_openvino(session) == claimed
+    assert_right(session, model, feeds)
+
+
+def test_a_refused_operator_can_still_run_as_its_function_body():
+    model, feeds = single_op("ThresholdedRelu", np.float32([-np.inf, 0.5, 2]))
+    session = open_session(model)
+    assert on_openvino(session) == ["ThresholdedRelu"]
     assert_right(session, model, feeds)

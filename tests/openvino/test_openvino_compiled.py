@@ -70,3 +70,11 @@ def test_compatibility_is_graded_from_the_string(old, new, grade):
     factory = OpenVinoFactory()
     devices = factory.get_supported_devices([HardwareDevice(type=DeviceType.CPU)])
     assert factory.grade_compatibility(info.replace(old, new), devices) is grade
+
+
+def test_the_cache_notices_an_edited_configuration_file(tmp_path):
+    path, notes = tmp_path / "config.json", []
+    for mode in ("PERFORMANCE", "PERFORMANCE", "ACCURACY"):
+        path.write_text(f'{{"CPU": {{"EXECUTION_MODE_HINT": "{mode}"}}}}')
+        notes.append(open_session(MODEL, load_config=path).placement().partitions[0].note)
+    assert [note.startswith("from the cache") for note in notes] == [False, True, False]

@@ -1,7 +1,8 @@
 """What a compiled blob depends on, as a string, and how well such a string suits this machine."""
 
 import functools
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 
 from epkit_api import Compatibility
 from epkit_openvino.devices import kind_of
@@ -12,14 +13,19 @@ _FORMAT = "1"
 """The version of what is stored around the blob."""
 
 
-def describe_device(device: str) -> str:
-    return ";".join(f"{name}={value}" for name, value in _facts(device).items())
+def describe_device(device: str, configured: Mapping[str, str]) -> str:
+    """`configured` may come from a file, whose edits the compile cache would otherwise miss."""
+    facts = dict(_facts(device))
+    if configured:
+        facts["config"] = hashlib.sha256(repr(sorted(configured.items())).encode()).hexdigest()[:16]
+    return ";".join(f"{name}={value}" for name, value in facts.items())
 
 
 def grade(info: str, devices: Sequence[str]) -> Compatibility:
     stated = dict(field.partition("=")[::2] for field in info.split(";"))
     if "openvino" not in stated:
         return Compatibility.EP_NOT_APPLICABLE
+    stated.pop("config", None)
     alike = [_facts(device) for device in devices if kind_of(device) == stated.get("device")]
     if stated in alike:
         return Compatibility.EP_SUPPORTED_OPTIMAL

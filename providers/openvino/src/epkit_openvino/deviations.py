@@ -13,6 +13,7 @@ _ALWAYS = {
     "ReduceMax": "OpenVINO's maximum is never below the least finite number",
     "ReduceMin": "OpenVINO's minimum is never above the greatest finite number",
     "Shrink": "OpenVINO turns infinities into NaN here",
+    "SoftmaxCrossEntropyLoss": "OpenVINO rounds losses near 0 to 0",
     "ThresholdedRelu": "OpenVINO turns infinities into NaN here",
 }
 
@@ -65,6 +66,19 @@ def _skip_rms_norm(node: Node) -> str | None:
     return "OpenVINO applies the bias differently" if node.input(3) else None
 
 
+def _space_to_depth(node: Node) -> str | None:
+    return "OpenVINO ignores the mode" if node.attributes.get("mode", "DCR") != "DCR" else None
+
+
+def _tile(node: Node) -> str | None:
+    is_fixed = node.reads[1].constant is not None
+    return None if is_fixed else "OpenVINO may leave the result unwritten if the repeats vary"
+
+
+def _unique(node: Node) -> str | None:
+    return None if node.attributes.get("sorted", 1) else "OpenVINO orders the elements differently"
+
+
 _RULES: dict[str, Callable[[Node], str | None]] = {
     "Attention": _attention,
     "AveragePool": _average_pool,
@@ -73,4 +87,7 @@ _RULES: dict[str, Callable[[Node], str | None]] = {
     "Resize": _resize,
     "RoiAlign": _roi_align,
     "SkipSimplifiedLayerNormalization": _skip_rms_norm,
+    "SpaceToDepth": _space_to_depth,
+    "Tile": _tile,
+    "Unique": _unique,
 }

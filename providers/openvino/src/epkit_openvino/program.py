@@ -37,7 +37,7 @@ class OpenVinoProgram:
         except IndexError:
             request = self.compiled.create_infer_request()
         try:
-            results = self._infer(request, inputs)
+            results = self._infer(request, inputs, context)
         except RuntimeError as error:  # the request's state is unknown, so it is not used again
             raise RunError(f"OpenVINO failed on these inputs: {gist(error)}") from error
         self._idle.append(request)
@@ -45,14 +45,16 @@ class OpenVinoProgram:
             check.apply([*inputs, *results])
         return results[: self.interface.outputs]
 
-    def _infer(self, request: ov.InferRequest, inputs: Sequence[Array]) -> list[Array]:
+    def _infer(
+        self, request: ov.InferRequest, inputs: Sequence[Array], context: RunContext
+    ) -> list[Array]:
         """Binds every tensor anew, since the request still points at an earlier caller's."""
         arrays = [shareable(inputs[index]) for index in self.interface.inputs]
         for index, array in enumerate(arrays):
             request.set_input_tensor(index, shared(array))
         key = tuple([array.shape for array in inputs])
         shapes = self._output_shapes.get(key)
-        results = [np.empty(*pair) for pair in zip(shapes or (), self._dtypes, strict=False)]
+        results = [self._output(index, shape, context) for index, shape in enumerate(shapes or ())]
         tensors = [shared(array) for array in results] or [
             ov.Tensor(ov.Type(dtype), list(shape))
             for dtype, shape in zip(self._dtypes, self._least, strict=True)
@@ -70,3 +72,11 @@ class OpenVinoProgram:
                 self._output_shapes.clear()
             self._output_shapes[key] = tuple([array.shape for array in results])
         return results
+
+    def _output(self, index: int, shape: tuple[int, ...], context: RunContext) -> Array:
+        dtype = self._dtypes[index]
+        if index < self.interface.outputs:
+            bound = context.output(index, shape, dtype)
+            if isinstance(bound, np.ndarray) and bound.flags.carray:
+                return bound
+        return np.empty(shape, dtype)

@@ -44,10 +44,10 @@ def properties_for(config: ProviderConfig, device: str) -> dict[str, str]:
         properties["NUM_STREAMS"] = str(options["num_streams"])
     if options["cache_dir"]:
         properties["CACHE_DIR"] = options["cache_dir"]
-    return properties | _configured(options["load_config"], device)
+    return properties | configured(options["load_config"], device)
 
 
-def _configured(source: str, device: str) -> dict[str, str]:
+def configured(source: str, device: str) -> dict[str, str]:
     if not source:
         return {}
     try:

@@ -21,7 +21,7 @@ from epkit_openvino.library import core, gist, ov
 from epkit_openvino.probing import Prober
 from epkit_openvino.profiling import Recorder
 from epkit_openvino.program import OpenVinoProgram
-from epkit_openvino.properties import NUMERICS, check_options, properties_for
+from epkit_openvino.properties import NUMERICS, check_options, configured, properties_for
 from epkit_openvino.reading import read_graph
 from epkit_openvino.refusals import why_refused
 
@@ -75,7 +75,8 @@ class OpenVinoProvider(SavingProvider):
         return f"on {device} in {precision}" + (f", as a fallback: {fallback}" if fallback else "")
 
     def compatibility_info(self) -> str:
-        return describe_device(self._device)
+        given = configured(self._config.options["load_config"], self._device)
+        return describe_device(self._device, given)
 
     def save(self, program: Program) -> bytes:
         assert isinstance(program, OpenVinoProgram)
