@@ -1,0 +1,1 @@
+"""ONNX Runtime's plugin ABI, in both directions."""
