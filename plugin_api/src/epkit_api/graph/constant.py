@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from epkit_api.graph.types import Array, DType
+
+if TYPE_CHECKING:
+    from epkit_api.graph.graph import Node
 
 _KEYED_BY_VALUE_BYTES = 512
 
@@ -19,7 +23,7 @@ class Constant:
     provider which packs or uploads it holds the only copy. Constants with equal `key` are equal.
     """
 
-    __slots__ = ("_load", "cost", "dtype", "key", "shape")
+    __slots__ = ("_load", "cost", "dtype", "key", "origin", "shape")
 
     def __init__(
         self,
@@ -32,6 +36,8 @@ class Constant:
         self.dtype, self.shape, self.key = dtype, shape, key
         self.cost = cost
         """How many reads and computations one `read` sets off: 0 if the array is in memory."""
+        self.origin: Node | None = None
+        """The DequantizeLinear that was folded to make it, or a Transpose of such a constant."""
         self._load = load
 
     @classmethod

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from epkit_api.dims import static
 from epkit_api.errors import EpkitError
-from epkit_api.graph import Array, Constant, Node, TensorType, Type
+from epkit_api.graph import Array, Constant, Node, TensorType, Type, Value
 from epkit_api.ops import definition_of
 
 Evaluate: TypeAlias = Callable[[Node, Sequence[Any]], Sequence[Any]]
@@ -31,6 +32,12 @@ class Folder:
 
     def fold(self, node: Node, types: Sequence[Type | None]) -> list[Constant] | None:
         """A constant for each of `node.writes`, or None to leave the node for the run."""
+        constants = self._fold(node, types)
+        if constants and _leads_to_codes(node):
+            constants[0].origin = replace(node, outputs=(Value(node.output.name, types[0]),))
+        return constants
+
+    def _fold(self, node: Node, types: Sequence[Type | None]) -> list[Constant] | None:
         sources = [value.constant for value in node.reads if value.constant is not None]
         if len(sources) < len(node.reads):
             return None
@@ -72,6 +79,13 @@ class Folder:
             return result
 
         return compute
+
+
+def _leads_to_codes(node: Node) -> bool:
+    """Whether an integer kernel might rather take the codes that the result comes from."""
+    if node.is_a("Transpose"):
+        return any(value.constant and value.constant.origin for value in node.reads)
+    return node.op_type == "DequantizeLinear"
 
 
 def _read_inputs(node: Node) -> list[Array | None]:
