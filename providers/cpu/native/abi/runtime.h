@@ -26,6 +26,10 @@ typedef struct {
     int lanes;       /* floats in a vector */
     int tile_rows;   /* of a matrix product */
     int panel_width; /* columns in one panel of packed weights */
+    /* Of integer products. Operands of 16 bits take codes of either sign. */
+    int operand_bytes;
+    int operand_is_signed;
+    int max_taps;
 } BuildInfo;
 
 BuildInfo epkit_build_info(void);

@@ -1,6 +1,6 @@
 #include "kernels/convert.h"
 
-#include "simd/vector.h"
+#include "simd/bytes.h"
 
 INLINE float float_of_bits(uint32_t bits) {
     float x;
@@ -70,6 +70,16 @@ void to_floats(ElementType type, const void *source, int64_t stride, float *targ
     }
 }
 
+static void to_bytes(const float *source, uint8_t *target, int64_t count, float lowest) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        Vector x = saturated(load(source + i), lowest, lowest + 255);
+        store_bytes(target + i, nearest_low_bits(x), LANES);
+    }
+    Vector x = saturated(load_some(source + i, count - i), lowest, lowest + 255);
+    store_bytes(target + i, nearest_low_bits(x), count - i);
+}
+
 void from_floats(ElementType type, const float *restrict source, void *restrict target,
                  int64_t count) {
     if (type == TYPE_FLOAT32) {
@@ -79,6 +89,6 @@ void from_floats(ElementType type, const float *restrict source, void *restrict 
     } else if (type == TYPE_BOOL) {
         for (int64_t i = 0; i < count; i++) ((uint8_t *)target)[i] = source[i] != 0.0f;
     } else {
-        for (int64_t i = 0; i < count; i++) ((uint8_t *)target)[i] = (uint8_t)(int32_t)source[i];
+        to_bytes(source, target, count, type == TYPE_INT8 ? -128.0f : 0.0f);
     }
 }

@@ -13,5 +13,6 @@ INLINE int64_t size_of_type(ElementType type) {
 /* Reads `count` elements that lie `stride` apart. */
 void to_floats(ElementType type, const void *source, int64_t stride, float *target, int64_t count);
 
-/* For float32, float16 and bool; or for 8-bit integers, if the floats are whole and in range. */
+/* For float32, float16, bool and 8-bit integers. The last are rounded to even and saturated, and
+ * NaN becomes the lowest, as QuantizeLinear wants. */
 void from_floats(ElementType type, const float *source, void *target, int64_t count);

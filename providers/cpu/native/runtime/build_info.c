@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "abi/runtime.h"
+#include "kernels/integer_tile.h"
 #include "kernels/tile.h"
 #include "runtime/system.h"
 
@@ -16,7 +17,14 @@ static bool has_avx_vnni(void) {
 #endif
 
 BuildInfo epkit_build_info(void) {
-    return (BuildInfo){.lanes = LANES, .tile_rows = TILE_ROWS, .panel_width = PANEL_WIDTH};
+    return (BuildInfo){
+        .lanes = LANES,
+        .tile_rows = TILE_ROWS,
+        .panel_width = PANEL_WIDTH,
+        .operand_bytes = sizeof(Operand),
+        .operand_is_signed = OPERAND_IS_SIGNED,
+        .max_taps = MAX_TAPS,
+    };
 }
 
 int epkit_supports(const char *instruction_set) {

@@ -89,3 +89,53 @@ INLINE Ints add_small_products(Ints sums, UnsignedBytes a, SignedBytes b) {
     return add_products(sums, a, b);
 #endif
 }
+
+/* The fastest exact product of 8-bit matrices. Its left side is made of Operands, and its weights
+ * are signed bytes. Each lane takes LANE_TERMS terms at a step. Without a dot-product instruction
+ * the operands are 16 bits wide: vpmaddubsw saturates, and needs as many multiplications. */
+#if defined(USE_VNNI)
+typedef uint8_t Operand;
+#elif defined(USE_SDOT)
+typedef int8_t Operand;
+#else
+typedef int16_t Operand;
+#endif
+
+enum { LANE_TERMS = 4 / sizeof(Operand), OPERAND_IS_SIGNED = (Operand)-1 < 1 };
+
+/* Operands or weights that are all 1, with which a product is a plain sum. */
+INLINE Ints all_ones(void) { return (sizeof(Operand) == 1 ? 0x01010101 : 0x00010001) + (Ints){0}; }
+
+/* Reads LANE_TERMS weights for each lane. */
+INLINE Ints load_weights(const int8_t *source) {
+#if defined(USE_VNNI) || defined(USE_SDOT)
+    return load_ints(source);
+#elif defined(USE_AVX512)
+    return (Ints)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)source));
+#elif defined(USE_AVX2)
+    return (Ints)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)source));
+#elif defined(USE_SSE)
+    __m128i bytes = _mm_loadl_epi64((const void *)source);
+    return (Ints)_mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
+#elif defined(USE_NEON)
+    return (Ints)vmovl_s8(vld1_s8(source));
+#else
+    int8_t bytes __attribute__((vector_size(LANES * 2)));
+    memcpy(&bytes, source, sizeof bytes);
+    return (Ints) __builtin_convertvector(bytes, Shorts);
+#endif
+}
+
+INLINE Ints add_operand_products(Ints sums, Ints operands, Ints weights) {
+#if defined(USE_VNNI)
+    return add_products(sums, (UnsignedBytes)operands, (SignedBytes)weights);
+#elif defined(USE_SDOT)
+    return (Ints)vdotq_s32((int32x4_t)sums, (int8x16_t)operands, (int8x16_t)weights);
+#else
+    sums = add_pair_products(sums, (Shorts)operands, (Shorts)weights);
+#if defined(USE_AVX512) || defined(USE_AVX2) || defined(USE_SSE)
+    __asm__("" : "+v"(sums)); /* or GCC multiplies far ahead of adding, and runs out of registers */
+#endif
+    return sums;
+#endif
+}

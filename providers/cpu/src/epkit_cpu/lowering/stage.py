@@ -12,6 +12,7 @@ from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
 from epkit_api.ops import NotKnown
 from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
+from epkit_api.toolkit.quantized import with_unshared_dequantizers
 from epkit_api.toolkit.raising import raise_patterns
 from epkit_api.toolkit.specializer import Binder
 from epkit_api.toolkit.staging import StagedProgram, is_sized
@@ -19,6 +20,7 @@ from epkit_api.toolkit.widening import widened
 from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import copy
+from epkit_cpu.lowering.integer.rewriting import kept_in_codes
 from epkit_cpu.lowering.registry import Decline, lowerings_of
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.program import StagePlan
@@ -47,7 +49,7 @@ class Compiler:
         if self.fuse and self.native:
             graph = widened(graph, lambda node: bool(lowerings_of(node.domain, node.op_type)))
         if self.fuse:
-            graph = raise_patterns(graph, only_standard=not self.native)
+            graph = self._fused(graph)
         builder = Builder(graph, facts, self.machine)
         for node in graph.nodes:
             builder.nodes = (node,)
@@ -59,6 +61,13 @@ class Compiler:
         outputs = [_result(builder, value, allocated) for value in graph.outputs]
         stage = Stage(builder.inputs, builder.from_shapes, builder.steps, allocated, outputs)
         return StagePlan(stage, facts, self.machine, hands_over=self.hands_over).bind
+
+    def _fused(self, graph: Graph) -> Graph:
+        if not self.native:
+            return raise_patterns(graph, only_standard=True)
+        graph = kept_in_codes(graph, self.machine.library.integers.operand_dtype)
+        # A dequantizer with one reader stays pending, and never runs if that one takes the codes.
+        return with_unshared_dequantizers(raise_patterns(graph))
 
     def _plain_function(self, node: Node) -> Program:
         if not is_control_flow(node):

@@ -2,9 +2,12 @@
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from epkit_api import InvalidArgument, ProviderUnavailable
+from epkit_api.graph import DType
 from epkit_cpu.native._ffi import ffi
 from epkit_cpu.native.system import LIBRARY_SUFFIX
 
@@ -13,6 +16,16 @@ __all__ = ["Library", "ffi", "instruction_sets", "load_library"]
 _BEST_FIRST = ("avx512vnni", "avx512", "avx2vnni", "avx2", "dotprod", "baseline")
 
 MAX_THREADS = 63
+
+
+class IntegerFormat(NamedTuple):
+    """How a build's integer products want their operands."""
+
+    operand_dtype: DType | None
+    """The codes that they read as they are. None means that any are widened to 16 bits."""
+    lane_terms: int
+    """The depth of a tap must be a multiple of this."""
+    max_taps: int
 
 
 class Library:
@@ -28,6 +41,10 @@ class Library:
         self.lanes: int = info.lanes
         self.tile_rows: int = info.tile_rows
         self.panel_width: int = info.panel_width
+        narrow: DType = np.dtype("int8" if info.operand_is_signed else "uint8")
+        self.integers = IntegerFormat(
+            narrow if info.operand_bytes == 1 else None, 4 // info.operand_bytes, info.max_taps
+        )
 
     def constant(self, name: str) -> int:
         """The value of one of the headers' enumerators."""

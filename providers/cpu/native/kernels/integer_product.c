@@ -1,0 +1,265 @@
+/* A whole 8-bit product, cut into tiles and shared among threads.
+ *
+ * The tiles multiply operands and weights as they are. With zero points p and q, the sum of
+ * (a - p)(w - q) is that of a * w, less p times the column's sum, less q times the sum of a - p. */
+#include "kernels/integer_finish.h"
+#include "kernels/window.h"
+#include "simd/bytes.h"
+
+enum {
+    /* A strip of panels stays in the nearest cache while a band's rows pass over it. */
+    STRIP_BYTES = 32 * 1024,
+    MAX_STRIP_COLUMNS = 512,
+    MAX_BAND_TILES = 64,
+    TASKS_PER_THREAD = 8,
+    CACHE_LINE = 64,
+};
+
+/* A task is one strip of columns times one band of rows, in one group. */
+typedef struct {
+    const IntegerProductArgs *args;
+    const Run *run;
+    int64_t outputs[3], rows, taps;
+    int64_t element_size; /* of the input */
+    int64_t column_bytes; /* of weights */
+    int32_t zero_point;   /* as the input has it */
+    int64_t tiles, bands, strips, strip_columns;
+    bool strip_major;
+} Schedule;
+
+typedef struct {
+    int64_t group, column, width;
+    int64_t output_row, output_column; /* of its corner */
+    const int8_t *weights;
+    alignas(CACHE_LINE) int32_t start[MAX_STRIP_COLUMNS];
+    alignas(CACHE_LINE) int32_t zeros[MAX_STRIP_COLUMNS];
+    alignas(CACHE_LINE) float scale[MAX_STRIP_COLUMNS];
+    alignas(CACHE_LINE) float bias[MAX_STRIP_COLUMNS];
+} Strip;
+
+/* `count` of the 32-bit numbers that an optional argument has for each column. */
+INLINE Vector column_numbers(const Run *run, Ref ref, int64_t column, int64_t count, float absent) {
+    return is_present(ref) ? load_some((const float *)at(run, ref) + column, count) : splat(absent);
+}
+
+static void prepare_strip(const Schedule *schedule, Strip *strip) {
+    const IntegerProductArgs *args = schedule->args;
+    const Run *run = schedule->run;
+    const int8_t *weights = at(run, args->weights);
+    weights += strip->group * group_bytes(schedule->column_bytes, args->columns);
+    const int8_t *sums = weights + panel_bytes(schedule->column_bytes, args->columns);
+    float input_scale = column_numbers(run, args->input_scale, 0, 1, 1.0f)[0];
+    strip->output_row = args->is_batch ? strip->group * schedule->rows : 0;
+    strip->output_column = strip->column + (args->is_batch ? 0 : strip->group * args->columns);
+    strip->weights = weights + strip->column * schedule->column_bytes;
+    for (int64_t i = 0; i < strip->width; i += LANES) {
+        int64_t column = strip->output_column + i;
+        int64_t count = min_of(LANES, strip->width - i);
+        Bits sum = (Bits)load_ints(sums + (strip->column + i) * (int64_t)sizeof(int32_t));
+        Bits bias = (Bits)column_numbers(run, args->sum_bias, column, count, 0.0f);
+        store_ints(strip->start + i, (Ints)(bias - sum * (uint32_t)schedule->zero_point));
+        store_ints(strip->zeros + i,
+                   (Ints)column_numbers(run, args->weight_zeros, column, count, 0.0f));
+        store(strip->scale + i,
+              column_numbers(run, args->scale, column, count, 1.0f) * input_scale);
+        store(strip->bias + i, column_numbers(run, args->bias, column, count, 0.0f));
+    }
+}
+
+INLINE bool is_inside(const WindowAxis *axis, int64_t position) {
+    return (uint64_t)position < (uint64_t)axis->size;
+}
+
+/* One pixel's pointers, which lie INTEGER_ROWS apart. */
+INLINE void locate_pixel(const Schedule *schedule, const Position *pixel, uintptr_t input,
+                         const char *padding, const char **restrict rows) {
+    const WindowAxis *window = schedule->args->window;
+    const WindowAxis deep = window[0], down = window[1], across = window[2];
+    const int64_t size = schedule->element_size;
+    int64_t z = pixel->along[0] * deep.stride - deep.before;
+    for (int64_t i = 0; i < deep.kernel; i++, z += deep.dilation) {
+        int64_t y = pixel->along[1] * down.stride - down.before;
+        for (int64_t j = 0; j < down.kernel; j++, y += down.dilation) {
+            int64_t x = pixel->along[2] * across.stride - across.before;
+            int64_t line =
+                pixel->outer * schedule->args->image_pitch + z * deep.pitch + y * down.pitch;
+            bool has_line = is_inside(&deep, z) && is_inside(&down, y);
+            for (int64_t k = 0; k < across.kernel;
+                 k++, x += across.dilation, rows += INTEGER_ROWS) {
+                uintptr_t address = input + (uintptr_t)((line + x * across.pitch) * size);
+                *rows = has_line && is_inside(&across, x) ? (const char *)address : padding;
+            }
+        }
+    }
+}
+
+/* The pointers of the next `height` pixels, after which `pixel` is past them. */
+static void locate_tile(const Schedule *schedule, int64_t group, Position *pixel, int height,
+                        const char **rows) {
+    const IntegerProductArgs *args = schedule->args;
+    const char *padding = at(schedule->run, args->padding);
+    uintptr_t input = (uintptr_t)at(schedule->run, args->input) +
+                      (uintptr_t)(group * args->group_pitch * schedule->element_size);
+    for (int r = 0; r < height; r++, advance(pixel, schedule->outputs))
+        locate_pixel(schedule, pixel, input, padding, rows + r);
+    for (int r = height; r < INTEGER_ROWS && args->is_depthwise; r++)
+        for (int64_t tap = 0; tap < schedule->taps; tap++)
+            rows[tap * INTEGER_ROWS + r] = rows[tap * INTEGER_ROWS];
+}
+
+/* The sum of each row's operands, less their zero points. */
+static void sum_rows(const Schedule *schedule, const IntegerTile *tile, uint32_t *totals) {
+    for (int r = 0; r < tile->height; r++) {
+        uint32_t total = -(uint32_t)(schedule->zero_point * tile->taps * tile->depth);
+        Ints sums = {0};
+        for (int64_t tap = 0; tap < tile->taps; tap++) {
+            const Operand *row = (const Operand *)tile->rows[tap * INTEGER_ROWS + r];
+            int64_t k = 0;
+            for (; k + LANES * LANE_TERMS <= tile->depth; k += LANES * LANE_TERMS)
+                sums = add_operand_products(sums, load_ints(row + k), all_ones());
+            if (k == tile->depth) continue;
+            Vector rest = load_some((const float *)(row + k), (tile->depth - k) / LANE_TERMS);
+            sums = add_operand_products(sums, (Ints)rest, all_ones());
+        }
+        for (int lane = 0; lane < LANES; lane++) total += (uint32_t)sums[lane];
+        totals[r] = total;
+    }
+}
+
+static void subtract_weight_zeros(const IntegerTile *tile, const uint32_t *totals,
+                                  const int32_t *zeros, IntegerSums sums) {
+    for (int v = 0; v * LANES < tile->width; v++) {
+        Bits zero = (Bits)load_ints(zeros + v * LANES);
+        for (int r = 0; r < tile->height; r++)
+            sums[r][v] = (Ints)((Bits)sums[r][v] - zero * totals[r]);
+    }
+}
+
+/* One tile's rows times each panel of the strip. */
+static void multiply_strip(const Schedule *schedule, const Strip *strip, IntegerTile *tile,
+                           int64_t row) {
+    const IntegerProductArgs *args = schedule->args;
+    const int64_t steps = schedule->column_bytes / LANE_TERMS;
+    const int64_t corner = row * args->output_stride + strip->output_column;
+    uint32_t totals[INTEGER_ROWS];
+    IntegerSums sums;
+    if (is_present(args->weight_zeros)) sum_rows(schedule, tile, totals);
+    for (int64_t i = 0; i < strip->width; i += INTEGER_WIDTH) {
+        tile->panel = strip->weights + i * schedule->column_bytes;
+        tile->start = strip->start + i;
+        tile->width = (int)min_of(INTEGER_WIDTH, strip->width - i);
+        if (args->is_depthwise)
+            multiply_depthwise_tile(tile, strip->column + i, args->code_type == TYPE_INT8, sums);
+        else multiply_integer_tile(tile, sums);
+        tile->ahead += (uintptr_t)(steps * tile->ahead_step);
+        if (is_present(args->weight_zeros))
+            subtract_weight_zeros(tile, totals, strip->zeros + i, sums);
+        TilePlace place = {
+            .row = row,
+            .column = strip->output_column + i,
+            .offset = corner + i,
+            .height = tile->height,
+            .width = tile->width,
+            .scale = strip->scale + i,
+            .bias = strip->bias + i,
+        };
+        finish_integer_tile(args, schedule->run, &place, sums);
+    }
+    for (int r = 0; r < tile->height && is_present(args->table); r++) {
+        uint8_t *codes =
+            (uint8_t *)at(schedule->run, args->output) + corner + r * args->output_stride;
+        look_up_bytes(at(schedule->run, args->table), codes, codes, strip->width);
+    }
+}
+
+/* Tiles differ in height by one row at most, since a low one would leave the core idle. */
+static int64_t first_row(const Schedule *schedule, int64_t tile) {
+    int64_t full = schedule->rows - schedule->tiles * (INTEGER_ROWS - 1);
+    if (full < 0) return schedule->rows * tile / schedule->tiles;
+    return tile * INTEGER_ROWS - max_of(0, tile - full);
+}
+
+static void multiply_task(const void *context, int64_t task, int thread) {
+    const Schedule *schedule = context;
+    const int64_t bands = schedule->bands, strips = schedule->strips;
+    const int64_t within = task % (bands * strips);
+    const int64_t band = schedule->strip_major ? within % bands : within / strips;
+    const int64_t begin = schedule->tiles * band / bands,
+                  end = schedule->tiles * (band + 1) / bands;
+    Strip strip;
+    strip.group = task / (bands * strips);
+    strip.column =
+        (schedule->strip_major ? within / bands : within % strips) * schedule->strip_columns;
+    strip.width = min_of(schedule->strip_columns, schedule->args->columns - strip.column);
+    prepare_strip(schedule, &strip);
+
+    const char *rows[MAX_TAPS * INTEGER_ROWS];
+    IntegerTile tile = {.rows = rows, .taps = schedule->taps, .depth = schedule->args->depth};
+    tile.ahead = (uintptr_t)strip.weights + (uintptr_t)(strip.width * schedule->column_bytes);
+    if (!schedule->strip_major || band == bands - 1) /* this thread's next task has other weights */
+        tile.ahead_step = min_of(CACHE_LINE, ceil_div(INTEGER_WIDTH * LANE_TERMS, end - begin));
+    Position pixel = position_of(first_row(schedule, begin), schedule->outputs);
+    (void)thread;
+    for (int64_t index = begin; index < end; index++) {
+        int64_t row = first_row(schedule, index);
+        tile.height = (int)(first_row(schedule, index + 1) - row);
+        locate_tile(schedule, strip.group, &pixel, tile.height, rows);
+        multiply_strip(schedule, &strip, &tile, strip.output_row + row);
+    }
+}
+
+/* Reads the zero point, and fills the tap that stands for padding with it. */
+static int32_t spread_zero_point(const IntegerProductArgs *args, const Run *run) {
+    const void *code = at(run, args->zero_point);
+    int32_t zero = args->code_type == TYPE_INT8 ? *(const int8_t *)code : *(const uint8_t *)code;
+    if (!args->is_depthwise) zero += operand_shift(args->code_type);
+    if (!is_present(args->padding)) return zero;
+    Operand *padding = at(run, args->padding);
+    if (args->is_depthwise) memset(padding, zero, (size_t)args->columns);
+    else
+        for (int64_t k = 0; k < args->depth; k++) padding[k] = (Operand)zero;
+    return zero;
+}
+
+/* Chooses the strips and the bands, so that the threads get equal shares. */
+static void divide(Schedule *schedule, int threads) {
+    const IntegerProductArgs *args = schedule->args;
+    int64_t panels = ceil_div(args->columns, INTEGER_WIDTH);
+    int64_t fitting =
+        min_of(STRIP_BYTES / schedule->column_bytes, MAX_STRIP_COLUMNS) / INTEGER_WIDTH;
+    /* Threads split whichever operand is larger, and each reads all of the other. */
+    schedule->strip_major = !args->is_depthwise && args->columns * schedule->taps > schedule->rows;
+    int64_t strips = ceil_div(panels, max_of(fitting, 1));
+    if (schedule->strip_major) strips = round_up(strips, threads);
+    schedule->strip_columns = ceil_div(panels, strips) * INTEGER_WIDTH;
+    schedule->strips = ceil_div(args->columns, schedule->strip_columns);
+    schedule->bands = ceil_div(schedule->tiles, MAX_BAND_TILES);
+    while (threads > 1 && schedule->bands < schedule->tiles) {
+        int64_t tasks = args->groups * schedule->strips * schedule->bands;
+        if (tasks % threads == 0 || tasks >= threads * TASKS_PER_THREAD) break;
+        schedule->bands++;
+    }
+}
+
+Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
+    const WindowAxis *window = args->window;
+    int64_t taps = window[0].kernel * window[1].kernel * window[2].kernel;
+    int64_t rows = args->images * window[0].output * window[1].output * window[2].output;
+    if (!rows || !args->groups || !args->columns) return STATUS_OK;
+    Schedule schedule = {
+        .args = args,
+        .run = run,
+        .outputs = {window[0].output, window[1].output, window[2].output},
+        .rows = rows,
+        .taps = taps,
+        .element_size = args->is_depthwise ? 1 : sizeof(Operand),
+        .column_bytes = taps * (args->is_depthwise ? (int64_t)sizeof(float) : args->depth),
+        .zero_point = spread_zero_point(args, run),
+        .tiles = ceil_div(rows, INTEGER_ROWS),
+    };
+    double tiles = (double)(args->groups * schedule.tiles * ceil_div(args->columns, INTEGER_WIDTH));
+    int threads = threads_for(run, tiles * (30 + 3 * (double)schedule.column_bytes / LANE_TERMS));
+    divide(&schedule, threads);
+    return run_tasks(run, threads, args->groups * schedule.strips * schedule.bands, multiply_task,
+                     &schedule);
+}

@@ -1,0 +1,110 @@
+#include "abi/integers.h"
+#include "abi/pooling.h"
+#include "kernels/window.h"
+#include "simd/vector.h"
+
+enum { CHANNEL_BLOCK = 64 };
+
+typedef struct {
+    const PoolCodesArgs *args;
+    const Run *run;
+    int64_t outputs[3];
+} Pooling;
+
+/* Signed codes are moved up by 128, which keeps their order. The compiler vectorizes the loops. */
+typedef struct {
+    uint8_t largest[CHANNEL_BLOCK];
+    int32_t sums[CHANNEL_BLOCK];
+} Totals;
+
+INLINE void take_in(Totals *restrict totals, const uint8_t *restrict codes, int64_t count,
+                    uint8_t flip, bool takes_max) {
+    for (int64_t c = 0; c < count; c++) {
+        uint8_t code = codes[c] ^ flip;
+        if (takes_max) totals->largest[c] = code > totals->largest[c] ? code : totals->largest[c];
+        else totals->sums[c] += code;
+    }
+}
+
+typedef struct {
+    Taps taps[3];
+    int32_t inside; /* taps that lie in the image */
+    float divisor;
+    const uint8_t *image;
+    int64_t output; /* the index of its first channel */
+} Pixel;
+
+INLINE void pool_channels(const Pooling *job, const Pixel *pixel, int64_t channel, int64_t count,
+                          bool takes_max) {
+    const PoolCodesArgs *args = job->args;
+    const WindowAxis *window = args->window;
+    const Taps *taps = pixel->taps;
+    const uint8_t flip = args->type == TYPE_INT8 ? 128 : 0;
+    Totals totals;
+    if (takes_max) memset(totals.largest, 0, sizeof totals.largest);
+    else memset(totals.sums, 0, sizeof totals.sums);
+    for (int64_t i = taps[0].begin; i < taps[0].end; i++) {
+        int64_t plane = channel + (taps[0].origin + i * window[0].dilation) * window[0].pitch;
+        for (int64_t j = taps[1].begin; j < taps[1].end; j++) {
+            int64_t row = plane + (taps[1].origin + j * window[1].dilation) * window[1].pitch;
+            for (int64_t k = taps[2].begin; k < taps[2].end; k++) {
+                int64_t offset = row + (taps[2].origin + k * window[2].dilation) * window[2].pitch;
+                take_in(&totals, pixel->image + offset, count, flip, takes_max);
+            }
+        }
+    }
+    if (takes_max) {
+        uint8_t *output = (uint8_t *)at(job->run, args->output) + pixel->output + channel;
+        for (int64_t c = 0; c < count; c++) output[c] = totals.largest[c] ^ flip;
+    } else {
+        float *output = (float *)at(job->run, args->output) + pixel->output + channel;
+        const int32_t zeros = pixel->inside * ((int32_t)args->zero_point + flip);
+        const float scale = (float)args->scale, divisor = pixel->divisor;
+        for (int64_t c = 0; c < count; c++)
+            output[c] = (float)(totals.sums[c] - zeros) * scale / divisor;
+    }
+}
+
+INLINE void pool_pixel(const Pooling *job, const Position *position, int64_t index,
+                       bool takes_max) {
+    const PoolCodesArgs *args = job->args;
+    Pixel pixel = {
+        .inside = 1,
+        .divisor = 1,
+        .image = (const uint8_t *)at(job->run, args->input) + position->outer * args->image_pitch,
+        .output = index * args->channels,
+    };
+    for (int axis = 0; axis < 3; axis++) {
+        const WindowAxis *window = &args->window[axis];
+        Taps counted = pixel.taps[axis] = taps_inside(window, position->along[axis]);
+        pixel.inside *= (int32_t)(counted.end - counted.begin);
+        if (!takes_max && args->kind == POOL_AVERAGE_WITH_PADDING)
+            counted = taps_within(window, position->along[axis], -window->before,
+                                  window->size + window->after);
+        pixel.divisor *= (float)(counted.end - counted.begin);
+    }
+    int64_t channel = 0;
+    for (; channel + CHANNEL_BLOCK <= args->channels; channel += CHANNEL_BLOCK)
+        pool_channels(job, &pixel, channel, CHANNEL_BLOCK, takes_max);
+    if (channel < args->channels)
+        pool_channels(job, &pixel, channel, args->channels - channel, takes_max);
+}
+
+static void pool_range(const void *context, int64_t begin, int64_t end, int thread) {
+    const Pooling *job = context;
+    Position position = position_of(begin, job->outputs);
+    (void)thread;
+    for (int64_t index = begin; index < end; index++, advance(&position, job->outputs)) {
+        if (job->args->kind == POOL_MAX) pool_pixel(job, &position, index, true);
+        else pool_pixel(job, &position, index, false);
+    }
+}
+
+Status epkit_pool_codes(const PoolCodesArgs *args, Run *run) {
+    const WindowAxis *window = args->window;
+    Pooling job = {args, run, {window[0].output, window[1].output, window[2].output}};
+    int64_t pixels = args->images * window[0].output * window[1].output * window[2].output;
+    int64_t taps = window[0].kernel * window[1].kernel * window[2].kernel;
+    return run_ranges(run, pixels, 10 + (double)(taps * ceil_div(args->channels, CHANNEL_BLOCK)),
+                      pool_range, &job);
+}

@@ -1,0 +1,93 @@
+/* Between 8-bit integers in memory and the lanes of a vector. */
+#pragma once
+#include "simd/functions.h"
+
+typedef uint8_t ByteLanes __attribute__((vector_size(LANES)));
+typedef int8_t SignedByteLanes __attribute__((vector_size(LANES)));
+
+INLINE Vector as_floats(Ints v) { return __builtin_convertvector(v, Vector); }
+
+/* Reads `count` bytes, at most LANES, and no more. The other lanes are zero. */
+INLINE Ints load_bytes(const void *source, int64_t count, bool is_signed) {
+#if defined(USE_AVX512)
+    __m128i bytes = count == LANES ? _mm_loadu_si128(source)
+                                   : _mm_maskz_loadu_epi8((__mmask16)((1u << count) - 1), source);
+    return (Ints)(is_signed ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
+#else
+    ByteLanes bytes = {0};
+    if (count == LANES) memcpy(&bytes, source, LANES);
+    else memcpy(&bytes, source, (size_t)count % LANES);
+#if defined(USE_AVX2)
+    __m128i half = count == LANES ? _mm_loadl_epi64(source) : _mm_cvtsi64_si128((int64_t)bytes);
+    return (Ints)(is_signed ? _mm256_cvtepi8_epi32(half) : _mm256_cvtepu8_epi32(half));
+#elif defined(USE_NEON)
+    uint8x8_t half = vcreate_u8((uint32_t)bytes);
+    return is_signed ? (Ints)vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)half)))
+                     : (Ints)vmovl_u16(vget_low_u16(vmovl_u8(half)));
+#else
+    return is_signed ? __builtin_convertvector((SignedByteLanes)bytes, Ints)
+                     : __builtin_convertvector(bytes, Ints);
+#endif
+#endif
+}
+
+/* Writes the low bytes of the first `count` lanes. */
+INLINE void store_bytes(void *target, Ints v, int64_t count) {
+#if defined(USE_AVX512)
+    __m128i bytes = _mm512_cvtepi32_epi8((__m512i)v);
+    if (count == LANES) _mm_storeu_si128(target, bytes);
+    else _mm_mask_storeu_epi8(target, (__mmask16)((1u << count) - 1), bytes);
+#else
+#if defined(USE_AVX2)
+    __m256i fours = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    int64_t bytes = _mm_cvtsi128_si64(
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1)));
+#elif defined(USE_NEON)
+    uint8x8_t bytes = vqtbl1_u8((uint8x16_t)v, vcreate_u8(0x0c080400));
+#else
+    ByteLanes bytes = __builtin_convertvector(v, ByteLanes);
+#endif
+    if (count == LANES) memcpy(target, &bytes, LANES);
+    else memcpy(target, &bytes, (size_t)count % LANES);
+#endif
+}
+
+/* The nearest integer, ties to even, of a number below 2^22 in size: as a float, and in the low
+ * bits of an integer. */
+INLINE Vector nearest_whole(Vector x) { return (x + ROUNDING_SHIFT) - ROUNDING_SHIFT; }
+INLINE Ints nearest_low_bits(Vector x) { return (Ints)(x + ROUNDING_SHIFT); }
+
+/* `x` held to bounds, where NaN becomes the lower one. */
+INLINE Vector saturated(Vector x, float low, float high) {
+    return at_most(choose(x > low, x, splat(low)), splat(high));
+}
+
+/* Replaces each of `count` bytes by its entry in a table of 256. It may work in place. */
+INLINE void look_up_bytes(const uint8_t *table, const uint8_t *source, uint8_t *target,
+                          int64_t count) {
+    int64_t i = 0;
+#if defined(USE_AVX512)
+    /* The widest lookup without VBMI is of 16-bit entries, so each gives two neighbours. */
+    __m512i parts[4];
+    for (int part = 0; part < 4; part++) parts[part] = _mm512_loadu_si512(table + 64 * part);
+    for (; i + 32 <= count; i += 32) {
+        __m256i bytes = _mm256_loadu_si256((const void *)(source + i));
+        __m512i codes = _mm512_cvtepu8_epi16(bytes), index = _mm512_srli_epi16(codes, 1);
+        __m512i pairs = _mm512_mask_blend_epi16(
+            _mm256_movepi8_mask(bytes), _mm512_permutex2var_epi16(parts[0], index, parts[1]),
+            _mm512_permutex2var_epi16(parts[2], index, parts[3]));
+        __mmask32 odd = _mm512_test_epi16_mask(codes, _mm512_set1_epi16(1));
+        _mm256_storeu_si256((void *)(target + i),
+                            _mm512_cvtepi16_epi8(_mm512_mask_srli_epi16(pairs, odd, pairs, 8)));
+    }
+#elif defined(USE_NEON)
+    for (; i + 16 <= count; i += 16) {
+        uint8x16_t codes = vld1q_u8(source + i), found = vdupq_n_u8(0);
+        for (int part = 0; part < 4; part++, codes -= 64)
+            found = vqtbx4q_u8(found, vld1q_u8_x4(table + 64 * part), codes);
+        vst1q_u8(target + i, found);
+    }
+#endif
+#pragma GCC unroll 8
+    for (; i < count; i++) target[i] = table[source[i]];
+}

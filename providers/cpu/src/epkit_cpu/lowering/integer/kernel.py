@@ -1,0 +1,285 @@
+"""Calls of the integer product: a convolution or a matrix product of 8-bit codes."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epkit_api import Array, Constant, Value
+from epkit_api.dims import Dim, at_least, ceil_divide, product, static
+from epkit_api.ops.windows import Window, sliding_windows
+from epkit_cpu.lowering.builder import FLOAT, Builder
+from epkit_cpu.lowering.chain import element_type
+from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
+from epkit_cpu.lowering.integer.nodes import BYTES
+from epkit_cpu.lowering.registry import Decline
+from epkit_cpu.lowering.weights import shared
+from epkit_cpu.lowering.windows import window_axes
+from epkit_cpu.plan.memory import aligned_empty
+from epkit_cpu.plan.view import Order, View, channels_last
+
+_FEW_CHANNELS = 16
+_SUM_BYTES = 4
+
+
+class Factor(NamedTuple):
+    """One side of a product. Weights may have a zero point for each column."""
+
+    codes: Value
+    zero_point: Value | Array | None
+
+
+@dataclass(frozen=True)
+class IntegerKernel:
+    """A call that lacks only its output. It serves as a Product's launch."""
+
+    builder: Builder
+    arguments: Mapping[str, Any]
+    columns: int
+    """In all groups."""
+    terms: Dim
+    """Of each sum."""
+    scale: Array | None = None
+    input_scale: View | None = None
+    sum_bias: Array | None = None
+
+    def __call__(self, output: View, epilogue: Mapping[str, Any]) -> None:
+        self.emit(output, epilogue=epilogue)
+
+    def emit(self, output: View, **finishing: Any) -> None:
+        self.builder.emit(
+            "integer_product",
+            operations=2 * output.size * self.terms,
+            output=output,
+            output_type=element_type(self.builder, output.dtype),
+            output_stride=self.columns,
+            input_scale=self.input_scale,
+            scale=self.for_columns(self.scale, FLOAT),
+            sum_bias=self.for_columns(self.sum_bias, np.dtype(np.int32)),
+            **self.arguments,
+            **finishing,
+        )
+
+    def for_columns(self, numbers: Array | None, dtype: np.dtype[Any]) -> View | None:
+        if numbers is None:
+            return None
+        return View.of(np.full(self.columns, numbers.ravel(), dtype))
+
+
+def matrix_kernel(
+    builder: Builder, a: Factor, b: Factor, transposes: tuple[bool, bool] = (False, False)
+) -> IntegerKernel:
+    """[..., rows, depth] times [..., depth, columns]. The result is dense."""
+    left_shape, right_shape = builder.shape(a.codes), builder.shape(b.codes)
+    if len(right_shape) < 2 or (len(right_shape) > 2 and left_shape[:-2] != right_shape[:-2]):
+        raise Decline
+    depth, columns = right_shape[-2:][:: -1 if transposes[1] else 1]
+    if not isinstance(columns, int) or not builder.facts.assume(at_least(depth, 1)):
+        raise Decline
+    weight_zeros = _weight_zeros(builder, a, b, columns)
+    groups = product(right_shape[:-2])
+
+    def arrange(view: View) -> View:
+        matrices = view.transposed((1, 0)) if transposes[1] else view
+        return reshaped(builder, matrices, (groups, 1, depth, columns))
+
+    left, zero_point = builder.view(a.codes), _zero_point(builder, a)
+    left = left.transposed((1, 0)) if transposes[0] else left
+    rows = product(left.shape[len(right_shape) - 2 : -1])
+    left = reshaped(builder, with_adjacent(builder, left), (groups, rows, depth))
+    amounts = [(0, 0), (0, 0), (0, _in_steps(builder, depth) - depth)]
+    left = _operands(builder, left, amounts, zero_point, (0, 1, 2))
+    arguments = {
+        **_input_arguments(builder, left, a, zero_point),
+        "weights": _packed(builder, b.codes, arrange, ("matrix", transposes[1])),
+        "weight_zeros": _unless_zero(weight_zeros),
+        "images": rows,
+        "image_pitch": left.strides[1],
+        "groups": groups,
+        "group_pitch": left.strides[0],
+        "is_batch": 1,
+        "depth": left.shape[2],
+        "columns": columns,
+        "window": window_axes(left.transposed((1, 2)), [], 3),
+    }
+    return IntegerKernel(builder, arguments, columns, depth)
+
+
+def convolution_kernel(
+    builder: Builder, x: Factor, w: Factor, attributes: Mapping[str, Any]
+) -> IntegerKernel:
+    """The result is dense, channels last."""
+    shape, layout, groups = builder.shape(x.codes), w.codes.static_shape, attributes["group"]
+    if layout is None or 0 in layout or len(shape) > 5:
+        raise Decline
+    channels, depth, *kernel = layout
+    taps, order = math.prod(kernel), channels_last(len(shape))
+    if taps > builder.library.integers.max_taps:
+        raise Decline
+    axes = tuple(map(order.index, range(len(order)))) if attributes.get("channels_last") else None
+    windows = sliding_windows(attributes, shape[1:-1] if axes else shape[2:], kernel)
+    weight_zeros = _weight_zeros(builder, x, w, channels)
+
+    def arrange(view: View) -> View:
+        grouped = reshaped(builder, view, (groups, channels // groups, depth, taps))
+        return grouped.transposed((0, 3, 2, 1))
+
+    images, zero_point = builder.view(x.codes), _zero_point(builder, x)
+    images = images.transposed(axes) if axes else images
+    if w.codes.constant and depth == 1 and groups == channels > 1:
+        images = with_adjacent(builder, images, order)
+        weights = _depthwise_weights(builder, w.codes.constant, weight_zeros)
+        own = {"is_depthwise": 1, "groups": 1, "depth": 1, "columns": channels}
+    else:
+        images, windows, tap_depth = _in_taps(builder, images, zero_point, windows, groups, depth)
+        weights = _packed(builder, w.codes, arrange, ("conv", groups))
+        own = {"groups": groups, "depth": tap_depth, "columns": channels // groups}
+    has_padding = any((window.before, window.after) != (0, 0) for window in windows)
+    arguments = {
+        **_input_arguments(builder, images, x, zero_point),
+        **own,
+        "weights": weights,
+        "weight_zeros": None if "is_depthwise" in own else _unless_zero(weight_zeros),
+        "padding": builder.new((max(own["depth"], channels),), images.dtype)
+        if has_padding
+        else None,
+        "images": shape[0],
+        "image_pitch": images.strides[0],
+        "group_pitch": own["depth"],
+        "window": window_axes(images, windows, 3),
+    }
+    return IntegerKernel(builder, arguments, channels, depth * taps)
+
+
+def _in_taps(
+    builder: Builder, x: View, zero_point: View, windows: list[Window], groups: int, depth: int
+) -> tuple[View, list[Window], int]:
+    """The images as operands, the windows over those, and the depth of one tap."""
+    stored = depth + -depth % builder.library.integers.lane_terms
+    (images, _, *sizes), last = x.shape, windows[-1]
+    amounts: list[tuple[Dim, Dim]] = [(0, 0), (0, 0), (0, stored - depth), *[(0, 0)] * len(sizes)]
+    order = (0, *range(3, x.rank + 1), 1, 2)
+    # With the padding written out, a row of the kernel is one long tap.
+    joins_rows = groups == 1 and last.kernel > 1 and last.dilation == 1 and depth < _FEW_CHANNELS
+    if joins_rows:
+        amounts[-1] = (last.before, last.after)
+    x = reshaped(builder, x, (images, groups, depth, *sizes))
+    x = _operands(builder, x, amounts, zero_point, order, is_dense=joins_rows)
+    x = reshaped(builder, x, (images, groups * stored, *x.shape[3:]))
+    if not joins_rows:
+        return x, windows, stored
+    joined = last._replace(size=x.shape[-1], kernel=1, before=0, after=0)
+    return x, [*windows[:-1], joined], stored * last.kernel
+
+
+def _operands(
+    builder: Builder,
+    codes: View,
+    amounts: Sequence[tuple[Dim, Dim]],
+    zero_point: View,
+    order: Order,
+    *,
+    is_dense: bool = False,
+) -> View:
+    """The codes, padded with their zero point, in the type that the kernel reads."""
+    narrow = builder.library.integers.operand_dtype
+    if any(pair != (0, 0) for pair in amounts):
+        codes = padded(builder, codes, amounts, zero_point, order)
+    elif is_dense or codes.dtype != narrow or codes.strides[order[-1]] != 1:
+        codes = dense(builder, codes, order)
+    if narrow is not None and codes.dtype == narrow:
+        return codes
+    operands = builder.new(codes.shape, np.dtype(np.int16) if narrow is None else narrow, order)
+    type_ = element_type(builder, codes.dtype)
+    builder.emit("recode", input=codes, output=operands, type=type_, count=codes.size)
+    return operands
+
+
+def _in_steps(builder: Builder, depth: Dim) -> Dim:
+    step = builder.library.integers.lane_terms
+    return ceil_divide(depth, step) * step
+
+
+def _input_arguments(builder: Builder, x: View, factor: Factor, zero: View) -> dict[str, Any]:
+    code_type = element_type(builder, builder.dtype(factor.codes))
+    return {"input": x, "zero_point": zero, "code_type": code_type}
+
+
+def _zero_point(builder: Builder, factor: Factor) -> View:
+    zero = factor.zero_point
+    if isinstance(zero, Value):
+        return reshaped(builder, builder.view(zero), ())
+    return View.of(np.array(0 if zero is None else zero.item(), factor.codes.dtype))
+
+
+def _weight_zeros(builder: Builder, x: Factor, w: Factor, columns: int) -> Array:
+    """Each column's zero point, for weights made signed. Declines what the kernel cannot take."""
+    if not {builder.dtype(x.codes), builder.dtype(w.codes)} <= BYTES:
+        raise Decline
+    if isinstance(x.zero_point, Value) and product(builder.shape(x.zero_point)) != 1:
+        raise Decline
+    zeros = w.zero_point
+    if isinstance(zeros, Value):
+        if zeros.constant is None:
+            raise Decline
+        zeros = zeros.constant.read()
+    if zeros is not None and zeros.size != 1 and zeros.shape[-1:] != (zeros.size,):
+        raise Decline
+    if zeros is not None and zeros.size not in (1, columns):
+        raise Decline
+    given = np.full(columns, 0 if zeros is None else zeros.ravel(), np.int32)
+    return given - 128 if w.codes.dtype == np.uint8 else given
+
+
+def _unless_zero(numbers: Array) -> View | None:
+    return View.of(numbers) if numbers.any() else None
+
+
+def _packed(
+    builder: Builder, value: Value, arrange: Callable[[View], View], form: Hashable
+) -> View:
+    """`arrange` shows the value as [groups, taps, depth, columns], which `form` names."""
+
+    def size_of(source: View) -> Dim:
+        groups, taps, depth, columns = source.shape
+        return (
+            groups * (taps * _in_steps(builder, depth) + _SUM_BYTES) * builder.in_vectors(columns)
+        )
+
+    def arguments(source: View, target: View) -> dict[str, Any]:
+        sizes = zip(("groups", "taps", "depth", "columns"), source.shape, strict=True)
+        names = ("group_stride", "tap_stride", "depth_stride", "column_stride")
+        own = {"source": source, "packed": target, "type": element_type(builder, source.dtype)}
+        return {**own, **dict(sizes), **dict(zip(names, source.strides, strict=True))}
+
+    constant = value.constant
+    if constant is None:
+        source = arrange(builder.view(value))
+        target = builder.new((size_of(source),), np.dtype(np.int8))
+        builder.emit("pack_integers", **arguments(source, target))
+        return target
+
+    def pack() -> Array:
+        source = arrange(View.of(constant.read()))
+        array = aligned_empty(static((size_of(source),)) or (), np.int8)
+        builder.run_now("pack_integers", **arguments(source, View.of(array)))
+        return array
+
+    return View.of(shared((constant.key, builder.library.name, "integers", form), pack))
+
+
+def _depthwise_weights(builder: Builder, weights: Constant, zeros: Array) -> View:
+    channels, taps, lanes = weights.shape[0], math.prod(weights.shape[1:]), builder.library.lanes
+
+    def pack() -> Array:
+        centered = weights.read().reshape(channels, taps).astype(np.int32) - zeros[:, None]
+        centered -= 128 if weights.dtype == np.uint8 else 0
+        centered = np.pad(centered, ((0, -channels % lanes), (0, 0)))
+        array = aligned_empty((centered.size + len(centered),), FLOAT)
+        array[: centered.size] = centered.reshape(-1, lanes, taps).swapaxes(1, 2).ravel()
+        array[centered.size :].view(np.int32)[:] = centered.sum(1)
+        return array
+
+    return View.of(shared((weights.key, zeros.tobytes(), "integer depthwise", lanes), pack))

@@ -1,0 +1,55 @@
+"""The rewrites that keep a quantized model in codes, in their order."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from epkit_api import Graph, Node, Value
+from epkit_api.graph import DType
+from epkit_api.toolkit.quantized import group_of, is_dequantizer, is_quantizer, quantized_by
+from epkit_cpu.lowering.integer.expansion import expanded
+from epkit_cpu.lowering.integer.movement import with_concatenated_codes, with_late_dequantizers
+from epkit_cpu.lowering.integer.nodes import DOMAIN, in_plain_bytes, like, stand_in
+from epkit_cpu.lowering.integer.tables import with_tables
+
+
+def kept_in_codes(graph: Graph, preferred: DType | None) -> Graph:
+    """`preferred` is the type of codes that products read as they are, if there is one."""
+    graph = expanded(graph)
+    if preferred is not None:
+        graph = _with_codes_of(graph, preferred)
+    graph = with_concatenated_codes(with_late_dequantizers(graph))
+    return _with_combined_codes(with_tables(graph))
+
+
+def _with_codes_of(graph: Graph, dtype: DType) -> Graph:
+    """Codes that are only dequantized again can change their signedness with their zero points."""
+    replacements: dict[Node, list[Node]] = {}
+    for node in filter(is_quantizer, graph.nodes):
+        readers = graph.consumers(node.output)
+        if node.output.dtype == dtype or graph.is_output(node.output):
+            continue
+        ties = [in_plain_bytes(quantized_by(n)) for n in (node, *readers)]
+        if not all(ties) or not all(map(is_dequantizer, readers)):
+            continue
+        codes = like(node.output, dtype)
+        for _, quantization, old in filter(None, ties):
+            zero = np.asarray(quantization.zero_point.view(np.uint8) ^ 128).view(dtype)
+            source, result = (old.reads[0], codes) if old is node else (codes, old.output)
+            inputs: list[Value | None] = [source, old.input(1), Value.of("zero", zero)]
+            replacements[old] = [stand_in(old, old.op_type, inputs, result, axis=1)]
+    return graph.rewritten(replacements)
+
+
+def _with_combined_codes(graph: Graph) -> Graph:
+    """One node for each binary group: it is one pass, or a pending product takes it in."""
+    replacements: dict[Node, list[Node]] = {}
+    for node in graph.nodes:
+        group = group_of(graph, node) if node.is_a("Add", "Mul", "Sub") else None
+        if group is None or not all(map(in_plain_bytes, (*group.inputs, group.output))):
+            continue
+        operands: list[Value | None] = [side.codes for side in group.inputs if side]
+        combined = stand_in(node, "CombineCodes", operands, group.output.codes, group=group)
+        sources = tuple(source for member in group.nodes for source in member.sources)
+        replacements[group.output.node] = [replace(combined, domain=DOMAIN, sources=sources)]
+    return graph.rewritten(replacements)

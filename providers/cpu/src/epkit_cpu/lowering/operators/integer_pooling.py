@@ -1,0 +1,77 @@
+"""Pooling of 8-bit codes, channels last."""
+
+from epkit_api import Node, Value
+from epkit_api.dims import at_least, product
+from epkit_api.ops.windows import Window, sliding_windows
+from epkit_api.toolkit.quantized import codes_behind
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.chain import element_type
+from epkit_cpu.lowering.copies import with_adjacent
+from epkit_cpu.lowering.integer.nodes import BYTES, in_plain_bytes
+from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.lowering.windows import window_axes
+from epkit_cpu.plan.view import channels_last
+
+_MAX_TAPS = (2**31 - 1) // 255
+
+
+@lowers("MaxPool", first=True)
+def largest_codes(builder: Builder, node: Node) -> None:
+    if node.output.dtype not in BYTES or node.has_output(1):
+        raise Decline
+    _pool(builder, node, node.reads[0], "POOL_MAX")
+
+
+@lowers("AveragePool", "GlobalAveragePool", first=True)
+def average_of_codes(builder: Builder, node: Node) -> None:
+    x = in_plain_bytes(codes_behind(builder.graph, node.reads[0]))
+    if x is None:
+        raise Decline
+    counts_padding = node.attributes.get("count_include_pad")
+    kind = "POOL_AVERAGE_WITH_PADDING" if counts_padding else "POOL_AVERAGE"
+    scale, zero_point = float(x.quantization.scale), int(x.quantization.zero_point)
+    _pool(builder, node, x.codes, kind, scale, zero_point)
+
+
+def _pool(
+    builder: Builder, node: Node, codes: Value, kind: str, scale: float = 1, zero_point: int = 0
+) -> None:
+    shape = builder.shape(codes)
+    if not 3 <= len(shape) <= 5:
+        raise Decline
+    is_global = node.is_a("GlobalAveragePool")
+    if is_global:
+        windows = [Window(size, 1, 1, 1, 0, 0, 1) for size in shape[2:]]
+    else:
+        windows = sliding_windows(node.attributes, shape[2:], node.attributes["kernel_shape"])
+    taps = product(window.size if is_global else window.kernel for window in windows)
+    if not builder.facts.assume(at_least(_MAX_TAPS, taps)):
+        raise Decline
+    _require_filled(builder, windows)
+    order = channels_last(len(shape))
+    x = with_adjacent(builder, builder.view(codes), order)
+    output = builder.new(builder.shape(node.output), builder.dtype(node.output), order)
+    axes = window_axes(x, windows, 3)
+    builder.emit(
+        "pool_codes",
+        input=x,
+        output=output,
+        type=element_type(builder, x.dtype),
+        kind=builder.library.constant(kind),
+        images=shape[0],
+        image_pitch=x.strides[0],
+        channels=shape[1],
+        zero_point=zero_point,
+        scale=scale,
+        window=[{**axis, "kernel": axis["size"]} for axis in axes] if is_global else axes,
+    )
+    builder.set(node.output, output)
+
+
+def _require_filled(builder: Builder, windows: list[Window]) -> None:
+    """A window that holds only padding is the plain path's."""
+    for w in windows:
+        limits = [(w.kernel - 1, w.before), (w.kernel - 1, w.after), (w.size, 1)]
+        is_spaced = w.dilation > 1 and (w.before, w.after) != (0, 0)
+        if is_spaced or not all(builder.facts.assume(at_least(a, b)) for a, b in limits):
+            raise Decline

@@ -1,0 +1,140 @@
+"""The operators that multiply codes, compared exactly."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from tests.support.native import assert_native, builds, cpu_session, run_with_steps
+from tests.support.oracles import assert_same, run_plain
+from tests.support.quantized import BYTE_TYPES, Formula, codes, middle
+
+PAIRS = list(itertools.product(BYTE_TYPES, repeat=2))
+F = np.float32
+
+
+def assert_exact(formula, *outputs, more=()):
+    assert_native(formula.model(*outputs), formula.feeds, *more, rtol=0, atol=0)
+
+
+def scales(count):
+    return np.random.default_rng(count).uniform(0.002, 0.01, count).astype(F)
+
+
+@pytest.mark.parametrize(("left", "right"), PAIRS)
+def test_extreme_codes_do_not_saturate(left, right):
+    f, (a_ends, b_ends) = (
+        Formula(),
+        (np.array([np.iinfo(t).min, np.iinfo(t).max], t) for t in (left, right)),
+    )
+    a, b = f.input(np.repeat(a_ends[:, None], 1030, 1)), np.tile(b_ends, (1030, 9))
+    zeros = itertools.product([None, *a_ends], [None, *b_ends])
+    assert_exact(f, *(f.op("MatMulInteger", a, b, p, q) for p, q in zeros))
+
+
+def test_sums_wrap_as_int32_does():
+    f = Formula()
+    a, b = np.full((1, 70000), 255, np.uint8), np.full((70000, 1), -128, np.int8)
+    model = f.model(f.op("MatMulInteger", f.input(a), b))
+    for build in builds():
+        (y,) = cpu_session(model, kernels=build).run(None, f.feeds)
+        assert y.item() == 70000 * 255 * -128 + 2**32
+
+
+@pytest.mark.parametrize(("left", "right"), PAIRS)
+@pytest.mark.parametrize(("depth", "columns"), [(1, 1), (7, 17), (64, 47), (130, 64), (12, 601)])
+def test_matmul_integer_for_any_rows(left, right, depth, columns):
+    f = Formula()
+    a, zero = f.input(codes(left, 5, depth), ["rows", depth]), f.input(middle(left, 9))
+    y = f.op("MatMulInteger", a, codes(right, depth, columns), zero, codes(right, columns))
+    more = [{**f.feeds, a: codes(left, rows, depth)} for rows in (0, 1, 2, 3, 7, 12, 400)]
+    assert_exact(f, y, more=more)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [((9,), (9, 5)), ((2, 3, 9), (9, 5)), ((2, 3, 7, 9), (2, 3, 9, 20))]
+)
+def test_matmul_integer_of_two_inputs(left, right):
+    f = Formula()
+    a, b = f.input(codes(np.uint8, *left)), f.input(codes(np.uint8, *right))
+    assert_exact(f, f.op("MatMulInteger", a, b, np.uint8(3), np.uint8(200)))
+
+
+def test_what_the_kernel_cannot_take_is_left_to_the_plain_path():
+    f = Formula()
+    a, b = f.input(codes(np.uint8, 5, 5)), codes(np.int8, 5, 5)
+    model = f.model(
+        f.op("MatMulInteger", a, b, codes(np.uint8, 5)),
+        f.op("MatMulInteger", a, b, None, f.input(np.int8(4))),
+        f.op("MatMulInteger", a, codes(np.int8, 5)),
+        f.op("MatMulInteger", a, codes(np.int8, 2, 5, 5)),
+        f.op("MatMulInteger", f.input(codes(np.uint8, 2, 0)), codes(np.int8, 0, 3)),
+    )
+    outputs, steps = run_with_steps(cpu_session(model), f.feeds)
+    assert "integer_product" not in steps
+    assert_same(outputs, run_plain(model, f.feeds))
+
+
+CONVOLUTIONS = [
+    ((2, 3, 13, 12), (20, 3, 7, 7), {"pads": [3, 3, 3, 2], "strides": [2, 2]}),
+    ((1, 4, 6, 6), (5, 4, 3, 3), {}),
+    ((1, 24, 7, 9), (70, 24, 3, 3), {"pads": [1, 1, 1, 1]}),
+    ((1, 17, 9, 9), (8, 17, 3, 2), {"pads": [2, 0, 1, 3], "dilations": [2, 3]}),
+    ((3, 32, 5, 5), (130, 32, 1, 1), {"strides": [2, 2]}),
+    ((1, 15, 6, 5), (21, 5, 3, 3), {"group": 3, "pads": [1, 1, 1, 1]}),
+    ((1, 16, 4, 5), (8, 8, 1, 1), {"group": 2}),
+    ((1, 6, 5, 5), (12, 1, 3, 3), {"group": 6, "auto_pad": "SAME_UPPER"}),
+    ((2, 83, 7, 6), (83, 1, 3, 3), {"group": 83, "pads": [1, 1, 1, 1]}),
+    ((1, 150, 9, 8), (150, 1, 5, 5), {"group": 150, "pads": [2, 2, 2, 2], "strides": [2, 1]}),
+    ((2, 5, 30), (9, 5, 4), {"pads": [5, 1]}),
+    ((1, 18, 4, 5, 3), (7, 18, 2, 3, 3), {"pads": [1, 1, 1, 0, 1, 1]}),
+    ((0, 8, 4, 4), (3, 8, 3, 3), {"pads": [1, 1, 1, 1]}),
+]
+
+
+@pytest.mark.parametrize(("left", "right"), [(np.uint8, np.int8), (np.int8, np.uint8)])
+@pytest.mark.parametrize(("image", "kernel", "attributes"), CONVOLUTIONS)
+def test_convolutions(left, right, image, kernel, attributes):
+    f, channels = Formula(), kernel[0]
+    x, w, w_zero = f.input(codes(left, *image)), codes(right, *kernel), codes(right, channels)
+    sums = f.op("ConvInteger", x, w, f.input(middle(left, -70)), w_zero, **attributes)
+    bias = codes(np.int16, channels).astype(np.int32)
+    weights = w, scales(channels), np.full(channels, middle(right))
+    result = F(0.05), middle(left, 7)
+    y = f.op("QLinearConv", x, F(0.02), middle(left, 3), *weights, *result, bias, **attributes)
+    assert_exact(f, sums, y)
+
+
+def test_convolution_with_channels_last_and_any_size():
+    f = Formula()
+    x = f.input(codes(np.uint8, 1, 6, 7, 3), ["n", "h", "w", 3])
+    weights = codes(np.int8, 10, 3, 3, 3), F(0.01), np.int8(0)
+    y = f.contrib(
+        "QLinearConv", x, F(0.1), np.uint8(9), *weights, F(0.3), np.uint8(99),
+        pads=[1, 1, 1, 1], channels_last=1,
+    )  # fmt: skip
+    assert_exact(f, y, more=[{x: codes(np.uint8, 2, 1, 1, 3)}, {x: codes(np.uint8, 1, 40, 33, 3)}])
+
+
+@pytest.mark.parametrize(("left", "right"), PAIRS)
+def test_qlinear_matmul_and_qgemm(left, right):
+    f, result = Formula(), (F(0.04), middle(left, -5))
+    a = f.input(codes(left, 21, 21)), F(0.02), middle(left, 1)
+    b = codes(right, 21, 35), scales(35), codes(right, 35)
+    turned = codes(right, 35, 21), *b[1:]
+    bias = codes(np.int16, 35).astype(np.int32)
+    assert_exact(
+        f,
+        f.op("QLinearMatMul", *a, *b, *result),
+        f.contrib("QGemm", *a, *b, bias, *result, alpha=0.7),
+        f.contrib("QGemm", *a, *turned, bias, transA=1, transB=1),
+    )
+
+
+def test_results_do_not_depend_on_the_threads():
+    f = Formula()
+    x, w = f.input(codes(np.uint8, 1, 32, 30, 30)), codes(np.int8, 200, 32, 3, 3)
+    model = f.model(f.op("ConvInteger", x, w, np.uint8(5), pads=[1, 1, 1, 1]))
+    wanted = run_plain(model, f.feeds)
+    for threads in (1, 2, 3):
+        assert_same(cpu_session(model, threads).run(None, f.feeds), wanted)
