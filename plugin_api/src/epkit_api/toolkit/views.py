@@ -1,0 +1,136 @@
+"""Tensors as strided views of buffers, with symbolic sizes.
+
+Transposes, slices, broadcasts and most reshapes only make another view. A kernel that needs a
+layout asks for it and gets a copy if need be, so channels-last spreads by itself and costs no pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+from epkit_api.dims import Dim, Shape, exact_quotient, maximum, minimum, product
+from epkit_api.graph import Array, DType
+
+Order: TypeAlias = tuple[int, ...]
+"""Axes from the outermost in memory to the innermost."""
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """Where a value lives: in the arena, in an object of its own, or in a constant array."""
+
+    home: Literal["arena", "object", "constant"]
+    size: Dim = 0
+    """In bytes, for the arena."""
+    array: Array | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    buffer: Buffer
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    """In elements, as is the offset."""
+    offset: Dim = 0
+
+    @classmethod
+    def dense(cls, buffer: Buffer, dtype: DType, shape: Shape, order: Order | None = None) -> View:
+        return cls(buffer, dtype, shape, dense_strides(shape, order))
+
+    @classmethod
+    def of(cls, array: Array) -> View:
+        """A view of a contiguous constant array."""
+        return cls.dense(Buffer("constant", array=array), array.dtype, array.shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    def is_dense(self, order: Order | None = None) -> bool:
+        wanted = dense_strides(self.shape, order)
+        return all(
+            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True)
+        )
+
+    def is_adjacent(self, axis: int) -> bool:
+        """Whether the elements along `axis` lie side by side."""
+        return self.strides[axis] == 1 or self.shape[axis] == 1
+
+    def order(self, estimate: Callable[[Dim], int]) -> Order:
+        """The order nearest to its own. Axes without a stride stay where they are."""
+        moving = [a for a in range(self.rank) if self.shape[a] != 1 and self.strides[a] != 0]
+        ranked = iter(sorted(moving, key=lambda axis: -abs(estimate(self.strides[axis]))))
+        return tuple(next(ranked) if axis in moving else axis for axis in range(self.rank))
+
+    def transposed(self, axes: Sequence[int]) -> View:
+        shape, strides = (tuple(dims[axis] for axis in axes) for dims in (self.shape, self.strides))
+        return replace(self, shape=shape, strides=strides)
+
+    def sliced(self, axis: int, start: Dim, length: Dim, step: int = 1) -> View:
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = length, strides[axis] * step
+        offset = self.offset + start * self.strides[axis]
+        return replace(self, shape=tuple(shape), strides=tuple(strides), offset=offset)
+
+    def broadcast_to(self, shape: Shape) -> View:
+        lead = len(shape) - self.rank
+        strides: list[Dim] = [0] * lead
+        for size, stride, wanted in zip(self.shape, self.strides, shape[lead:], strict=True):
+            # A symbolic size that is not written as the wanted one may turn out to be 1.
+            strides.append(stride if size == wanted else stride * minimum(maximum(size - 1, 0), 1))
+        return replace(self, shape=shape, strides=tuple(strides))
+
+    def reshaped(self, shape: Shape) -> View | None:
+        """The same elements in another shape of equal size, or None if that takes a copy."""
+        if self.is_dense():
+            return replace(self, shape=shape, strides=dense_strides(shape))
+        runs = merged_axes(self.shape, [self.strides])
+        strides: list[Dim] = []
+        left: Dim | None = 1
+        stride: Dim = 0
+        for size in reversed(shape):
+            if size != 1 and left == 1 and runs:
+                left, (stride,) = runs.pop()
+            strides.append(stride)
+            left = None if left is None else exact_quotient(left, size)
+            stride *= size
+        fits = left == 1 and not runs
+        return replace(self, shape=shape, strides=tuple(reversed(strides))) if fits else None
+
+
+class Axis(NamedTuple):
+    size: Dim
+    strides: tuple[Dim, ...]
+    """One for each operand."""
+
+
+def merged_axes(shape: Shape, operands: Sequence[Shape], rank: int = 0) -> list[Axis]:
+    """The fewest axes that walk operands with these strides alike, padded in front to `rank`."""
+    axes: list[Axis] = []
+    for size, *strides in zip(shape, *operands, strict=True):
+        if size == 1:
+            continue
+        if axes and axes[-1].strides == tuple(stride * size for stride in strides):
+            size *= axes.pop().size
+        axes.append(Axis(size, tuple(strides)))
+    return [Axis(1, (0,) * len(operands))] * (rank - len(axes)) + axes
+
+
+def dense_strides(shape: Shape, order: Order | None = None) -> Shape:
+    strides: list[Dim] = [1] * len(shape)
+    stride: Dim = 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = stride
+        stride *= shape[axis]
+    return tuple(strides)
+
+
+def channels_last(rank: int) -> Order:
+    return (0, *range(2, rank), 1)
