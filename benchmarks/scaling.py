@@ -7,10 +7,10 @@ Each figure comes from a new process. Time is the CPU's, so that a busy machine 
 
 import argparse
 import multiprocessing
-import resource
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,10 +73,14 @@ def serialized(nodes: list[onnx.NodeProto]) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def measure(kind: str, count: int) -> tuple[float, ...]:
+def peak_mebibytes() -> float:
+    """Unlike getrusage's figure, this one is not inherited from the parent."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def measure(kind: str, model: bytes) -> tuple[float, ...]:
     """Seconds to create, to run first, to run again and to run a new shape; then MiB."""
-    model = serialized(GRAPHS[kind](count))
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_mebibytes()
     marks = [time.process_time()]
     providers = [NegationFactory()] if kind == "alternating" else None
     session = epkit.InferenceSession(model, epkit.SessionOptions(intra_op_num_threads=1), providers)
@@ -84,7 +88,7 @@ def measure(kind: str, count: int) -> tuple[float, ...]:
     for size in (4, 4, 5):
         session.run(None, {"v0": np.arange(size, dtype=np.float32)})
         marks.append(time.process_time())
-    return *np.diff(marks), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return *np.diff(marks), peak_mebibytes() - before
 
 
 def main() -> None:
@@ -97,7 +101,7 @@ def main() -> None:
     for kind in options.kinds:
         for count in options.nodes:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                figures = pool.submit(measure, kind, count).result()
+                figures = pool.submit(measure, kind, serialized(GRAPHS[kind](count))).result()
             print(f"{kind:12}{count:8}", *(f"{figure:12.2f}" for figure in figures), flush=True)
 
 
