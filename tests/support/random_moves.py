@@ -238,6 +238,43 @@ def quantize(g):
         finish(g, g.op("MatMul", y, g.op("DequantizeLinear", weights, scale)))
 
 
+def _requantized(g, x):
+    """Every scale is a power of two, so each path must round each tie in the same way."""
+    scale = g.constant(g.one_of(0.25, 0.5, 2), np.float32)
+    zero = g.constant(g.one_of(0, 3, 126), g.one_of(np.uint8, np.int8))
+    codes = g.op("QuantizeLinear", x, scale, zero)
+    return g.op("DequantizeLinear", codes, scale, zero)._replace(exact=True)
+
+
+def _quantized_weights(g, shape, axis):
+    codes = g.operand(shape, np.int8)
+    count = [shape[axis]] if g.chance(0.5) else []
+    scales = np.resize([0.25, 0.5, 0.125], count)
+    zeros = g.one_of(None, g.constant(np.resize([1, -2], count), np.int8))
+    axis = _near(g, axis, 0, 1)
+    return g.op("DequantizeLinear", codes, g.constant(scales, np.float32), zeros, axis=axis)
+
+
+def quantized_layers(g):
+    x = _requantized(g, g.input([g.one_of(1, 5), g.one_of(1, 4, 16), 7, g.one_of(4, 11)]))
+    for _ in range(g.rng.randint(1, 3)):
+        kind, channels = g.rng.randrange(6), x.shape[1]
+        if kind < 2:
+            window, group = _window(g, x), g.one_of(1, channels)
+            maps = group * g.one_of(1, 2, 4)
+            weights = _quantized_weights(g, [maps, channels // group, *window["kernel_shape"]], 0)
+            y = g.op("Conv", x, weights, g.one_of(None, g.operand([maps])), group=group, **window)
+        elif kind == 2:
+            y = g.op("MatMul", x, _quantized_weights(g, [x.shape[-1], g.one_of(3, 20)], 1))
+        elif kind == 3:
+            y = g.op(g.one_of("Add", "Mul"), x, _requantized(g, g.broadcasting(x)))
+        elif kind == 4:
+            y = g.op("MaxPool", x, **_window(g, x))
+        else:
+            y = g.op("Transpose", x, perm=[0, 1, 3, 2])
+        x = _requantized(g, g.op("Relu", y) if g.chance(0.3) else y)
+
+
 def size_of(g):
     """A vector of one size, after some arithmetic."""
     x = g.pick()
@@ -415,5 +452,6 @@ THEMES = {
     "views": (*VIEWS, binary, reduce, matmul),
     "sizes": (*SIZES, *SIZES, *VIEWS, binary),
     "fusions": (*PATTERNS, *PATTERNS, matmul, convolution, pooling, transpose, binary),
+    "quantized": (quantized_layers,),
     "control_flow": (*CONTROL_FLOW, *CONTROL_FLOW, *SIZES, binary, concat, slice_, matmul, reduce),
 }
