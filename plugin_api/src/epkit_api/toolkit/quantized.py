@@ -13,7 +13,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Constant, DType, Graph, Node, Value
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_api.ops.number_formats import is_integer
+from epkit_api.ops.semantics.number_formats import is_integer
 from epkit_api.toolkit.patterns import scalar_of
 
 

@@ -5,8 +5,8 @@ from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, Node, dtype_from_onnx
 from epkit_api.ops.checks.expectations import expect_choice
 from epkit_api.ops.definition import define
-from epkit_api.ops.number_formats import bit_width
 from epkit_api.ops.schema import schema_of
+from epkit_api.ops.semantics.number_formats import bit_width
 from epkit_api.ops.site import Site
 
 

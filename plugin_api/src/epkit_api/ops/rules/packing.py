@@ -6,8 +6,8 @@ from epkit_api.dims import Shape, at_least
 from epkit_api.graph import DType, Node, dtype_from_onnx
 from epkit_api.ops.checks.expectations import expect_choice, expect_scalar
 from epkit_api.ops.definition import define
-from epkit_api.ops.number_formats import bit_width
 from epkit_api.ops.rules.casts import named_output_dtype
+from epkit_api.ops.semantics.number_formats import bit_width
 from epkit_api.ops.semantics.packed_layouts import BLOCK_LAYOUTS, code_layout
 from epkit_api.ops.site import NotKnown, Site
 

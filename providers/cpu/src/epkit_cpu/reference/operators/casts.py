@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from epkit_api.graph import Array, DType, Node, dtype_from_onnx
-from epkit_api.ops.number_formats import bit_width, finite_range, is_integer
+from epkit_api.ops.semantics.number_formats import bit_width, finite_range, is_integer
 from epkit_cpu.reference.registry import implements
 
 _E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.number_formats import finite_range
+from epkit_api.ops.semantics.number_formats import finite_range
 from epkit_cpu.reference.common import error_function
 from epkit_cpu.reference.registry import implements
 

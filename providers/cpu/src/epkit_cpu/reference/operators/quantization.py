@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from epkit_api.graph import Array, DType, Node, dtype_from_onnx
-from epkit_api.ops.number_formats import bit_width, finite_range, is_integer
+from epkit_api.ops.semantics.number_formats import bit_width, finite_range, is_integer
 from epkit_cpu.reference.common import products
 from epkit_cpu.reference.operators.casts import convert
 from epkit_cpu.reference.registry import implements
