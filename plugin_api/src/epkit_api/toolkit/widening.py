@@ -23,8 +23,8 @@ _KEPT = frozenset(
 )
 # They gain nothing by themselves, but must not force a rounding on their neighbours.
 _FOLLOWERS = frozenset(
-    "Concat DepthToSpace Expand Flatten Gather Identity IsNaN Pad Reshape Slice SpaceToDepth Split "
-    "Squeeze Tile Transpose Unsqueeze Where".split()
+    "Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity IsNaN Pad Reshape "
+    "Slice SpaceToDepth Split Squeeze Tile Transpose Unsqueeze Where".split()
 )
 
 
