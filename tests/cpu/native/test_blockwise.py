@@ -158,3 +158,10 @@ def test_a_table_shares_memory_with_a_product_only_if_they_are_equal(is_tied, mo
     model = make_model(nodes, feeds, "y", constants)
     assert_same(cpu_session(model).run(None, feeds), run_plain(model, feeds))
     assert len(packs) == (1 if is_tied else 2)
+
+
+def test_a_float16_product_runs_natively():
+    constants, feeds = weights(64, 9, 32, 4), {"x": floats(3, 64).astype(np.float16)}
+    constants["s"] = constants["s"].astype(np.float16)
+    model = make_model([product("x w s", "y", 64, 9, 32, 4)], feeds, "y", constants)
+    assert_native(model, feeds, steps=["chain", "block_matmul", "chain"], rtol=1e-3)
