@@ -3,66 +3,16 @@
 #include "kernels/finish.h"
 #include "simd/bytes.h"
 
-static void store_sums(const TilePlace *place, IntegerSums sums, int32_t *output, int64_t stride) {
-    for (int r = 0; r < place->height; r++)
-        memcpy(output + r * stride, sums[r], (size_t)place->width * sizeof(int32_t));
-}
-
-INLINE void store_float_columns(TilePlace place, IntegerSums sums, const Finish *finish,
-                                float *output, int64_t stride, int column, int64_t count) {
-    Vector scale = load(place.scale + column);
-    for (int r = 0; r < place.height; r++) {
-        Vector x = as_floats(sums[r][column / LANES]) * scale;
-        store_some(output + r * stride + column, finish_vector(finish, x, r, column, count), count);
-    }
-}
-
-static void store_floats(const IntegerProductArgs *args, const Run *run, TilePlace place,
-                         IntegerSums sums) {
-    float *output = (float *)at(run, args->output) + place.offset;
-    const int64_t stride = args->output_stride;
-    Finish finish = finish_at(run, &args->epilogue, place.row, place.column);
-    int column = 0;
-    for (; column + LANES <= place.width; column += LANES)
-        store_float_columns(place, sums, &finish, output, stride, column, LANES);
-    if (column < place.width)
-        store_float_columns(place, sums, &finish, output, stride, column, place.width - column);
-    finish_stored(&finish, output, place.height, place.width, stride);
-}
-
-/* The arguments of an 8-bit output, in the types that the loop needs. */
-typedef struct {
-    uint8_t *output;
-    const uint8_t *other;
-    int64_t stride;
-    bool other_is_signed;
-    int32_t zero_point;
-    float low, high, own_scale, other_scale, shift, sum_low, sum_high;
-} Coding;
-
-INLINE void store_code_columns(TilePlace place, IntegerSums sums, Coding to, int column,
-                               int64_t count, bool adds) {
-    Vector scale = load(place.scale + column), bias = load(place.bias + column);
-    for (int r = 0; r < place.height; r++) {
-        int64_t offset = r * to.stride + column;
-        Vector x = multiply_add(as_floats(sums[r][column / LANES]), scale, bias);
-        x = clamp(x, to.low, to.high);
-        if (adds) {
-            Vector other = as_floats(load_bytes(to.other + offset, count, to.other_is_signed));
-            other = multiply_add(other, splat(to.other_scale), splat(to.shift));
-            x = multiply_add(nearest_whole(x), splat(to.own_scale), other);
-            x = clamp(x, to.sum_low, to.sum_high);
-        }
-        store_bytes(to.output + offset, nearest_low_bits(x) + to.zero_point, count);
-    }
-}
-
-INLINE void store_codes(const IntegerProductArgs *args, const Run *run, TilePlace place,
-                        IntegerSums sums, bool adds) {
+Target target_of(const IntegerProductArgs *args, const Run *run) {
     const CodeAddition *addition = &args->addition;
-    Coding to = {
-        .output = (uint8_t *)at(run, args->output) + place.offset,
-        .other = adds ? (const uint8_t *)at(run, addition->other) + place.offset : NULL,
+    const bool adds = is_present(addition->other);
+    return (Target){
+        .run = run,
+        .epilogue = &args->epilogue,
+        .type = (ElementType)args->output_type,
+        .output = at(run, args->output),
+        .other = adds ? at(run, addition->other) : NULL,
+        .table = is_present(args->table) ? at(run, args->table) : NULL,
         .stride = args->output_stride,
         .other_is_signed = addition->other_type == TYPE_INT8,
         .zero_point = (int32_t)(adds ? addition->rounding.zero_point : args->rounding.zero_point),
@@ -74,19 +24,88 @@ INLINE void store_codes(const IntegerProductArgs *args, const Run *run, TilePlac
         .sum_low = (float)addition->rounding.low,
         .sum_high = (float)addition->rounding.high,
     };
-    int column = 0;
-    for (; column + LANES <= place.width; column += LANES)
-        store_code_columns(place, sums, to, column, LANES, adds);
-    if (column < place.width)
-        store_code_columns(place, sums, to, column, place.width - column, adds);
 }
 
-void finish_integer_tile(const IntegerProductArgs *args, const Run *run, const TilePlace *place,
-                         IntegerSums sums) {
-    if (args->output_type == TYPE_INT32)
-        store_sums(place, sums, (int32_t *)at(run, args->output) + place->offset,
-                   args->output_stride);
-    else if (args->output_type == TYPE_FLOAT32) store_floats(args, run, *place, sums);
-    else if (is_present(args->addition.other)) store_codes(args, run, *place, sums, true);
-    else store_codes(args, run, *place, sums, false);
+static void store_sums(const Target *to, const TilePlace *place, IntegerSums sums) {
+    int32_t *output = (int32_t *)to->output + place->row * to->stride + place->column;
+    for (int r = 0; r < place->height; r++)
+        memcpy(output + r * to->stride, sums[r], (size_t)place->width * sizeof(int32_t));
+}
+
+/* `width` is a constant for whole panels, so that the loop over their vectors unrolls. */
+INLINE void store_floats(const Target *to, TilePlace place, IntegerSums sums, int width) {
+    const int64_t stride = to->stride;
+    float *output = (float *)to->output + place.row * stride + place.column;
+    const Finish finish = finish_at(to->run, to->epilogue, place.row, place.column);
+    for (int r = 0; r < place.height; r++) {
+#pragma GCC unroll 4
+        for (int column = 0; column < width; column += LANES) {
+            int64_t count = min_of(LANES, width - column);
+            Vector x = as_floats(sums[r][column / LANES]) * load(place.scale + column);
+            store_some(output + r * stride + column, finish_vector(&finish, x, r, column, count),
+                       count);
+        }
+    }
+    finish_stored(&finish, output, place.height, width, stride);
+}
+
+typedef enum { ADDS_NOTHING, ADDS_UNSIGNED, ADDS_SIGNED } Adding;
+
+/* The codes of `count` sums, in the low bytes. They lie `offset` into the output. */
+INLINE Ints codes_of(const Target *to, Ints sums, Vector scale, Vector bias, int64_t offset,
+                     int64_t count, Adding adding) {
+    Vector x = clamp(multiply_add(as_floats(sums), scale, bias), to->low, to->high);
+    if (adding != ADDS_NOTHING) {
+        Vector other = as_floats(load_bytes(to->other + offset, count, adding == ADDS_SIGNED));
+        other = multiply_add(other, splat(to->other_scale), splat(to->shift));
+        x = multiply_add(nearest_whole(x), splat(to->own_scale), other);
+        x = clamp(x, to->sum_low, to->sum_high);
+    }
+    return nearest_low_bits(x) + to->zero_point;
+}
+
+INLINE void store_panel_of_codes(Target to, TilePlace place, IntegerSums sums, Adding adding) {
+    Vector scale[INTEGER_VECTORS], bias[INTEGER_VECTORS];
+#pragma GCC unroll 4
+    for (int v = 0; v < INTEGER_VECTORS; v++) {
+        scale[v] = load(place.scale + v * LANES);
+        bias[v] = load(place.bias + v * LANES);
+    }
+    int64_t offset = place.row * to.stride + place.column;
+    for (int r = 0; r < place.height; r++, offset += to.stride) {
+        Ints codes[INTEGER_VECTORS];
+#pragma GCC unroll 4
+        for (int v = 0; v < INTEGER_VECTORS; v++)
+            codes[v] =
+                codes_of(&to, sums[r][v], scale[v], bias[v], offset + v * LANES, LANES, adding);
+#pragma GCC unroll 2
+        for (int v = 0; v < INTEGER_VECTORS; v += 2)
+            store_bytes_of_two((uint8_t *)to.output + offset + v * LANES, codes[v], codes[v + 1]);
+    }
+}
+
+static void store_some_codes(Target to, TilePlace place, IntegerSums sums, Adding adding) {
+    for (int v = 0; v * LANES < place.width; v++) {
+        Vector scale = load(place.scale + v * LANES), bias = load(place.bias + v * LANES);
+        int64_t count = min_of(LANES, place.width - v * LANES);
+        int64_t offset = place.row * to.stride + place.column + v * LANES;
+        for (int r = 0; r < place.height; r++, offset += to.stride) {
+            Ints codes = codes_of(&to, sums[r][v], scale, bias, offset, count, adding);
+            store_bytes((uint8_t *)to.output + offset, codes, count);
+        }
+    }
+}
+
+void finish_integer_tile(const Target *to, const TilePlace *place, IntegerSums sums) {
+    const bool is_whole = place->width == INTEGER_WIDTH;
+    const Adding adding = !to->other            ? ADDS_NOTHING
+                          : to->other_is_signed ? ADDS_SIGNED
+                                                : ADDS_UNSIGNED;
+    if (to->type == TYPE_INT32) store_sums(to, place, sums);
+    else if (to->type == TYPE_FLOAT32 && is_whole) store_floats(to, *place, sums, INTEGER_WIDTH);
+    else if (to->type == TYPE_FLOAT32) store_floats(to, *place, sums, place->width);
+    else if (!is_whole) store_some_codes(*to, *place, sums, adding);
+    else if (adding == ADDS_NOTHING) store_panel_of_codes(*to, *place, sums, ADDS_NOTHING);
+    else if (adding == ADDS_SIGNED) store_panel_of_codes(*to, *place, sums, ADDS_SIGNED);
+    else store_panel_of_codes(*to, *place, sums, ADDS_UNSIGNED);
 }

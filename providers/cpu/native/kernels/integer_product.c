@@ -3,7 +3,7 @@
  * The tiles multiply operands and weights as they are. With zero points p and q, the sum of
  * (a - p)(w - q) is that of a * w, less p times the column's sum, less q times the sum of a - p. */
 #include "kernels/integer_finish.h"
-#include "kernels/window.h"
+#include "kernels/integer_rows.h"
 #include "simd/bytes.h"
 
 enum {
@@ -19,8 +19,9 @@ enum {
 typedef struct {
     const IntegerProductArgs *args;
     const Run *run;
-    int64_t outputs[3], rows, taps;
-    int64_t element_size; /* of the input */
+    const Locator *locator;
+    Target target;
+    int64_t rows, taps;
     int64_t column_bytes; /* of weights */
     int32_t zero_point;   /* as the input has it */
     int64_t tiles, bands, strips, strip_columns;
@@ -66,47 +67,6 @@ static void prepare_strip(const Schedule *schedule, Strip *strip) {
     }
 }
 
-INLINE bool is_inside(const WindowAxis *axis, int64_t position) {
-    return (uint64_t)position < (uint64_t)axis->size;
-}
-
-/* One pixel's pointers, which lie INTEGER_ROWS apart. */
-INLINE void locate_pixel(const Schedule *schedule, const Position *pixel, uintptr_t input,
-                         const char *padding, const char **restrict rows) {
-    const WindowAxis *window = schedule->args->window;
-    const WindowAxis deep = window[0], down = window[1], across = window[2];
-    const int64_t size = schedule->element_size;
-    int64_t z = pixel->along[0] * deep.stride - deep.before;
-    for (int64_t i = 0; i < deep.kernel; i++, z += deep.dilation) {
-        int64_t y = pixel->along[1] * down.stride - down.before;
-        for (int64_t j = 0; j < down.kernel; j++, y += down.dilation) {
-            int64_t x = pixel->along[2] * across.stride - across.before;
-            int64_t line =
-                pixel->outer * schedule->args->image_pitch + z * deep.pitch + y * down.pitch;
-            bool has_line = is_inside(&deep, z) && is_inside(&down, y);
-            for (int64_t k = 0; k < across.kernel;
-                 k++, x += across.dilation, rows += INTEGER_ROWS) {
-                uintptr_t address = input + (uintptr_t)((line + x * across.pitch) * size);
-                *rows = has_line && is_inside(&across, x) ? (const char *)address : padding;
-            }
-        }
-    }
-}
-
-/* The pointers of the next `height` pixels, after which `pixel` is past them. */
-static void locate_tile(const Schedule *schedule, int64_t group, Position *pixel, int height,
-                        const char **rows) {
-    const IntegerProductArgs *args = schedule->args;
-    const char *padding = at(schedule->run, args->padding);
-    uintptr_t input = (uintptr_t)at(schedule->run, args->input) +
-                      (uintptr_t)(group * args->group_pitch * schedule->element_size);
-    for (int r = 0; r < height; r++, advance(pixel, schedule->outputs))
-        locate_pixel(schedule, pixel, input, padding, rows + r);
-    for (int r = height; r < INTEGER_ROWS && args->is_depthwise; r++)
-        for (int64_t tap = 0; tap < schedule->taps; tap++)
-            rows[tap * INTEGER_ROWS + r] = rows[tap * INTEGER_ROWS];
-}
-
 /* The sum of each row's operands, less their zero points. */
 static void sum_rows(const Schedule *schedule, const IntegerTile *tile, uint32_t *totals) {
     for (int r = 0; r < tile->height; r++) {
@@ -140,35 +100,35 @@ static void multiply_strip(const Schedule *schedule, const Strip *strip, Integer
                            int64_t row) {
     const IntegerProductArgs *args = schedule->args;
     const int64_t steps = schedule->column_bytes / LANE_TERMS;
-    const int64_t corner = row * args->output_stride + strip->output_column;
+    const Target *target = &schedule->target;
+    const bool has_zeros = is_present(args->weight_zeros);
     uint32_t totals[INTEGER_ROWS];
     IntegerSums sums;
-    if (is_present(args->weight_zeros)) sum_rows(schedule, tile, totals);
+    if (has_zeros) sum_rows(schedule, tile, totals);
     for (int64_t i = 0; i < strip->width; i += INTEGER_WIDTH) {
         tile->panel = strip->weights + i * schedule->column_bytes;
         tile->start = strip->start + i;
         tile->width = (int)min_of(INTEGER_WIDTH, strip->width - i);
-        if (args->is_depthwise)
-            multiply_depthwise_tile(tile, strip->column + i, args->code_type == TYPE_INT8, sums);
-        else multiply_integer_tile(tile, sums);
-        tile->ahead += (uintptr_t)(steps * tile->ahead_step);
-        if (is_present(args->weight_zeros))
-            subtract_weight_zeros(tile, totals, strip->zeros + i, sums);
         TilePlace place = {
             .row = row,
             .column = strip->output_column + i,
-            .offset = corner + i,
             .height = tile->height,
             .width = tile->width,
             .scale = strip->scale + i,
             .bias = strip->bias + i,
         };
-        finish_integer_tile(args, schedule->run, &place, sums);
+        prefetch_target(target, &place);
+        if (args->is_depthwise)
+            multiply_depthwise_tile(tile, strip->column + i, args->code_type == TYPE_INT8, sums);
+        else multiply_integer_tile(tile, sums);
+        tile->ahead += (uintptr_t)(steps * tile->ahead_step);
+        if (has_zeros) subtract_weight_zeros(tile, totals, strip->zeros + i, sums);
+        finish_integer_tile(target, &place, sums);
     }
-    for (int r = 0; r < tile->height && is_present(args->table); r++) {
+    for (int r = 0; r < tile->height && target->table; r++) {
         uint8_t *codes =
-            (uint8_t *)at(schedule->run, args->output) + corner + r * args->output_stride;
-        look_up_bytes(at(schedule->run, args->table), codes, codes, strip->width);
+            (uint8_t *)target->output + (row + r) * target->stride + strip->output_column;
+        look_up_bytes(target->table, codes, codes, strip->width);
     }
 }
 
@@ -198,12 +158,12 @@ static void multiply_task(const void *context, int64_t task, int thread) {
     tile.ahead = (uintptr_t)strip.weights + (uintptr_t)(strip.width * schedule->column_bytes);
     if (!schedule->strip_major || band == bands - 1) /* this thread's next task has other weights */
         tile.ahead_step = min_of(CACHE_LINE, ceil_div(INTEGER_WIDTH * LANE_TERMS, end - begin));
-    Position pixel = position_of(first_row(schedule, begin), schedule->outputs);
+    Position pixel = position_of(first_row(schedule, begin), schedule->locator->outputs);
     (void)thread;
     for (int64_t index = begin; index < end; index++) {
         int64_t row = first_row(schedule, index);
         tile.height = (int)(first_row(schedule, index + 1) - row);
-        locate_tile(schedule, strip.group, &pixel, tile.height, rows);
+        locate_tile(schedule->locator, strip.group, &pixel, tile.height, rows);
         multiply_strip(schedule, &strip, &tile, strip.output_row + row);
     }
 }
@@ -246,13 +206,16 @@ Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
     int64_t taps = window[0].kernel * window[1].kernel * window[2].kernel;
     int64_t rows = args->images * window[0].output * window[1].output * window[2].output;
     if (!rows || !args->groups || !args->columns) return STATUS_OK;
+    Locator locator;
+    prepare_locator(&locator, args, run);
     Schedule schedule = {
         .args = args,
         .run = run,
-        .outputs = {window[0].output, window[1].output, window[2].output},
+        .locator = &locator,
+        .target = target_of(args, run),
         .rows = rows,
         .taps = taps,
-        .element_size = args->is_depthwise ? 1 : sizeof(Operand),
+
         .column_bytes = taps * (args->is_depthwise ? (int64_t)sizeof(float) : args->depth),
         .zero_point = spread_zero_point(args, run),
         .tiles = ceil_div(rows, INTEGER_ROWS),

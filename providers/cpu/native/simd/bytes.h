@@ -52,6 +52,27 @@ INLINE void store_bytes(void *target, Ints v, int64_t count) {
 #endif
 }
 
+/* Writes the low bytes of a pair of vectors, in fewer instructions than one by one. */
+INLINE void store_bytes_of_two(void *target, Ints a, Ints b) {
+#if defined(USE_AVX512)
+    /* The low halves of the lanes, and of those the low bytes. */
+    const __m512i even =
+        _mm512_set_epi16(62, 60, 58, 56, 54, 52, 50, 48, 46, 44, 42, 40, 38, 36, 34, 32, 30, 28, 26,
+                         24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4, 2, 0);
+    __m512i shorts = _mm512_permutex2var_epi16((__m512i)a, even, (__m512i)b);
+    _mm256_storeu_si256(target, _mm512_cvtepi16_epi8(shorts));
+#elif defined(USE_AVX2)
+    const __m256i low_bytes = _mm256_set1_epi32(0x0c080400);
+    __m256i fours = _mm256_blend_epi32(_mm256_shuffle_epi8((__m256i)a, low_bytes),
+                                       _mm256_shuffle_epi8((__m256i)b, low_bytes), 0x22);
+    fours = _mm256_permutevar8x32_epi32(fours, _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0));
+    _mm_storeu_si128(target, _mm256_castsi256_si128(fours));
+#else
+    store_bytes(target, a, LANES);
+    store_bytes((char *)target + LANES, b, LANES);
+#endif
+}
+
 /* The nearest integer, ties to even, of a number below 2^22 in size: as a float, and in the low
  * bits of an integer. */
 INLINE Vector nearest_whole(Vector x) { return (x + ROUNDING_SHIFT) - ROUNDING_SHIFT; }

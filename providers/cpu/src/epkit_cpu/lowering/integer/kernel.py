@@ -95,14 +95,13 @@ def matrix_kernel(
         **_input_arguments(builder, left, a, zero_point),
         "weights": _packed(builder, b.codes, arrange, ("matrix", transposes[1])),
         "weight_zeros": _unless_zero(weight_zeros),
-        "images": rows,
-        "image_pitch": left.strides[1],
+        "images": 1,
         "groups": groups,
         "group_pitch": left.strides[0],
         "is_batch": 1,
         "depth": left.shape[2],
         "columns": columns,
-        "window": window_axes(left.transposed((1, 2)), [], 3),
+        "window": window_axes(left.transposed((0, 2, 1)), [Window(rows, 1, 1, 1, 0, 0, rows)], 3),
     }
     return IntegerKernel(builder, arguments, columns, depth)
 

@@ -1,0 +1,22 @@
+/* Where the rows of an 8-bit product lie: a pointer into the input for each pixel and tap. */
+#pragma once
+#include "kernels/integer_tile.h"
+#include "kernels/window.h"
+
+/* All distances are in bytes. */
+typedef struct {
+    const WindowAxis *window;
+    uintptr_t input; /* of the first pixel's first tap, which may be in the padding */
+    const char *padding;
+    int64_t image_pitch, group_pitch, taps;
+    int64_t outputs[3], steps[3];
+    int64_t first_clear[3], clear_count[3]; /* the outputs whose windows touch no padding */
+    int64_t offsets[MAX_TAPS];
+} Locator;
+
+void prepare_locator(Locator *locator, const IntegerProductArgs *args, const Run *run);
+
+/* Writes INTEGER_ROWS pointers for each tap, and moves `pixel` on by `height`. The rows past
+ * that repeat the first. */
+void locate_tile(const Locator *locator, int64_t group, Position *pixel, int height,
+                 const char **rows);
