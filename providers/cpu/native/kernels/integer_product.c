@@ -8,10 +8,11 @@
 
 enum {
     /* A strip of panels stays in the nearest cache while a band's rows pass over it. */
-    STRIP_BYTES = 32 * 1024,
+    STRIP_BYTES = 24 * 1024,
     MAX_STRIP_COLUMNS = 512,
     MAX_BAND_TILES = 64,
-    TASKS_PER_THREAD = 8,
+    FEW_TILES = 8,        /* for one thread to pass over all the weights */
+    TASKS_PER_THREAD = 4, /* or twice as many, if they do not come out even */
     CACHE_LINE = 64,
 };
 
@@ -155,9 +156,13 @@ static void multiply_task(const void *context, int64_t task, int thread) {
 
     const char *rows[MAX_TAPS * INTEGER_ROWS];
     IntegerTile tile = {.rows = rows, .taps = schedule->taps, .depth = schedule->args->depth};
-    tile.ahead = (uintptr_t)strip.weights + (uintptr_t)(strip.width * schedule->column_bytes);
-    if (!schedule->strip_major || band == bands - 1) /* this thread's next task has other weights */
-        tile.ahead_step = min_of(CACHE_LINE, ceil_div(INTEGER_WIDTH * LANE_TERMS, end - begin));
+    /* The next strip is fetched meanwhile. If this one's bands come in turn, each fetches a part.
+     */
+    const int64_t bytes = strip.width * schedule->column_bytes;
+    const int64_t sharers = schedule->strip_major ? schedule->tiles : end - begin;
+    const int64_t part = schedule->strip_major ? bytes * begin / sharers : 0;
+    tile.ahead = (uintptr_t)strip.weights + (uintptr_t)(bytes + part);
+    tile.ahead_step = min_of(CACHE_LINE, ceil_div(INTEGER_WIDTH * LANE_TERMS, sharers));
     Position pixel = position_of(first_row(schedule, begin), schedule->locator->outputs);
     (void)thread;
     for (int64_t index = begin; index < end; index++) {
@@ -187,17 +192,18 @@ static void divide(Schedule *schedule, int threads) {
     int64_t panels = ceil_div(args->columns, INTEGER_WIDTH);
     int64_t fitting =
         min_of(STRIP_BYTES / schedule->column_bytes, MAX_STRIP_COLUMNS) / INTEGER_WIDTH;
-    /* Threads split whichever operand is larger, and each reads all of the other. */
-    schedule->strip_major = !args->is_depthwise && args->columns * schedule->taps > schedule->rows;
     int64_t strips = ceil_div(panels, max_of(fitting, 1));
+    /* Threads split the rows if there are enough, since each then reads what it has just written.
+     */
+    schedule->strip_major = args->groups * schedule->tiles < threads * FEW_TILES;
+    schedule->bands = ceil_div(schedule->tiles, MAX_BAND_TILES);
     if (schedule->strip_major) strips = round_up(strips, threads);
+    else if (args->groups == 1) schedule->bands = round_up(schedule->bands, threads);
     schedule->strip_columns = ceil_div(panels, strips) * INTEGER_WIDTH;
     schedule->strips = ceil_div(args->columns, schedule->strip_columns);
-    schedule->bands = ceil_div(schedule->tiles, MAX_BAND_TILES);
-    while (threads > 1 && schedule->bands < schedule->tiles) {
+    for (; threads > 1 && schedule->bands < schedule->tiles; schedule->bands++) {
         int64_t tasks = args->groups * schedule->strips * schedule->bands;
-        if (tasks % threads == 0 || tasks >= threads * TASKS_PER_THREAD) break;
-        schedule->bands++;
+        if (tasks >= threads * TASKS_PER_THREAD * (tasks % threads ? 2 : 1)) break;
     }
 }
 
