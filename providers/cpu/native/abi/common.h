@@ -14,7 +14,7 @@ typedef enum {
     STATUS_OK,
     STATUS_CANCELLED,
     STATUS_LENGTH_OUT_OF_RANGE, /* fault holds the length and the most that it may be */
-    STATUS_INDEX_OUT_OF_RANGE /* fault holds the index and the size */
+    STATUS_INDEX_OUT_OF_RANGE   /* fault holds the index and the size */
 } Status;
 
 typedef enum {
@@ -62,14 +62,19 @@ typedef struct {
     double beta;
 } Unary;
 
-/* What is done to a result before it is stored: activation(sum * scale + bias + residual). Scale
- * and bias hold one number for each column. */
+/* What is done to a result before it is stored:
+ *     activation(sum * scale + bias + residual) * late_scale + late_bias + late_residual
+ * Scales and biases hold one number for each column. */
 typedef struct {
     Ref scale;
     Ref bias;
     Ref residual;
     int64_t residual_stride;
     Unary activation;
+    Ref late_scale;
+    Ref late_bias;
+    Ref late_residual;
+    int64_t late_residual_stride;
 } Epilogue;
 
 /* How a kernel slides along one axis of a channels-last input. */

@@ -10,6 +10,7 @@ typedef struct {
     int64_t images;
     int64_t image_pitch;
     int64_t channels;
+    int64_t output_stride;
     int64_t kind;
     WindowAxis window[3];
 } PoolArgs;

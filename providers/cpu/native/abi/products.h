@@ -59,6 +59,25 @@ typedef struct {
 
 Status epkit_conv(const ConvArgs *args, Run *run);
 
+/* One group of at most `lanes` columns and THIN_TAPS taps. The weights are [column][tap][depth]. */
+enum { THIN_TAPS = 64 };
+Status epkit_thin_conv(const ConvArgs *args, Run *run);
+
+/* The same sums as `conv`, from fewer products. There is one group, at least `lanes` deep. The
+ * first axis is unused, and the last has stride 1. With `points` as taps + 3, `width` as the widest
+ * panel's, and `depth` as that of all segments, the scratch holds these floats:
+ *     points * (chunk_depth * width + 32) + positions * (block_patches * (width + depth) + 64) */
+typedef struct {
+    ConvArgs conv;
+    int64_t is_square; /* whether the kernel is 3 by 3 with stride 1, to transform both axes */
+    int64_t taps;      /* across one segment of the kernel: 2 to 5 */
+    int64_t block_patches;
+    int64_t chunk_depth;
+    Scratch scratch;
+} WinogradArgs;
+
+Status epkit_winograd(const WinogradArgs *args, Run *run);
+
 /* Each channel by itself. The weights are [tap][channel], padded to whole vectors. */
 typedef struct {
     Ref input;

@@ -50,6 +50,7 @@ static Finish finish_of(const Product *product, const Place *place, int64_t row)
     int64_t shift = product->batch_of_columns ? place->offsets.output : 0;
     Finish finish = finish_at(product->run, product->epilogue, row, place->column + shift);
     if (finish.residual) finish.residual += place->offsets.output - shift;
+    if (finish.late_residual) finish.late_residual += place->offsets.output - shift;
     return finish;
 }
 
@@ -65,17 +66,19 @@ static void multiply_block(const Schedule *schedule, const Place *place, Tile ti
     if (!is_last || place->fetches_next)
         tile.ahead_step =
             min_of(CACHE_LINE, ceil_div(row_bytes, place->end_tile - place->first_tile));
+    int64_t row = first_row(schedule, place->first_tile);
+    Finish finish = finish_of(product, place, row);
+    tile.finish = is_last ? &finish : NULL;
     for (int64_t index = place->first_tile; index < place->end_tile; index++) {
-        int64_t row = first_row(schedule, index);
-        Finish finish = finish_of(product, place, row);
         tile.height = (int)(first_row(schedule, index + 1) - row);
-        tile.finish = is_last ? &finish : NULL;
         tile.output =
             product->output + place->offsets.output + row * tile.output_stride + place->column;
         product->locate(product->source, row, tile.height, tap, tile.taps, place->offsets.left + k,
                         rows);
         multiply_tile(&tile);
         tile.ahead += (uintptr_t)(terms * tile.ahead_step);
+        row += tile.height;
+        move_finish(&finish, tile.height);
     }
 }
 

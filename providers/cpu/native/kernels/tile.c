@@ -27,34 +27,60 @@ INLINE void accumulate(const Tile *tile, Sums sums, int height, int vectors) {
     }
 }
 
-INLINE void write_back(const Tile *tile, Sums sums, int height, int vectors) {
-    const Finish finish =
-        tile->finish ? *tile->finish : (Finish){.low = -INFINITY, .high = INFINITY};
-    const bool accumulates = tile->accumulate;
-    const int64_t stride = tile->output_stride, last = tile->width - (vectors - 1) * LANES;
-    float *const output = tile->output;
+/* Adds a block of memory to the sums, or multiplies them by it. Its rows lie `stride` apart. */
+INLINE void combine(Sums sums, int height, int vectors, int64_t last, const float *source,
+                    int64_t stride, bool multiplies) {
 #pragma GCC unroll 8
     for (int r = 0; r < height; r++) {
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) {
-            int64_t count = v == vectors - 1 ? last : LANES;
-            float *target = output + r * stride + v * LANES;
-            Vector sum = accumulates ? sums[r][v] + load_some(target, count) : sums[r][v];
-            store_some(target, finish_vector(&finish, sum, r, v * LANES, count), count);
+            Vector x = load_some(source + r * stride + v * LANES, v == vectors - 1 ? last : LANES);
+            sums[r][v] = multiplies ? sums[r][v] * x : sums[r][v] + x;
         }
     }
-    finish_stored(&finish, output, height, tile->width, stride);
 }
 
-/* The output and the residual are seldom near, and there is time to get them while multiplying. */
-INLINE void prefetch_targets(const Tile *tile, int height, int vectors) {
-    const float *residual = tile->finish ? tile->finish->residual : NULL;
+INLINE void finish_sums(const Finish *finish, Sums sums, int height, int vectors, int64_t last) {
+    if (finish->scale) combine(sums, height, vectors, last, finish->scale, 0, true);
+    if (finish->bias) combine(sums, height, vectors, last, finish->bias, 0, false);
+    if (finish->residual)
+        combine(sums, height, vectors, last, finish->residual, finish->residual_stride, false);
+    if (finish->low == -INFINITY && finish->high == INFINITY) return;
+#pragma GCC unroll 8
     for (int r = 0; r < height; r++) {
-        for (int column = 0; column < vectors * LANES; column += 16) {
-            __builtin_prefetch(tile->output + r * tile->output_stride + column, 1, 3);
-            if (residual) __builtin_prefetch(residual + r * tile->finish->residual_stride + column);
-        }
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) sums[r][v] = clamp(sums[r][v], finish->low, finish->high);
     }
+}
+
+INLINE void write_back(const Tile *tile, Sums sums, int height, int vectors) {
+    const int64_t stride = tile->output_stride, last = tile->width - (vectors - 1) * LANES;
+    float *const output = tile->output;
+    if (tile->accumulate) combine(sums, height, vectors, last, output, stride, false);
+    if (tile->finish) finish_sums(tile->finish, sums, height, vectors, last);
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++) {
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++)
+            store_some(output + r * stride + v * LANES, sums[r][v],
+                       v == vectors - 1 ? last : LANES);
+    }
+}
+
+INLINE void prefetch_rows(const float *first, int64_t stride, int height, int vectors) {
+    for (int r = 0; r < height; r++)
+        for (int column = 0; column < vectors * LANES; column += 16)
+            __builtin_prefetch(first + r * stride + column);
+}
+
+/* The output and the residuals are seldom near, and there is time to get them while multiplying. */
+INLINE void prefetch_targets(const Tile *tile, int height, int vectors) {
+    const Finish *finish = tile->finish;
+    prefetch_rows(tile->output, tile->output_stride, height, vectors);
+    if (finish && finish->residual)
+        prefetch_rows(finish->residual, finish->residual_stride, height, vectors);
+    if (finish && finish->late_residual)
+        prefetch_rows(finish->late_residual, finish->late_residual_stride, height, vectors);
 }
 
 INLINE void multiply_fixed(const Tile *tile, int height, int vectors) {
@@ -87,6 +113,8 @@ void multiply_tile(const Tile *tile) {
     else if (vectors == 1) multiply_any_height(tile, 1);
     else if (TILE_VECTORS > 2 && vectors == 2) multiply_any_height(tile, 2);
     else if (TILE_VECTORS > 3) multiply_any_height(tile, 3);
+    if (tile->finish)
+        finish_stored(tile->finish, tile->output, tile->height, tile->width, tile->output_stride);
 }
 
 void multiply_rows(const float *left, int64_t left_stride, int height, const float *packed,

@@ -68,6 +68,10 @@ INLINE void map(UnaryKind kind, Block block) {
 void apply_unary(const Unary *unary, const float *source, float *target, int64_t rows,
                  int64_t width, int64_t stride) {
     Block block = {source, target, rows, width, stride, (float)unary->alpha, (float)unary->beta};
+    if (width == stride) { /* one long row wastes no lanes */
+        block.width *= rows;
+        block.rows = 1;
+    }
     /* Each case hands `map` a constant, so that each function gets a loop of its own. */
     switch ((UnaryKind)unary->kind) {
     case UNARY_NONE: map(UNARY_NONE, block); break;

@@ -108,7 +108,7 @@ INLINE Vector normal_tail(Vector a) {
 }
 
 INLINE Vector gelu(Vector x) {
-    Vector a = at_most(magnitude(x), splat(16.0f));
+    Vector a = magnitude(at_most(x, splat(16.0f)));
     return multiply_add(-a, normal_tail(a), at_least(x, splat(0.0f)));
 }
 

@@ -82,6 +82,18 @@ INLINE Vector choose(Ints mask, Vector yes, Vector no) {
     return (Vector)((mask & (Ints)yes) | (~mask & (Ints)no));
 }
 
+INLINE bool any_lane(Ints mask) {
+#if defined(USE_AVX512)
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif defined(USE_AVX2)
+    return _mm256_movemask_ps((Vector)mask);
+#else
+    int32_t any = 0;
+    for (int lane = 0; lane < LANES; lane++) any |= mask[lane];
+    return any;
+#endif
+}
+
 /* a * b + c, in one rounding where the processor can. */
 INLINE Vector multiply_add(Vector a, Vector b, Vector c) {
 #if defined(USE_AVX512)

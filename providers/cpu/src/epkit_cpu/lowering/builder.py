@@ -48,6 +48,8 @@ class Builder:
         """Those that the steps now emitted stand for."""
         self.inputs = [Buffer("object") for _ in graph.inputs]
         self.from_shapes: list[tuple[Value, Buffer]] = []
+        self.joined: dict[Node, tuple[View, Dim, Order]] = {}
+        """Results of Concats that their parts are written into, with their rows' stride."""
         self._values: dict[Value, Operand | Pending] = dict(
             zip(graph.inputs, self.inputs, strict=True)
         )

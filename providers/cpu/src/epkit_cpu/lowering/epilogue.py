@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from epkit_api import Array, Node
-from epkit_api.dims import Dim, Shape
+from epkit_api.dims import Dim, Shape, product
 from epkit_cpu.lowering.builder import FLOAT, Builder, Pending
+from epkit_cpu.lowering.placement import as_rows, placed
 from epkit_cpu.native.library import Library
 from epkit_cpu.plan.view import Order, View
 
@@ -25,12 +26,15 @@ class Unary(NamedTuple):
 
 
 Launch: TypeAlias = Callable[[View, Mapping[str, Any]], None]
-"""Emits the kernel, given its output, dense in the product's order, and its Epilogue argument."""
+"""Emits the kernel, given its output and its Epilogue argument."""
 
 
 @dataclass(frozen=True)
 class Product(Pending):
-    """activation(sum * scale + bias + residual). Its columns run along the innermost axis."""
+    """activation(sum * scale + bias + residual) * late_scale + late_bias + late_residual
+
+    Its columns run along the innermost axis.
+    """
 
     nodes: tuple[Node, ...]
     shape: Shape
@@ -40,6 +44,12 @@ class Product(Pending):
     bias: Array | View | None = None
     residual: View | None = None
     activation: Unary | None = None
+    takes_rows: bool = False
+    """Whether the launch takes its output as [rows, columns] with any stride, residuals with any
+    stride, and the late terms. If not, output and residual are dense in the product's order."""
+    late_scale: Array | None = None
+    late_bias: Array | None = None
+    late_residual: View | None = None
 
     @property
     def columns(self) -> Dim:
@@ -58,39 +68,50 @@ class Product(Pending):
             else None
         )
 
+    @property
+    def is_activated(self) -> bool:
+        """Whether only late terms can follow."""
+        last = (self.activation, self.late_scale, self.late_bias, self.late_residual)
+        return any(term is not None for term in last)
+
+    @property
+    def takes_residual(self) -> bool:
+        if self.is_activated or self.residual:
+            return self.takes_rows and self.late_residual is None
+        return True
+
     def affine(self, node: Node, factor: Array | None, shift: Array | None) -> "Product | None":
         """This result times `factor`, plus `shift`; or None if the epilogue cannot say that."""
-        if self.activation or isinstance(self.bias, View) or (self.residual and factor is not None):
+        if self.is_activated or isinstance(self.bias, View):
             return None
-        scale, bias = self.scale, self.bias
-        with np.errstate(all="ignore"):
-            if factor is not None:
-                scale = (factor if scale is None else scale * factor).astype(FLOAT)
-                bias = None if bias is None else bias * factor
-            if shift is not None:
-                bias = shift if bias is None else bias + shift
-            bias = None if bias is None else bias.astype(FLOAT)
-        # Infinities would make the order of these operations matter.
-        if not all(np.isfinite(part).all() for part in (scale, bias) if part is not None):
+        if self.residual and factor is not None:
             return None
-        return replace(self, nodes=(*self.nodes, node), scale=scale, bias=bias)
+        terms = _composed(self.scale, self.bias, factor, shift)
+        return terms and replace(self, nodes=(*self.nodes, node), scale=terms[0], bias=terms[1])
+
+    def rescaled(self, node: Node, factor: Array | None, shift: Array | None) -> "Product | None":
+        """As `affine`, but in the late terms if need be. No activation can follow those."""
+        if early := self.affine(node, factor, shift):
+            return early
+        if not self.takes_rows or (self.late_residual and factor is not None):
+            return None
+        terms = _composed(self.late_scale, self.late_bias, factor, shift)
+        nodes = (*self.nodes, node)
+        return terms and replace(self, nodes=nodes, late_scale=terms[0], late_bias=terms[1])
 
     def plus(self, node: Node, other: View) -> "Product | None":
-        if (
-            self.activation
-            or self.residual
-            or other.shape != self.shape
-            or not other.is_dense(self.order)
-        ):
+        if not self.takes_residual or other.shape != self.shape:
             return None
+        if not (other.is_dense(self.order) or (self.takes_rows and as_rows(other, self.order))):
+            return None
+        if self.is_activated or self.residual:
+            return replace(self, nodes=(*self.nodes, node), late_residual=other)
         return replace(self, nodes=(*self.nodes, node), residual=other)
 
     def then(self, node: Node, activation: Unary) -> "Product | None":
-        return (
-            None
-            if self.activation
-            else replace(self, nodes=(*self.nodes, node), activation=activation)
-        )
+        if self.is_activated:
+            return None
+        return replace(self, nodes=(*self.nodes, node), activation=activation)
 
     def with_rows_as(self, shape: Shape) -> "Product | None":
         """The same result in another shape, if only the rows are counted differently."""
@@ -99,19 +120,53 @@ class Product(Pending):
         return replace(self, shape=shape, order=tuple(range(len(shape))))
 
     def emit(self, builder: Builder) -> View:
-        output = builder.new(self.shape, order=self.order)
-        self.launch(output, self.epilogue(builder))
+        value = next(
+            (v for v in self.nodes[-1].writes if builder.pending(v, Product) is self), None
+        )
+        if self.takes_rows and value is not None:
+            output, stride = placed(builder, value, self.order)
+        else:
+            output, stride = builder.new(self.shape, order=self.order), self.columns
+        count = product(self.shape[axis] for axis in self.order[:-1])
+        rows = replace(output, shape=(count, self.columns), strides=(stride, 1))
+        self.launch(rows if self.takes_rows else output, self.epilogue(builder))
         return output
 
     def epilogue(self, builder: Builder) -> dict[str, Any]:
-        scale, bias = (
-            View.of(np.array(p)) if isinstance(p, np.ndarray) else p
-            for p in (self.scale, self.bias)
-        )
         return {
-            "scale": scale,
-            "bias": bias,
+            "scale": _as_view(self.scale),
+            "bias": _as_view(self.bias),
             "residual": self.residual,
-            "residual_stride": self.columns,
+            "residual_stride": self._stride_of(self.residual),
             "activation": self.activation and self.activation.encoded(builder.library),
+            "late_scale": _as_view(self.late_scale),
+            "late_bias": _as_view(self.late_bias),
+            "late_residual": self.late_residual,
+            "late_residual_stride": self._stride_of(self.late_residual),
         }
+
+    def _stride_of(self, residual: View | None) -> Dim:
+        # Regrouping the rows leaves a residual in its old shape, and in plain order.
+        order = self.order if residual is None or residual.shape == self.shape else None
+        rows = residual and as_rows(residual, order or tuple(range(residual.rank)))
+        return rows.strides[0] if rows and self.takes_rows else self.columns
+
+
+def _as_view(numbers: Array | View | None) -> View | None:
+    return View.of(np.array(numbers)) if isinstance(numbers, np.ndarray) else numbers
+
+
+def _composed(
+    scale: Array | None, bias: Array | None, factor: Array | None, shift: Array | None
+) -> tuple[Array | None, Array | None] | None:
+    """The scale and the bias that also multiply by `factor` and then add `shift`."""
+    with np.errstate(all="ignore"):
+        if factor is not None:
+            scale = (factor if scale is None else scale * factor).astype(FLOAT)
+            bias = None if bias is None else bias * factor
+        if shift is not None:
+            bias = shift if bias is None else bias + shift
+        bias = None if bias is None else bias.astype(FLOAT)
+    # Infinities would make the order of these operations matter.
+    is_finite = all(np.isfinite(part).all() for part in (scale, bias) if part is not None)
+    return (scale, bias) if is_finite else None

@@ -1,131 +1,75 @@
-"""Conv, channels last."""
+"""Conv, and the FusedConv of ONNX Runtime's optimizer."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from epkit_api import Array, Constant, Node
-from epkit_api.dims import product
-from epkit_api.ops.windows import Window, sliding_windows
-from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
-from epkit_cpu.lowering.epilogue import Launch, Product
-from epkit_cpu.lowering.operators.matmul import matrix_product
-from epkit_cpu.lowering.packing import packed
+from epkit_api import Node, Value
+from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops.rules.microsoft_fused import ACTIVATIONS
+from epkit_api.ops.schema import newest_defaults
+from epkit_api.ops.windows import sliding_windows
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.convolving import Convolution, convolver
+from epkit_cpu.lowering.copies import dense
+from epkit_cpu.lowering.epilogue import Product, Unary
+from epkit_cpu.lowering.operators.elementwise import unary_of
+from epkit_cpu.lowering.operators.padding import ZeroPadded
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.lowering.weights import shared
-from epkit_cpu.lowering.windows import window_axes
-from epkit_cpu.plan.memory import aligned_empty
-from epkit_cpu.plan.view import View, channels_last
-
-_FEW_CHANNELS = 16
+from epkit_cpu.plan.view import channels_last
 
 
 @lowers("Conv")
 def conv(builder: Builder, node: Node) -> None:
-    x, weights, bias = node.reads[0], node.reads[1], node.input(2)
-    builder.require_floats(x, weights, bias)
-    shape, layout = builder.shape(node.output), weights.static_shape
-    if layout is None or 0 in layout or len(shape) > 5:
-        raise Decline
-    channels, depth, *kernel = layout
-    windows = sliding_windows(node.attributes, builder.shape(x)[2:], kernel)
-    if (
-        weights.constant
-        and depth == 1
-        and node.attributes["group"] == channels > 1
-        and len(kernel) <= 2
-    ):
-        launch = _depthwise(builder, builder.view(x), weights.constant, windows)
-    else:
-        launch = _general(builder, node, windows, channels, depth)
-    result = Product((node,), shape, channels_last(len(shape)), launch)
-    if bias is not None:
-        numbers = bias.constant.read() if bias.constant else dense(builder, builder.view(bias))
-        result = replace(result, bias=numbers)
+    builder.set(node.output, _convolved(builder, node))
+
+
+@lowers("FusedConv", domain=MICROSOFT)
+def fused_conv(builder: Builder, node: Node) -> None:
+    activation, residual = _fused_activation(node), node.input(3)
+    result = replace(_convolved(builder, node), activation=activation)
+    if residual is not None:
+        view = replace(builder.view(residual), shape=result.shape)
+        result = replace(result, residual=dense(builder, view, result.order))
     builder.set(node.output, result)
 
 
-def _general(
-    builder: Builder, node: Node, windows: list[Window], channels: int, depth: int
-) -> Launch:
-    x, groups = builder.view(node.reads[0]), node.attributes["group"]
-    order, taps = channels_last(x.rank), math.prod(window.kernel for window in windows)
-    pixels = x.shape[0] * product(window.output for window in windows)
-    operations = 2 * pixels * channels * depth * taps
-
-    def arrange(view: View) -> View:
-        return reshaped(builder, view, (groups, channels // groups, depth * taps)).transposed(
-            (0, 2, 1)
-        )
-
-    weights = packed(builder, node.reads[1], arrange, ("conv", groups), taps)
-    if groups == 1 and all(w == Window(w.size, 1, 1, w.dilation, 0, 0, w.size) for w in windows):
-        rows = reshaped(
-            builder, with_adjacent(builder, x, order).transposed(order), (pixels, depth)
-        )
-        matrix = reshaped(builder, weights, weights.shape[1:])
-        return matrix_product(builder, node, rows, matrix, (pixels, channels)).launch
-    last = windows[-1]
-    if groups == 1 and last.kernel > 1 and last.dilation == 1 and depth < _FEW_CHANNELS:
-        # With the padding written out, a row of the kernel is one long tap.
-        amounts = [*[(0, 0)] * (x.rank - 1), (last.before, last.after)]
-        is_padded = amounts[-1] != (0, 0)
-        x = (
-            padded(builder, x, amounts, View.of(np.zeros((), FLOAT)), order)
-            if is_padded
-            else dense(builder, x, order)
-        )
-        windows = [*windows[:-1], last._replace(size=x.shape[-1], kernel=1, before=0, after=0)]
-        depth *= last.kernel
-    x = with_adjacent(builder, x, order)
-
-    def launch(output: View, epilogue: Mapping[str, Any]) -> None:
-        builder.emit(
-            "conv",
-            operations=operations,
-            input=x,
-            packed=weights,
-            output=output,
-            zeros=View.of(shared(("zeros", depth), lambda: np.zeros(depth, FLOAT))),
-            images=x.shape[0],
-            image_pitch=x.strides[0],
-            groups=groups,
-            depth=depth,
-            columns=channels // groups,
-            output_stride=channels,
-            window=window_axes(x, windows, 3),
-            epilogue=epilogue,
-        )
-
-    return launch
+def with_bias(builder: Builder, product: Product, bias: Value | None) -> Product:
+    if bias is None:
+        return product
+    numbers = bias.constant.read() if bias.constant else dense(builder, builder.view(bias))
+    return replace(product, bias=numbers)
 
 
-def _depthwise(builder: Builder, x: View, weights: Constant, windows: list[Window]) -> Launch:
-    channels, taps, lanes = weights.shape[0], math.prod(weights.shape[1:]), builder.library.lanes
-    x = with_adjacent(builder, x, channels_last(x.rank))
+def _convolved(builder: Builder, node: Node) -> Product:
+    x, weights = node.reads[:2]
+    builder.require_floats(*node.reads)
+    shape, layout = builder.shape(node.output), weights.static_shape
+    if layout is None or 0 in layout or len(shape) > 5:
+        raise Decline
+    columns, depth, *kernel = layout
+    windows = sliding_windows(node.attributes, builder.shape(x)[2:], kernel)
+    padding = builder.pending(x, ZeroPadded)
+    if padding and padding.amounts[0] == padding.amounts[1] == (0, 0):
+        view, nodes = padding.source, (*padding.nodes, node)
+        windows = [
+            window._replace(size=size, before=window.before + before, after=window.after + after)
+            for window, size, (before, after) in zip(
+                windows, view.shape[2:], padding.amounts[2:], strict=True
+            )
+        ]
+    else:
+        view, nodes = builder.view(x), (node,)
+    described = Convolution(view, weights, windows, node.attributes["group"], columns, depth)
+    launch = convolver(builder, node, described)
+    result = Product(nodes, shape, channels_last(len(shape)), launch, takes_rows=True)
+    return with_bias(builder, result, node.input(2))
 
-    def by_tap() -> Array:
-        array = aligned_empty((taps, channels + -channels % lanes), FLOAT)
-        array[:, :channels], array[:, channels:] = weights.read().reshape(channels, taps).T, 0
-        return array
 
-    def launch(output: View, epilogue: Mapping[str, Any]) -> None:
-        builder.emit(
-            "depthwise",
-            operations=2 * output.size * taps,
-            input=x,
-            weights=View.of(shared((weights.key, "depthwise", lanes), by_tap)),
-            output=output,
-            images=x.shape[0],
-            image_pitch=x.strides[0],
-            channels=channels,
-            output_stride=channels,
-            window=window_axes(x, windows, 2),
-            epilogue=epilogue,
-        )
-
-    return launch
+def _fused_activation(node: Node) -> Unary | None:
+    name = node.attributes.get("activation", "")
+    given = node.attributes.get("activation_params", ())
+    if name == "Clip":
+        return Unary("CLIP", *given)
+    if not name:
+        return None
+    attributes = dict(zip(ACTIVATIONS[name], given, strict=True))
+    return unary_of(name, {**newest_defaults("", name), **attributes})

@@ -55,6 +55,15 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
 }
 
 
+def unary_of(op_type: str, attributes: Mapping[str, Any]) -> Unary:
+    """The kernels' function for an operator of one argument. Declines if they have none."""
+    if op_type in _UNARY:
+        return _UNARY[op_type](attributes)
+    if op_type not in _PLAIN_UNARY:
+        raise Decline
+    return Unary(op_type.upper())
+
+
 def lower_unary(builder: Builder, node: Node, function: Unary) -> None:
     x = node.reads[0]
     _require_exact_in_floats(builder, x)
@@ -69,10 +78,7 @@ def lower_unary(builder: Builder, node: Node, function: Unary) -> None:
 @lowers(*_UNARY, *_PLAIN_UNARY)
 @lowers("HardSwish", domain=DOMAIN)
 def unary(builder: Builder, node: Node) -> None:
-    describe = _UNARY.get(node.op_type)
-    lower_unary(
-        builder, node, describe(node.attributes) if describe else Unary(node.op_type.upper())
-    )
+    lower_unary(builder, node, unary_of(node.op_type, node.attributes))
 
 
 @lowers("Clip")
@@ -102,7 +108,8 @@ def power(builder: Builder, node: Node) -> None:
         operands = Operands(builder, node, node.reads[:1])
         operands.finish(apply("MUL", apply(Unary("SQUARE"), *operands.terms), *operands.terms))
     else:
-        lower_unary(builder, node, Unary("SQUARE") if exponent == 2 else Unary("POW", exponent))
+        special = {2: Unary("SQUARE"), 0.5: Unary("SQRT"), -1: Unary("RECIPROCAL")}
+        lower_unary(builder, node, special.get(exponent, Unary("POW", exponent)))
 
 
 @lowers(*_FORMULAS)
@@ -143,10 +150,10 @@ def _extended(builder: Builder, node: Node, product: Product, other: Value) -> P
     if constant is not None and constant.size in (1, product.columns):
         numbers = product.per_column(constant.read())
         if numbers is not None and node.is_a("Mul"):
-            return product.affine(node, numbers, None)
+            return product.rescaled(node, numbers, None)
         if numbers is not None:
-            return product.affine(node, None, -numbers if node.is_a("Sub") else numbers)
-    takes_residual = node.is_a("Add", "Sum") and not product.activation and not product.residual
+            return product.rescaled(node, None, -numbers if node.is_a("Sub") else numbers)
+    takes_residual = node.is_a("Add", "Sum") and product.takes_residual
     return (
         product.plus(node, builder.view(other))
         if takes_residual and other.shape == product.shape

@@ -39,12 +39,12 @@ def matrix_product(builder: Builder, node: Node, left: View, right: View, shape:
             depth=depth,
             columns=columns,
             left_stride=left.strides[-2],
-            output_stride=columns,
+            output_stride=columns if batch else output.strides[0],
             batch=batch_axes(merged_axes(tuple(batch), strides, BATCH_RANK)),
             epilogue=epilogue,
         )
 
-    return Product((node,), shape, tuple(range(len(shape))), launch)
+    return Product((node,), shape, tuple(range(len(shape))), launch, takes_rows=not batch)
 
 
 @lowers("MatMul")

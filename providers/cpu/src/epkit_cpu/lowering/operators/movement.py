@@ -2,44 +2,50 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from epkit_api import Node
 from epkit_api.dims import Dim, at_least, product
-from epkit_api.ops.slicing import pad_amounts
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
-from epkit_cpu.lowering.copies import copy, dense, padded, reshaped
-from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
+from epkit_cpu.lowering.copies import copy, dense, reshaped
+from epkit_cpu.lowering.registry import lowers
 
 
 @lowers("Concat")
 def concat(builder: Builder, node: Node) -> None:
     parts = [builder.view(value) for value in node.reads]
-    largest = max(parts, key=lambda part: builder.facts.estimate(part.size))
-    result = builder.new(builder.shape(node.output), largest.dtype, builder.order(largest))
+    if node in builder.joined:
+        result = builder.joined[node][0]
+    else:
+        largest = max(parts, key=lambda part: builder.facts.estimate(part.size))
+        result = builder.new(builder.shape(node.output), largest.dtype, builder.order(largest))
     axis = node.attributes["axis"] % result.rank
     start: Dim = 0
     for part in parts:
         target = result.sliced(axis, start, part.shape[axis])
-        copy(builder, replace(part, shape=target.shape), target)
+        if (part.buffer, part.offset) != (target.buffer, target.offset):
+            copy(builder, replace(part, shape=target.shape), target)
         start += part.shape[axis]
     builder.set(node.output, result)
 
 
-@lowers("Pad")
-def pad(builder: Builder, node: Node) -> None:
-    amounts, given = pad_amounts(builder.site(node)), node.input(2)
-    grows = all(builder.facts.assume(at_least(amount, 0)) for pair in amounts for amount in pair)
-    if node.attributes["mode"] != "constant" or not grows:
-        raise Decline
-    dtype = builder.dtype(node.output)
-    if given is not None and (builder.dtype(given) != dtype or product(builder.shape(given)) != 1):
-        raise Decline
+@lowers("DepthToSpace", "SpaceToDepth")
+def regroup_pixels(builder: Builder, node: Node) -> None:
     x = builder.view(node.reads[0])
-    filler = reshaped(builder, builder.view(given), ()) if given else View.of(np.zeros((), dtype))
-    builder.set(node.output, padded(builder, x, amounts, filler, builder.order(x)))
+    result = builder.new(builder.shape(node.output), x.dtype, builder.order(x))
+    spreads, block = node.is_a("DepthToSpace"), node.attributes["blocksize"]
+    deep, wide = (x, result) if spreads else (result, x)
+    # Both as [batch, channels, rows, columns, rows in a block, columns in a block].
+    shape = (*wide.shape[:2], *deep.shape[2:], block, block)
+    image, channel, row, column = wide.strides
+    strides = (image, channel, row * block, column * block, row, column)
+    wide = replace(wide, shape=shape, strides=strides)
+    image, channel, row, column = deep.strides
+    plane, within = channel * block**2, channel
+    if node.attributes["mode"] == "DCR":
+        plane, within = channel, channel * shape[1]
+    deep = replace(deep, shape=shape, strides=(image, plane, row, column, within * block, within))
+    copy(builder, *((deep, wide) if spreads else (wide, deep)))
+    builder.set(node.output, result)
 
 
 @lowers("Tile")

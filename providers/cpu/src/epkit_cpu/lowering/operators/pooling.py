@@ -5,6 +5,7 @@ from epkit_api.dims import at_least
 from epkit_api.ops.windows import sliding_windows
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import with_adjacent
+from epkit_cpu.lowering.placement import placed
 from epkit_cpu.lowering.registry import Decline, lowers
 from epkit_cpu.lowering.windows import window_axes
 from epkit_cpu.plan.view import channels_last
@@ -32,7 +33,7 @@ def pool(builder: Builder, node: Node) -> None:
         kind = "POOL_AVERAGE_WITH_PADDING"
     order = channels_last(len(shape))
     x = with_adjacent(builder, builder.view(value), order)
-    output = builder.new(builder.shape(node.output), order=order)
+    output, stride = placed(builder, node.output, order)
     builder.emit(
         "pool",
         input=x,
@@ -40,6 +41,7 @@ def pool(builder: Builder, node: Node) -> None:
         images=shape[0],
         image_pitch=x.strides[0],
         channels=shape[1],
+        output_stride=stride,
         kind=builder.library.constant(kind),
         window=window_axes(x, windows, 3),
     )

@@ -1,0 +1,118 @@
+#include "abi/resize.h"
+
+#include "simd/vector.h"
+
+enum { SEGMENT = 256 };
+
+/* An output is near * (1 - share) + far * share. With no share, `far` is `near`, so that a NaN
+ * with no part in the result stays out of it. */
+typedef struct {
+    int64_t near, far;
+    float share, rest;
+} Neighbors;
+
+typedef struct {
+    const ResizeArgs *args;
+    const float *input;
+    float *output;
+    int64_t rows; /* a task is one segment of one row; those of one segment are consecutive */
+} Resize;
+
+/* Up to SEGMENT outputs of one row. */
+typedef struct {
+    const float *near, *far; /* the input's rows */
+    Neighbors down;
+    const Neighbors *across;
+    int64_t count, inner, stride;
+    float *output;
+} Line;
+
+static Neighbors neighbors_of(const ResizeAxis *axis, int64_t output) {
+    int64_t position = output * axis->step + axis->start, last = axis->size - 1;
+    position = min_of(max_of(position, 0), last * axis->divisor);
+    int64_t whole = position / axis->divisor, part = position % axis->divisor;
+    double share = (double)part / (double)axis->divisor;
+    return (Neighbors){whole * axis->pitch, (whole + (part != 0)) * axis->pitch, (float)share,
+                       (float)(1 - share)};
+}
+
+static void repeat_line(Line line) {
+    for (int64_t x = 0; x < line.count; x++) {
+        const float *source = line.near + line.across[x].near;
+        float *target = line.output + x * line.stride;
+        if (line.inner == 1) {
+            *target = *source;
+            continue;
+        }
+        int64_t i = 0;
+        for (; i + LANES <= line.inner; i += LANES) store(target + i, load(source + i));
+        if (i < line.inner)
+            store_some(target + i, load_some(source + i, line.inner - i), line.inner - i);
+    }
+}
+
+/* Skipping a share of 0 keeps an infinity from turning into NaN. */
+INLINE Vector blend(Vector near, Vector far, Neighbors by) {
+    return by.share == 0 ? near : multiply_add(far, splat(by.share), near * by.rest);
+}
+
+INLINE void blend_lanes(const Line *line, int64_t x, int64_t i, int64_t count) {
+    Neighbors across = line->across[x];
+    const float *near = line->near + i, *far = line->far + i;
+    Vector upper =
+        blend(load_some(near + across.near, count), load_some(near + across.far, count), across);
+    Vector lower =
+        blend(load_some(far + across.near, count), load_some(far + across.far, count), across);
+    store_some(line->output + x * line->stride + i, blend(upper, lower, line->down), count);
+}
+
+static void blend_line(Line line) {
+    for (int64_t x = 0; x < line.count; x++) {
+        int64_t i = 0;
+        for (; i + LANES <= line.inner; i += LANES) blend_lanes(&line, x, i, LANES);
+        if (i < line.inner) blend_lanes(&line, x, i, line.inner - i);
+    }
+}
+
+INLINE float blend_one(float near, float far, Neighbors by) {
+    return by.share == 0 ? near : far * by.share + near * by.rest;
+}
+
+static void blend_planar_line(Line line) {
+    for (int64_t x = 0; x < line.count; x++) {
+        Neighbors across = line.across[x];
+        float upper = blend_one(line.near[across.near], line.near[across.far], across);
+        float lower = blend_one(line.far[across.near], line.far[across.far], across);
+        line.output[x * line.stride] = blend_one(upper, lower, line.down);
+    }
+}
+
+static void resize_range(const void *context, int64_t begin, int64_t end, int thread) {
+    const Resize *job = context;
+    const ResizeArgs *args = job->args;
+    Neighbors across[SEGMENT];
+    Line line = {.across = across, .inner = args->inner, .stride = args->output_stride};
+    (void)thread;
+    for (int64_t index = begin; index < end; index++) {
+        int64_t row = index % job->rows, column = index / job->rows * SEGMENT;
+        if (index == begin || row == 0) {
+            line.count = min_of(SEGMENT, args->x.output - column);
+            for (int64_t x = 0; x < line.count; x++) across[x] = neighbors_of(&args->x, column + x);
+        }
+        const float *image = job->input + row / args->y.output * args->outer_pitch;
+        line.down = neighbors_of(&args->y, row % args->y.output);
+        line.near = image + line.down.near;
+        line.far = image + line.down.far;
+        line.output = job->output + (row * args->x.output + column) * args->output_stride;
+        if (!args->blends) repeat_line(line);
+        else if (args->inner == 1) blend_planar_line(line);
+        else blend_line(line);
+    }
+}
+
+Status epkit_resize(const ResizeArgs *args, Run *run) {
+    Resize job = {args, at(run, args->input), at(run, args->output), args->outer * args->y.output};
+    int64_t vectors = min_of(args->x.output, SEGMENT) * ceil_div(args->inner, LANES);
+    return run_ranges(run, job.rows * ceil_div(args->x.output, SEGMENT), 20 + 1.5 * (double)vectors,
+                      resize_range, &job);
+}

@@ -1,0 +1,179 @@
+"""Choosing the kernel for a convolution, channels last."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from epkit_api import Array, Constant, Node, Value
+from epkit_api.dims import Dim, product
+from epkit_api.ops.windows import Window
+from epkit_cpu.lowering.builder import FLOAT, Builder
+from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
+from epkit_cpu.lowering.epilogue import Launch
+from epkit_cpu.lowering.operators.matmul import matrix_product
+from epkit_cpu.lowering.packing import packed
+from epkit_cpu.lowering.weights import shared
+from epkit_cpu.lowering.windows import window_axes
+from epkit_cpu.lowering.winograd import winograd_arguments
+from epkit_cpu.plan.memory import aligned_empty
+from epkit_cpu.plan.view import View, channels_last
+
+_FEW_CHANNELS = 16
+_SUM_OF_LANES = 12  # what it costs, in multiply-adds
+
+
+@dataclass(frozen=True)
+class Convolution:
+    x: View
+    weights: Value
+    """[columns, depth, *kernel], where `columns` covers all groups and `depth` one."""
+    windows: Sequence[Window]
+    groups: int
+    columns: int
+    depth: int
+
+    @property
+    def taps(self) -> int:
+        return math.prod(window.kernel for window in self.windows)
+
+    @property
+    def pixels(self) -> Dim:
+        return self.x.shape[0] * product(window.output for window in self.windows)
+
+    @property
+    def operations(self) -> Dim:
+        return 2 * self.pixels * self.columns * self.depth * self.taps
+
+
+def convolver(builder: Builder, node: Node, conv: Convolution) -> Launch:
+    """Prepare the operands. The launch takes its output as rows, one for each pixel."""
+    constant = conv.weights.constant
+    if constant and conv.depth == 1 and conv.groups == conv.columns > 1 and len(conv.windows) <= 2:
+        return _depthwise(builder, conv, constant)
+    if constant and _is_thin(builder, conv):
+        return _by_pixels(builder, "thin_conv", conv, _depth_last(constant))
+    weights = _packed(builder, conv)
+    if conv.groups == 1 and all(map(_is_pointwise, conv.windows)):
+        order = channels_last(conv.x.rank)
+        pixels = with_adjacent(builder, conv.x, order).transposed(order)
+        rows = reshaped(builder, pixels, (conv.pixels, conv.depth))
+        matrix = reshaped(builder, weights, weights.shape[1:])
+        return matrix_product(builder, node, rows, matrix, (conv.pixels, conv.columns)).launch
+    if conv.groups == 1 and 0 < conv.depth < _FEW_CHANNELS:
+        return _by_pixels(builder, "conv", _with_long_taps(builder, conv), weights)
+    if conv.groups == 1 and (
+        fewer := winograd_arguments(builder, conv.windows, conv.depth, conv.columns)
+    ):
+        return _by_pixels(builder, "winograd", conv, weights, fewer)
+    return _by_pixels(builder, "conv", conv, weights)
+
+
+def _is_pointwise(window: Window) -> bool:
+    shifts = (window.kernel, window.stride, window.before) != (1, 1, 0)
+    return not shifts and window.output == window.size
+
+
+def _is_thin(builder: Builder, conv: Convolution) -> bool:
+    """Whether vectors along the depth take fewer instructions than vectors across the columns."""
+    lanes = builder.library.lanes
+    along_depth = conv.columns * (conv.taps * math.ceil(conv.depth / lanes) + _SUM_OF_LANES)
+    return (
+        conv.groups == 1
+        and conv.taps <= builder.library.constant("THIN_TAPS")
+        and 2 * along_depth < conv.taps * conv.depth
+    )
+
+
+def _depth_last(weights: Constant) -> View:
+    def arrange() -> Array:
+        source = np.moveaxis(weights.read(), 1, -1)
+        array = aligned_empty(source.shape, FLOAT)
+        array[...] = source
+        return array
+
+    return View.of(shared((weights.key, "depth last"), arrange))
+
+
+def _packed(builder: Builder, conv: Convolution) -> View:
+    def arrange(view: View) -> View:
+        shape = (conv.groups, conv.columns // conv.groups, conv.depth * conv.taps)
+        return reshaped(builder, view, shape).transposed((0, 2, 1))
+
+    return packed(builder, conv.weights, arrange, ("conv", conv.groups), conv.taps)
+
+
+def _with_long_taps(builder: Builder, conv: Convolution) -> Convolution:
+    """With the padding written out, a row of the kernel is one long tap."""
+    *others, last = conv.windows
+    if last.kernel == 1 or last.dilation > 1 or builder.facts.estimate(last.before) < 0:
+        return conv
+    order = channels_last(conv.x.rank)
+    if (last.before, last.after) == (0, 0):
+        x = dense(builder, conv.x, order)
+    else:
+        amounts = [*[(0, 0)] * (conv.x.rank - 1), (last.before, last.after)]
+        x = padded(builder, conv.x, amounts, View.of(np.zeros((), FLOAT)), order)
+    merged = last._replace(size=x.shape[-1], kernel=1, before=0, after=0)
+    return replace(conv, x=x, windows=[*others, merged], depth=conv.depth * last.kernel)
+
+
+def _by_pixels(
+    builder: Builder,
+    kernel: str,
+    conv: Convolution,
+    weights: View,
+    more: Mapping[str, Any] | None = None,
+) -> Launch:
+    """A kernel that takes ConvArgs: by themselves, or beside `more`."""
+    x, depth = with_adjacent(builder, conv.x, channels_last(conv.x.rank)), conv.depth
+
+    def launch(output: View, epilogue: Mapping[str, Any]) -> None:
+        arguments = {
+            "input": x,
+            "packed": weights,
+            "output": output,
+            "zeros": View.of(shared(("zeros", depth), lambda: np.zeros(depth, FLOAT))),
+            "images": x.shape[0],
+            "image_pitch": x.strides[0],
+            "groups": conv.groups,
+            "depth": depth,
+            "columns": conv.columns // conv.groups,
+            "output_stride": output.strides[0],
+            "window": window_axes(x, conv.windows, 3),
+            "epilogue": epilogue,
+        }
+        builder.emit(kernel, conv.operations, **{"conv": arguments, **more} if more else arguments)
+
+    return launch
+
+
+def _depthwise(builder: Builder, conv: Convolution, constant: Constant) -> Launch:
+    channels, lanes = conv.columns, builder.library.lanes
+    x = with_adjacent(builder, conv.x, channels_last(conv.x.rank))
+
+    def by_tap() -> Array:
+        array = aligned_empty((conv.taps, channels + -channels % lanes), FLOAT)
+        array[:, :channels], array[:, channels:] = constant.read().reshape(channels, -1).T, 0
+        return array
+
+    weights = View.of(shared((constant.key, "depthwise", lanes), by_tap))
+
+    def launch(output: View, epilogue: Mapping[str, Any]) -> None:
+        builder.emit(
+            "depthwise",
+            operations=conv.operations,
+            input=x,
+            weights=weights,
+            output=output,
+            images=x.shape[0],
+            image_pitch=x.strides[0],
+            channels=channels,
+            output_stride=output.strides[0],
+            window=window_axes(x, conv.windows, 2),
+            epilogue=epilogue,
+        )
+
+    return launch

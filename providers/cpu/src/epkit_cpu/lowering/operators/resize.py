@@ -1,0 +1,135 @@
+"""Resize and Upsample, by the nearest element or linearly."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from epkit_api import Node, Value
+from epkit_api.dims import Dim, equal, maximum, minimum, product
+from epkit_api.ops.resizing import OLD_NEAREST_MODE, resized_axes, scales_position
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.copies import reshaped, with_adjacent
+from epkit_cpu.lowering.placement import placed
+from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.plan.view import Order, View, channels_last
+
+_LARGEST_TERM = 2**30  # of a scale as a fraction, so that the kernel's integers hold a position
+
+
+class _Axis(NamedTuple):
+    """Output `i` lies at `(i * step + start) / divisor` of the input."""
+
+    output: Dim
+    step: Dim = 1
+    start: Dim = 0
+    divisor: Dim = 1
+
+
+@lowers("Resize", "Upsample")
+def resize(builder: Builder, node: Node) -> None:
+    builder.require_floats(node.output)
+    attributes, sizes = node.attributes, builder.shape(node.reads[0])
+    blends = attributes["mode"] != "nearest"
+    if attributes["mode"] == "cubic" or (blends and attributes.get("antialias")):
+        raise Decline
+    changes: dict[int, _Axis] = {}
+    outputs = builder.shape(node.output)
+    for axis, (new, old) in enumerate(_ratios(builder, node)):
+        is_kept = axis < min(2, len(sizes) - 2) and builder.facts.assume(equal(new, old))
+        if new != old and not is_kept:
+            exact = _positions(attributes, sizes[axis], outputs[axis], new, old)
+            shrinks = builder.facts.estimate(new) < builder.facts.estimate(old)
+            changes[axis] = exact if blends else _rounded(attributes, exact, shrinks)
+    x = builder.view(node.reads[0])
+    # A single pixel has every order, and a convolution is likely to follow.
+    has_pixels = x.rank > 3 and 1 not in changes and x.is_adjacent(1)
+    order = channels_last(x.rank) if has_pixels else builder.order(x)
+    while changes:
+        at = min(map(order.index, changes))
+        pair = [axis for axis in order[at : at + 2] if axis in changes]
+        axes = [changes.pop(axis) for axis in pair]
+        x = _resized(builder, x, order, at, axes, blends, None if changes else node.output)
+    builder.set(node.output, reshaped(builder, x, outputs) if x.shape != outputs else x)
+
+
+def _ratios(builder: Builder, node: Node) -> list[tuple[Dim, Dim]]:
+    """Each axis's scale as a fraction."""
+    sizes, at = builder.shape(node.reads[0]), scales_position(node)
+    given = node.input(at)
+    if node.attributes["coordinate_transformation_mode"].startswith("tf_"):
+        raise Decline
+    if given is None or product(builder.shape(given)) == 0:
+        if node.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch":
+            raise Decline
+        return list(zip(builder.shape(node.output), sizes, strict=True))
+    scales = builder.site(node).constant(at).ravel().tolist()
+    axes = resized_axes(node.attributes, [1] * len(sizes), scales=scales)
+    if any(max(axis.scale.as_integer_ratio()) > _LARGEST_TERM for axis in axes):
+        raise Decline
+    return [axis.scale.as_integer_ratio() for axis in axes]
+
+
+def _positions(attributes: Mapping[str, Any], size: Dim, output: Dim, new: Dim, old: Dim) -> _Axis:
+    mode = attributes["coordinate_transformation_mode"]
+    if mode == "asymmetric":
+        return _Axis(output, old, 0, new)
+    if mode == "align_corners":
+        return _Axis(output, size - 1, 0, maximum(output - 1, 1))
+    start = old - new
+    if mode == "half_pixel_symmetric":
+        start = (size - 1) * new - (output - 1) * old
+    elif mode == "pytorch_half_pixel":
+        start *= minimum(output - 1, 1)
+    return _Axis(output, 2 * old, start, 2 * new)
+
+
+def _rounded(attributes: Mapping[str, Any], axis: _Axis, shrinks: bool) -> _Axis:
+    """The positions, shifted so that rounding down gives the nearest element."""
+    mode = attributes["nearest_mode"]
+    if mode == OLD_NEAREST_MODE:
+        mode = "ceil" if shrinks else "floor"
+    shifts: dict[str, Dim] = {
+        "floor": 0,
+        "round_prefer_floor": axis.divisor - 1,
+        "round_prefer_ceil": axis.divisor,
+        "ceil": 2 * axis.divisor - 1,
+    }
+    return _Axis(axis.output, 2 * axis.step, 2 * axis.start + shifts[mode], 2 * axis.divisor)
+
+
+def _resized(
+    builder: Builder,
+    x: View,
+    order: Order,
+    at: int,
+    axes: Sequence[_Axis],
+    blends: bool,
+    result: Value | None,
+) -> View:
+    """One pass, over the one or two axes from position `at` of the order on."""
+    end, sizes, shape = at + len(axes), x.transposed(order).shape, list(x.shape)
+    for axis, change in zip(order[at:end], axes, strict=True):
+        shape[axis] = change.output
+    outer, inner, missing = product(sizes[:at]), product(sizes[end:]), 2 - len(axes)
+    blocks = (outer, *[1] * missing, *sizes[at:end], inner)
+    source = with_adjacent(builder, reshaped(builder, x.transposed(order), blocks))
+    if result is not None and end == x.rank - 1:
+        output, stride = placed(builder, result, order)
+    else:
+        output, stride = builder.new(tuple(shape), order=order), inner
+    down, across = (
+        {**axis._asdict(), "size": source.shape[index], "pitch": source.strides[index]}
+        for index, axis in enumerate([*[_Axis(1)] * missing, *axes], 1)
+    )
+    builder.emit(
+        "resize",
+        input=source,
+        output=output,
+        blends=int(blends),
+        outer=outer,
+        outer_pitch=source.strides[0],
+        inner=inner,
+        output_stride=stride,
+        y=down,
+        x=across,
+    )
+    return output

@@ -1,0 +1,58 @@
+"""Where a result goes: if a Concat will want it, straight into its part of that."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from epkit_api import Node, Value
+from epkit_api.dims import Dim, Shape, product
+from epkit_api.toolkit.staging import is_sized
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.plan.view import Order, View, dense_strides
+
+
+def as_rows(view: View, order: Order) -> View | None:
+    """The view as evenly spaced rows of adjacent elements, which run along the innermost axis."""
+    *outer, columns = view.transposed(order).shape
+    rows = view.transposed(order).reshaped((product(outer), columns))
+    return rows if rows and rows.is_adjacent(1) else None
+
+
+def from_rows(rows: View, stride: Dim, shape: Shape, order: Order) -> View:
+    """The rows that start where `rows` does and lie `stride` apart, in another shape."""
+    widened = tuple(stride if axis == order[-1] else size for axis, size in enumerate(shape))
+    return replace(rows, shape=shape, strides=dense_strides(widened, order))
+
+
+def placed(builder: Builder, value: Value, order: Order) -> tuple[View, Dim]:
+    """Room for a float value, and the stride of its rows, which may have gaps between them."""
+    shape = builder.shape(value)
+    for node, position in _concats_of(builder, value, order):
+        if node not in builder.joined:
+            builder.joined[node] = (*placed(builder, node.output, order), order)
+        whole, stride, its_order = builder.joined[node]
+        if its_order == order:
+            widths = [builder.shape(part)[order[-1]] for part in node.reads[:position]]
+            corner = replace(whole, offset=sum(widths, whole.offset))
+            return from_rows(corner, stride, shape, order), stride
+    return builder.new(shape, order=order), shape[order[-1]]
+
+
+def _concats_of(builder: Builder, value: Value, order: Order) -> Iterator[tuple[Node, int]]:
+    """Those that take the columns, whole or as all the pieces of a Split, and from where on."""
+    consumers = builder.graph.consumers(value)
+    splits = [
+        node.writes
+        for node in consumers
+        if node.is_a("Split") and None not in node.outputs and _is_across(builder, node, order)
+    ]
+    for pieces in ([value], *splits):
+        for node in builder.graph.consumers(pieces[0]):
+            if node.is_a("Concat") and _is_across(builder, node, order):
+                position = node.reads.index(pieces[0])
+                if node.reads[position : position + len(pieces)] == pieces:
+                    yield node, position
+
+
+def _is_across(builder: Builder, node: Node, order: Order) -> bool:
+    is_planned = all(is_sized(value, builder.facts) for value in (*node.reads, *node.writes))
+    return is_planned and node.attributes["axis"] % len(order) == order[-1]
