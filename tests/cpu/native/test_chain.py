@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+from tests.support.models import floats, make_model, node, single_op
+from tests.support.native import assert_native
+
+SPECIAL = np.float32(
+    [0, -0.0, np.nan, np.inf, -np.inf, 1, -1, 0.5, -0.5, 1.5, 2.5, 1e-45, 3.4e38, -3.4e38]
+)
+EVERY_EXPONENT = np.arange(0, 2**32, 2**18 + 1).astype(np.uint32).view(np.float32)
+WHOLE_RANGE = np.concatenate(
+    [
+        SPECIAL,
+        EVERY_EXPONENT[~np.isnan(EVERY_EXPONENT)],
+        np.linspace(-110, 110, 8001, dtype=np.float32),
+    ]
+)
+TINY = 2e-38  # results below the normal range may be 0
+
+
+@pytest.mark.parametrize(
+    "op_type", "Abs Ceil Floor Neg Reciprocal Relu Round Sqrt LeakyRelu".split()
+)
+def test_exact_functions(op_type):
+    assert_native(*single_op(op_type, WHOLE_RANGE), steps=["chain"], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("op_type", "Cos Elu Erf Exp Log Sigmoid Sin Softplus Tanh".split())
+def test_functions_to_a_few_last_places(op_type):
+    assert_native(*single_op(op_type, WHOLE_RANGE), steps=["chain"], rtol=1e-6, atol=TINY)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [
+        ("Gelu", {}),
+        ("Gelu", {"approximate": "tanh"}),
+        ("HardSigmoid", {"alpha": 0.3}),
+        ("HardSwish", {}),
+        ("Mish", {}),
+        ("Swish", {"alpha": 1.5}),
+    ],
+)
+def test_activations(op_type, attributes):
+    model, feeds = single_op(op_type, WHOLE_RANGE, opset=24, **attributes)
+    assert_native(model, feeds, steps=["chain"], rtol=1e-6, atol=5e-7)
+
+
+@pytest.mark.parametrize("exponent", [2, 3, 0.5, -1.5, 0])
+def test_power(exponent):
+    feeds = {"x": WHOLE_RANGE}
+    model = make_model([node("Pow", "x e", "y")], feeds, "y", {"e": np.float32(exponent)})
+    assert_native(model, feeds, steps=["chain"], rtol=1e-6, atol=TINY)
+
+
+@pytest.mark.parametrize("inputs", ["x low high", "x high low", "x low", "x - high", "x"])
+def test_clip(inputs):
+    feeds, bounds = {"x": WHOLE_RANGE}, {"low": np.float32(-1), "high": np.float32(6)}
+    assert_native(
+        make_model([node("Clip", inputs, "y")], feeds, "y", bounds), feeds, rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize(
+    "op_type", "Add Sub Mul Div Min Max PRelu Equal Less LessOrEqual Greater GreaterOrEqual".split()
+)
+def test_every_pair_of_special_values(op_type):
+    a = np.repeat(SPECIAL[:, None], SPECIAL.size, 1)
+    assert_native(*single_op(op_type, a, SPECIAL), steps=["chain"], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 24, 100, 700])
+@pytest.mark.parametrize("gate", ["c", "n1c", "nw1", "w1", "n11"])
+def test_broadcasts(channels, gate):
+    nodes = [node("Mul", "x g", "a"), node("Add", "a x", "y")]
+    dims = [1 if letter == "1" else letter for letter in gate]
+    model = make_model(nodes, {"x": (np.float32, list("nwc")), "g": (np.float32, dims)}, "y")
+    feeds = []
+    for n, w in [(3, 77), (1, 1), (0, 2)]:
+        sizes = {"n": n, "w": w, "c": channels, "1": 1}
+        feeds.append({"x": floats(n, w, channels), "g": floats(*map(sizes.get, gate), seed=1)})
+    assert_native(model, *feeds, steps=["chain"], rtol=0, atol=0)
+
+
+def test_more_axes_than_the_kernel_has():
+    assert_native(*single_op("Sub", floats(2, 1, 2, 1, 2, 1, 3), floats(3, 1, 2, 1, 2, 1)))
+
+
+def test_logic_and_casts():
+    nodes = [
+        node("Cast", "i", "f", to=1),
+        node("Less", "x f", "a"),
+        node("IsNaN", "x", "b"),
+        node("Or", "a b", "c"),
+        node("Not", "m", "d"),
+        node("Xor", "c d", "e"),
+        node("And", "e m", "g"),
+        node("Where", "g x f", "h"),
+        node("Cast", "h", "y", to=10),
+    ]
+    feeds = {"x": np.tile(SPECIAL, (5, 1)), "i": np.arange(14) - 7, "m": floats(5, 14) > 0}
+    assert_native(make_model(nodes, feeds, "y e"), feeds, rtol=0, atol=0)
+
+
+def test_a_long_chain_is_cut():
+    nodes = [node(("Add", "Mul")[i % 2], f"t{i} k{i}", f"t{i + 1}") for i in range(30)]
+    feeds, constants = {"t0": floats(5, 37)}, {f"k{i}": floats(37, seed=i) for i in range(30)}
+    assert_native(make_model(nodes, feeds, "t30", constants), feeds, rtol=0, atol=0)

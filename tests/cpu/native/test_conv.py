@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from tests.support.convolutions import any_images, conv_model, filters
+from tests.support.models import floats, make_model, node, single_op
+from tests.support.native import assert_native
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    rank, groups = rng.integers(1, 4), int(rng.choice([1, 1, 1, 2, 3]))
+    kernel, strides, dilations = (rng.integers(1, most, rank).tolist() for most in (5, 4, 3))
+    sizes = [
+        (k - 1) * d + rng.integers(1, 36 // rank) for k, d in zip(kernel, dilations, strict=True)
+    ]
+    depth, columns = (groups * int(rng.choice([1, 3, 8, 17, 40, 70])) for _ in range(2))
+    x = floats(rng.integers(1, 3), depth, *sizes)
+    pads = rng.integers(0, 4, 2 * rank).tolist()
+    return x, conv_model(
+        x, columns, kernel, strides=strides, dilations=dilations, pads=pads, group=groups
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_geometry(seed):
+    x, model = random_case(seed)
+    assert_native(model, {"x": x})
+
+
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize("channels", [3, 20])
+def test_symbolic_sizes(auto_pad, channels):
+    model = conv_model(any_images(channels), 9, (3, 4), strides=[2, 2], auto_pad=auto_pad)
+    sizes = [(1, 1, 1), (2, 7, 31), (0, 5, 5), (1, 16, 16)]
+    assert_native(model, *({"x": floats(n, channels, h, w)} for n, h, w in sizes), steps=["conv"])
+
+
+@pytest.mark.parametrize(("channels", "kernel"), [(2100, (1, 2)), (17, (9, 9)), (16, (17, 17))])
+def test_sums_longer_than_a_block(channels, kernel):
+    x = floats(1, channels, 20, 33)[:, :, : kernel[0] + 2]
+    assert_native(conv_model(x, 19, kernel, strides=[1, 2], pads=[1] * 4), {"x": x}, steps=["conv"])
+
+
+def test_pointwise_is_a_matrix_product():
+    x = floats(2, 21, 5, 7)
+    assert_native(conv_model(x, 33, (1, 1)), {"x": x}, steps=["matmul"])
+
+
+@pytest.mark.parametrize("kernel", [(7,), (3, 3)])
+def test_one_output_channel_sums_along_the_depth(kernel):
+    rank = len(kernel)
+    model = conv_model(any_images(37, rank), 1, kernel, pads=[2] * 2 * rank)
+    feeds = ({"x": floats(n, 37, *[size] * rank)} for n, size in [(1, 3), (3, 41), (0, 4)])
+    assert_native(model, *feeds, steps=["thin_conv"])
+
+
+def test_a_few_output_channels():
+    x = floats(2, 70, 9, 14)
+    assert_native(conv_model(x, 3, (3, 3), pads=[1] * 4), {"x": x})
+
+
+def test_weights_and_bias_as_inputs():
+    model, feeds = single_op("Conv", floats(1, 18, 9, 9), filters(6, 9, 3, 3), floats(6), group=2)
+    assert_native(model, feeds, steps=["pack", "conv"])
+
+
+def test_computed_weights_are_packed_once():
+    nodes = [node("Cast", "half", "v", to=1), node("Mul", "v g", "w"), node("Conv", "x w", "y")]
+    constants = {"half": filters(300, 300, 1).astype(np.float16), "g": floats(300, 1, 1)}
+    feeds = {"x": floats(1, 300, 5)}
+    assert_native(make_model(nodes, feeds, "y", constants), feeds, steps=["matmul"])
+
+
+@pytest.mark.parametrize("channels", [3, 37])
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize("width", [2, 3, 5, 7])
+def test_depthwise(channels, stride, width):
+    pads = [1, width // 2, 2, width]
+    model = conv_model(
+        any_images(channels), channels, (3, width), group=channels, strides=[2, stride], pads=pads
+    )
+    sizes = [(1, 1, 1), (2, 6, 13), (1, 3, 150), (0, 4, 4)]
+    feeds = ({"x": floats(n, channels, h, w)} for n, h, w in sizes)
+    assert_native(model, *feeds, steps=["depthwise"])
+
+
+def test_dilated_depthwise_over_one_axis():
+    x = floats(2, 24, 50)
+    model = conv_model(x, 24, (3,), group=24, dilations=[9], pads=[9, 30])
+    assert_native(model, {"x": x}, steps=["depthwise"])
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {},
+        {"activation": "Relu"},
+        {"activation": "HardSwish"},
+        {"activation": "Clip", "activation_params": [-0.5, 0.25]},
+        {"activation": "HardSigmoid", "activation_params": [0.3, 0.4]},
+    ],
+)
+def test_fused_conv(attributes):
+    feeds = {"x": floats(2, 5, 6, 7), "z": floats(2, 9, 4, 5)}
+    fused = node("FusedConv", "x w b z", "y", domain="com.microsoft", **attributes)
+    model = make_model([fused], feeds, "y", {"w": filters(9, 5, 3, 3), "b": floats(9)})
+    assert_native(model, feeds, steps=["conv"])

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from tests.support.convolutions import filters
+from tests.support.models import floats, make_model, node, single_op
+from tests.support.native import assert_native, builds, cpu_session
+
+
+@pytest.mark.parametrize("columns", [1, 7, 16, 33, 48, 64, 150])
+@pytest.mark.parametrize("depth", [0, 1, 19, 2100])
+def test_every_height_and_width(columns, depth):
+    weights = filters(columns, depth).T if depth else floats(0, columns)
+    inputs = {"x": (np.float32, ["rows", depth])}
+    model = make_model([node("MatMul", "x w", "y")], inputs, "y", {"w": weights})
+    feeds = ({"x": floats(rows, depth)} for rows in (*range(9), 13, 200))
+    assert_native(model, *feeds, steps=["matmul"])
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((5,), (5,)),
+        ((5,), (2, 5, 3)),
+        ((2, 3, 5), (5,)),
+        ((2, 1, 7, 5), (3, 5, 20)),
+        ((2, 1, 2, 7, 5), (1, 3, 2, 5, 70)),
+        ((2, 3, 1, 2, 4, 5), (5, 6)),
+        ((0, 7, 5), (1, 5, 3)),
+        ((3, 5), (5, 0)),
+    ],
+)
+def test_batches_and_vectors(left, right):
+    assert_native(*single_op("MatMul", floats(*left), floats(*right, seed=1)))
+
+
+@pytest.mark.parametrize("perm", [(0, 2, 1), (1, 0, 2), (2, 1, 0), (1, 2, 0)])
+def test_transposed_operands(perm):
+    nodes = [node("Transpose", "x", "t", perm=perm), node("MatMul", "t t", "y")]
+    feeds = {"x": floats(19, 19, 19)}
+    assert_native(make_model(nodes, feeds, "y"), feeds)
+
+
+@pytest.mark.parametrize("c", [(), (9,), (1, 9), (4, 1), (4, 9)])
+@pytest.mark.parametrize(("flips", "alpha"), [(0, 1.0), (1, -0.5)])
+def test_gemm(c, flips, alpha):
+    feeds = {"a": floats(*((6, 4) if flips else (4, 6)))}
+    constants = {"b": floats(*((9, 6) if flips else (6, 9))), "c": floats(*c)}
+    beta = 2.0 if c[:1] != (4,) else 1.0
+    gemm = node("Gemm", "a b c", "p", transA=flips, transB=flips, alpha=alpha, beta=beta)
+    model = make_model([gemm, node("Mul", "p k", "y")], feeds, "y", {**constants, "k": floats(9)})
+    assert_native(model, feeds, steps=["matmul"])
+
+
+@pytest.mark.parametrize("build", builds())
+def test_threads_do_not_change_the_result(build):
+    feeds = {"x": floats(101, 700)}
+    model = make_model([node("MatMul", "x w", "y")], feeds, "y", {"w": floats(700, 130)})
+    one, three = (cpu_session(model, n, kernels=build).run(None, feeds)[0] for n in (1, 3))
+    np.testing.assert_array_equal(one, three)

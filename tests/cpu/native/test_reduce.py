@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from tests.support.models import floats, make_model, node, single_op
+from tests.support.native import assert_native
+
+REDUCTIONS = "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare".split()
+
+
+@pytest.mark.parametrize("op_type", REDUCTIONS)
+@pytest.mark.parametrize("axes", [[0], [1], [-1], [0, 2], [0, 1, 2]])
+def test_axes_of_any_layout(op_type, axes):
+    nodes = [
+        node(op_type, "x axes", "y", keepdims=0),
+        node("Transpose", "x", "t", perm=[2, 0, 1]),
+        node(op_type, "t axes", "z"),
+    ]
+    model = make_model(nodes, {"x": (np.float32, list("abc"))}, "y z", {"axes": axes})
+    special = floats(3, 5, 21)
+    special[0, 0, 0], special[1, 2, 20], special[2, 4, 3] = np.nan, np.inf, -np.inf
+    positive = [1 + np.abs(floats(*shape)) for shape in [(1, 1, 1), (2, 700, 19), (3, 2, 300)]]
+    assert_native(model, *({"x": x} for x in [special, *positive]))
+
+
+@pytest.mark.parametrize("op_type", REDUCTIONS)
+@pytest.mark.parametrize("shape", [(2, 0, 3), (0, 2, 3), (2, 3, 0)])
+def test_empty(op_type, shape):
+    feeds = {"x": floats(*shape)}
+    assert_native(make_model([node(op_type, "x axes", "y")], feeds, "y", {"axes": [1]}), feeds)
+
+
+@pytest.mark.parametrize("op_type", ["GlobalAveragePool", "GlobalMaxPool"])
+def test_global_pooling(op_type):
+    assert_native(*single_op(op_type, floats(2, 19, 5, 7)), steps=["reduce"])

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from tests.support.convolutions import any_images, conv_model, filters
+from tests.support.models import floats, make_model, node
+from tests.support.native import assert_native, builds, cpu_session
+from tests.support.oracles import run_plain
+
+
+@pytest.mark.parametrize(("channels", "columns"), [(32, 32), (37, 83), (150, 40)])
+@pytest.mark.parametrize("dilations", [(1, 1), (2, 3)])
+def test_square_patches(channels, columns, dilations):
+    model = conv_model(
+        any_images(channels), columns, (3, 3), pads=[2, 3, 2, 3], dilations=dilations
+    )
+    sizes = [(1, 1, 1), (3, 9, 14), (1, 29, 42), (0, 8, 8)]
+    feeds = ({"x": floats(n, channels, h, w)} for n, h, w in sizes)
+    assert_native(model, *feeds, steps=["winograd"])
+
+
+@pytest.mark.parametrize("taps", [2, 3, 4, 5, 6, 7, 9, 11])
+@pytest.mark.parametrize("dilation", [1, 5])
+def test_one_axis(taps, dilation):
+    pads = [(taps - 1) * dilation, 1]
+    model = conv_model(any_images(70, 1), 90, (taps,), pads=pads, dilations=[dilation])
+    feeds = ({"x": floats(n, 70, length)} for n, length in [(1, 2), (2, 131), (1, 503)])
+    assert_native(model, *feeds, steps=["winograd"])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "strides"), [((5, 5), (1, 1)), ((1, 7), (1, 1)), ((3, 3), (2, 1))]
+)
+def test_other_kernels_are_transformed_across(kernel, strides):
+    x = floats(2, 50, 13, 22)
+    model = conv_model(x, 70, kernel, strides=strides, pads=[1, 2, 0, 1])
+    assert_native(model, {"x": x}, steps=["winograd"])
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (1, 7)])
+def test_nan_and_infinity_reach_only_their_own_outputs(kernel):
+    x = floats(1, 48, 18, 30)
+    x[0, 3, 5, 6], x[0, 40, 12, 21], x[0, 0, 17, 29] = np.nan, np.inf, -np.inf
+    model = conv_model(x, 70, kernel, pads=[1] * 4)
+    assert 0.8 < np.isfinite(run_plain(model, {"x": x})[0]).mean() < 1
+    assert_native(model, {"x": x}, steps=["winograd"])
+
+
+def test_sums_near_overflow_stay_finite():
+    feeds = {"x": np.full((1, 32, 16, 16), 3e38, np.float32)}
+    weights = np.full((32, 32, 3, 3), 1 / 300, np.float32)
+    model = make_model([node("Conv", "x w", "y")], feeds, "y", {"w": weights})
+    assert_native(model, feeds, steps=["winograd"])
+
+
+@pytest.mark.parametrize("build", builds())
+@pytest.mark.parametrize("kernel", [(3, 3), (1, 5), (1, 7)])
+def test_error_is_small_and_the_same_on_any_threads(build, kernel):
+    feeds = {"x": np.abs(floats(1, 128, 20, 24))}
+    model = make_model([node("Conv", "x w", "y")], feeds, "y", {"w": filters(96, 128, *kernel)})
+    (wanted,) = run_plain(model, feeds)
+    one, three = (cpu_session(model, n, kernels=build).run(None, feeds)[0] for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
+    assert np.linalg.norm(one - wanted) < 3e-6 * np.linalg.norm(wanted)
