@@ -81,8 +81,9 @@ static void quantize_range(const void *context, int64_t begin, int64_t end, int 
 INLINE void add_word(const Bits *word, const Span *rows, int64_t w, Ints sums[][STRIPS], int height,
                      int bits) {
     prefetch_weights(word, STRIPS);
+    const int planes = 8 / bits;
 #pragma GCC unroll 2
-    for (int plane = 0; plane < 8 / bits; plane++) {
+    for (int plane = 0; plane < planes; plane++) {
         UnsignedBytes levels[STRIPS];
         for (int s = 0; s < STRIPS; s++)
             levels[s] = (UnsignedBytes)(bits == 8 ? word[s] : word[s] >> 4 * plane & 0x0f0f0f0f);
