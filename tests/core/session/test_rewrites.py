@@ -34,6 +34,14 @@ def test_zeros_from_pad_take_part_in_a_maximum(run):
     assert_same(run(text, F([[[-3, -2, -5]]])), [F([[[0, -2, -2, 0]]])])
 
 
+def test_a_maximum_of_padding_alone_is_no_quantized_code(run):
+    text = """(uint8[1, 1, n] x) => (y) <float scale = {0.5}> {
+        reals = DequantizeLinear(x, scale)
+        y = MaxPool <kernel_shape = [2], pads = [1, 1]> (reals)
+    }"""
+    assert_same(run(text, np.uint8([[[]]])), [F([[[-np.inf]]])])
+
+
 def test_a_window_that_overhangs_counts_only_its_elements(run):
     text = """(float[1, 1, n] x) => (y, z) {
         y = AveragePool <kernel_shape = [2], strides = [2], ceil_mode = 1> (x)

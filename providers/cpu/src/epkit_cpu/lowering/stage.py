@@ -49,7 +49,7 @@ class Compiler:
         if self.fuse and self.native:
             graph = widened(graph, lambda node: bool(lowerings_of(node.domain, node.op_type)))
         if self.fuse:
-            graph = self._fused(graph)
+            graph = self._fused(graph, facts)
         builder = Builder(graph, facts, self.machine)
         for node in graph.nodes:
             builder.nodes = (node,)
@@ -62,10 +62,10 @@ class Compiler:
         stage = Stage(builder.inputs, builder.from_shapes, builder.steps, allocated, outputs)
         return StagePlan(stage, facts, self.machine, hands_over=self.hands_over).bind
 
-    def _fused(self, graph: Graph) -> Graph:
+    def _fused(self, graph: Graph, facts: Facts) -> Graph:
         if not self.native:
             return raise_patterns(graph, only_standard=True)
-        graph = kept_in_codes(graph, self.machine.library.integers.operand_dtype)
+        graph = kept_in_codes(graph, facts, self.machine.library.integers.operand_dtype)
         # A dequantizer with one reader stays pending, and never runs if that one takes the codes.
         return with_unshared_dequantizers(raise_patterns(graph))
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api import Array, Graph, Node, Value
+from epkit_api.dims import Facts, at_least
 from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.quantized import Quantized, codes_behind, group_of
 from epkit_cpu.lowering.integer.nodes import BYTES, in_plain_bytes, like, stand_in
@@ -15,7 +16,7 @@ _MOVERS = (
 ).split()
 
 
-def with_late_dequantizers(graph: Graph) -> Graph:
+def with_late_dequantizers(graph: Graph, facts: Facts) -> Graph:
     """Dequantize after each operator that only picks elements, instead of before it."""
     replacements: dict[Node, list[Node]] = {}
     sunk: dict[Value, Quantized] = {}
@@ -27,6 +28,8 @@ def with_late_dequantizers(graph: Graph) -> Graph:
             continue
         if source.codes.constant and not node.is_a("Gather"):
             continue  # weights that are sliced by a run's sizes, say
+        if node.is_a("MaxPool") and not _has_elements(node.reads[0], facts):
+            continue  # a window of padding alone gives -inf, which has no code
         if source.quantization.axis is None:
             mover, *dequantizers = replacements[node] = _on_codes(node, source)
             for codes, new in zip(mover.writes, dequantizers, strict=True):
@@ -63,6 +66,11 @@ def _only_picks(node: Node) -> bool:
         has_holes = any(dilation > 1 for dilation in get("dilations") or ())
         return len(node.writes) == 1 and not has_holes and all(pad < size for pad, size in sides)
     return True
+
+
+def _has_elements(image: Value, facts: Facts) -> bool:
+    shape = image.shape
+    return shape is not None and all(facts.assume(at_least(size, 1)) for size in shape[2:])
 
 
 def _on_codes(node: Node, source: Quantized) -> list[Node]:

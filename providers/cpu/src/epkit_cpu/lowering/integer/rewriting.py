@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api import Graph, Node, Value
+from epkit_api.dims import Facts
 from epkit_api.graph import DType
 from epkit_api.toolkit.quantized import group_of, is_dequantizer, is_quantizer, quantized_by
 from epkit_cpu.lowering.integer.expansion import expanded
@@ -13,12 +14,12 @@ from epkit_cpu.lowering.integer.nodes import DOMAIN, in_plain_bytes, like, stand
 from epkit_cpu.lowering.integer.tables import with_tables
 
 
-def kept_in_codes(graph: Graph, preferred: DType | None) -> Graph:
+def kept_in_codes(graph: Graph, facts: Facts, preferred: DType | None) -> Graph:
     """`preferred` is the type of codes that products read as they are, if there is one."""
     graph = expanded(graph)
     if preferred is not None:
         graph = _with_codes_of(graph, preferred)
-    graph = with_concatenated_codes(with_late_dequantizers(graph))
+    graph = with_concatenated_codes(with_late_dequantizers(graph, facts))
     return _with_combined_codes(with_tables(graph))
 
 
