@@ -131,7 +131,38 @@ def test_elementwise_groups_are_one_pass(dtype):
         f.op("Sub", y, x),
         f.op("Tanh", x),
     ]
-    assert_steps(f, [f.quantize(y, 0.03, zero) for y in results], [*["chain"] * 3, "lookup"])
+    assert_steps(
+        f, [f.quantize(y, 0.03, zero) for y in results], [*["combine_codes"] * 3, "lookup"]
+    )
+
+
+@pytest.mark.parametrize("op_type", ["Add", "Mul", "Sub"])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((9001,), (9001,)),
+        ((1,), (3, 17)),
+        ((5, 1), (1, 19)),
+        ((2, 3, 4, 5), (2, 1, 4, 1)),
+        ((), ()),
+        ((0, 3), (3,)),
+    ],
+)
+def test_arithmetic_broadcasts(op_type, left, right):
+    f = Formula()
+    y = f.op(op_type, image(f, np.int8, left, scale=0.03), image(f, np.uint8, right, 1, 0.017))
+    assert_steps(f, [f.quantize(y, 0.021, np.uint8(101))], ["combine_codes"])
+
+
+def test_arithmetic_on_sizes_that_turn_out_to_broadcast():
+    f = Formula()
+    a, b = (f.input(codes(np.uint8, 3, 5), [f"rows{i}", f"columns{i}"]) for i in range(2))
+    y = f.quantize(f.op("Sub", f.dequantize(a, 0.3), f.dequantize(b, 0.1)), 0.4, np.uint8(9))
+    more = [
+        {a: codes(np.uint8, 3, 1), b: codes(np.uint8, 1, 20)},
+        {**f.feeds, b: codes(np.uint8, 3, 1)},
+    ]
+    assert_steps(f, [y], ["combine_codes"], *more)
 
 
 @each_type
@@ -146,7 +177,7 @@ def test_movement_stays_in_codes(dtype):
 
 
 @each_type
-@pytest.mark.parametrize("channels", [1, 20, 133])
+@pytest.mark.parametrize("channels", [1, 11, 20, 133])
 @pytest.mark.parametrize(
     ("op_type", "attributes"),
     [
@@ -194,7 +225,9 @@ def test_contrib_operators(dtype):
         f.contrib("QLinearGlobalAveragePool", *x, *result),
         f.contrib("QLinearConcat", *result, *x, x[0], *result, axis=1),
     ]
-    assert_steps(f, outputs, ["chain", "chain", "lookup", "pool_codes", "chain", "lookup"])
+    assert_steps(
+        f, outputs, ["combine_codes", "combine_codes", "lookup", "pool_codes", "chain", "lookup"]
+    )
 
 
 def test_without_fusion_or_kernels():

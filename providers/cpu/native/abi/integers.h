@@ -93,6 +93,30 @@ typedef struct {
 
 Status epkit_lookup(const LookupArgs *args, Run *run);
 
+typedef struct {
+    Ref codes;
+    int64_t type;
+    int64_t strides[3];
+    int64_t zero_point;
+    double scale;
+} CodeOperand;
+
+/* The codes of (a + b) / divisor + shift, or of a * b * factor / divisor + shift. They are dense.
+ * The last stride of `a` is 1, and that of `b` is 1 or 0. */
+typedef struct {
+    CodeOperand a;
+    CodeOperand b;
+    Ref output;
+    int64_t shape[3];
+    int64_t multiplies;
+    double factor;
+    double divisor;
+    double shift;
+    Rounding rounding;
+} CombineCodesArgs;
+
+Status epkit_combine_codes(const CombineCodesArgs *args, Run *run);
+
 /* Floats to uint8 codes, with the scale and the zero point that fit their range. */
 typedef struct {
     Ref input;

@@ -84,28 +84,32 @@ INLINE void store_panel_of_codes(Target to, TilePlace place, IntegerSums sums, A
     }
 }
 
-static void store_some_codes(Target to, TilePlace place, IntegerSums sums, Adding adding) {
-    for (int v = 0; v * LANES < place.width; v++) {
-        Vector scale = load(place.scale + v * LANES), bias = load(place.bias + v * LANES);
-        int64_t count = min_of(LANES, place.width - v * LANES);
-        int64_t offset = place.row * to.stride + place.column + v * LANES;
-        for (int r = 0; r < place.height; r++, offset += to.stride) {
-            Ints codes = codes_of(&to, sums[r][v], scale, bias, offset, count, adding);
-            store_bytes((uint8_t *)to.output + offset, codes, count);
-        }
+INLINE void store_vector_of_codes(Target to, TilePlace place, IntegerSums sums, int v,
+                                  int64_t count, Adding adding) {
+    Vector scale = load(place.scale + v * LANES), bias = load(place.bias + v * LANES);
+    int64_t offset = place.row * to.stride + place.column + v * LANES;
+    for (int r = 0; r < place.height; r++, offset += to.stride) {
+        Ints codes = codes_of(&to, sums[r][v], scale, bias, offset, count, adding);
+        store_bytes((uint8_t *)to.output + offset, codes, count);
     }
+}
+
+INLINE void store_codes(const Target *to, const TilePlace *place, IntegerSums sums, Adding adding) {
+    if (place->width == INTEGER_WIDTH) {
+        store_panel_of_codes(*to, *place, sums, adding);
+        return;
+    }
+    const int whole = place->width / LANES, rest = place->width % LANES;
+    for (int v = 0; v < whole; v++) store_vector_of_codes(*to, *place, sums, v, LANES, adding);
+    if (rest) store_vector_of_codes(*to, *place, sums, whole, rest, adding);
 }
 
 void finish_integer_tile(const Target *to, const TilePlace *place, IntegerSums sums) {
     const bool is_whole = place->width == INTEGER_WIDTH;
-    const Adding adding = !to->other            ? ADDS_NOTHING
-                          : to->other_is_signed ? ADDS_SIGNED
-                                                : ADDS_UNSIGNED;
     if (to->type == TYPE_INT32) store_sums(to, place, sums);
     else if (to->type == TYPE_FLOAT32 && is_whole) store_floats(to, *place, sums, INTEGER_WIDTH);
     else if (to->type == TYPE_FLOAT32) store_floats(to, *place, sums, place->width);
-    else if (!is_whole) store_some_codes(*to, *place, sums, adding);
-    else if (adding == ADDS_NOTHING) store_panel_of_codes(*to, *place, sums, ADDS_NOTHING);
-    else if (adding == ADDS_SIGNED) store_panel_of_codes(*to, *place, sums, ADDS_SIGNED);
-    else store_panel_of_codes(*to, *place, sums, ADDS_UNSIGNED);
+    else if (!to->other) store_codes(to, place, sums, ADDS_NOTHING);
+    else if (to->other_is_signed) store_codes(to, place, sums, ADDS_SIGNED);
+    else store_codes(to, place, sums, ADDS_UNSIGNED);
 }

@@ -19,6 +19,7 @@ typedef struct {
 
 INLINE void take_in(Totals *restrict totals, const uint8_t *restrict codes, int64_t count,
                     uint8_t flip, bool takes_max) {
+#pragma GCC unroll 1 /* or it is unrolled into scalars before it can be vectorized */
     for (int64_t c = 0; c < count; c++) {
         uint8_t code = codes[c] ^ flip;
         if (takes_max) totals->largest[c] = code > totals->largest[c] ? code : totals->largest[c];
@@ -55,6 +56,7 @@ INLINE void pool_channels(const Pooling *job, const Pixel *pixel, int64_t channe
     }
     if (takes_max) {
         uint8_t *output = (uint8_t *)at(job->run, args->output) + pixel->output + channel;
+#pragma GCC unroll 1
         for (int64_t c = 0; c < count; c++) output[c] = totals.largest[c] ^ flip;
     } else {
         float *output = (float *)at(job->run, args->output) + pixel->output + channel;
@@ -63,6 +65,13 @@ INLINE void pool_channels(const Pooling *job, const Pixel *pixel, int64_t channe
         for (int64_t c = 0; c < count; c++)
             output[c] = (float)(totals.sums[c] - zeros) * scale / divisor;
     }
+}
+
+/* The last block overlaps the one before, so that all have one size, which the compiler knows. */
+INLINE void pool_in_blocks(const Pooling *job, const Pixel *pixel, int64_t size, bool takes_max) {
+    const int64_t channels = job->args->channels;
+    for (int64_t channel = 0; channel < channels; channel += size)
+        pool_channels(job, pixel, min_of(channel, channels - size), size, takes_max);
 }
 
 INLINE void pool_pixel(const Pooling *job, const Position *position, int64_t index,
@@ -83,11 +92,10 @@ INLINE void pool_pixel(const Pooling *job, const Position *position, int64_t ind
                                   window->size + window->after);
         pixel.divisor *= (float)(counted.end - counted.begin);
     }
-    int64_t channel = 0;
-    for (; channel + CHANNEL_BLOCK <= args->channels; channel += CHANNEL_BLOCK)
-        pool_channels(job, &pixel, channel, CHANNEL_BLOCK, takes_max);
-    if (channel < args->channels)
-        pool_channels(job, &pixel, channel, args->channels - channel, takes_max);
+    if (args->channels >= CHANNEL_BLOCK) pool_in_blocks(job, &pixel, CHANNEL_BLOCK, takes_max);
+    else if (args->channels >= 16) pool_in_blocks(job, &pixel, 16, takes_max);
+    else if (args->channels >= 8) pool_in_blocks(job, &pixel, 8, takes_max);
+    else pool_channels(job, &pixel, 0, args->channels, takes_max);
 }
 
 static void pool_range(const void *context, int64_t begin, int64_t end, int thread) {

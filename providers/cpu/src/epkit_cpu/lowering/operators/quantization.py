@@ -1,16 +1,16 @@
-"""Between floats and 8-bit codes, and the elementwise operators from codes to codes."""
+"""Between floats and 8-bit codes, and from codes to codes by a table."""
 
 import numpy as np
 
 from epkit_api import Node, Value
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_api.toolkit.quantized import Quantization, quantized_by
+from epkit_api.toolkit.quantized import quantized_by
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import Chain, Operands, Term, apply
 from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.epilogue import Product, Unary
 from epkit_cpu.lowering.integer.nodes import BYTES, DOMAIN, in_plain_bytes
-from epkit_cpu.lowering.integer.results import UNBOUNDED, Addition, Requantized
+from epkit_cpu.lowering.integer.results import Requantized
 from epkit_cpu.lowering.registry import Decline, lowers
 from epkit_cpu.plan.view import View
 
@@ -30,7 +30,9 @@ def quantize(builder: Builder, node: Node) -> None:
     operands = Operands(builder, node, [x])
     steps = apply("DIV", *operands.terms, _spread(builder, node, node.reads[1]))
     zero_point = _zero_point(node)
-    operands.finish(_shifted(steps, _spread(builder, node, zero_point)) if zero_point else steps)
+    if zero_point:  # storing a code rounds and saturates it, but ties are settled before this
+        steps = apply("ADD", apply(Unary("ROUND"), steps), _spread(builder, node, zero_point))
+    operands.finish(steps)
 
 
 @lowers("DequantizeLinear")
@@ -44,7 +46,8 @@ def dequantize(builder: Builder, node: Node) -> None:
     codes: Term = builder.view(x)
     if zero_point:
         codes = apply("SUB", codes, _spread(builder, node, zero_point))
-    _set_chain(builder, node, apply("MUL", codes, _spread(builder, node, node.reads[1])))
+    reals = apply("MUL", codes, _spread(builder, node, node.reads[1]))
+    builder.set(node.output, Chain((node,), builder.shape(node.output), FLOAT, reals))
 
 
 @lowers("DynamicQuantizeLinear")
@@ -79,71 +82,6 @@ def lookup(builder: Builder, node: Node) -> None:
         "lookup", input=dense(builder, x, order), table=View.of(table), output=output, count=x.size
     )
     builder.set(node.output, output)
-
-
-@lowers("CombineCodes", domain=DOMAIN)
-def binary_group(builder: Builder, node: Node) -> None:
-    group = node.attributes["group"]
-    (a, b), result = (side.quantization for side in group.inputs), group.output.quantization
-    addition = Addition((a, b), result, group.bounds)
-    if group.operator.is_a("Add") and _add_on_tiles(builder, node, node.reads, addition):
-        return
-    sides = [
-        apply("MUL", _centered(builder, value, side), float(side.scale))
-        for value, side in zip(node.reads, (a, b), strict=True)
-    ]
-    total = apply(group.operator.op_type.upper(), *sides)
-    if group.bounds != UNBOUNDED:
-        total = apply(Unary("CLIP", *group.bounds), total)
-    steps, zero_point = apply("DIV", total, float(result.scale)), float(result.zero_point)
-    _set_chain(builder, node, _shifted(steps, zero_point) if zero_point else steps)
-
-
-@lowers("QLinearAdd", "QLinearMul", domain=MICROSOFT)
-def linear_binary(builder: Builder, node: Node) -> None:
-    values = [value for value in (node.input(0), node.input(3)) if value]
-    a, b, result = (
-        Quantization.of(node.input(at), node.input(at + 1), node.output.dtype, None)
-        for at in (1, 4, 6)
-    )
-    if a is None or b is None or result is None:
-        raise Decline
-    adds, addition = node.op_type == "QLinearAdd", Addition((a, b), result, rounds_last=True)
-    if adds and _add_on_tiles(builder, node, values, addition):
-        return
-    x, y = _centered(builder, values[0], a), _centered(builder, values[1], b)
-    x_ratio, y_ratio = (float(side.scale) / float(result.scale) for side in (a, b))
-    if adds:
-        steps = apply("ADD", apply("MUL", x, x_ratio), apply("MUL", y, y_ratio))
-    else:
-        steps = apply("MUL", apply("MUL", x, y), x_ratio * float(b.scale))
-    _set_chain(builder, node, apply("ADD", steps, float(result.zero_point)))
-
-
-def _add_on_tiles(builder: Builder, node: Node, values: list[Value], addition: Addition) -> bool:
-    """Give the addition to a pending product that makes either side. Tell if one took it."""
-    for own in (0, 1):
-        if pending := builder.pending(values[own], Requantized):
-            ordered = addition._replace(sides=(addition.sides[own], addition.sides[1 - own]))
-            if added := pending.plus(node, builder.view(values[1 - own]), ordered):
-                builder.set(node.output, added)
-                return True
-    return False
-
-
-def _set_chain(builder: Builder, node: Node, term: Term) -> None:
-    output = node.output
-    builder.set(output, Chain((node,), builder.shape(output), builder.dtype(output), term))
-
-
-def _centered(builder: Builder, codes: Value, quantization: Quantization) -> Term:
-    view, zero_point = builder.view(codes), float(quantization.zero_point)
-    return apply("SUB", view, zero_point) if zero_point else view
-
-
-def _shifted(steps: Term, zero_point: Term | float) -> Term:
-    """Storing a code rounds and saturates it, but ties are settled before the zero point."""
-    return apply("ADD", apply(Unary("ROUND"), steps), zero_point)
 
 
 def _zero_point(node: Node) -> Value | None:
