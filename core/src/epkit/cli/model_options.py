@@ -10,9 +10,8 @@ import click
 
 from epkit import GraphOptimizationLevel, InferenceSession, SessionOptions
 from epkit.cli.parameters import Pair, size
-from epkit.providers.selection import parse_requests
+from epkit.providers.selection import parse_requests, typed_options
 from epkit.session.setup import NO_FALLBACK
-from epkit_api.contract.options import parse_options
 
 _ORDER = "epkit.parameter_order"
 
@@ -94,7 +93,7 @@ def _job(values: dict[str, Any]) -> Job:
     # A misspelling is reported at once, and not after a large model has loaded.
     for request in parse_requests(providers):
         if factory := request.entry.factory:
-            parse_options(factory.options, request.options, factory.short_name)
+            typed_options(factory, request.options)
     return Job(values["model"], options, providers)
 
 

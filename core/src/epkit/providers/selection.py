@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+from epkit.isolation.options import ISOLATION_OPTIONS, Timeouts
 from epkit.providers.device_memory import DeviceMemory, shared_arenas
+from epkit.providers.hardware import discover_hardware
 from epkit.providers.registry import Entry, registry
 from epkit_api import (
     HOST,
@@ -147,14 +149,32 @@ def _entry_for(provider: object) -> Entry:
 
 def _create(request: Request, config: ProviderConfig) -> ActiveProvider:
     entry, factory = request.entry, request.entry.factory
-    # A misspelt option is an error even where the provider would be skipped.
-    options = parse_options(factory.options, request.options, factory.short_name) if factory else {}
-    if factory is None or (
-        entry.problem and not (config.compile_only and factory.has_target(options))
-    ):
+    if factory is None:
         raise entry.problem or ProviderUnavailable("it failed to load")
-    config = replace(config, devices=request.devices or entry.devices, options=options)
+    # A misspelt option is an error even where the provider would be skipped.
+    options = typed_options(factory, request.options)
+    isolation = {option.name: options.pop(option.name) for option in ISOLATION_OPTIONS}
+    config = replace(config, devices=request.devices, options=options)
+    if not isolation["isolate"]:
+        return create_in_process(request, factory, config)
+    # Imported late: it builds on this module, and few sessions need it.
+    from epkit.isolation.proxies import create_isolated
+
+    return create_isolated(request, factory, config, Timeouts.of(isolation))
+
+
+def typed_options(factory: ProviderFactory, given: Options) -> dict[str, Any]:
+    """The factory's own options, and those that core has for every provider."""
+    return parse_options([*factory.options, *ISOLATION_OPTIONS], given, factory.short_name)
+
+
+def create_in_process(
+    request: Request, factory: ProviderFactory, config: ProviderConfig
+) -> ActiveProvider:
+    """`config` has the typed options. Its devices are found here, unless the user chose some."""
+    entry = request.entry
     try:
+        config = replace(config, devices=config.devices or _devices(entry, factory, config))
         provider = factory.create_provider(config)
         return ActiveProvider(request, factory, config, provider, _memory(entry, provider, config))
     except EpkitError:
@@ -163,6 +183,18 @@ def _create(request: Request, config: ProviderConfig) -> ActiveProvider:
         raise ProviderError(
             f"{factory.name} failed to start: {type(error).__name__}: {error}"
         ) from error
+
+
+def _devices(
+    entry: Entry, factory: ProviderFactory, config: ProviderConfig
+) -> Sequence[ProviderDevice]:
+    if not entry.is_fallback:  # which should not pay for a walk over the buses
+        devices = factory.get_devices_for_options(discover_hardware(), config.options)
+        if devices:
+            return devices
+    if entry.problem and not (config.compile_only and factory.has_target(config.options)):
+        raise entry.problem
+    return entry.devices
 
 
 def _memory(entry: Entry, provider: Provider, config: ProviderConfig) -> DeviceMemory | None:

@@ -129,6 +129,12 @@ class ProviderFactory(ABC):
         """The devices that it can use, best first. Raise ProviderUnavailable to say why none."""
         return [ProviderDevice(device) for device in hardware if device.type is DeviceType.CPU]
 
+    def get_devices_for_options(
+        self, hardware: Sequence[HardwareDevice], options: Mapping[str, Any]
+    ) -> Sequence[ProviderDevice] | None:
+        """A session's devices, if its options change them, as one that locates the SDK does."""
+        return None
+
     @abstractmethod
     def create_provider(self, config: ProviderConfig) -> Provider: ...
 

@@ -23,7 +23,7 @@ class Constant:
     provider which packs or uploads it holds the only copy. Constants with equal `key` are equal.
     """
 
-    __slots__ = ("_load", "cost", "dtype", "key", "origin", "shape")
+    __slots__ = ("__weakref__", "_load", "cost", "dtype", "key", "origin", "shape")
 
     def __init__(
         self,

@@ -19,7 +19,7 @@ MAX_CONTENTS = 64
 """The longest integer tensor whose elements are followed symbolically."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Value:
     """An edge of the graph. Its name is a label, and need not be unique."""
 

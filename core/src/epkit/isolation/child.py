@@ -1,0 +1,57 @@
+"""The caller's hold on a provider's process, which it sets up again whenever that is new."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from epkit.isolation.factories import Whereabouts
+from epkit.isolation.mirror import Originals, flattened
+from epkit.isolation.options import Timeouts
+from epkit_api import Graph, ProviderConfig
+from epkit_api.toolkit.worker import Handle, Process, Worker
+from epkit_api.toolkit.worker_errors import blaming_worker
+
+_SERVER = Path(__file__).with_name("server.py")
+
+
+class Child:
+    def __init__(
+        self, whereabouts: Whereabouts, config: ProviderConfig, timeouts: Timeouts
+    ) -> None:
+        self.name, self.timeouts = whereabouts.name, timeouts
+        self.worker = Worker(sys.executable, _SERVER)
+        self.profile_base_ns: int | None = None
+        self.traits: list[Any] = []
+        import_path = [str(Path(folder).absolute()) for folder in sys.path]
+        self._start = ["start", import_path, list(sys.argv), whereabouts, flattened(config)]
+        self._provider, self._originals = self.worker.handle(), Originals(self.worker)
+
+    @contextlib.contextmanager
+    def turn(self, doing: str, cancelled: Callable[[], bool] = bool) -> Iterator[Process]:
+        """The process, with the provider created in it."""
+        with blaming_worker(self.name, doing), self.worker.turn(cancelled) as process:
+            if not process.holds(self._provider):
+                self.traits = self.ask(process, self._start, makes=[self._provider])
+                if self.profile_base_ns is not None:
+                    self.ask(process, ["start_profiling", self.profile_base_ns])
+            yield process
+
+    def ask(
+        self,
+        process: Process,
+        request: Sequence[object],
+        *,
+        makes: Sequence[Handle] = (),
+        timeout: float | None = None,
+    ) -> Any:
+        timeout = self.timeouts.setup if timeout is None else timeout
+        return process.call(request, timeout=timeout, makes=makes, answer=self._originals.read)
+
+    def ask_once(self, doing: str, *request: object) -> Any:
+        with self.turn(doing) as process:
+            return self.ask(process, request)
+
+    def describe(self, process: Process, graph: Graph) -> tuple[list[Any], list[Handle]]:
+        return self._originals.describe(graph, process)
