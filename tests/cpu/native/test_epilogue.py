@@ -25,6 +25,7 @@ PRODUCERS = {
 }
 CONSTANTS = {
     "k": floats(WIDTH, 1, 1, seed=3),
+    "v": 1 + np.abs(floats(WIDTH)),
     "s": np.float32(0.5),
     "row": floats(15),
     "huge": np.float32(np.inf),
@@ -91,6 +92,11 @@ def test_terms_out_of_order(tail):
 def test_near_misses(tail):
     producer, weights, steps = PRODUCERS["matmul"]
     steps_after(producer, weights, [*steps, "chain"], tail)
+
+
+def test_batch_normalization_after_the_activation():
+    producer, weights, steps = PRODUCERS["conv"]
+    steps_after(producer, weights, steps, "Relu p a, BatchNormalization a v v v v y")
 
 
 def test_a_result_that_is_needed_too_is_not_changed():

@@ -8,12 +8,13 @@
 
 enum { BLOCK = 512, REGISTERS = CHAIN_INPUTS + CHAIN_INSTRUCTIONS, INNER = CHAIN_RANK - 1 };
 
-typedef enum { READ_IN_PLACE, READ_SCALAR, READ_SCATTERED } Reading;
+typedef enum { READ_IN_PLACE, READ_SCALAR, READ_REPEATED, READ_SCATTERED } Reading;
 
 typedef struct {
     const ChainArgs *args;
     const Run *run;
     int64_t total;
+    int64_t block_length;
     Reading readings[CHAIN_INPUTS];
 } Chain;
 
@@ -24,7 +25,24 @@ static Reading reading_of(const ChainArgs *args, const ChainInput *input) {
         is_dense &= args->shape[axis] == 1 || input->strides[axis] == expected;
         is_scalar &= args->shape[axis] == 1 || input->strides[axis] == 0;
     }
-    return is_dense ? READ_IN_PLACE : is_scalar ? READ_SCALAR : READ_SCATTERED;
+    if (is_dense || is_scalar) return is_dense ? READ_IN_PLACE : READ_SCALAR;
+    bool repeats = input->strides[INNER - 1] == 0 && args->shape[INNER] <= BLOCK;
+    return repeats && args->shape[INNER - 1] > 1 ? READ_REPEATED : READ_SCATTERED;
+}
+
+/* Whole rows, and if possible whole vectors too. */
+static int64_t length_in_rows(int64_t row) {
+    int64_t unit = row;
+    while (unit % LANES && 2 * unit <= BLOCK) unit *= 2;
+    return BLOCK / unit * unit;
+}
+
+/* Whether a block and the one before it lie in one plane of the two innermost axes. An input that
+ * repeats its row is then the same for both. */
+static bool continues_plane(const Chain *chain, int64_t start, int64_t count) {
+    int64_t plane = chain->args->shape[INNER - 1] * chain->args->shape[INNER];
+    int64_t within = start % plane;
+    return within >= chain->block_length && within + count <= plane;
 }
 
 /* Collects the input's elements for `count` outputs from `start` on, a row at a time. */
@@ -136,11 +154,15 @@ static void chain_range(const void *context, int64_t begin, int64_t end, int thr
     const float *registers[REGISTERS];
     (void)thread;
     for (int64_t block = begin; block < end; block++) {
-        int64_t start = block * BLOCK, count = min_of(BLOCK, chain->total - start);
+        int64_t start = block * chain->block_length;
+        int64_t count = min_of(chain->block_length, chain->total - start);
         for (int64_t i = 0; i < args->input_count; i++) {
             const ChainInput *input = &args->inputs[i];
             const void *data = at(chain->run, input->data);
             Reading reading = chain->readings[i];
+            if (reading == READ_REPEATED &&
+                (block == begin || !continues_plane(chain, start, count)))
+                reading = READ_SCATTERED;
             if (reading == READ_SCATTERED) collect(chain, input, start, count, blocks[i]);
             if (reading == READ_SCALAR && block == begin)
                 to_floats((ElementType)input->type, data, 0, blocks[i], count);
@@ -151,10 +173,15 @@ static void chain_range(const void *context, int64_t begin, int64_t end, int thr
 }
 
 Status epkit_chain(const ChainArgs *args, Run *run) {
-    Chain chain = {.args = args, .run = run, .total = 1};
+    Chain chain = {.args = args, .run = run, .total = 1, .block_length = BLOCK};
     for (int axis = 0; axis < CHAIN_RANK; axis++) chain.total *= args->shape[axis];
-    for (int64_t i = 0; i < args->input_count; i++)
+    if (!chain.total) return STATUS_OK;
+    for (int64_t i = 0; i < args->input_count; i++) {
         chain.readings[i] = reading_of(args, &args->inputs[i]);
+        if (chain.readings[i] == READ_REPEATED)
+            chain.block_length = length_in_rows(args->shape[INNER]);
+    }
     double nanoseconds = 50.0 * (double)(args->input_count + args->instruction_count);
-    return run_ranges(run, ceil_div(chain.total, BLOCK), nanoseconds, chain_range, &chain);
+    return run_ranges(run, ceil_div(chain.total, chain.block_length), nanoseconds, chain_range,
+                      &chain);
 }

@@ -54,6 +54,13 @@ static void copy_transposed(const Patch *patch) {
     }
 }
 
+/* An image's three planes into pixels, which would leave a square of vectors nearly empty. */
+static void interleave_three(const uint32_t *restrict source, int64_t plane,
+                             uint32_t *restrict target, int64_t pixels) {
+    for (int64_t i = 0; i < pixels; i++)
+        for (int j = 0; j < 3; j++) target[3 * i + j] = source[j * plane + i];
+}
+
 static Patch patch_of(const Copy *copy, int64_t index) {
     const CopyAxis *axes = copy->args->outer;
     Patch patch = {.down = copy->args->down, .across = copy->args->across};
@@ -80,7 +87,10 @@ static void copy_range(const void *context, int64_t begin, int64_t end, int thre
     (void)thread;
     for (int64_t index = begin; index < end; index++) {
         Patch patch = patch_of(copy, index);
-        if (copy->transposes) copy_transposed(&patch);
+        if (copy->transposes && patch.across.count == 3 && patch.down.target == 3)
+            interleave_three((const uint32_t *)patch.source, patch.across.source,
+                             (uint32_t *)patch.target, patch.down.count);
+        else if (copy->transposes) copy_transposed(&patch);
         else if (size == 1) copy_elements(&patch, 1);
         else if (size == 2) copy_elements(&patch, 2);
         else if (size == 4) copy_elements(&patch, 4);

@@ -7,7 +7,7 @@ typedef struct {
     const ReduceArgs *args;
     const float *input;
     float *output;
-    int64_t bands; /* a task reduces up to BAND adjacent columns */
+    int64_t width, bands; /* a task reduces a band of adjacent columns, at most BAND */
 } Reduction;
 
 INLINE float neutral(ReduceKind kind) {
@@ -67,10 +67,10 @@ static void reduce_bands(const void *context, int64_t begin, int64_t end, int th
     const ReduceArgs *args = job->args;
     (void)thread;
     for (int64_t index = begin; index < end; index++) {
-        int64_t outer = index / job->bands, column = index % job->bands * BAND;
+        int64_t outer = index / job->bands, column = index % job->bands * job->width;
         const float *source = job->input + outer * args->length * args->inner + column;
         float *target = job->output + outer * args->inner + column;
-        int64_t width = min_of(BAND, args->inner - column);
+        int64_t width = min_of(job->width, args->inner - column);
         switch (args->kind) {
         case REDUCE_MAX: reduce_band(REDUCE_MAX, args, source, target, width); break;
         case REDUCE_MIN: reduce_band(REDUCE_MIN, args, source, target, width); break;
@@ -81,9 +81,15 @@ static void reduce_bands(const void *context, int64_t begin, int64_t end, int th
 }
 
 Status epkit_reduce(const ReduceArgs *args, Run *run) {
-    Reduction job = {args, at(run, args->input), at(run, args->output),
-                     ceil_div(args->inner, BAND)};
-    double nanoseconds = 8 + 0.1 * (double)(args->length * min_of(args->inner, BAND));
+    if (!args->outer || !args->inner) return STATUS_OK;
+    /* A global pooling has one outer item, so only its columns can be shared among threads. */
+    int threads = threads_for(run, 0.1 * (double)(args->outer * args->length * args->inner));
+    int64_t shares = ceil_div(threads, args->outer);
+    int64_t bands = round_up(ceil_div(args->inner, BAND), shares);
+    int64_t width = round_up(ceil_div(args->inner, bands), 16);
+    Reduction job = {args, at(run, args->input), at(run, args->output), width,
+                     ceil_div(args->inner, width)};
+    double nanoseconds = 8 + 0.1 * (double)(args->length * min_of(args->inner, width));
     return run_ranges(run, args->outer * job.bands, nanoseconds,
                       args->inner == 1 ? reduce_rows : reduce_bands, &job);
 }

@@ -4,7 +4,7 @@
 
 #include "kernels/pixels.h"
 
-enum { MAX_PATCHES = 192, TASKS_PER_THREAD = 4, CACHE_LINE = 64 };
+enum { MAX_PATCHES = 192, TASKS_PER_THREAD = 4, CACHE_LINE = 64, PATCHES_AHEAD = 2 };
 
 /* A task is one block of patches times one panel. */
 typedef struct {
@@ -62,18 +62,36 @@ static void multiply_position(const Winograd *plan, const Block *block, const fl
     }
 }
 
+/* Memory to fetch while multiplying. */
+typedef struct {
+    const float *start;
+    int64_t floats;
+} Ahead;
+
+/* The next panel; after the last, what the next block reads if that follows on along one line. */
+static Ahead ahead_of(const Winograd *plan, const Block *block, const WeightPanel *panel) {
+    const WindowAxis *y = plan->y, *x = plan->x;
+    int64_t floats = y->kernel * x->kernel * plan->conv->depth * panel->padded_width;
+    if (panel->column + panel->width < plan->conv->columns)
+        return (Ahead){panel->weights + floats, floats};
+    if (y->size > 1) return (Ahead){panel->weights, 0};
+    Corner last = block->corners[block->patches - 1];
+    int64_t column = min_of(last.x + x->kernel * x->dilation - x->before, x->size);
+    return (Ahead){plan->input + last.image * plan->conv->image_pitch + column * x->pitch,
+                   (block->patches + x->dilation) * SPAN * x->pitch};
+}
+
 static void multiply_panel(const Schedule *schedule, const Block *block, const WeightPanel *panel) {
     const Winograd *plan = &schedule->plan;
-    int64_t floats = plan->y->kernel * plan->x->kernel * plan->conv->depth * panel->padded_width;
+    Ahead ahead = ahead_of(plan, block, panel);
     int64_t steps =
         schedule->rows * plan->points * plan->depth * ceil_div(block->patches, TILE_ROWS);
-    bool is_last = panel->column + panel->width == plan->conv->columns;
     Tile tile = {
         .taps = 1,
         .output_stride = panel->padded_width,
         .width = (int)panel->padded_width,
-        .ahead = (uintptr_t)(is_last ? panel->weights : panel->weights + floats),
-        .ahead_step = is_last ? 0 : min_of(CACHE_LINE, ceil_div(floats * 4, steps)),
+        .ahead = (uintptr_t)ahead.start,
+        .ahead_step = min_of(CACHE_LINE, ceil_div(ahead.floats * 4, steps)),
     };
     for (int64_t k = 0; k < plan->depth; k += schedule->chunk) {
         tile.depth = min_of(schedule->chunk, plan->depth - k);
@@ -86,6 +104,26 @@ static void multiply_panel(const Schedule *schedule, const Block *block, const W
                 tile.output = block->products + position * plan->products_pitch;
                 multiply_position(plan, block, block->inputs + position * plan->inputs_pitch + k,
                                   &tile);
+            }
+        }
+    }
+}
+
+/* A patch's outputs and residuals are scattered, so the processor does not foresee them. */
+INLINE void prefetch_patch(const Winograd *plan, const WeightPanel *panel, const Corner *corner,
+                           const Finish *finish, const float *output) {
+    const WindowAxis *y = plan->y, *x = plan->x;
+    int64_t first = (corner->image * y->output + corner->y) * x->output + corner->x;
+    for (int i = 0; i < (plan->is_square ? SPAN : 1); i++) {
+        for (int j = 0; j < SPAN; j++) {
+            int64_t pixel = first + i * y->dilation * x->output + j * x->dilation;
+            for (int64_t c = 0; c < panel->width; c += CACHE_LINE / sizeof(float)) {
+                __builtin_prefetch(output + pixel * plan->conv->output_stride + c);
+                if (finish->residual)
+                    __builtin_prefetch(finish->residual + pixel * finish->residual_stride + c);
+                if (finish->late_residual)
+                    __builtin_prefetch(finish->late_residual +
+                                       pixel * finish->late_residual_stride + c);
             }
         }
     }
@@ -116,9 +154,12 @@ static void convolve_task(const void *context, int64_t task, int thread) {
     multiply_panel(schedule, &block, &panel);
     Finish finish = finish_at(schedule->run, &conv->epilogue, 0, column);
     float *output = (float *)at(schedule->run, conv->output) + column;
-    for (int64_t i = 0; i < block.patches; i++)
+    for (int64_t i = 0; i < block.patches; i++) {
+        if (i + PATCHES_AHEAD < block.patches)
+            prefetch_patch(plan, &panel, &block.corners[i + PATCHES_AHEAD], &finish, output);
         recover_patch(plan, &panel, block.corners[i], block.products + i * panel.padded_width,
                       &finish, output);
+    }
 }
 
 static Winograd plan_of(const WinogradArgs *args, const Run *run) {

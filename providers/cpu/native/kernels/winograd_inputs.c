@@ -19,6 +19,7 @@ INLINE void locate_line(const Winograd *plan, int n, Corner corner, int64_t down
 static void transform_square(const Winograd *plan, Corner corner, float *target) {
     enum { N = SQUARE_POINTS };
     const int64_t channels = plan->conv->depth, pitch = plan->inputs_pitch;
+    const int64_t ahead = 2 * SPAN * plan->x->dilation * plan->x->pitch; /* the patch after next */
     const float *pixels[N][N];
     for (int i = 0; i < N; i++) locate_line(plan, N, corner, i, 0, pixels[i]);
     for (int64_t next = 0; next < channels; next += LANES) {
@@ -29,6 +30,8 @@ static void transform_square(const Winograd *plan, Corner corner, float *target)
             Vector line[N];
 #pragma GCC unroll 8
             for (int j = 0; j < N; j++) line[j] = load(pixels[i][j] + c);
+#pragma GCC unroll 4
+            for (int j = N - SPAN; j < N; j++) __builtin_prefetch(pixels[i][j] + c + ahead);
 #pragma GCC unroll 8
             for (int j = 0; j < N; j++) columns[j][i] = transformed_input(N, j, line);
         }

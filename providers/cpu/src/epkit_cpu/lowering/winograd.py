@@ -13,9 +13,9 @@ _LONGEST_SEGMENT = 5
 _CHUNK_DEPTH = 128
 _BLOCK_FLOATS = 128 * 1024
 """Of transformed inputs and products, which should stay in the second cache."""
-_FEWEST_PATCHES, _MOST_PATCHES = 24, 96
+_FEWEST_PATCHES, _MOST_PATCHES = 48, 96
 """In a block. Each block transforms the weights anew."""
-_INPUT_COST, _OUTPUT_COST = 12, 12
+_INPUT_COST, _OUTPUT_COST = 16, 16
 """Of transforming one number, in multiply-adds."""
 
 

@@ -109,7 +109,7 @@ def batch_norm(builder: Builder, node: Node) -> None:
         shift = bias - mean * factor
     if before := builder.pending(x, Product):
         factors, shifts = before.per_column(factor), before.per_column(shift)
-        if factors is not None and (extended := before.affine(node, factors, shifts)):
+        if factors is not None and (extended := before.rescaled(node, factors, shifts)):
             builder.set(node.output, extended)
             return
     operands = Operands(builder, node, [x])
