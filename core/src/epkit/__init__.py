@@ -26,6 +26,10 @@ from epkit.providers.ep_devices import (
     get_ep_devices,
     get_model_compatibility_for_ep_devices,
 )
+from epkit.providers.libraries import (
+    register_execution_provider_library,
+    unregister_execution_provider_library,
+)
 from epkit.providers.policies import OrtExecutionProviderDevicePolicy
 from epkit.providers.registry import register_execution_provider, unregister_execution_provider
 from epkit.providers.selection import get_available_providers
@@ -101,5 +105,7 @@ __all__ = [
     "get_model_compatibility",
     "get_model_compatibility_for_ep_devices",
     "register_execution_provider",
+    "register_execution_provider_library",
     "unregister_execution_provider",
+    "unregister_execution_provider_library",
 ]

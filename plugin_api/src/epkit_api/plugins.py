@@ -1,11 +1,14 @@
 """Finding installed providers. pluggy serves discovery alone; all that follows is plain objects."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
 
 import importlib_metadata
 import pluggy
 
+from epkit_api.contract.devices import HardwareDevice
 from epkit_api.contract.provider import API_VERSION, ProviderFactory
 from epkit_api.errors import ProviderUnavailable
 
@@ -23,6 +26,17 @@ class Hooks:
         """The plugin's factories."""
         raise NotImplementedError
 
+    @_hookspec(firstresult=True)
+    def epkit_load_provider_library(
+        self, name: str, path: Path, hardware: Sequence[HardwareDevice]
+    ) -> Sequence[ProviderFactory] | None:
+        """The factories in a library that a user registers, or None if it is of another kind."""
+        raise NotImplementedError
+
+
+LibraryHost: TypeAlias = Callable[..., Sequence[ProviderFactory] | None]
+"""A plugin's `epkit_load_provider_library`. It takes its arguments by keyword."""
+
 
 @dataclass(frozen=True)
 class Plugin:
@@ -32,6 +46,7 @@ class Plugin:
     distribution: str
     factories: tuple[ProviderFactory, ...] = ()
     problem: ProviderUnavailable | None = None
+    library_host: LibraryHost | None = None
 
 
 def load_plugins() -> list[Plugin]:
@@ -67,9 +82,11 @@ def _load(entry: importlib_metadata.EntryPoint) -> Plugin:
     try:
         manager.register(entry.load())
         found = [f for answer in manager.hook.epkit_provider_factories() for f in answer]
-        if not found:
+        loader = manager.hook.epkit_load_provider_library
+        host = loader if loader.get_hookimpls() else None
+        if not found and not host:
             raise ProviderUnavailable(f"{entry.value} has no epkit_provider_factories hook", cure)
-        return Plugin(entry.name, distribution, tuple(map(check_factory, found)))
+        return Plugin(entry.name, distribution, tuple(map(check_factory, found)), None, host)
     except ProviderUnavailable as problem:
         return Plugin(entry.name, distribution, problem=problem)
     except (Exception, SystemExit) as error:

@@ -45,10 +45,10 @@ def assert_right(session, model=DIAMOND):
         assert assert_agrees(session, model, {"x": floats(size)})
 
 
-def grouping(*names):
+def grouping(*names, how=Capability.claim_group):
     def claim(graph):
         capability = Capability()
-        capability.claim_group(node for node in graph.nodes if node.name in names)
+        how(capability, [node for node in graph.nodes if node.name in names])
         return capability
 
     return claim
@@ -84,6 +84,15 @@ def test_a_group_that_cannot_run_as_one_is_not_given():
     assert_right(session)
     assert owners(session) == ALL_ON_THE_CPU
     assert "comes back" in session.placement()["top"].refusals[factory.name]
+
+
+@pytest.mark.parametrize(("names", "partitions"), [("left bottom", 1), ("top left bottom", 2)])
+def test_a_preferred_group_is_split_only_if_it_must_be(names, partitions):
+    factory = NumpyFactory(grouping(*names.split(), how=Capability.prefer_group))
+    session = session_on(DIAMOND, factory)
+    assert_right(session)
+    assert owners(session) == {**ALL_ON_THE_CPU, **dict.fromkeys(names.split(), "Numpy")}
+    assert len(factory.compiled) == partitions
 
 
 @pytest.mark.parametrize(("lacking", "owner"), [("Softsign", "Numpy"), ("Softsign Abs", "CPU")])

@@ -4,8 +4,9 @@ import contextlib
 import time
 import warnings
 import weakref
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from epkit.compiled import nodes
 from epkit.compiled.cache import CompileCache
@@ -19,12 +20,14 @@ from epkit_api import (
     EpkitError,
     Graph,
     InvalidModel,
+    ModelMetadata,
     Node,
     Program,
     ProviderError,
     SavingProvider,
     Unsupported,
 )
+from epkit_api.contract.foreign import ForeignForm
 from epkit_api.contract.profiling import Profiler
 from epkit_api.toolkit.cache_keys import graph_digest
 
@@ -44,15 +47,26 @@ _shared: weakref.WeakValueDictionary[Hashable, Compiled] = weakref.WeakValueDict
 
 class Compiler:
     def __init__(
-        self, options: SessionOptions, external: ExternalData, profiler: Profiler | None
+        self,
+        options: SessionOptions,
+        model: Graph,
+        external: ExternalData,
+        profiler: Profiler | None,
     ) -> None:
         self._options, self._external, self._profiler = options, external, profiler
         self._cache = CompileCache(options.config_entries)
+        self._written = {node.name: node for node in model.walk() if nodes.is_context(node)}
+
+    def read_beside(self, model: Path) -> None:
+        """Look for compiled bytes beside this model from now on."""
+        self._external = ExternalData(model, None, {})
 
     def compile(self, owner: ActiveProvider, partition: Graph) -> Compiled:
         provider = owner.provider
         with self._working(owner, f"compiling {len(partition.nodes)} nodes"):
-            if not isinstance(provider, SavingProvider) or not self._cache.open():
+            # An EPContext node may name a file, of whose contents the key would know nothing.
+            is_source = not any(map(nodes.is_context, partition.nodes))
+            if not (isinstance(provider, SavingProvider) and is_source and self._cache.open()):
                 return _described(owner, provider.compile(partition))
             key = _cache_key(owner, provider, partition)
             if stored := self._cache.get(key):
@@ -73,6 +87,46 @@ class Compiler:
         with self._working(owner, f"compiling {len(partition.nodes)} nodes"):
             return seal(_label(owner, provider), provider.save(provider.compile(partition)))
 
+    def store_foreign(
+        self,
+        owner: ActiveProvider,
+        provider: SavingProvider,
+        partition: Graph,
+        name: str,
+        file: str | None,
+    ) -> ForeignForm | None:
+        """The partition, compiled into its vendor's own form, if it has one."""
+        if type(provider).compile_foreign is SavingProvider.compile_foreign:
+            return None  # and there is no progress to show
+        with self._working(owner, f"compiling {len(partition.nodes)} nodes"):
+            form = provider.compile_foreign(partition, name, file)
+        for made in form.files if form else ():
+            if not file or not made.startswith(file) or Path(made).name != made:
+                raise ProviderError(f"{owner.name} made the file {made!r}, which was not asked for")
+        return form
+
+    def load_foreign(
+        self, owner: ActiveProvider, contexts: Sequence[Node], model: ModelMetadata
+    ) -> dict[Node, Compiled]:
+        """The programs in EPContext nodes of the vendor's form. None, if it would compile them."""
+        if info := model.custom_metadata_map.get(nodes.COMPATIBILITY_KEY + owner.name):
+            self._enforce_grade(owner, contexts[0], info)
+        with self._working(owner, "loading compiled partitions"):
+            written = [self._with_written_names(node) for node in contexts]
+            programs = owner.provider.load_foreign(written, self._external)
+            if programs is None:
+                return {}
+            pairs = zip(contexts, programs, strict=True)
+            return {node: _described(owner, program, "precompiled") for node, program in pairs}
+
+    def _with_written_names(self, node: Node) -> Node:
+        """Simplifying may have put another value in the place of an input."""
+        pairs = zip(node.inputs, self._written.get(node.name, node).inputs, strict=True)
+        inputs = [
+            v if not v or not w or v.name == w.name else replace(v, name=w.name) for v, w in pairs
+        ]
+        return replace(node, inputs=tuple(inputs))
+
     def load(self, owner: ActiveProvider, node: Node) -> Compiled:
         """The program in an EPContext node. It takes the node's inputs, and gives its outputs."""
         provider = owner.provider
@@ -86,7 +140,7 @@ class Compiler:
             raise InvalidModel(
                 f"{node} says {owner.name}, but holds the bytes of {label.provider!r}"
             )
-        self._enforce_grade(owner, node, label)
+        self._enforce_grade(owner, node, label.compatibility)
         key = nodes.stated_checksum(node), owner.factory, repr(owner.config.options)
         shares = self._options.is_set(SHARE)
         compiled = _shared.get(key) if shares else None
@@ -96,9 +150,9 @@ class Compiler:
                 compiled = _described(owner, provider.load(graph, payload), "precompiled")
         return _shared.setdefault(key, compiled) if shares else compiled
 
-    def _enforce_grade(self, owner: ActiveProvider, node: Node, label: Label) -> None:
-        grade = owner.factory.grade_compatibility(label.compatibility, owner.config.devices)
-        made = f"{node} was compiled by {owner.name} for {label.compatibility!r}"
+    def _enforce_grade(self, owner: ActiveProvider, node: Node, info: str) -> None:
+        grade = owner.factory.grade_compatibility(info, owner.config.devices)
+        made = f"{node} was compiled by {owner.name} for {info!r}"
         if grade is Compatibility.EP_UNSUPPORTED:
             raise Unsupported(f"{made}, which cannot run here. Compile the original model again")
         if grade is Compatibility.EP_SUPPORTED_PREFER_RECOMPILATION:

@@ -57,13 +57,13 @@ class ModelCompiler:
 
     def _compile(self, path: Path | None, *, embed: bool) -> bytes:
         setup = Setup(self._model, self._options, self._requests, compile_only=True)
-        graph = setup.precompiled()
-        is_needed = OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED in self._flags
-        if is_needed and not any(map(nodes.is_context, graph.nodes)):
-            raise Unsupported("no node went to a provider that saves what it compiles")
         weights = None if self._weights is None else os.fspath(self._weights)
         destination = Destination.of(self._options, path, embed, weights, self._weights_above)
-        return serialized(graph, self._model.outputs, destination)
+        model = setup.precompiled(destination)
+        is_needed = OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED in self._flags
+        if is_needed and not any(map(nodes.is_context, model.graph.nodes)):
+            raise Unsupported("no node went to a provider that saves what it compiles")
+        return serialized(model, self._model.outputs, destination)
 
 
 def get_compatibility_info_from_model(model: Source, provider: str) -> str | None:

@@ -7,16 +7,13 @@ from typing import Any
 from epkit.compiled.seal import Damaged, checksum_of
 from epkit.loading.external import ExternalData
 from epkit_api import Graph, InvalidModel, Node
+from epkit_api.contract.foreign import is_context as is_context
 
 DOMAIN = "com.microsoft"
 COMPATIBILITY_KEY = "ep_compatibility_info."
 """With a provider's name after it, the model metadata that holds its compatibility string."""
 
 _MARK = "epkit"
-
-
-def is_context(node: Node) -> bool:
-    return node.op_type == "EPContext" and node.domain == DOMAIN
 
 
 def owner_of(node: Node) -> str | None:
@@ -35,10 +32,20 @@ def context_node(partition: Graph, name: str, provider: str, version: str, seale
         "embed_mode": 1,
         "ep_cache_context": sealed,
     }
-    sources = tuple(dict.fromkeys(source for node in partition.walk() for source in node.sources))
+    sources = sources_of(partition)
     return Node(
         "EPContext", partition.inputs, partition.outputs, attributes, DOMAIN, 1, name, sources
     )
+
+
+def sources_of(partition: Graph) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(source for node in partition.walk() for source in node.sources))
+
+
+def file_of(node: Node) -> str | None:
+    """The file that an EPContext node names, if any."""
+    content = node.attributes.get("ep_cache_context")
+    return str(content) if content and not node.attributes.get("embed_mode", 1) else None
 
 
 def stored_beside(node: Node, file: str, offset: int) -> Node:

@@ -1,9 +1,12 @@
 """A graph with its partitions compiled into EPContext nodes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from epkit.compiled import nodes
 from epkit.compiled.compiler import Compiler
+from epkit.compiled.naming import with_final_names
+from epkit.compiled.writer import Destination, Precompiled
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.placement import Record
 from epkit_api import Graph, InvalidArgument, Node, SavingProvider, TensorType, Value
@@ -11,8 +14,14 @@ from epkit_api.dims import Facts, as_symbol, symbol
 
 
 def precompiled(
-    graph: Graph, partitioner: Partitioner, compiler: Compiler, record: Record, prefix: str
-) -> Graph:
+    graph: Graph,
+    outputs: Sequence[Value],
+    partitioner: Partitioner,
+    compiler: Compiler,
+    record: Record,
+    prefix: str,
+    destination: Destination,
+) -> Precompiled:
     """The nodes of providers that save nothing stay as they are.
 
     Nothing is assumed of the inputs' sizes, since a compiled model cannot be planned again.
@@ -27,21 +36,31 @@ def precompiled(
                 "Fix its sizes with free-dimension overrides"
             )
     simple = partitioner.simplifier(graph, [_unrelated(value) for value in graph.inputs], Facts())
+    simple = with_final_names(partitioner.as_offered(simple), outputs)
     result: list[Node] = []
+    files: dict[str, bytes] = {}
     metadata = dict(graph.metadata.custom_metadata_map)
     for index, partition in enumerate(partitioner.partition(simple, record)):
         owner = partition.owner
         if owner is None or not isinstance(owner.provider, SavingProvider):
             result += partition.graph.nodes
             continue
-        sealed = compiler.store(owner, owner.provider, partition.graph)
         name = f"{prefix}{owner.name}_{index}"
+        file = destination.file_stem(index)
+        if form := compiler.store_foreign(owner, owner.provider, partition.graph, name, file):
+            sources = nodes.sources_of(partition.graph)
+            result += [replace(node, sources=sources) for node in form.nodes]
+            files.update(form.files)
+            if form.compatibility:
+                metadata[nodes.COMPATIBILITY_KEY + owner.name] = form.compatibility
+            continue
+        sealed = compiler.store(owner, owner.provider, partition.graph)
         result.append(
             nodes.context_node(partition.graph, name, owner.name, owner.factory.version, sealed)
         )
         metadata[nodes.COMPATIBILITY_KEY + owner.name] = owner.provider.compatibility_info()
     described = replace(graph.metadata, custom_metadata_map=metadata)
-    return replace(simple, nodes=tuple(result), metadata=described)
+    return Precompiled(replace(simple, nodes=tuple(result), metadata=described), files)
 
 
 def _unrelated(value: Value) -> Value:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from onnx import ModelProto, TensorProto, numpy_helper
 
@@ -20,6 +20,13 @@ MAX_EMBEDDED_BYTES = 2**31 - 2**26
 """A protobuf message holds 2 GB, and the graph itself needs some of that."""
 
 _PAGE = 4096
+
+
+class Precompiled(NamedTuple):
+    graph: Graph
+    """Its nodes in epkit's own form have their bytes embedded."""
+    files: Mapping[str, bytes]
+    """Those that its nodes in a vendor's form name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +63,10 @@ class Destination:
             stops_sharing=options.is_set("ep.stop_share_ep_contexts"),
         )
 
+    def file_stem(self, partition: int) -> str | None:
+        """How the names of a vendor's files for one partition begin, unless bytes are embedded."""
+        return None if self.embed else f"{_place(self, 'compiled bytes').name}.{partition}"
+
 
 def output_path(original: Path | None, given: str | os.PathLike[str] | None) -> Path:
     """Where the compiled model goes: as given, or else to `<name>_ctx.onnx` beside the original."""
@@ -72,16 +83,19 @@ def output_path(original: Path | None, given: str | os.PathLike[str] | None) -> 
     return path
 
 
-def serialized(graph: Graph, outputs: Sequence[Value], destination: Destination) -> bytes:
+def serialized(model: Precompiled, outputs: Sequence[Value], destination: Destination) -> bytes:
     """The model's bytes, once its other files are written. `outputs` gives their declared types."""
-    contexts = [node for node in graph.nodes if nodes.is_context(node)]
-    compiled_bytes = sum(len(node.attributes["ep_cache_context"]) for node in contexts)
+    graph = model.graph
+    contexts = [node for node in graph.nodes if nodes.owner_of(node)]
+    compiled_bytes = sum(len(node.attributes.get("ep_cache_context", "")) for node in graph.nodes)
     if contexts and not destination.embed:
         graph, compiled_bytes = graph.rewritten(_put_beside(contexts, destination)), 0
     elif compiled_bytes > MAX_EMBEDDED_BYTES:
         raise InvalidArgument(
             f"{compiled_bytes:,} compiled bytes are too many to embed. Put them beside the model"
         )
+    for name, data in model.files.items():
+        files.write_whole(_place(destination, "compiled bytes").with_name(name), data)
     constants = {v.constant.key: v.constant for n in graph.walk() for v in n.reads if v.constant}
     weight_bytes = sum(constant.size * constant.dtype.itemsize for constant in constants.values())
     apart = destination.weights_file or compiled_bytes + weight_bytes > MAX_EMBEDDED_BYTES
@@ -90,12 +104,12 @@ def serialized(graph: Graph, outputs: Sequence[Value], destination: Destination)
         weights_as_inputs_above=destination.weights_above if apart else None,
     )
     if exported.weights:
-        model = _place(destination, "weights")
+        path = _place(destination, "weights")
         _put_weights(
             exported.model,
             exported.weights,
-            model.parent,
-            destination.weights_file or f"{model.name}.data",
+            path.parent,
+            destination.weights_file or f"{path.name}.data",
         )
     return exported.model.SerializeToString()
 

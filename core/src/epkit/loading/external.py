@@ -45,10 +45,22 @@ class ExternalData:
         """Bytes of one of the model's files."""
         return self._span(location, offset, length).storage.read(offset, length)
 
-    def _span(self, location: str, offset: int, length: int) -> Span:
+    def read_whole(self, location: str) -> bytes:
+        return self.read(location, 0, self._storage(location).size).tobytes()
+
+    def locate(self, location: str) -> Path | None:
+        """Where one of the model's files lies, unless its bytes were given."""
+        self._storage(location)  # refuses whatever the model may not read
+        relative = posixpath.normpath(location)
+        return None if relative in self._given else self._first_match(relative)
+
+    def _storage(self, location: str) -> Storage:
         if location not in self._by_location:
             self._by_location[location] = self._open(location)
-        storage = self._by_location[location]
+        return self._by_location[location]
+
+    def _span(self, location: str, offset: int, length: int) -> Span:
+        storage = self._storage(location)
         if offset + length > storage.size:
             head = head_of(storage)
             # Weights can start with any format's signature, but they are not text.
@@ -83,7 +95,7 @@ class ExternalData:
                 f"its data is in the file {quoted(relative)}, and a model given as bytes has no "
                 "folder. Load it from its path, or pass `external_data` or `external_folder`"
             )
-        found = next((f / relative for f in self._searched if files.exists(f / relative)), None)
+        found = self._first_match(relative)
         if found is None:
             raise InvalidModel(
                 f"its external data file {quoted(relative)} is missing from "
@@ -96,6 +108,9 @@ class ExternalData:
                 "folder. Put the file itself there, or pass its bytes as `external_data`"
             )
         return path
+
+    def _first_match(self, relative: str) -> Path | None:
+        return next((f / relative for f in self._searched if files.exists(f / relative)), None)
 
     @cached_property
     def _model_folders(self) -> list[Path]:

@@ -15,6 +15,7 @@ from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, 
 from epkit_api.inference import Simplifier
 from epkit_api.toolkit.control_flow import is_control_flow
 from epkit_api.toolkit.grouping import group_nodes
+from epkit_api.toolkit.quantized import with_unshared_dequantizers
 
 _Dropped: TypeAlias = dict[tuple[Node, int], str]
 """Why a node is not offered to the provider of this index again."""
@@ -34,8 +35,13 @@ class Partitioner:
     pins: Mapping[str, str] = field(default_factory=dict)
     """Model nodes that must run on one provider, by name."""
 
+    def as_offered(self, graph: Graph) -> Graph:
+        """The graph in the form that the providers ask for."""
+        unshare = any(active.provider.unshared_dequantizers for active in self.providers)
+        return with_unshared_dequantizers(graph) if unshare else graph
+
     def partition(self, graph: Graph, record: Record) -> list[Partition]:
-        claims = self._claim(graph, record)
+        claims = self._claim(self.as_offered(graph), record)
         partitions = self._formed(claims, record)
         dropped: _Dropped = {}
         # A later provider's islands show only once it has been given the earlier one's.
@@ -106,6 +112,7 @@ class Partitioner:
         if not capability.claimed.issubset(offered):
             raise ProviderError(f"{active.name} claimed a node that it was not offered")
         broken = claims.add_groups(capability.groups)
+        claims.add_groups([g for g in capability.preferred_groups if broken.isdisjoint(g)])
         refused = [node for node in offered if node not in capability.claimed]
         bodies = claimed_bodies(claims.graph, refused, ask, self.simplifier)
         for node in offered:
@@ -171,7 +178,7 @@ class _Claims:
 
 def _separated(nodes: list[Node]) -> list[list[Node]]:
     """The nodes in runs, with each precompiled one by itself."""
-    return [list(run) for _, run in itertools.groupby(nodes, lambda node: owner_of(node) and node)]
+    return [list(run) for _, run in itertools.groupby(nodes, lambda n: is_context(n) and n)]
 
 
 def _ask(active: ActiveProvider, graph: Graph) -> Capability:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from epkit.compiled.compiler import Compiled, Compiler
-from epkit.compiled.nodes import owner_of
+from epkit.compiled.nodes import is_context, owner_of
 from epkit.execution.guard import guarded
 from epkit.execution.placed import input_memories, placed, run_around
 from epkit.execution.plan import Call, Plan
-from epkit.planning.partitioner import Partitioner
+from epkit.planning.partitioner import Partition, Partitioner
 from epkit.planning.placement import CORE, Placed, Record
 from epkit.providers.selection import ActiveProvider
 from epkit_api import (
@@ -20,6 +20,7 @@ from epkit_api import (
     Graph,
     InvalidModel,
     MemoryInfo,
+    Node,
     Program,
     RunContext,
     RunError,
@@ -84,15 +85,32 @@ class _Planner:
 
     def _calls(self, graph: Graph, partitioner: Partitioner) -> list[Call]:
         calls = []
-        for partition in partitioner.partition(graph, self.record):
+        partitions = partitioner.partition(graph, self.record)
+        foreign = self._foreign(graph, partitions)
+        for partition in partitions:
             owner, part = partition.owner, partition.graph
             if owner is None:
                 calls.append(self._recorded(Call(None, part, self._around(part)), "", {}))
             elif owner_of(part.nodes[0]):
-                calls.append(self._precompiled(owner, part))
+                loaded = self._compiler.load(owner, part.nodes[0])
+                calls.append(self._precompiled(owner, part, loaded))
+            elif part.nodes[0] in foreign:
+                calls.append(self._precompiled(owner, part, foreign[part.nodes[0]]))
             else:
                 calls += self._compiled(owner, part, partitioner)
         return calls
+
+    def _foreign(self, graph: Graph, partitions: Sequence[Partition]) -> dict[Node, Compiled]:
+        """The programs of the EPContext nodes that are in their vendors' own form."""
+        claimed: dict[ActiveProvider, list[Node]] = {}
+        for partition in partitions:
+            node = partition.graph.nodes[0]
+            if partition.owner and is_context(node) and not owner_of(node):
+                claimed.setdefault(partition.owner, []).append(node)
+        loaded: dict[Node, Compiled] = {}
+        for owner, nodes in claimed.items():
+            loaded.update(self._compiler.load_foreign(owner, nodes, graph.metadata))
+        return loaded
 
     def _compiled(self, owner: ActiveProvider, part: Graph, partitioner: Partitioner) -> list[Call]:
         try:
@@ -110,9 +128,8 @@ class _Planner:
         call = Call(owner, part, placed(owner, part, memories, direct), direct)
         return [self._recorded(call, compiled.note, dict(zip(part.inputs, memories, strict=True)))]
 
-    def _precompiled(self, owner: ActiveProvider, part: Graph) -> Call:
+    def _precompiled(self, owner: ActiveProvider, part: Graph, compiled: Compiled) -> Call:
         (node,) = part.nodes
-        compiled = self._compiler.load(owner, node)
         self._loaded.append(compiled)
         whole = replace(part, inputs=tuple(node.reads), outputs=tuple(node.writes))
         memories = input_memories(owner, whole, compiled.program)

@@ -27,6 +27,8 @@ class Entry:
     origin: str
     factory: ProviderFactory | None = None
     load_problem: ProviderUnavailable | None = None
+    library: str | None = None
+    """The name under which its native library was registered, if it came from one."""
     _memories: dict[MemoryInfo, DeviceMemory] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -72,6 +74,9 @@ class Entry:
 class Registry:
     def __init__(self, plugins: Sequence[Plugin]) -> None:
         self.entries: list[Entry] = []
+        self.library_hosts = [plugin.library_host for plugin in plugins if plugin.library_host]
+        self._displaced: dict[str, list[Entry]] = {}
+        """For each registered library, the providers whose names it took."""
         self._lock = threading.Lock()
         found = [(plugin, factory) for plugin in plugins for factory in plugin.factories]
         # The fallback goes first, so that no plugin can take its name.
@@ -114,9 +119,33 @@ class Registry:
         with self._lock:
             self.entries = [other for other in self.entries if other is not entry]
 
+    def check_library_name(self, library: str) -> None:
+        if library in self._displaced:
+            raise InvalidArgument(f"a library is registered as '{library}' already")
+
+    def add_library(self, library: str, factories: Sequence[ProviderFactory], origin: str) -> None:
+        new = [Entry(check_factory(f).name, origin, f, library=library) for f in factories]
+        with self._lock:
+            self.check_library_name(library)
+            taken = [old for old in self.entries if any(old.answers_to(e.name) for e in new)]
+            for old in taken:
+                if old.is_fallback or old.library is not None:
+                    raise InvalidArgument(f"{old.origin} already provides {old.name}")
+            self._displaced[library] = taken
+            self.entries = [*(old for old in self.entries if old not in taken), *new]
+
+    def remove_library(self, library: str) -> None:
+        with self._lock:
+            if library not in self._displaced:
+                hint = suggestion(library, self._displaced)
+                raise InvalidArgument(f"no library is registered as '{library}'. {hint}")
+            kept = [entry for entry in self.entries if entry.library != library]
+            self.entries = [*kept, *self._displaced.pop(library)]
+
     def find(self, name: str) -> Entry:
-        """The entry for a long or short name."""
+        """The entry for a long or short name, or else for the name of a registered library."""
         matches = [entry for entry in self.entries if entry.answers_to(name)]
+        matches = matches or [entry for entry in self.entries if entry.library == name]
         if matches:
             return min(matches, key=lambda entry: entry.factory is None)
         raise InvalidArgument(f"there is no provider '{name}'. {suggestion(name, self.names)}")

@@ -165,7 +165,11 @@ def _create(request: Request, config: ProviderConfig) -> ActiveProvider:
 
 def typed_options(factory: ProviderFactory, given: Options) -> dict[str, Any]:
     """The factory's own options, and those that core has for every provider."""
-    return parse_options([*factory.options, *ISOLATION_OPTIONS], given, factory.short_name)
+    declared = [*factory.options, *ISOLATION_OPTIONS]
+    names = {option.name for option in declared}
+    free = {k: str(v) for k, v in given.items() if factory.takes_any_option and k not in names}
+    checked = {name: value for name, value in given.items() if name not in free}
+    return free | parse_options(declared, checked, factory.short_name)
 
 
 def create_in_process(

@@ -96,6 +96,7 @@ def _write_context_model(setup: Setup) -> Graph:
     path = output_path(setup.model.path, config.get(CONTEXT_PATH))
     weights = config.get("ep.context_model_external_initializers_file_name")
     destination = Destination.of(options, path, options.is_set("ep.context_embed_mode"), weights)
-    graph = setup.precompiled()
-    files.write_whole(path, serialized(graph, setup.model.outputs, destination))
-    return graph
+    model = setup.precompiled(destination)
+    files.write_whole(path, serialized(model, setup.model.outputs, destination))
+    setup.compiler.read_beside(path)
+    return model.graph

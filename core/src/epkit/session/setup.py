@@ -8,6 +8,7 @@ from pathlib import Path
 
 from epkit.compiled.compiler import Compiler
 from epkit.compiled.precompile import precompiled
+from epkit.compiled.writer import Destination, Precompiled
 from epkit.loading import Model, load_model
 from epkit.loading.external import ExternalData
 from epkit.planning.partitioner import Partitioner
@@ -26,7 +27,7 @@ from epkit.providers.selection import (
 )
 from epkit.session.interface import with_defaults, with_overrides
 from epkit.session.options import GraphOptimizationLevel, SessionOptions
-from epkit_api import FallbackFactory, Graph, InvalidArgument, ModelMetadata, ProviderConfig
+from epkit_api import FallbackFactory, InvalidArgument, ModelMetadata, ProviderConfig
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.inference import Simplifier
@@ -78,7 +79,10 @@ class Setup:
         written_to = options.config_entries.get(CONTEXT_PATH)
         path = model.path or (Path(written_to).absolute() if written_to else None)
         self.compiler = Compiler(
-            options, ExternalData(path, _folder(options), options.external_data), profiler
+            options,
+            model.graph,
+            ExternalData(path, _folder(options), options.external_data),
+            profiler,
         )
         self.record = Record()
         """The refusals met while precompiling."""
@@ -94,10 +98,18 @@ class Setup:
         }
         return {**dict.fromkeys(self.model.constant_nodes, ("", "Constant")), **types}
 
-    def precompiled(self) -> Graph:
+    def precompiled(self, destination: Destination) -> Precompiled:
         graph = with_defaults(self.graph, self.model, frozenset())
         prefix = self.options.config_entries.get("ep.context_node_name_prefix", "")
-        return precompiled(graph, self.partitioner, self.compiler, self.record, prefix)
+        return precompiled(
+            graph,
+            self.model.outputs,
+            self.partitioner,
+            self.compiler,
+            self.record,
+            prefix,
+            destination,
+        )
 
     def _pins(self) -> dict[str, str]:
         pins = {}

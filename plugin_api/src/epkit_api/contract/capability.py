@@ -11,6 +11,7 @@ class Capability:
     def __init__(self) -> None:
         self.claimed: set[Node] = set()
         self.groups: list[tuple[Node, ...]] = []
+        self.preferred_groups: list[tuple[Node, ...]] = []
         self.refusals: dict[Node, str] = {}
 
     @classmethod
@@ -31,6 +32,11 @@ class Capability:
         """Claim nodes that must end up in one partition, or not be given at all."""
         self.groups.append(tuple(nodes))
         self.claimed.update(self.groups[-1])
+
+    def prefer_group(self, nodes: Iterable[Node]) -> None:
+        """Claim nodes that should share a partition, but may be split if they cannot."""
+        self.preferred_groups.append(tuple(nodes))
+        self.claimed.update(self.preferred_groups[-1])
 
     def refuse(self, node: Node, reason: str) -> None:
         """Users see the reason. Leave the node's name out, so that like refusals group."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from epkit_api.contract.capability import Capability
 from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice
+from epkit_api.contract.foreign import ForeignForm, ModelFiles
 from epkit_api.contract.memory import (
     HOST,
     Allocator,
@@ -56,6 +57,8 @@ class Provider(ABC):
     """Where its programs take their inputs and leave their outputs: a device's `memory`."""
     stream: Stream | None = None
     """The user's own stream, if an option named one. Otherwise each concurrent run gets its own."""
+    unshared_dequantizers: bool = False
+    """If true, core first gives each reader of a DequantizeLinear its own copy of that node."""
 
     @abstractmethod
     def get_capability(self, graph: Graph) -> Capability:
@@ -64,6 +67,14 @@ class Provider(ABC):
     @abstractmethod
     def compile(self, partition: Graph) -> Program:
         """Turn claimed nodes into a program. If this raises, they go to the next provider."""
+
+    def load_foreign(self, nodes: Sequence[Node], files: ModelFiles) -> Sequence[Program] | None:
+        """A program for each claimed EPContext node in the vendor's form, or None to `compile` it.
+
+        They come together, since one may hold the others' bytes. Their values have the model's own
+        names. A program takes all of its node's `reads`, and returns its `writes`.
+        """
+        return None
 
     def input_memories(self, partition: Graph, program: Program) -> Sequence[MemoryInfo]:
         """Where the program takes each input: in `memory`, or on the host.
@@ -105,6 +116,14 @@ class SavingProvider(Provider):
     def load(self, partition: Graph, data: bytes) -> Program:
         """The saved program. Of `partition`, only the inputs and outputs are the original's."""
 
+    def compile_foreign(self, partition: Graph, name: str, file: str | None) -> ForeignForm | None:
+        """The partition for a compiled model in the vendor's form, or None for epkit's own.
+
+        The names of its nodes begin with `name`, and those of its files with `file`. With no
+        `file`, the bytes are embedded. `load_foreign` must be able to load the nodes.
+        """
+        return None
+
 
 class ProviderFactory(ABC):
     """A provider's entry in the registry. Making one must not import a vendor's library."""
@@ -116,6 +135,8 @@ class ProviderFactory(ABC):
     api_version: tuple[int, int]
     """The version of the contract that it was written for. Write the numbers out."""
     options: Sequence[Option] = ()
+    takes_any_option: bool = False
+    """If true, options that are not declared reach the provider as text, unchecked."""
 
     @property
     def short_name(self) -> str:

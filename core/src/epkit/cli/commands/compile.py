@@ -8,7 +8,7 @@ from epkit import ModelCompiler, OrtCompileApiFlags
 from epkit.cli.model_options import Job, model_command
 from epkit.cli.parameters import NewFile
 from epkit.cli.terminal import counted, say, say_table
-from epkit.compiled.nodes import COMPATIBILITY_KEY, is_context
+from epkit.compiled.nodes import COMPATIBILITY_KEY, file_of, is_context
 from epkit.loading import load_model
 
 
@@ -17,7 +17,7 @@ from epkit.loading import load_model
 @click.option(
     "--embed/--beside",
     default=False,
-    help="Put the compiled bytes in the model, or in OUTPUT.bin, which is the default.",
+    help="Put the compiled bytes in the model, or in files beside it, which is the default.",
 )
 @click.option("--weights", metavar="NAME", help="A file beside OUTPUT for uncompiled weights.")
 def command(job: Job, output: Path, embed: bool, weights: str | None) -> None:
@@ -34,8 +34,8 @@ def command(job: Job, output: Path, embed: bool, weights: str | None) -> None:
     compiled = sum(map(is_context, graph.nodes))
     left = counted(len(graph.nodes) - compiled, "other node")
     say(f"Wrote {output}: {counted(compiled, 'compiled partition')} and {left}")
-    if not embed:
-        say(f"Keep {output.name}.bin beside it: that holds the compiled bytes")
+    for file in dict.fromkeys(filter(None, map(file_of, filter(is_context, graph.nodes)))):
+        say(f"Keep {file} beside it: that holds the compiled bytes")
     say()
     strings = [
         (key.removeprefix(COMPATIBILITY_KEY), value)
