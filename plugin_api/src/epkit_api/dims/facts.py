@@ -4,7 +4,7 @@ An *assumption* buys a simpler shape or a faster kernel. If it fails, another pl
 it. A *requirement* is a rule of ONNX. If it fails, the input is wrong.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from epkit_api.dims.binding import Evaluator, Sizes, compile_dims, evaluate
@@ -52,7 +52,7 @@ def at_least(a: Dim, b: Dim) -> Condition:
     return Condition(a - b, ">=")
 
 
-class _Complaint(NamedTuple):
+class Complaint(NamedTuple):
     subject: str
     template: str
     details: tuple[object, ...]
@@ -73,12 +73,17 @@ class Facts:
         self.wants_example = False
         """Whether an example would have given a better plan."""
         self._assuming = assuming
-        self._checks: dict[Condition, _Complaint | None] = {}
+        self._checks: dict[Condition, Complaint | None] = {}
         self._evaluator: Evaluator | None = None
 
     @property
     def has_assumptions(self) -> bool:
         return None in self._checks.values()
+
+    @property
+    def checks(self) -> Mapping[Condition, Complaint | None]:
+        """Each requirement with its complaint, and each assumption with None."""
+        return self._checks
 
     def knows(self, dims: Iterable[Dim]) -> bool:
         """Whether all of `dims` have values when the plan starts."""
@@ -121,7 +126,7 @@ class Facts:
         """Make `condition` an error if it fails. `details` fill the `{}` in `template`."""
         if condition.proved():
             return
-        complaint = _Complaint(subject, template, details)
+        complaint = Complaint(subject, template, details)
         if not self.knows([condition.dim]):
             return
         if self.example is not None and not self._holds_for_example(condition, self.example):
@@ -151,7 +156,7 @@ class Facts:
                 raise InvalidArgument(self._describe(complaint, sizes))
         return True
 
-    def _add(self, condition: Condition, complaint: _Complaint | None) -> None:
+    def _add(self, condition: Condition, complaint: Complaint | None) -> None:
         self._checks.setdefault(condition, complaint)
         self._evaluator = None
 
@@ -159,7 +164,7 @@ class Facts:
     def _holds_for_example(condition: Condition, example: Sizes) -> bool:
         return condition.holds_for(evaluate(condition.dim, example))
 
-    def _describe(self, complaint: _Complaint, sizes: Sizes) -> str:
+    def _describe(self, complaint: Complaint, sizes: Sizes) -> str:
         def show(detail: object) -> object:
             if isinstance(detail, tuple | list):
                 return [show(item) for item in detail]
