@@ -2,7 +2,7 @@
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,8 @@ class ProviderConfig:
     """False if the user turned graph optimizations off."""
     compile_only: bool = False
     """True if its programs will be saved and never run. There may then be no device."""
+    evaluate: Callable[[Node, Sequence[Any]], Sequence[Any]] | None = None
+    """The fallback's plain path, which a `Simplifier` needs. Every session gives it."""
 
 
 class Compatibility(enum.Enum):
