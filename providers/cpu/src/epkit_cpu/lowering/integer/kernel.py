@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -164,9 +164,14 @@ def _in_taps(
     joins_rows = groups == 1 and last.kernel > 1 and last.dilation == 1 and depth < _FEW_CHANNELS
     if joins_rows:
         amounts[-1] = (last.before, last.after)
-    x = reshaped(builder, x, (images, groups, depth, *sizes))
+    apart, step, *pitches = x.strides
+    x = replace(
+        x, shape=(images, groups, depth, *sizes), strides=(apart, step * depth, step, *pitches)
+    )
     x = _operands(builder, x, amounts, zero_point, order, is_dense=joins_rows)
-    x = reshaped(builder, x, (images, groups * stored, *x.shape[3:]))
+    x = replace(
+        x, shape=(images, groups * stored, *x.shape[3:]), strides=(x.strides[0], 1, *x.strides[3:])
+    )
     if not joins_rows:
         return x, windows, stored
     joined = last._replace(size=x.shape[-1], kernel=1, before=0, after=0)
