@@ -18,6 +18,13 @@ def test_square_patches(channels, columns, dilations):
     assert_native(model, *feeds, steps=["winograd"])
 
 
+@pytest.mark.parametrize("size", [(7, 7), (8, 6), (4, 16)])
+@pytest.mark.parametrize("channels", [48, 50])
+def test_four_patches(size, channels):
+    x = floats(1, channels, *size)
+    assert_native(conv_model(x, 83, (3, 3), pads=[1] * 4), {"x": x}, steps=["winograd"])
+
+
 @pytest.mark.parametrize("taps", [2, 3, 4, 5, 6, 7, 9, 11])
 @pytest.mark.parametrize("dilation", [1, 5])
 def test_one_axis(taps, dilation):

@@ -143,7 +143,8 @@ static void convolve_task(const void *context, int64_t task, int thread) {
     find_corners(schedule, first, &block);
     if (schedule->held[thread] != index) {
         for (int64_t i = 0; i < block.patches; i++)
-            transform_patch(plan, block.corners[i], block.inputs + i * plan->depth);
+            transform_patch(plan, block.corners[i],
+                            block.inputs + i * (plan->has_few_patches ? LANES : plan->depth));
         schedule->held[thread] = index;
     }
 
@@ -151,7 +152,8 @@ static void convolve_task(const void *context, int64_t task, int thread) {
     int64_t width = min_of(PANEL_WIDTH, conv->columns - column);
     WeightPanel panel = {(const float *)at(schedule->run, conv->packed) + column * terms, column,
                          width, round_up(width, LANES)};
-    multiply_panel(schedule, &block, &panel);
+    if (plan->has_few_patches) multiply_few_patches(plan, &panel, block.inputs, block.products);
+    else multiply_panel(schedule, &block, &panel);
     Finish finish = finish_at(schedule->run, &conv->epilogue, 0, column);
     float *output = (float *)at(schedule->run, conv->output) + column;
     for (int64_t i = 0; i < block.patches; i++) {
@@ -229,6 +231,10 @@ Status epkit_winograd(const WinogradArgs *args, Run *run) {
     schedule.chunk = ceil_div(plan->depth, ceil_div(plan->depth, args->chunk_depth));
     plan->weights_pitch = pitch_for(schedule.chunk * width);
     plan->products_pitch = pitch_for(schedule.block_size * width);
-    plan->inputs_pitch = pitch_for(schedule.block_size * plan->depth);
+    /* Narrower builds have too few registers, or too few lanes to a chunk. */
+    plan->has_few_patches = LANES == 16 && plan->is_square && schedule.patches == FEW_PATCHES &&
+                            conv->depth % LANES == 0;
+    plan->inputs_pitch =
+        plan->has_few_patches ? FEW_PATCHES * LANES : pitch_for(schedule.block_size * plan->depth);
     return run_tasks(run, threads, schedule.blocks * schedule.panels, convolve_task, &schedule);
 }

@@ -8,7 +8,7 @@
 #include "kernels/tile.h"
 #include "kernels/winograd_transforms.h"
 
-enum { SQUARE_POINTS = 6 };
+enum { SQUARE_POINTS = 6, FEW_PATCHES = 4 };
 
 /* The first output of a patch. The others follow at the kernel's dilation. */
 typedef struct {
@@ -20,6 +20,9 @@ typedef struct {
     const WindowAxis *y, *x;
     const float *input, *zeros;
     bool is_square;
+    /* For FEW_PATCHES square patches and whole vectors of depth. The transformed inputs are then
+     * [vector of depth][position][patch][lane], and otherwise [position][patch][depth]. */
+    bool has_few_patches;
     int points, taps; /* across one segment */
     int64_t segments_across, segments;
     int64_t depth;
@@ -39,6 +42,10 @@ void transform_patch(const Winograd *plan, Corner corner, float *target);
 /* Writes the panel's rows from `begin` up to `end`, for each position in one row of the patch. */
 void transform_weights(const Winograd *plan, const WeightPanel *panel, int row, int64_t begin,
                        int64_t end, float *target);
+
+/* All the products of a plan that `has_few_patches`. */
+void multiply_few_patches(const Winograd *plan, const WeightPanel *panel, const float *inputs,
+                          float *products);
 
 /* Turns a patch's products into outputs. `finish` has its corner at the first pixel of all. */
 void recover_patch(const Winograd *plan, const WeightPanel *panel, Corner corner,

@@ -24,6 +24,7 @@ static void transform_square(const Winograd *plan, Corner corner, float *target)
     for (int i = 0; i < N; i++) locate_line(plan, N, corner, i, 0, pixels[i]);
     for (int64_t next = 0; next < channels; next += LANES) {
         int64_t c = min_of(next, channels - LANES); /* the last vector overlaps the one before */
+        float *lanes = target + c * (plan->has_few_patches ? N * N * FEW_PATCHES : 1);
         Vector columns[N][N];
 #pragma GCC unroll 1
         for (int i = 0; i < N; i++) {
@@ -42,7 +43,7 @@ static void transform_square(const Winograd *plan, Corner corner, float *target)
             for (int i = 0; i < N; i++) column[i] = columns[j][i];
 #pragma GCC unroll 8
             for (int i = 0; i < N; i++)
-                store(target + (i * N + j) * pitch + c, transformed_input(N, i, column));
+                store(lanes + (i * N + j) * pitch, transformed_input(N, i, column));
         }
     }
 }
