@@ -14,6 +14,7 @@ _PATH = re.compile(
     r"""(?<=['"])(?:[A-Za-z]:\\|~?/)[^'"\n]+(?=['"])"""  # in quotes, it may have spaces
     r"""|(?<![\w)\]])(?:[A-Za-z]:[\\/]|\\\\|[~.]*/)[^\s'",;)]+"""
 )
+_SECRET = re.compile("encryption_key|password|secret", re.IGNORECASE)
 _IDENTIFYING = re.compile("uuid|luid|serial", re.IGNORECASE)
 
 
@@ -25,7 +26,8 @@ def anonymous(text: str) -> str:
 def describe(active: ActiveProvider) -> dict[str, str]:
     factory, config = active.factory, active.config
     libraries = f"onnx {onnx.__version__}, numpy {np.__version__}"
-    options = ", ".join(f"{name}={value!r}" for name, value in config.options.items())
+    shown = {k: "<secret>" if v and _SECRET.search(k) else v for k, v in config.options.items()}
+    options = ", ".join(f"{name}={value!r}" for name, value in shown.items())
     return {
         "provider": f"{factory.name} {factory.version}, by {factory.vendor}",
         "epkit": f"{epkit.__version__}, with {libraries}, Python {platform.python_version()}",
