@@ -20,8 +20,8 @@ ONNX's own from opset 7 to the newest. A **native** one runs in C, or as a free 
 types and attributes, and in numpy otherwise; `epkit bench --profile` shows which. A **numpy** one
 always runs in numpy. `Constant` is resolved when the model loads.
 
-[Correctness](correctness.md) lists where implementations disagree, and [the API](api.md#your-own-operators)
-shows how to add an operator.
+[Correctness](correctness.md) lists where implementations disagree. You can also
+[add your own](custom-operators.md).
 """
 
 

@@ -63,7 +63,7 @@ class Compiler:
 
     def compile(self, owner: ActiveProvider, partition: Graph) -> Compiled:
         provider = owner.provider
-        with self._working(owner, f"compiling {len(partition.nodes)} nodes"):
+        with self._working(owner, _compiling(partition)):
             # An EPContext node may name a file, of whose contents the key would know nothing.
             is_source = not any(map(nodes.is_context, partition.nodes))
             if not (isinstance(provider, SavingProvider) and is_source and self._cache.open()):
@@ -84,7 +84,7 @@ class Compiler:
 
     def store(self, owner: ActiveProvider, provider: SavingProvider, partition: Graph) -> bytes:
         """The partition, compiled and sealed."""
-        with self._working(owner, f"compiling {len(partition.nodes)} nodes"):
+        with self._working(owner, _compiling(partition)):
             return seal(_label(owner, provider), provider.save(provider.compile(partition)))
 
     def store_foreign(
@@ -98,7 +98,7 @@ class Compiler:
         """The partition, compiled into its vendor's own form, if it has one."""
         if type(provider).compile_foreign is SavingProvider.compile_foreign:
             return None  # and there is no progress to show
-        with self._working(owner, f"compiling {len(partition.nodes)} nodes"):
+        with self._working(owner, _compiling(partition)):
             form = provider.compile_foreign(partition, name, file)
         for made in form.files if form else ():
             if not file or not made.startswith(file) or Path(made).name != made:
@@ -173,6 +173,11 @@ class Compiler:
             raise ProviderError(f"{owner.name}: {type(error).__name__}: {error}") from error
         if self._profiler:
             self._profiler.add(what, "compile", start, time.monotonic_ns(), provider=owner.name)
+
+
+def _compiling(partition: Graph) -> str:
+    count = len(partition.nodes)
+    return f"compiling {count} node{'s' * (count != 1)}"
 
 
 def _described(owner: ActiveProvider, program: Program, origin: str = "") -> Compiled:

@@ -21,6 +21,7 @@ from epkit.loading.storage import BytesLike, Memory, Storage
 from epkit.loading.tensors import Tensors
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Constant, Graph, ModelMetadata, TensorType, Value
+from epkit_api.toolkit.collection import paused_collection
 
 _IR_WITH_OPSETS = 3
 _IR_WITH_DEFAULTS = 4
@@ -42,6 +43,7 @@ class Model:
     """The model's nodes that left none in the graph: Constants, and calls that compute nothing."""
 
 
+@paused_collection()
 def load_model(
     source: str | os.PathLike[str] | BytesLike,
     *,

@@ -8,6 +8,7 @@ leave open goes to `Facts`.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import weakref
@@ -18,6 +19,8 @@ MAX_SIZE = 2**48
 """No axis is longer than this."""
 
 _serials = itertools.count()
+# A model asks the same few questions of its sizes at every layer.
+_remembered = functools.lru_cache(maxsize=2048)
 
 
 class Atom:
@@ -96,21 +99,10 @@ class Expr:
         raise TypeError(f"whether {self} is zero is not known yet")
 
     def __add__(self, other: Dim) -> Dim:
-        if other == 0:
-            return self
-        terms = dict(self.terms)
-        for monomial, factor in _terms(other).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return _from_terms(terms)
+        return self if other == 0 else _sum(self, other)
 
     def __mul__(self, other: Dim) -> Dim:
-        if other == 1:
-            return self
-        terms: Terms = {}
-        for (left, a), (right, b) in itertools.product(self.terms.items(), _terms(other).items()):
-            monomial = tuple(sorted(left + right, key=_serial)) if right else left
-            terms[monomial] = terms.get(monomial, 0) + a * b
-        return _from_terms(terms)
+        return self if other == 1 else _multiply(self, other)
 
     def __radd__(self, other: int) -> Dim:
         return self + other
@@ -184,6 +176,7 @@ def depth(dim: Dim) -> int:
     return max([atom.depth for monomial in _terms(dim) for atom in monomial], default=0)
 
 
+@_remembered
 def is_tangled(dim: Expr) -> bool:
     """Whether it is cheaper to look at this size mid-run than to carry it through a graph."""
     if max(map(abs, dim.terms.values())) > 2**64:
@@ -265,6 +258,21 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     return quotient
 
 
+@_remembered
+def _sum(a: Dim, b: Dim) -> Dim:
+    return total((a, b))
+
+
+@_remembered
+def _multiply(a: Dim, b: Dim) -> Dim:
+    terms: Terms = {}
+    for (left, x), (right, y) in itertools.product(_terms(a).items(), _terms(b).items()):
+        monomial = tuple(sorted(left + right, key=_serial)) if right else left
+        terms[monomial] = terms.get(monomial, 0) + x * y
+    return _from_terms(terms)
+
+
+@_remembered
 def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     """Python's `//`, except that dividing by zero gives zero: every expression has a value."""
     if isinstance(divisor, Expr):

@@ -111,6 +111,16 @@ class Node:
         """The nested graphs, by attribute."""
         return {name: body for name, body in self.attributes.items() if isinstance(body, Graph)}
 
+    def rewired(
+        self,
+        inputs: tuple[Value | None, ...],
+        outputs: tuple[Value | None, ...],
+        captures: tuple[Value, ...],
+    ) -> Node:
+        """The same operation on other values."""
+        details = self.attributes, self.domain, self.version, self.name, self.sources
+        return Node(self.op_type, inputs, outputs, *details, captures)
+
     def is_a(self, *op_types: str) -> bool:
         """Whether it is one of these operators of ONNX's default domain."""
         return self.op_type in op_types and not self.domain
@@ -200,12 +210,7 @@ class Graph:
         nodes = [
             node
             if new.keys().isdisjoint(node.reads + node.writes)
-            else replace(
-                node,
-                inputs=swap(node.inputs),
-                outputs=swap(node.outputs),
-                captures=swap(node.captures),
-            )
+            else node.rewired(swap(node.inputs), swap(node.outputs), swap(node.captures))
             for node in self.nodes
         ]
         return replace(

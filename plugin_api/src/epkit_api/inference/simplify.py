@@ -13,6 +13,7 @@ from epkit_api.inference.contents import Contents, as_array, infer_contents
 from epkit_api.inference.folding import Evaluate, Folder
 from epkit_api.inference.node_types import declared_kind, infer_types
 from epkit_api.ops import Site, definition_of
+from epkit_api.toolkit.collection import paused_collection
 
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _IDLE_IF_TYPE_IS_KEPT = ("Cast", "CastLike", "Expand", "Flatten", "Reshape", "Squeeze", "Tile")
@@ -28,6 +29,7 @@ class Simplifier:
     max_rewrites: int | None = None
     """Stop rewriting after this many nodes, to find the one at fault. Types are inferred anyway."""
 
+    @paused_collection()
     def __call__(self, graph: Graph, inputs: Sequence[Value], facts: Facts) -> Graph:
         """The graph for these typed inputs. Constants among them are inputs no longer."""
         return _Pass(self, facts, _Budget(self.evaluate, self.max_rewrites), 0).run(graph, inputs)
@@ -65,17 +67,9 @@ class _Pass:
         new = self._new
         new.update(zip(graph.inputs, inputs, strict=True))
         for old in graph.pruned().nodes:
-            node = Node(
-                old.op_type,
-                tuple([None if value is None else new.get(value, value) for value in old.inputs]),
-                old.outputs,
-                old.attributes,
-                old.domain,
-                old.version,
-                old.name,
-                old.sources,
-                tuple([new.get(value, value) for value in old.captures]),
-            )
+            operands = [None if value is None else new.get(value, value) for value in old.inputs]
+            captures = [new.get(value, value) for value in old.captures]
+            node = old.rewired(tuple(operands), old.outputs, tuple(captures))
             new.update(zip(old.writes, self._visit(node), strict=True))
         return tuple(new.get(value, value) for value in graph.outputs)
 
@@ -147,7 +141,7 @@ class _Pass:
             None if old is None else Value(old.name, type_, None, contents[i] if contents else None)
             for i, (old, type_) in enumerate(zip(node.outputs, types, strict=True))
         ]
-        self._nodes.append(replace(node, outputs=tuple(outputs)))
+        self._nodes.append(node.rewired(node.inputs, tuple(outputs), node.captures))
         return self._nodes[-1].writes
 
 

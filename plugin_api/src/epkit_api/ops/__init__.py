@@ -1,6 +1,5 @@
 """Operator definitions: one form of each operator's attributes, and its shape rule."""
 
-from epkit_api.ops import rules
 from epkit_api.ops.definition import (
     Definition,
     Inferred,
@@ -12,8 +11,6 @@ from epkit_api.ops.definition import (
 from epkit_api.ops.forms import as_written, normalized
 from epkit_api.ops.schema import schema_of
 from epkit_api.ops.site import NotKnown, Site
-
-rules.load()
 
 __all__ = [
     "Definition",

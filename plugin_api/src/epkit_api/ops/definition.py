@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from epkit_api.dims import Shape
 from epkit_api.graph import DType, Node, Type
+from epkit_api.ops.families import Families
 from epkit_api.ops.site import Site
 
 Inferred: TypeAlias = Shape | Type | None
@@ -43,6 +44,7 @@ class Definition:
 
 
 _definitions: dict[tuple[str, str], Definition] = {}
+_families = Families("epkit_api.ops.rules", _definitions)
 
 
 def define(
@@ -72,9 +74,13 @@ def define(
 
 
 def definition_of(domain: str, op_type: str) -> Definition | None:
-    return _definitions.get((domain, op_type))
+    key = domain, op_type
+    if key not in _definitions:
+        _families.load(key)
+    return _definitions.get(key)
 
 
 def defined_operators() -> list[tuple[str, str]]:
     """The domain and name of every operator that has a definition."""
+    _families.load()
     return sorted(_definitions)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from epkit_api.graph import Graph, Node
+from epkit_api.toolkit.collection import paused_collection
 
 
 class Grouping(NamedTuple):
@@ -14,6 +15,7 @@ class Grouping(NamedTuple):
     """The nodes of groups that could not stay whole: a path leaves them and comes back."""
 
 
+@paused_collection()
 def group_nodes(
     graph: Graph, colours: Mapping[Node, int], groups: Iterable[Sequence[Node]] = ()
 ) -> Grouping:

@@ -1,6 +1,7 @@
 """The provider."""
 
 from epkit_api import Capability, Graph, Node, Program, Provider, ProviderConfig
+from epkit_api.toolkit.collection import paused_collection
 from epkit_cpu.lowering.stage import Compiler
 from epkit_cpu.native.library import MAX_THREADS, load_library
 from epkit_cpu.native.system import usable_cores
@@ -17,6 +18,7 @@ class CpuProvider(Provider):
     def get_capability(self, graph: Graph) -> Capability:
         return Capability.by_node(graph, _why_not)
 
+    @paused_collection()
     def compile(self, partition: Graph) -> Program:
         program = self._compiler.program(partition)
         program.prepare()

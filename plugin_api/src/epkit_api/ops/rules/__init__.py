@@ -1,10 +1,1 @@
 """Shape rules, one module for each family of operators."""
-
-import importlib
-import pkgutil
-
-
-def load() -> None:
-    """Import every family, which registers its rules."""
-    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-        importlib.import_module(module.name)

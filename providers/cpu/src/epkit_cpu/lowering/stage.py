@@ -11,6 +11,7 @@ from epkit_api import Graph, Node, Program, RunContext, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
 from epkit_api.ops import NotKnown
+from epkit_api.toolkit.collection import paused_collection
 from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
 from epkit_api.toolkit.raising import raise_patterns
@@ -45,6 +46,7 @@ class Compiler:
         )
         return StagedProgram(graph, simplifier, self._lower)
 
+    @paused_collection()
     def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
         if self.fuse and self.native:
             graph = widened(graph, lambda node: bool(lowerings_of(node.domain, node.op_type)))

@@ -8,6 +8,8 @@ import numpy as np
 
 from epkit_api.errors import EpkitError, RunError, Unsupported
 from epkit_api.graph import DType, Node
+from epkit_api.ops import definition_of
+from epkit_api.ops.families import Families
 from epkit_api.toolkit.custom_operators import custom_operator_for
 
 Kernel: TypeAlias = Callable[..., Any]
@@ -27,6 +29,7 @@ class _Entry(NamedTuple):
 
 
 _kernels: dict[tuple[str, str], _Entry] = {}
+_families = Families("epkit_cpu.reference.operators", _kernels)
 
 
 def implements(
@@ -46,12 +49,12 @@ def implements(
 
 
 def is_implemented(domain: str, op_type: str) -> bool:
-    return (domain, op_type) in _kernels or custom_operator_for(domain, op_type) is not None
+    return _entry(domain, op_type) is not None or custom_operator_for(domain, op_type) is not None
 
 
 def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
     """One result for each entry of `node.outputs`."""
-    entry = _kernels.get((node.domain, node.op_type))
+    entry = _entry(node.domain, node.op_type)
     if entry is None:
         if custom := custom_operator_for(node.domain, node.op_type):
             return custom.run(node, inputs)
@@ -69,6 +72,13 @@ def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
         raise RunError(f"{node}: {error}") from error
     outputs = [np.asarray(r) if isinstance(r, np.generic) else r for r in _as_tuple(results)]
     return (outputs + [None] * len(node.outputs))[: len(node.outputs)]
+
+
+def _entry(domain: str, op_type: str) -> _Entry | None:
+    key = domain, op_type
+    if key not in _kernels and (definition := definition_of(*key)):
+        _families.load(key, likely=definition.rule.__module__.rpartition(".")[2])
+    return _kernels.get(key)
 
 
 def _widened(kernel: Kernel, node: Node, inputs: Sequence[Any]) -> Any:
