@@ -6,6 +6,7 @@ It holds int64 in 32 bits, does some integer arithmetic in float32, and saturate
 import numpy as np
 
 from epkit_api import Node, Value
+from epkit_api.dims import MAX_SIZE
 from epkit_openvino.indices import INDEXED
 
 _SIZES = {
@@ -45,6 +46,8 @@ def why_inexact(node: Node) -> str | None:
     ]
     if not data:
         return None
+    if op_type in _MOVING and all(map(_holds_only_sizes, data)):
+        return None
     if any(value.dtype == np.int64 for value in data):
         return "OpenVINO narrows int64 to 32 bits"
     if op_type in _MOVING or op_type in _QUANTIZED:
@@ -64,6 +67,14 @@ def _is_parameter(node: Node, position: int, value: Value) -> bool:
         return False
     # Where no integers are combined, the later constants are axes, counts and the like.
     return not _is_integer(node.reads[0]) or node.op_type in _MOVING - {"Concat"}
+
+
+def _holds_only_sizes(value: Value) -> bool:
+    """Whether each element is a small number, or at most the length of an axis."""
+    return value.contents is not None and all(
+        abs(dim) < 2**31 if isinstance(dim, int) else dim.low >= 0 and dim.high <= MAX_SIZE
+        for dim in value.contents
+    )
 
 
 def _is_integer(value: Value) -> bool:
