@@ -109,7 +109,8 @@ INLINE Vector normal_tail(Vector a) {
 
 INLINE Vector gelu(Vector x) {
     Vector a = magnitude(at_most(x, splat(16.0f)));
-    return multiply_add(-a, normal_tail(a), at_least(x, splat(0.0f)));
+    /* The first factor is -|x|, bounded only for positive x: -inf gives NaN, as the formula does. */
+    return multiply_add(at_most(x, -a), normal_tail(a), at_least(x, splat(0.0f)));
 }
 
 INLINE Vector gelu_tanh(Vector x) {
