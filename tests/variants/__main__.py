@@ -5,6 +5,7 @@ python -m tests.variants [NAME ...]
 
 import os
 import runpy
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -30,9 +31,9 @@ def sanitized():
     # Empty tensors have null or past-the-end addresses, to which nothing is ever copied.
     checks.append("-fno-sanitize=nonnull-attribute")
     path = library("sanitized", [*BUILD["instruction_sets"]()[usable()[0]].flags, *checks])
-    compiler = os.environ.get("CC", "cc")
+    compiler = shlex.split(os.environ.get("CC", "cc"))
     runtimes = [
-        subprocess.check_output([compiler, f"-print-file-name={name}"], text=True).strip()
+        subprocess.check_output([*compiler, f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     ]
     options = "detect_leaks=0:allocator_may_return_null=1"
