@@ -1,11 +1,14 @@
-"""Builds the bridge's cffi bindings from the declarations in `abi/`.
+"""Builds the bridge's cffi bindings from the declarations in `abi/`, and the export shim.
 
     python build_native.py
 
 builds in place.
 """
 
+import os
 import re
+import shlex
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -80,9 +83,20 @@ def write_bindings() -> Path:
     return target
 
 
+def build_export_shim() -> Path:
+    """`CC` names the compiler."""
+    target, source = PACKAGE / "export" / "libepkit_export.so", ROOT / "shim" / "export_shim.c"
+    # Renamed into place, since a running process may have the old file mapped.
+    fresh = target.with_suffix(f".{os.getpid()}.so")
+    flags = "-std=gnu11 -O2 -Wall -Wextra -fPIC -shared".split()
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    subprocess.run([*compiler, *flags, "-o", str(fresh), str(source)], check=True)
+    return fresh.replace(target)
+
+
 def build() -> list[Path]:
     """Build into the package, and return the files made."""
-    return [write_bindings()]
+    return [write_bindings(), build_export_shim()]
 
 
 if __name__ == "__main__":
