@@ -3,9 +3,16 @@ import pytest
 
 import epkit
 from epkit_vitisai.claims import claim
+from epkit_vitisai.provider import VitisAiProvider
 from epkit_vitisai.refusals import is_dequantizer, is_passable, is_quantizer
-from tests.support.providers import CPU, NumpyFactory
+from tests.support.providers import CPU, NumpyFactory, NumpyProvider
 from tests.support.ryzen import FEEDS, MODES, QuarkModel, residual_network
+
+
+@pytest.fixture(autouse=True)
+def offered_as_to_the_real_provider(monkeypatch):
+    wish = VitisAiProvider.unshared_dequantizers
+    monkeypatch.setattr(NumpyProvider, "unshared_dequantizers", wish)
 
 
 def placed(model, floats=False, int8_only=False):
@@ -54,12 +61,14 @@ def test_a_refused_branch_costs_no_convolution(mode):
     assert all(is_passable(value) for part in partitions for value in part.inputs + part.outputs)
 
 
-def test_a_group_that_a_refused_node_would_split_is_given_up():
+def test_a_skip_around_a_refused_node_is_given_up_only_if_its_codes_cannot_pass():
     def around_a_refusal(model, source):
         detour = model.add("RandomUniformLike", model.quantized(model.conv(source)))
         return model.quantized(model.add("Sub", source, model.quantized(detour)))
 
     partitions, left = placed(residual_network("XINT8", middle=around_a_refusal))
+    assert (len(partitions), left.keys()) == (2, {"RandomUniformLike"})
+    partitions, left = placed(residual_network("BF16", middle=around_a_refusal))
     assert len(partitions) == 2
     assert "would split its group" in left["Sub"]
     assert "Conv" not in left

@@ -10,8 +10,17 @@ import numpy as np
 import pytest
 
 import epkit
+from epkit.isolation import proxies
 from epkit.testing import check_provider
-from epkit_api import Cancelled, InvalidArgument, ProviderError, ProviderUnavailable, RunError
+from epkit_api import (
+    Cancelled,
+    Capability,
+    InvalidArgument,
+    ProviderError,
+    ProviderUnavailable,
+    RunError,
+    SavingProvider,
+)
 from epkit_api.toolkit import worker
 from tests.support.fragile import NAME, FragileFactory
 from tests.support.models import floats, make_model, node
@@ -151,6 +160,15 @@ def test_an_installed_provider_passes_the_kit():
     report = check_provider("cpu", {"isolate": True}, only=only)
     report.assert_passed()
     assert report.cases.passed == len(only)
+
+
+def test_the_proxies_cover_the_whole_contract():
+    answered_in_the_child = {"memory", "stream", "input_memories", "on_run_start", "on_run_end"}
+    copied = {"static_shapes", "unshared_dequantizers"}
+    members = {name for name in dir(SavingProvider) if not name.startswith("_")}
+    forwarded = {*vars(proxies._Provider), *vars(proxies._SavingProvider)}
+    assert members - forwarded == answered_in_the_child | copied
+    assert set(vars(Capability())) == {"claimed", "groups", "preferred_groups", "refusals"}
 
 
 def test_errors_of_use():

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from epkit.isolation.factories import Whereabouts
 from epkit.isolation.mirror import Originals, flattened
 from epkit.isolation.options import Timeouts
 from epkit_api import Graph, ProviderConfig
+from epkit_api.contract.foreign import ModelFiles
 from epkit_api.toolkit.worker import Handle, Process, Worker
 from epkit_api.toolkit.worker_errors import blaming_worker
 
@@ -24,8 +26,11 @@ class Child:
         self.worker = Worker(sys.executable, _SERVER)
         self.profile_base_ns: int | None = None
         self.traits: list[Any] = []
+        self.files: ModelFiles | None = None
+        """What the child may read while it loads nodes in its vendor's form."""
         import_path = [str(Path(folder).absolute()) for folder in sys.path]
-        self._start = ["start", import_path, list(sys.argv), whereabouts, flattened(config)]
+        settings = flattened(replace(config, evaluate=None))  # the child has its own
+        self._start = ["start", import_path, list(sys.argv), whereabouts, settings]
         self._provider, self._originals = self.worker.handle(), Originals(self.worker)
 
     @contextlib.contextmanager
@@ -47,7 +52,7 @@ class Child:
         timeout: float | None = None,
     ) -> Any:
         timeout = self.timeouts.setup if timeout is None else timeout
-        return process.call(request, timeout=timeout, makes=makes, answer=self._originals.read)
+        return process.call(request, timeout=timeout, makes=makes, answer=self._answer)
 
     def ask_once(self, doing: str, *request: object) -> Any:
         with self.turn(doing) as process:
@@ -55,3 +60,13 @@ class Child:
 
     def describe(self, process: Process, graph: Graph) -> tuple[list[Any], list[Handle]]:
         return self._originals.describe(graph, process)
+
+    def _answer(self, question: int | list[str]) -> object:
+        if isinstance(question, int):
+            return self._originals.read(question)
+        assert self.files is not None
+        action, location = question
+        if action == "read":
+            return self.files.read_whole(location)
+        path = self.files.locate(location)
+        return None if path is None else str(path)

@@ -6,6 +6,7 @@ import sys
 import types
 from typing import NamedTuple
 
+from epkit.providers.libraries import register_execution_provider_library
 from epkit.providers.registry import Entry, registry
 from epkit_api import InvalidArgument, ProviderFactory
 
@@ -21,6 +22,8 @@ class Whereabouts(NamedTuple):
     why_not_pickled: str
     script: str
     """The caller's main script, if that is where the factory or a part of it is defined."""
+    library: tuple[str, str] | None
+    """The registration name and the path of the native library that it came from."""
 
     @classmethod
     def of(cls, entry: Entry, factory: ProviderFactory) -> "Whereabouts":
@@ -36,10 +39,14 @@ class Whereabouts(NamedTuple):
         in_main = pickled is not None and b"__main__" in pickled
         script = getattr(sys.modules["__main__"], "__file__", "") if in_main else ""
         is_registered = entry in registry().entries
-        return cls(factory.name, _class_name(factory), is_registered, pickled, why_not, script)
+        library = None if entry.library is None else (entry.library, entry.origin)
+        kind = _class_name(factory)
+        return cls(factory.name, kind, is_registered, pickled, why_not, script, library)
 
     def find(self) -> ProviderFactory:
-        for entry in registry().entries if self.is_registered else ():
+        if self.library:
+            register_execution_provider_library(*self.library)
+        for entry in registry().entries if self.is_registered or self.library else ():
             factory = entry.factory
             if factory and (factory.name, _class_name(factory)) == (self.name, self.class_name):
                 return factory

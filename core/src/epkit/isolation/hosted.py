@@ -4,19 +4,22 @@ import functools
 import json
 import weakref
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from epkit.execution.guard import guarded
 from epkit.execution.placed import context_for, input_memories, placed
 from epkit.execution.traffic import Traffic, TrafficContext
 from epkit.isolation.factories import Whereabouts
+from epkit.isolation.foreign import CallersFiles, flat_form
 from epkit.isolation.mirror import flattened, rebuilt, restored
-from epkit.providers.registry import Entry
+from epkit.providers.registry import Entry, registry
 from epkit.providers.selection import Request, create_in_process
 from epkit_api import (
     HOST,
     CancelFlag,
     Capability,
+    FallbackFactory,
     Graph,
     Node,
     ProfileEvent,
@@ -37,14 +40,16 @@ class Hosted:
     def __init__(self, call: Call, whereabouts: Sequence[Any], config: object) -> None:
         factory = Whereabouts(*whereabouts).find()
         request = Request(Entry(factory.name, type(factory).__module__, factory))
-        self._call, self._active = call, create_in_process(request, factory, restored(config))
+        settings = replace(restored(config), evaluate=_evaluate)
+        self._call, self._active = call, create_in_process(request, factory, settings)
         self._provider = self._active.provider
         self._offered: weakref.WeakSet[Node] = weakref.WeakSet()
 
     def traits(self) -> list[object]:
         provider = self._provider
         devices = flattened(self._active.config.devices)
-        return [devices, provider.static_shapes, isinstance(provider, SavingProvider)]
+        saves = isinstance(provider, SavingProvider)
+        return [devices, saves, provider.static_shapes, provider.unshared_dequantizers]
 
     def claim(self, description: list[Any]) -> list[object]:
         """The answer by the nodes' positions."""
@@ -56,25 +61,30 @@ class Hosted:
         return [
             [index[node] for node in capability.claimed],
             [[index[node] for node in group] for group in capability.groups],
+            [[index[node] for node in group] for group in capability.preferred_groups],
             {index[node]: why for node, why in capability.refusals.items() if node in index},
         ]
 
-    def build(self, key: int, description: list[Any], saved: bytes | None) -> str:
-        """Compile or load a program, and describe it."""
-        partition = rebuilt(description, self._call)
-        if saved is not None:
-            program = self._saving.load(partition, saved)
-        else:
-            # After a restart: a provider may compile from what it noted while claiming.
-            if not all(node in self._offered for node in partition.nodes):
-                self._capability(partition)
-            program = self._provider.compile(partition)
-        checked = guarded(self._active.name, partition, program, self._provider.memory)
-        memories = input_memories(self._active, partition, program)
-        self._call.objects[key] = _Kept(program, placed(self._active, partition, memories, checked))
-        return self._provider.describe(program)
+    def compile(self, key: int, description: list[Any]) -> list[str]:
+        partition = self._claimed(description)
+        return self._keep(key, [partition], [self._provider.compile(partition)])
 
-    def run(self, key: int, inputs: list[Any], is_profiled: bool) -> list[object]:
+    def load(self, key: int, description: list[Any], saved: bytes) -> list[str]:
+        partition = rebuilt(description, self._call)
+        return self._keep(key, [partition], [self._saving.load(partition, saved)])
+
+    def load_foreign(self, key: int, description: list[Any]) -> list[str] | None:
+        nodes = rebuilt(description, self._call).nodes
+        programs = self._provider.load_foreign(nodes, CallersFiles(self._call, self._active.name))
+        graphs = [Graph(tuple(node.reads), tuple(node.writes), (node,)) for node in nodes]
+        return None if programs is None else self._keep(key, graphs, programs)
+
+    def compile_foreign(self, description: list[Any], name: str, file: str | None) -> object:
+        partition = self._claimed(description)
+        form = self._saving.compile_foreign(partition, name, file)
+        return form and flat_form(form, partition)
+
+    def run(self, key: int, index: int, inputs: list[Any], is_profiled: bool) -> list[object]:
         """The outputs on the host, and the events that the program added, since the epoch."""
         cancel, profiler = CancelFlag(), Profiler() if is_profiled else None
         self._call.on_cancel(functools.partial(setattr, cancel, "is_set", True))
@@ -84,15 +94,15 @@ class Hosted:
             shown = context_for(self._active, context)
             self._provider.on_run_start(shown)
             try:
-                results = self._call.objects[key].checked(inputs, context)
+                results = self._call.objects[key][index].checked(inputs, context)
             finally:
                 self._provider.on_run_end(shown)
             outputs = traffic.fetch(results, [HOST] * len(results))
         events = _plain(profiler.events, profiler.base_timestamp_ns) if profiler else []
         return [outputs, events]
 
-    def save(self, key: int) -> bytes:
-        return self._saving.save(self._call.objects[key].own)
+    def save(self, key: int, index: int) -> bytes:
+        return self._saving.save(self._call.objects[key][index].own)
 
     def compatibility_info(self) -> str:
         return self._saving.compatibility_info()
@@ -112,12 +122,35 @@ class Hosted:
         assert isinstance(self._provider, SavingProvider)
         return self._provider
 
+    def _keep(self, key: int, graphs: Sequence[Graph], programs: Sequence[Program]) -> list[str]:
+        """Returns their descriptions."""
+        active, kept = self._active, []
+        for graph, program in zip(graphs, programs, strict=True):
+            checked = guarded(active.name, graph, program, self._provider.memory)
+            memories = input_memories(active, graph, program)
+            kept.append(_Kept(program, placed(active, graph, memories, checked)))
+        self._call.objects[key] = kept
+        return list(map(self._provider.describe, programs))
+
+    def _claimed(self, description: list[Any]) -> Graph:
+        """A provider may compile from what it noted while claiming, which a restart has lost."""
+        partition = rebuilt(description, self._call)
+        if not all(node in self._offered for node in partition.nodes):
+            self._capability(partition)
+        return partition
+
     def _capability(self, graph: Graph) -> Capability:
         self._offered.update(graph.nodes)
         capability = self._provider.get_capability(graph)
         if not isinstance(capability, Capability):
             raise TypeError(f"get_capability must return a Capability, not {capability!r}")
         return capability
+
+
+def _evaluate(node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
+    fallback = registry().fallback.factory
+    assert isinstance(fallback, FallbackFactory)
+    return fallback.evaluate(node, inputs)
 
 
 def _plain(events: Iterable[ProfileEvent], shift_ns: int) -> list[ProfileEvent]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from epkit.isolation.child import Child
 from epkit.isolation.factories import Whereabouts
+from epkit.isolation.foreign import restored_form
 from epkit.isolation.mirror import restored
 from epkit.isolation.options import Timeouts
 from epkit.providers.selection import ActiveProvider, Request
@@ -14,6 +15,7 @@ from epkit_api import (
     Capability,
     Compatibility,
     Graph,
+    Node,
     ProfileEvent,
     Program,
     Provider,
@@ -23,6 +25,7 @@ from epkit_api import (
     RunContext,
     SavingProvider,
 )
+from epkit_api.contract.foreign import ForeignForm, ModelFiles
 from epkit_api.contract.profiling import MAX_EVENTS
 from epkit_api.toolkit.worker import Process
 
@@ -42,29 +45,53 @@ class _Factory(ProviderFactory):
     def __init__(self, original: ProviderFactory, child: Child) -> None:
         self.name, self.vendor, self.version = original.name, original.vendor, original.version
         self.api_version, self.options = original.api_version, original.options
-        self._child = child
+        self.takes_any_option, self._child = original.takes_any_option, child
 
     def create_provider(self, config: ProviderConfig) -> Provider:
-        _, static_shapes, saves = self._child.traits
-        return (_SavingProvider if saves else _Provider)(self._child, static_shapes)
+        _, saves, *wishes = self._child.traits
+        provider = (_SavingProvider if saves else _Provider)(self._child)
+        provider.static_shapes, provider.unshared_dequantizers = wishes
+        return provider
 
     def grade_compatibility(self, info: str, devices: Sequence[ProviderDevice]) -> Compatibility:
         return Compatibility(restored(self._child.ask_once("grading a model", "grade", info)))
 
 
-class _Program:
-    """It keeps what it was made from, to make itself again in a new process."""
+class _Build:
+    """Programs that are made together. It keeps their source, to make them in a new process."""
 
-    def __init__(self, child: Child, partition: Graph, saved: bytes | None = None) -> None:
-        self._child, self._partition, self._saved = child, partition, saved
-        self._handle, self.note = child.worker.handle(), ""
-        with child.turn("compiling" if saved is None else "loading a program") as process:
-            self._key_in(process)
+    def __init__(
+        self,
+        child: Child,
+        action: str,
+        graph: Graph,
+        *arguments: object,
+        files: ModelFiles | None = None,
+    ) -> None:
+        self._child, self._action, self._graph = child, action, graph
+        self._arguments, self._files, self._handle = arguments, files, child.worker.handle()
+        self.notes: list[str] | None = None
+        with child.turn("compiling" if action == "compile" else "loading a program") as process:
+            self.key_in(process)
+
+    def key_in(self, process: Process) -> int:
+        if not process.holds(self._handle):
+            description, made = self._child.describe(process, self._graph)
+            request = [self._action, self._handle.key, description, *self._arguments]
+            self._child.files = self._files
+            self.notes = self._child.ask(process, request, makes=[*made, self._handle])
+        return self._handle.key
+
+
+class _Program:
+    def __init__(self, child: Child, build: _Build, index: int = 0) -> None:
+        self._child, self._build, self._index = child, build, index
+        self.note = build.notes[index] if build.notes else ""
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> list[Any]:
         child, profiler = self._child, context.profiler
         with child.turn("running", lambda: context.cancel.is_set) as process:
-            request = ["run", self._key_in(process), list(inputs), profiler is not None]
+            request = ["run", *self._place_in(process), list(inputs), profiler is not None]
             outputs, events = child.ask(process, request, timeout=child.timeouts.run)
         if profiler and len(profiler.events) < MAX_EVENTS:
             base = profiler.base_timestamp_ns
@@ -74,35 +101,40 @@ class _Program:
 
     def save(self) -> bytes:
         with self._child.turn("saving a program") as process:
-            return bytes(self._child.ask(process, ["save", self._key_in(process)]))
+            return bytes(self._child.ask(process, ["save", *self._place_in(process)]))
 
-    def _key_in(self, process: Process) -> int:
-        if not process.holds(self._handle):
-            description, made = self._child.describe(process, self._partition)
-            request = ["build", self._handle.key, description, self._saved]
-            self.note = self._child.ask(process, request, makes=[*made, self._handle])
-        return self._handle.key
+    def _place_in(self, process: Process) -> tuple[int, int]:
+        return self._build.key_in(process), self._index
 
 
 class _Provider(Provider):
-    def __init__(self, child: Child, static_shapes: bool) -> None:
-        self._child, self.static_shapes = child, static_shapes
+    def __init__(self, child: Child) -> None:
+        self._child = child
 
     def get_capability(self, graph: Graph) -> Capability:
         with self._child.turn("claiming nodes") as process:
             description, made = self._child.describe(process, graph)
-            claimed, groups, refusals = self._child.ask(process, ["claim", description], makes=made)
+            answer = self._child.ask(process, ["claim", description], makes=made)
+        claimed, groups, preferred_groups, refusals = answer
         capability, nodes = Capability(), graph.nodes
         for index in claimed:
             capability.claim(nodes[index])
         for group in groups:
             capability.claim_group(nodes[index] for index in group)
+        for group in preferred_groups:
+            capability.prefer_group(nodes[index] for index in group)
         for index, reason in refusals.items():
             capability.refuse(nodes[index], reason)
         return capability
 
     def compile(self, partition: Graph) -> Program:
-        return _Program(self._child, partition)
+        return _Program(self._child, _Build(self._child, "compile", partition))
+
+    def load_foreign(self, nodes: Sequence[Node], files: ModelFiles) -> Sequence[Program] | None:
+        build = _Build(self._child, "load_foreign", Graph((), (), tuple(nodes)), files=files)
+        if build.notes is None:
+            return None
+        return [_Program(self._child, build, index) for index in range(len(nodes))]
 
     def describe(self, program: Program) -> str:
         assert isinstance(program, _Program)
@@ -127,4 +159,11 @@ class _SavingProvider(_Provider, SavingProvider):
         return program.save()
 
     def load(self, partition: Graph, data: bytes) -> Program:
-        return _Program(self._child, partition, bytes(data))
+        return _Program(self._child, _Build(self._child, "load", partition, bytes(data)))
+
+    def compile_foreign(self, partition: Graph, name: str, file: str | None) -> ForeignForm | None:
+        with self._child.turn("compiling") as process:
+            description, made = self._child.describe(process, partition)
+            request = ["compile_foreign", description, name, file]
+            flat = self._child.ask(process, request, makes=made)
+        return None if flat is None else restored_form(flat, partition)

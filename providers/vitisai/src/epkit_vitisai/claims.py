@@ -61,10 +61,7 @@ def _groups(graph: Graph, reasons: _Reasons, no_floats: str | None) -> list[list
 
 
 def _claimed(graph: Graph, groups: list[list[Node]], reasons: _Reasons) -> Capability:
-    """A converter that several groups share is claimed apart from them.
-
-    A skip connection's would otherwise merge the groups at its two ends, around all between.
-    """
+    """A converter that several groups share is claimed apart, or it would merge them."""
     capability = Capability()
     shares = Counter(node for group in groups for node in set(group))
     for group in groups:

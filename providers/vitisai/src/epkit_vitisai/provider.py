@@ -33,6 +33,7 @@ from epkit_vitisai.runtime import Runtime, Source
 
 class VitisAiProvider(SavingProvider):
     static_shapes = True
+    unshared_dequantizers = True
 
     def __init__(self, config: ProviderConfig, source: Source) -> None:
         self._config, self._options = config, checked(config.options)

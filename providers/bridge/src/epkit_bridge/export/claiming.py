@@ -8,6 +8,7 @@ from epkit_api.dims import Facts, static
 from epkit_api.inference import Simplifier
 from epkit_api.inference.contents import as_array
 from epkit_api.toolkit.grouping import group_nodes
+from epkit_api.toolkit.quantized import with_unshared_dequantizers
 from epkit_bridge.export.reading import OPAQUE
 
 _OURS, _THEIRS = 0, 1
@@ -28,6 +29,7 @@ def claims_of(provider: Provider, graph: Graph, simplifier: Simplifier) -> Claim
         variant(visible, visible.inputs, Facts(symbols, assuming=False))
         for variant in (replace(simplifier, max_rewrites=0), simplifier)
     )
+    simple = as_offered(provider, simple)
     offered = [node for node in simple.nodes if _suits(provider, node)]
     capability = provider.get_capability(simple.subgraph(offered))
     claimed = {node.sources for node in capability.claimed}
@@ -45,6 +47,10 @@ def claims_of(provider: Provider, graph: Graph, simplifier: Simplifier) -> Claim
         [nodes for nodes in partitions if any(node.sources in claimed for node in nodes)],
         {value.name: _settled(value) for value in values},
     )
+
+
+def as_offered(provider: Provider, graph: Graph) -> Graph:
+    return with_unshared_dequantizers(graph) if provider.unshared_dequantizers else graph
 
 
 def _suits(provider: Provider, node: Node) -> bool:

@@ -85,7 +85,10 @@ class ExportedFactory:
         own = {k.removeprefix(prefix): v for k, v in entries.items() if k.startswith(prefix)}
         options = self._options(own)
         config = ProviderConfig(
-            devices=self._devices(options), options=options, session_config=entries
+            devices=self._devices(options),
+            options=options,
+            session_config=entries,
+            evaluate=self._evaluate,
         )
         provider = ExportedProvider(api, self.name, Host(self.factory, config, self._evaluate))
         self._providers[provider.struct] = provider
@@ -95,8 +98,7 @@ class ExportedFactory:
         self._providers.pop(struct).close()
 
     def _options(self, given: Mapping[str, str]) -> dict[str, object]:
-        factory = self.factory
-        return parse_options(factory.options, {**self.defaults, **given}, factory.short_name)
+        return typed_options(self.factory, {**self.defaults, **given})
 
     def _devices(self, options: Mapping[str, object]) -> Sequence[ProviderDevice]:
         devices = self.factory.get_devices_for_options(self._hardware, options)
@@ -104,6 +106,13 @@ class ExportedFactory:
         if not devices:
             raise ProviderUnavailable("it supports no device here")
         return devices
+
+
+def typed_options(factory: ProviderFactory, given: Mapping[str, str]) -> dict[str, object]:
+    names = {option.name for option in factory.options}
+    free = {k: v for k, v in given.items() if factory.takes_any_option and k not in names}
+    checked = {name: value for name, value in given.items() if name not in free}
+    return {**free, **parse_options(factory.options, checked, factory.short_name)}
 
 
 def _semantic(version: str) -> str:

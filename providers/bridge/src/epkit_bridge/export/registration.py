@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from types import ModuleType
 
 from epkit_api import FallbackFactory, InvalidArgument, ProviderFactory, ProviderUnavailable
-from epkit_api.contract.options import parse_options, suggestion
+from epkit_api.contract.options import suggestion
 from epkit_api.plugins import Plugin, check_factory, load_plugins
 from epkit_bridge.abi import API_VERSION, CData, ffi
 from epkit_bridge.export import shim
 from epkit_bridge.export.api import Api
-from epkit_bridge.export.factory import ExportedFactory
+from epkit_bridge.export.factory import ExportedFactory, typed_options
 
 _PREFIX = "Epkit"
 """ONNX Runtime keeps names such as OpenVINOExecutionProvider for its own providers."""
@@ -24,8 +24,8 @@ _lock = threading.Lock()
 
 def register(provider: str | ProviderFactory, options: Mapping[str, object]) -> str:
     factory = _installed(provider) if isinstance(provider, str) else check_factory(provider)
-    parse_options(factory.options, options, factory.short_name)
     defaults = {key: str(value) for key, value in options.items()}
+    typed_options(factory, defaults)  # a misspelling is reported here, as itself
     onnxruntime = _onnxruntime()
     with _lock:
         _connect_shim()

@@ -20,6 +20,7 @@ from epkit_api.toolkit.grouping import group_nodes
 from epkit_api.toolkit.interpreter import node_by_node
 from epkit_api.toolkit.shape_tensors import ShapeTensors
 from epkit_api.toolkit.specializer import Binder, Specializer
+from epkit_bridge.export.claiming import as_offered
 from epkit_bridge.export.device import Device
 
 Run: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
@@ -41,7 +42,7 @@ class Host:
         return lambda inputs: specializer.bind(inputs)(inputs)
 
     def _plan(self, graph: Graph, facts: Facts) -> Binder[Run]:
-        steps = self._steps(graph)
+        steps = self._steps(as_offered(self.provider, graph))
         present = {*graph.inputs, *(value for part, _ in steps for value in part.outputs)}
         needed = [*graph.outputs, *(value for part, _ in steps for value in part.inputs)]
         absent = [value for value in dict.fromkeys(needed) if value not in present]
