@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from epkit_cpu.plan import memory
+from epkit_cpu.plan import memory, slabs
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.view import View
 from tests.variants import emulated
@@ -31,3 +31,4 @@ def separate_buffers():
 
     StagePlan.__init__ = plan_without_arena
     memory._ALIGNMENT = 1
+    slabs._LARGEST_PIECE = 0

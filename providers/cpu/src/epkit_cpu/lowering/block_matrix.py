@@ -9,7 +9,6 @@ import numpy as np
 from epkit_api import Array
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.weights import shared
-from epkit_cpu.plan.memory import aligned_empty
 from epkit_cpu.plan.view import View
 
 _STRIPS = 2  # as in the kernels' header
@@ -59,7 +58,7 @@ class BlockMatrix:
         vectors = self._vectors(short_scales=not (scales.view(np.uint32) & 0xFFFF).any())
         lanes = builder.library.lanes
         panels = -(-self.columns // (_STRIPS * lanes))
-        array = aligned_empty((panels, self.blocks, vectors, lanes), np.uint32)
+        array = builder.machine.weights.empty((panels, self.blocks, vectors, lanes), np.uint32)
         builder.run_now(
             "pack_blocks",
             matrix=self._argument(array),

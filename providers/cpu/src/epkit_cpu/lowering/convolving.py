@@ -18,7 +18,6 @@ from epkit_cpu.lowering.packing import packed
 from epkit_cpu.lowering.weights import shared
 from epkit_cpu.lowering.windows import window_axes
 from epkit_cpu.lowering.winograd import winograd_arguments
-from epkit_cpu.plan.memory import aligned_empty
 from epkit_cpu.plan.view import View, channels_last
 
 _FEW_CHANNELS = 16
@@ -54,7 +53,7 @@ def convolver(builder: Builder, node: Node, conv: Convolution) -> Launch:
     if constant and conv.depth == 1 and conv.groups == conv.columns > 1 and len(conv.windows) <= 2:
         return _depthwise(builder, conv, constant)
     if constant and _is_thin(builder, conv):
-        return _by_pixels(builder, "thin_conv", conv, _depth_last(constant))
+        return _by_pixels(builder, "thin_conv", conv, _depth_last(builder, constant))
     weights = _packed(builder, conv)
     if conv.groups == 1 and all(map(_is_pointwise, conv.windows)):
         order = channels_last(conv.x.rank)
@@ -87,10 +86,10 @@ def _is_thin(builder: Builder, conv: Convolution) -> bool:
     )
 
 
-def _depth_last(weights: Constant) -> View:
+def _depth_last(builder: Builder, weights: Constant) -> View:
     def arrange() -> Array:
         source = np.moveaxis(weights.read(), 1, -1)
-        array = aligned_empty(source.shape, FLOAT)
+        array = builder.machine.weights.empty(source.shape, FLOAT)
         array[...] = source
         return array
 
@@ -155,7 +154,7 @@ def _depthwise(builder: Builder, conv: Convolution, constant: Constant) -> Launc
     x = with_adjacent(builder, conv.x, channels_last(conv.x.rank))
 
     def by_tap() -> Array:
-        array = aligned_empty((conv.taps, channels + -channels % lanes), FLOAT)
+        array = builder.machine.weights.empty((conv.taps, channels + -channels % lanes), FLOAT)
         array[:, :channels], array[:, channels:] = constant.read().reshape(channels, -1).T, 0
         return array
 

@@ -8,7 +8,6 @@ from epkit_api.dims import Shape, static
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.weights import shared
-from epkit_cpu.plan.memory import aligned_empty
 from epkit_cpu.plan.view import Axis, View, merged_axes
 
 BATCH_RANK = 3
@@ -32,7 +31,7 @@ def packed(
 
     def pack() -> Any:
         source = arrange(View.of(constant.read()))
-        array = aligned_empty(static(_packed_shape(builder, source)) or (), FLOAT)
+        array = builder.machine.weights.empty(static(_packed_shape(builder, source)) or (), FLOAT)
         builder.run_now("pack", **_arguments(source, View.of(array), taps))
         return array
 

@@ -1,12 +1,30 @@
 """All that the provider asks of the operating system."""
 
+import contextlib
 import functools
 import math
+import mmap
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
+from epkit_api import Array
+
 LIBRARY_SUFFIX = ".so"
+HUGE_PAGE = 2**21
+
+
+def huge_pages(size: int) -> Array:
+    """Bytes that the system backs with huge pages if it can, and takes back when they die."""
+    try:
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except OSError as error:
+        raise MemoryError(f"cannot map {size:,} bytes: {error.strerror}") from error
+    with contextlib.suppress(AttributeError, OSError):  # not every system has them
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
 
 
 def usable_cores() -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from epkit_cpu.native.library import Library
 from epkit_cpu.plan.memory import Arenas
+from epkit_cpu.plan.slabs import Slabs
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,4 @@ class Machine:
     library: Library
     threads: int
     arenas: Arenas = field(default_factory=Arenas)
+    weights: Slabs = field(default_factory=Slabs)

@@ -17,7 +17,6 @@ from epkit_cpu.lowering.integer.nodes import BYTES
 from epkit_cpu.lowering.registry import Decline
 from epkit_cpu.lowering.weights import shared
 from epkit_cpu.lowering.windows import window_axes
-from epkit_cpu.plan.memory import aligned_empty
 from epkit_cpu.plan.view import Order, View, channels_last
 
 _FEW_CHANNELS = 16
@@ -267,7 +266,7 @@ def _packed(
 
     def pack() -> Array:
         source = arrange(View.of(constant.read()))
-        array = aligned_empty(static((size_of(source),)) or (), np.int8)
+        array = builder.machine.weights.empty(static((size_of(source),)) or (), np.int8)
         builder.run_now("pack_integers", **arguments(source, View.of(array)))
         return array
 
@@ -281,7 +280,7 @@ def _depthwise_weights(builder: Builder, weights: Constant, zeros: Array) -> Vie
         centered = weights.read().reshape(channels, taps).astype(np.int32) - zeros[:, None]
         centered -= 128 if weights.dtype == np.uint8 else 0
         centered = np.pad(centered, ((0, -channels % lanes), (0, 0)))
-        array = aligned_empty((centered.size + len(centered),), FLOAT)
+        array = builder.machine.weights.empty((centered.size + len(centered),), FLOAT)
         array[: centered.size] = centered.reshape(-1, lanes, taps).swapaxes(1, 2).ravel()
         array[centered.size :].view(np.int32)[:] = centered.sum(1)
         return array
