@@ -54,7 +54,10 @@ class Plan:
         self._watchers = [owner for owner in owners if _watches_runs(owner.provider)]
 
     def bind(self, sizes: Sizes) -> Program:
-        run = functools.partial(self._run, self._shape_tensors.bind(sizes) + self._rest)
+        rest = self._shape_tensors.bind(sizes) + self._rest
+        run: Program = functools.partial(self._run, rest)
+        if len(self._steps) == 1 and self._steps[0].writes == self._results:
+            run = _only_step(self._direct[0], rest, run)
         for owner in reversed(self._watchers):
             run = functools.partial(_watched, owner, run)
         return run
@@ -92,6 +95,23 @@ class Plan:
             if tensor is not None:
                 context.traffic.bound.setdefault(value, tensor)
         return replace(context, outputs=())
+
+
+def _only_step(step: _Step, rest: list[Any], general: Program) -> Program:
+    """The usual plan, in which one program gives every output, with the least work for a call."""
+    program, reads = step.program, step.reads
+    has_only_inputs = len(rest) == len(step.writes) > 0
+    takes_inputs = has_only_inputs and reads == list(range(step.writes[0]))
+
+    def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
+        if type(context) is TrafficContext or context.profiler or context.cancel.is_set:
+            return general(inputs, context)
+        if takes_inputs:
+            return program(inputs, context)
+        slots = [*inputs, *rest]
+        return program([slots[slot] for slot in reads], context)
+
+    return run
 
 
 def _steps(graph: Graph, calls: Sequence[Call], slots: dict[Value, int]) -> list[_Step]:
