@@ -28,7 +28,7 @@ lint: $(VENV)/.test kernels
 	$(BIN)/lint-imports
 
 kernels: $(VENV)/.core
-	$(BIN)/python providers/cpu/build_native.py
+	for script in providers/*/build_native.py; do $(BIN)/python $$script || exit; done
 	$(BIN)/python -m compileall -q $(MEMBERS:%=%/src)
 
 wheels: $(VENV)/.core
