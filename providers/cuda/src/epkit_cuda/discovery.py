@@ -1,0 +1,67 @@
+"""Finding the cards."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from epkit_api import DeviceType, HardwareDevice, MemoryInfo, ProviderDevice, ProviderUnavailable
+
+if TYPE_CHECKING:
+    from epkit_cuda.nvidia.stack import Stack
+
+NVIDIA = 0x10DE
+OLDEST_CAPABILITY = 75
+_OLDEST_DRIVER = 13000
+_DLPACK_CUDA = 2
+
+_SOME_GPU = HardwareDevice(type=DeviceType.GPU, vendor="NVIDIA", vendor_id=NVIDIA)
+
+
+def memory_of_card(ordinal: int) -> MemoryInfo:
+    return MemoryInfo(
+        name="Cuda",
+        device_type=DeviceType.GPU,
+        vendor_id=NVIDIA,
+        device_id=ordinal,
+        dlpack_type=_DLPACK_CUDA,
+    )
+
+
+def hidden_hardware() -> list[HardwareDevice]:
+    """A GPU that sysfs does not list: on Windows, under WSL, or in a sandbox."""
+    if os.name == "nt":
+        is_there = Path(os.environ.get("SYSTEMROOT", ""), "System32", "nvcuda.dll").exists()
+    else:
+        signs = Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so.1")
+        is_there = any(map(Path.exists, signs)) and not Path("/sys/bus/pci/drivers/nvidia").exists()
+    return [_SOME_GPU] if is_there else []
+
+
+def usable_devices(stack: "Stack", gpus: Sequence[HardwareDevice]) -> list[ProviderDevice]:
+    """In the driver's order, which obeys CUDA_VISIBLE_DEVICES."""
+    from epkit_cuda.nvidia.stack import NEWER_DRIVER
+
+    if (version := stack.driver.version()) < _OLDEST_DRIVER:
+        newest = f"{version // 1000}.{version % 1000 // 10}"
+        raise ProviderUnavailable(f"the driver runs CUDA {newest}, and 13 is needed", NEWER_DRIVER)
+    by_bus = {gpu.metadata.get("pci_bus_id"): gpu for gpu in gpus}
+    devices = [
+        ProviderDevice(
+            by_bus.get(card.pci_bus_id, _SOME_GPU),
+            options={"device_id": str(ordinal)},
+            metadata={
+                "name": card.name,
+                "arch": f"sm_{card.capability}",
+                "memory_mib": str(card.memory_bytes >> 20),
+            },
+            automatic=True,
+            memory=memory_of_card(ordinal),
+        )
+        for ordinal, card in enumerate(stack.driver.cards())
+        if card.capability >= OLDEST_CAPABILITY
+    ]
+    if not devices:
+        cause = f"the driver shows no card of sm_{OLDEST_CAPABILITY} or later"
+        raise ProviderUnavailable(cause, "Check CUDA_VISIBLE_DEVICES")
+    return devices

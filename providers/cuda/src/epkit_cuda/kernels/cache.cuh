@@ -1,0 +1,115 @@
+// Rotary embedding, and what GroupQueryAttention does before it attends.
+#pragma once
+
+#include "attention.cuh"
+
+// Tables of [positions, half]. They turn the first 2 * half elements of a head.
+template <class T> struct Rotation {
+  const T *cos, *sin;
+  Index positions, half;
+  bool is_interleaved;
+  Fault fault;
+
+  __device__ T turned(const Heads<const T> &x, Index b, Index h, Index p,
+                      Index e, Index angle) const {
+    if (e >= 2 * half)
+      return x.at(b, h, p, e);
+    if (angle < 0 || angle >= positions) {
+      fault.raise();
+      return T{};
+    }
+    const bool is_second = is_interleaved ? e % 2 : e >= half;
+    const Index partner =
+        e + (is_second ? -1 : 1) * (is_interleaved ? 1 : half);
+    const Index at = angle * half + (is_interleaved ? e / 2 : e % half);
+    const float across = wide(x.at(b, h, p, partner)) * wide(sin[at]);
+    return as<T>(wide(x.at(b, h, p, e)) * wide(cos[at]) +
+                 (is_second ? across : -across));
+  }
+};
+
+template <class T> struct Rotate {
+  Heads<const T> input;
+  Heads<T> output;
+  Heads<const Index> position_ids;
+  Rotation<T> rotation;
+  Index count, heads, length, size;
+  Index step; // added to the id for each token: 1 if only the first token's is
+              // given
+};
+
+template <class T> __device__ void rotate(Rotate<T> a) {
+  for (Index i : thread_items(a.count)) {
+    const Index row = i / a.size, entry = row / a.length, e = i % a.size;
+    const Index b = entry / a.heads, h = entry % a.heads, p = row % a.length;
+    const Index angle = a.position_ids.at(b, 0, p, 0) + p * a.step;
+    a.output.at(b, h, p, e) = a.rotation.turned(a.input, b, h, p, e, angle);
+  }
+}
+
+// It writes dense tensors: the rotated queries, and the cache with the new
+// tokens added.
+template <class T> struct CacheStep {
+  Heads<const T> query, key, value, past_key, past_value;
+  T *turned_query, *present_key, *present_value;
+  const int *last_keys;
+  const Index *position_ids; // may be null
+  Rotation<T> rotation;      // with a half of 0, it turns nothing
+  Index batches, heads, kv_heads, size, queries, new_keys, past, capacity,
+      total;
+  Fault fault;
+
+  __device__ Index end(Index b) const { return last_keys[b] + Index(1); }
+  __device__ Index start(Index b) const {
+    return larger(end(b) - queries, Index(0));
+  }
+  __device__ Index kept(Index b) const { return new_keys ? start(b) : end(b); }
+
+  __device__ bool is_valid(Index b) const {
+    return queries <= total && 0 <= end(b) && end(b) <= total &&
+           kept(b) <= past;
+  }
+
+  __device__ Index angle(Index b, Index token) const {
+    const Index position = start(b) + token;
+    if (queries == total)
+      return position_ids ? position_ids[0] + position : position;
+    if (position_ids)
+      return position_ids[b * queries + token];
+    return position < end(b) ? position : 0;
+  }
+};
+
+template <class T> __device__ void turn_query(const CacheStep<T> &a, Index i) {
+  const Index row = i / a.size, entry = row / a.queries, b = entry / a.heads,
+              p = row % a.queries;
+  a.turned_query[i] = a.rotation.turned(a.query, b, entry % a.heads, p,
+                                        i % a.size, a.angle(b, p));
+}
+
+// Spare rows become zeros, whatever the past cache holds there.
+template <class T> __device__ void fill_cache(const CacheStep<T> &a, Index i) {
+  const Index row = i / a.size, entry = row / a.capacity, e = i % a.size;
+  const Index b = entry / a.kv_heads, h = entry % a.kv_heads,
+              p = row % a.capacity;
+  const Index token = p - a.kept(b);
+  T key{}, value{};
+  if (!a.is_valid(b)) {
+    a.fault.raise();
+  } else if (token < 0) {
+    key = a.past_key.at(b, h, p, e);
+    value = a.past_value.at(b, h, p, e);
+  } else if (token < a.new_keys) {
+    key = a.rotation.turned(a.key, b, h, token, e, a.angle(b, token));
+    value = a.value.at(b, h, token, e);
+  }
+  a.present_key[i] = key;
+  a.present_value[i] = value;
+}
+
+template <class T> __device__ void advance_cache(CacheStep<T> a) {
+  for (Index i : thread_items(a.batches * a.heads * a.queries * a.size))
+    turn_query(a, i);
+  for (Index i : thread_items(a.batches * a.kv_heads * a.capacity * a.size))
+    fill_cache(a, i);
+}

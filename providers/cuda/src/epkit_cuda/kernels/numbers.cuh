@@ -1,0 +1,69 @@
+// Element types. The 16-bit floats are only stored: all arithmetic on them is
+// done in float.
+#pragma once
+
+#include <ptx.cuh>
+
+using Index = long long;
+
+struct Half {
+  unsigned short bits;
+};
+
+struct BFloat {
+  unsigned short bits;
+};
+
+__device__ inline float infinity() { return __uint_as_float(0x7f800000u); }
+
+// A stored element as a number to compute with.
+template <class T> __device__ T wide(T x) { return x; }
+__device__ inline float wide(Half x) { return half_bits_to_float(x.bits); }
+__device__ inline float wide(BFloat x) {
+  return __uint_as_float(unsigned(x.bits) << 16);
+}
+
+template <class T> using Wide = decltype(wide(T{}));
+
+template <class T> __device__ T narrow(Wide<T> x) { return x; }
+template <> __device__ inline Half narrow<Half>(float x) {
+  return {float_to_half_bits(x)};
+}
+template <> __device__ inline BFloat narrow<BFloat>(float x) {
+  const unsigned bits = __float_as_uint(x);
+  const unsigned to_even = bits + 0x7fffu + (bits >> 16 & 1);
+  return {static_cast<unsigned short>(x != x ? 0x7fc0u : to_even >> 16)};
+}
+
+// A number as a stored element.
+template <class T, class From> __device__ T as(From x) {
+  return narrow<T>(static_cast<Wide<T>>(x));
+}
+
+// Unlike fmaxf and fminf, these keep a NaN.
+template <class T> __device__ T larger(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+template <class T> __device__ T smaller(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+
+// Adjacent elements that move in one instruction.
+template <class T, int Lanes>
+struct alignas(sizeof(T) * Lanes > 16 ? 16 : sizeof(T) * Lanes) Pack {
+  T lanes[Lanes];
+};
+
+template <int Lanes, class T>
+__device__ Pack<T, Lanes> load_pack(const T *first) {
+  return *reinterpret_cast<const Pack<T, Lanes> *>(first);
+}
+
+// Where a kernel reports bad data: it writes its step's number there, and reads
+// nothing astray.
+struct Fault {
+  int *cell;
+  Index step;
+
+  __device__ void raise() const { *cell = static_cast<int>(step); }
+};

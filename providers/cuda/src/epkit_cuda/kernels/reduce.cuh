@@ -1,0 +1,103 @@
+// Folding the middle axis of a dense [outer, length, inner] tensor.
+#pragma once
+
+#include "formulas.cuh"
+#include "threads.cuh"
+
+template <class Fold> struct Plain : Fold {
+  template <class T> __device__ static T take(T x) { return x; }
+  template <class T> __device__ static T finish(T total, Index) {
+    return total;
+  }
+};
+
+struct Mean : Plain<Sum> {
+  __device__ static float finish(float total, Index length) {
+    return total / length;
+  }
+};
+
+struct LogSum : Plain<Sum> {
+  __device__ static float finish(float total, Index) { return logf(total); }
+};
+
+struct NormL1 : Plain<Sum> {
+  template <class T> __device__ static T take(T x) { return op::absolute(x); }
+};
+
+struct SumOfSquares : Plain<Sum> {
+  template <class T> __device__ static T take(T x) { return x * x; }
+};
+
+struct NormL2 : SumOfSquares {
+  __device__ static float finish(float total, Index) { return sqrtf(total); }
+};
+
+template <class T, class Result = T> struct Reduce {
+  const T *input;
+  Result *output;
+  Index outer, length, inner;
+
+  __device__ Wide<T> element(Index result, Index i) const {
+    return wide(input[(result / inner * length + i) * inner + result % inner]);
+  }
+};
+
+template <class Rule, class T>
+__device__ Wide<T> fold(const Reduce<T> &a, Index result, Steps part) {
+  Wide<T> total = Rule::template start<Wide<T>>();
+  for (Index i : part)
+    total = Rule::join(total, Rule::take(a.element(result, i)));
+  return total;
+}
+
+template <class T, class Rule> __device__ void reduce_by_block(Reduce<T> a) {
+  for (Index result : block_items(a.outer * a.inner)) {
+    const Wide<T> total =
+        across_block<Rule>(fold<Rule>(a, result, items_in_block(a.length)));
+    if (threadIdx.x == 0)
+      a.output[result] = as<T>(Rule::finish(total, a.length));
+  }
+}
+
+template <class T, class Rule> __device__ void reduce_by_thread(Reduce<T> a) {
+  for (Index result : thread_items(a.outer * a.inner))
+    a.output[result] =
+        as<T>(Rule::finish(fold<Rule>(a, result, {0, a.length, 1}), a.length));
+}
+
+// The position of the Maximum or Minimum. `Tie` chooses among equals, and a NaN
+// beats all else.
+template <class T, class Extreme, class Tie>
+__device__ void find_extreme(Reduce<T, Index> a) {
+  for (Index result : block_items(a.outer * a.inner)) {
+    Wide<T> best = Extreme::template start<Wide<T>>();
+    for (Index i : items_in_block(a.length))
+      best = Extreme::join(best, a.element(result, i));
+    best = across_block<Extreme>(best);
+    Index position = Tie::template start<Index>();
+    for (Index i : items_in_block(a.length)) {
+      const Wide<T> x = a.element(result, i);
+      if (x == best || x != x)
+        position = Tie::join(position, i);
+    }
+    position = across_block<Tie>(position);
+    if (threadIdx.x == 0)
+      a.output[result] = position;
+  }
+}
+
+template <class T, bool Exclusive, bool Reverse>
+__device__ void running_sum(Reduce<T> a) {
+  for (Index line : thread_items(a.outer * a.inner)) {
+    Wide<T> total = 0;
+    for (Index step = 0; step < a.length; ++step) {
+      const Index i = Reverse ? a.length - 1 - step : step;
+      const Wide<T> next = total + a.element(line, i);
+      const Index at =
+          (line / a.inner * a.length + i) * a.inner + line % a.inner;
+      a.output[at] = as<T>(Exclusive ? total : next);
+      total = next;
+    }
+  }
+}

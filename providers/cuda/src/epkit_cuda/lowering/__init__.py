@@ -1,0 +1,1 @@
+"""From a graph to plans, and the text of their kernels."""

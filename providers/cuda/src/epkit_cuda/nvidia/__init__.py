@@ -1,0 +1,1 @@
+"""Thin layers over NVIDIA's libraries. They hold no policy, and no other module imports those."""

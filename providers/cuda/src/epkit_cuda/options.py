@@ -1,0 +1,21 @@
+"""The provider's options."""
+
+import re
+
+from epkit_api import InvalidArgument, Option
+
+OPTIONS = (
+    Option("device_id", int, 0, "Which card to use, as the driver counts them."),
+    Option("arch", str, "", "What to compile for, such as sm_90. By default, the card's own."),
+    Option("use_tf32", bool, False, "Let float32 products and convolutions round to TF32."),
+    Option("use_cudnn", bool, True, "Convolve through cuDNN, rather than as matrix products."),
+    Option("enable_cuda_graph", bool, True, "Capture a run that repeats, and replay it."),
+    Option("user_compute_stream", int, None, "The handle of a stream of your own, for all runs."),
+)
+
+
+def capability_of(arch: str) -> int:
+    """90 for sm_90."""
+    if not (match := re.fullmatch(r"sm_([0-9]{2,3})", arch)):
+        raise InvalidArgument(f"cuda: 'arch' must look like sm_90, got '{arch}'")
+    return int(match[1])

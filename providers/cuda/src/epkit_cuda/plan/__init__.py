@@ -1,0 +1,1 @@
+"""What compiling gives: plain data, which needs no device and can be stored."""
