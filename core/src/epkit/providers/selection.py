@@ -13,7 +13,9 @@ from epkit.providers.registry import Entry, registry
 from epkit_api import (
     HOST,
     EpkitError,
+    FallbackFactory,
     InvalidArgument,
+    Node,
     Provider,
     ProviderConfig,
     ProviderDevice,
@@ -178,7 +180,8 @@ def create_in_process(
     """`config` has the typed options. Its devices are found here, unless the user chose some."""
     entry = request.entry
     try:
-        config = replace(config, devices=config.devices or _devices(entry, factory, config))
+        devices = config.devices or _devices(entry, factory, config)
+        config = replace(config, devices=devices, evaluate=_evaluate)
         provider = factory.create_provider(config)
         return ActiveProvider(request, factory, config, provider, _memory(entry, provider, config))
     except EpkitError:
@@ -187,6 +190,13 @@ def create_in_process(
         raise ProviderError(
             f"{factory.name} failed to start: {type(error).__name__}: {error}"
         ) from error
+
+
+def _evaluate(node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
+    """Given to a provider only in its own process, since a function cannot be sent to a child."""
+    fallback = registry().fallback.factory
+    assert isinstance(fallback, FallbackFactory)
+    return fallback.evaluate(node, inputs)
 
 
 def _devices(

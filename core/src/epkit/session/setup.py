@@ -139,7 +139,6 @@ def _providers(
     config = ProviderConfig(
         session_config=dict(options.config_entries),
         compile_only=compile_only,
-        evaluate=_fallback().evaluate,
         threads=options.intra_op_num_threads,
         optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
     )
@@ -154,18 +153,14 @@ def _providers(
     return active
 
 
-def _fallback() -> FallbackFactory:
+def _simplifier(options: SessionOptions) -> Simplifier:
     fallback = registry().fallback.factory
     assert isinstance(fallback, FallbackFactory)
-    return fallback
-
-
-def _simplifier(options: SessionOptions) -> Simplifier:
     limit = options.config_entries.get(MAX_REWRITES)
     if limit is not None and not limit.isdecimal():
         raise InvalidArgument(f"the config entry '{MAX_REWRITES}' must be a count, got '{limit}'")
     if options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
         limit = "0"
     return Simplifier(
-        evaluate=_fallback().evaluate, max_rewrites=None if limit is None else int(limit)
+        evaluate=fallback.evaluate, max_rewrites=None if limit is None else int(limit)
     )
