@@ -1,4 +1,3 @@
-import gc
 import json
 import os
 import subprocess
@@ -16,12 +15,14 @@ from epkit_api import (
     Cancelled,
     Capability,
     InvalidArgument,
+    InvalidModel,
     ProviderError,
     ProviderUnavailable,
     RunError,
     SavingProvider,
 )
 from epkit_api.toolkit import worker
+from tests.core.compiled.test_foreign_form import VendorFactory
 from tests.support.fragile import NAME, FragileFactory
 from tests.support.models import floats, make_model, node
 from tests.support.processes import eventually, is_alive
@@ -62,16 +63,15 @@ def test_everything_happens_in_a_child_that_ends_with_the_session(factory):
     assert factory.pids("compile") + factory.pids("run") == [pid] * 3
     assert set(factory.pids("claim")) == {pid}
     del session, placement
-    gc.collect()
     assert not is_alive(pid)
 
 
 def test_faults_at_run_time_are_errors_and_the_next_run_works(factory):
-    session = isolated(factory, isolate_timeout=3)
+    session = isolated(factory, isolate_timeout=2)
     factory.arm("raise-run")
     with pytest.raises(RunError, match="an index is out of range"):
         check(session)
-    for fault, words in [("crash", "died of SIGSEGV"), ("hang", "gave no answer in 3 seconds")]:
+    for fault, words in [("crash", "died of SIGSEGV"), ("hang", "gave no answer in 2 seconds")]:
         factory.arm(f"{fault}-run")
         with pytest.raises(ProviderError, match=f"{NAME}'s process {words}.* while running"):
             check(session)
@@ -153,6 +153,18 @@ def test_compiled_models_and_the_cache_for_each_shape():
     check(session)
     assert session.placement().partitions[0].note == "precompiled; isolated"
     assert saver.compiles == saver.loads == 0
+
+
+def test_a_vendors_own_form_is_written_and_loaded_and_its_files_stay_guarded(tmp_path):
+    path, factory = tmp_path / "ctx.onnx", VendorFactory()
+    epkit.ModelCompiler(None, MODEL, providers=[(factory, {"isolate": True})]).compile_to_file(path)
+    session = isolated(factory, path)
+    check(session)
+    assert session.placement().partitions[0].note == "precompiled; isolated"
+    assert factory.batches == []
+    (tmp_path / "ctx.onnx.0.acme").unlink()
+    with pytest.raises(InvalidModel, match=r"ctx\.onnx\.0\.acme"):
+        isolated(factory, path)
 
 
 def test_an_installed_provider_passes_the_kit():

@@ -112,24 +112,26 @@ class Originals:
     def describe(self, graph: Graph, process: Process) -> tuple[list[Any], list[Handle]]:
         """What `rebuilt` needs, and the handles that it makes."""
         new: dict[Handle, list[Any]] = {}
-
-        def special(item: Any) -> list[Any] | None:
-            if isinstance(item, Expr):
-                return ["sum", flattened(list(item.terms.items()), special)]
-            if isinstance(item, DimCall):
-                return ["call", item.function, flattened((item.left, item.right), special)]
-            if not isinstance(item, Value | Node | Constant | Symbol | np.random.RandomState):
-                return None
-            handle = self._handle(item)
-            if handle not in new and not process.holds(handle):
-                new[handle] = self._definition(item, special)
-            return ["twin", handle.key]
-
-        flat = flattened(graph, special)
+        flat = flattened(graph, functools.partial(self._special, process, new))
         return [[[handle.key, parts] for handle, parts in new.items()], flat], list(new)
 
     def read(self, key: int) -> Array:
         return self._weights[key].read()
+
+    def _special(
+        self, process: Process, new: dict[Handle, list[Any]], item: object
+    ) -> list[Any] | None:
+        special = functools.partial(self._special, process, new)
+        if isinstance(item, Expr):
+            return ["sum", flattened(list(item.terms.items()), special)]
+        if isinstance(item, DimCall):
+            return ["call", item.function, flattened((item.left, item.right), special)]
+        if not isinstance(item, Value | Node | Constant | Symbol | np.random.RandomState):
+            return None
+        handle = self._handle(item)
+        if handle not in new and not process.holds(handle):
+            new[handle] = self._definition(item, special)
+        return ["twin", handle.key]
 
     def _handle(self, item: object) -> Handle:
         table: Any = self._streams if isinstance(item, np.random.RandomState) else self._handles
