@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +28,7 @@ class Child:
         self.files: ModelFiles | None = None
         """What the child may read while it loads nodes in its vendor's form."""
         import_path = [str(Path(folder).absolute()) for folder in sys.path]
-        settings = flattened(replace(config, evaluate=None))  # the child has its own
-        self._start = ["start", import_path, list(sys.argv), whereabouts, settings]
+        self._start = ["start", import_path, list(sys.argv), whereabouts, flattened(config)]
         self._provider, self._originals = self.worker.handle(), Originals(self.worker)
 
     @contextlib.contextmanager

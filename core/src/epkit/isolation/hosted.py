@@ -4,7 +4,6 @@ import functools
 import json
 import weakref
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from epkit.execution.guard import guarded
@@ -13,13 +12,12 @@ from epkit.execution.traffic import Traffic, TrafficContext
 from epkit.isolation.factories import Whereabouts
 from epkit.isolation.foreign import CallersFiles, flat_form
 from epkit.isolation.mirror import flattened, rebuilt, restored
-from epkit.providers.registry import Entry, registry
+from epkit.providers.registry import Entry
 from epkit.providers.selection import Request, create_in_process
 from epkit_api import (
     HOST,
     CancelFlag,
     Capability,
-    FallbackFactory,
     Graph,
     Node,
     ProfileEvent,
@@ -40,8 +38,7 @@ class Hosted:
     def __init__(self, call: Call, whereabouts: Sequence[Any], config: object) -> None:
         factory = Whereabouts(*whereabouts).find()
         request = Request(Entry(factory.name, type(factory).__module__, factory))
-        settings = replace(restored(config), evaluate=_evaluate)
-        self._call, self._active = call, create_in_process(request, factory, settings)
+        self._call, self._active = call, create_in_process(request, factory, restored(config))
         self._provider = self._active.provider
         self._offered: weakref.WeakSet[Node] = weakref.WeakSet()
 
@@ -145,12 +142,6 @@ class Hosted:
         if not isinstance(capability, Capability):
             raise TypeError(f"get_capability must return a Capability, not {capability!r}")
         return capability
-
-
-def _evaluate(node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
-    fallback = registry().fallback.factory
-    assert isinstance(fallback, FallbackFactory)
-    return fallback.evaluate(node, inputs)
 
 
 def _plain(events: Iterable[ProfileEvent], shift_ns: int) -> list[ProfileEvent]:
