@@ -54,10 +54,6 @@ class ExportedFactory:
         checked(struct, "ValidateCompiledModelCompatibilityInfo", not_ours)
         return struct
 
-    def stop_releasing(self) -> None:
-        """Python is exiting, and the sessions that are left may be freed after it has."""
-        point_at_shim(self._labelled.struct, "ReleaseEp", "epkit_keep_one")
-
     def _offer_device(self, found: CData, count: int, offers: CData, _: int, used: CData) -> None:
         devices = list(found[0:count])
         self._hardware = [_hardware(self._api, device) for device in devices]

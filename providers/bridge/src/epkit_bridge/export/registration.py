@@ -1,6 +1,5 @@
 """Finding the provider, and having ONNX Runtime load the shim for it."""
 
-import atexit
 import functools
 import importlib
 import threading
@@ -99,7 +98,6 @@ def _fallback() -> FallbackFactory:
 @functools.cache
 def _connect_shim() -> None:
     shim.forward_creation_to(_create_factories)
-    atexit.register(_let_go)
 
 
 def _create_factories(
@@ -109,8 +107,3 @@ def _create_factories(
     if room and (exported := _exported.get(ffi.string(name).decode(errors="replace"))):
         factories[0], count[0] = exported.struct_for(Api(api_base.GetApi(API_VERSION))), 1
     return ffi.NULL
-
-
-def _let_go() -> None:
-    for exported in _exported.values():
-        exported.stop_releasing()
