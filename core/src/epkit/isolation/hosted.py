@@ -46,7 +46,8 @@ class Hosted:
         provider = self._provider
         devices = flattened(self._active.config.devices)
         saves = isinstance(provider, SavingProvider)
-        return [devices, saves, provider.static_shapes, provider.unshared_dequantizers]
+        wishes = provider.static_shapes, provider.unshared_dequantizers, provider.weights_as_codes
+        return [devices, saves, *wishes]
 
     def claim(self, description: list[Any]) -> list[object]:
         """The answer by the nodes' positions."""

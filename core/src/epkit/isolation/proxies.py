@@ -50,7 +50,7 @@ class _Factory(ProviderFactory):
     def create_provider(self, config: ProviderConfig) -> Provider:
         _, saves, *wishes = self._child.traits
         provider = (_SavingProvider if saves else _Provider)(self._child)
-        provider.static_shapes, provider.unshared_dequantizers = wishes
+        provider.static_shapes, provider.unshared_dequantizers, provider.weights_as_codes = wishes
         return provider
 
     def grade_compatibility(self, info: str, devices: Sequence[ProviderDevice]) -> Compatibility:

@@ -10,6 +10,7 @@ from epkit.compiled.nodes import is_context, owner_of
 from epkit.planning.functions import claimed_bodies
 from epkit.planning.islands import islands
 from epkit.planning.placement import Record
+from epkit.planning.weights import with_weights_as_codes
 from epkit.providers.selection import ActiveProvider
 from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, Unsupported
 from epkit_api.inference import Simplifier
@@ -37,6 +38,8 @@ class Partitioner:
 
     def as_offered(self, graph: Graph) -> Graph:
         """The graph in the form that the providers ask for."""
+        if any(active.provider.weights_as_codes for active in self.providers):
+            graph = with_weights_as_codes(graph, self.simplifier)
         unshare = any(active.provider.unshared_dequantizers for active in self.providers)
         return with_unshared_dequantizers(graph) if unshare else graph
 

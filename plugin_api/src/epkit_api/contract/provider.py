@@ -61,6 +61,8 @@ class Provider(ABC):
     """The user's own stream, if an option named one. Otherwise each concurrent run gets its own."""
     unshared_dequantizers: bool = False
     """If true, core first gives each reader of a DequantizeLinear its own copy of that node."""
+    weights_as_codes: bool = False
+    """If true, core first folds each QuantizeLinear of a constant."""
 
     @abstractmethod
     def get_capability(self, graph: Graph) -> Capability:

@@ -1,0 +1,26 @@
+"""Quantizing constant weights, for providers that take only their codes."""
+
+from dataclasses import replace
+
+from epkit_api import Graph, Node, Value
+from epkit_api.dims import Facts
+from epkit_api.inference import Simplifier
+from epkit_api.toolkit.quantized import is_dequantizer, is_quantizer
+
+
+def with_weights_as_codes(graph: Graph, simplifier: Simplifier) -> Graph:
+    """Training with quantization leaves float weights, each behind a Quantize."""
+    fixed: list[Node] = []
+    known: set[Value] = set()
+    for node in graph.nodes:
+        is_coder = is_quantizer(node) or is_dequantizer(node)
+        if is_coder and all(value.constant or value in known for value in node.reads):
+            fixed.append(node)
+            known.update(node.writes)
+    codes = tuple(node.output for node in fixed if is_quantizer(node))
+    if not codes:
+        return graph
+    folded = replace(simplifier, keep_quantized=False)(Graph((), codes, tuple(fixed)), (), Facts())
+    constants = {old: new for old, new in zip(codes, folded.outputs, strict=True) if new.constant}
+    others = tuple(node for node in graph.nodes if constants.keys().isdisjoint(node.writes))
+    return replace(graph, nodes=others).substituted(constants).pruned()
