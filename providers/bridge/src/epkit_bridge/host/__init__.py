@@ -1,0 +1,1 @@
+"""Hosting an unmodified ONNX Runtime plugin library as an epkit provider."""

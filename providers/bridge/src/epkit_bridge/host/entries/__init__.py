@@ -1,0 +1,1 @@
+"""The entries of the tables, by subject. `dispatch` says how they are called."""

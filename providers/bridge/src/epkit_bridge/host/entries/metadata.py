@@ -1,0 +1,75 @@
+"""The model's metadata. Its strings go into memory of the plugin's choosing."""
+
+from epkit_api import ModelMetadata
+from epkit_bridge.abi import CData, ffi
+from epkit_bridge.host.dispatch import entry
+from epkit_bridge.host.graphs import ShownGraph
+from epkit_bridge.host.handles import Handle, decoded, encoded
+
+
+class ShownMetadata(Handle):
+    def __init__(self, fields: ModelMetadata) -> None:
+        super().__init__()
+        self.fields = fields
+
+
+@entry
+def Graph_GetModelMetadata(graph: ShownGraph) -> ShownMetadata:
+    return ShownMetadata(graph.model.graph.metadata).given()
+
+
+@entry
+def ModelMetadataGetProducerName(metadata: ShownMetadata, allocator: CData) -> CData:
+    return _copy(metadata.fields.producer_name, allocator)
+
+
+@entry
+def ModelMetadataGetGraphName(metadata: ShownMetadata, allocator: CData) -> CData:
+    return _copy(metadata.fields.graph_name, allocator)
+
+
+@entry
+def ModelMetadataGetGraphDescription(metadata: ShownMetadata, allocator: CData) -> CData:
+    return _copy(metadata.fields.graph_description, allocator)
+
+
+@entry
+def ModelMetadataGetDomain(metadata: ShownMetadata, allocator: CData) -> CData:
+    return _copy(metadata.fields.domain, allocator)
+
+
+@entry
+def ModelMetadataGetDescription(metadata: ShownMetadata, allocator: CData) -> CData:
+    return _copy(metadata.fields.description, allocator)
+
+
+@entry
+def ModelMetadataGetVersion(metadata: ShownMetadata) -> int:
+    return metadata.fields.version
+
+
+@entry
+def ModelMetadataLookupCustomMetadataMap(
+    metadata: ShownMetadata, allocator: CData, key: CData
+) -> CData:
+    text = metadata.fields.custom_metadata_map.get(decoded(key))
+    return None if text is None else _copy(text, allocator)
+
+
+@entry
+def ModelMetadataGetCustomMetadataMapKeys(
+    metadata: ShownMetadata, allocator: CData
+) -> tuple[CData, int]:
+    keys = [_copy(key, allocator) for key in metadata.fields.custom_metadata_map]
+    if not keys:
+        return None, 0
+    array = ffi.cast("char**", allocator.Alloc(allocator, len(keys) * ffi.sizeof("char*")))
+    array[0 : len(keys)] = keys
+    return array, len(keys)
+
+
+def _copy(text: str, allocator: CData) -> CData:
+    data = encoded(text) + b"\0"
+    copy = ffi.cast("char*", allocator.Alloc(allocator, len(data)))
+    ffi.memmove(copy, data, len(data))
+    return copy

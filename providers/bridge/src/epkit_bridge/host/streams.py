@@ -1,0 +1,51 @@
+"""A plugin's streams, as epkit's."""
+
+import weakref
+
+from epkit_api import Event, Stream
+from epkit_bridge.abi import CData, ffi
+from epkit_bridge.host.handles import Handle, address_of
+from epkit_bridge.host.lifetime import release_with
+from epkit_bridge.host.status import check
+
+
+class PluginStream(Handle, Stream):
+    def __init__(self, native: CData, plugin: object) -> None:
+        super().__init__()
+        self.native, self.plugin = native, plugin
+        self.handle = address_of(native.GetHandle(native))
+        self.sync_id = 0
+        """How many events it has recorded."""
+        self.waited_for: weakref.WeakKeyDictionary[PluginStream, int] = weakref.WeakKeyDictionary()
+        release_with(self, lambda: native.Release(native), plugin)
+
+    def record(self) -> Event:
+        out = ffi.new("OrtSyncNotificationImpl**")
+        check(self.native.CreateNotification(self.native, out), "creating a notification")
+        self.sync_id += 1
+        event = _Notification(out[0], self)
+        check(event.native.Activate(event.native), "activating a notification")
+        return event
+
+    def wait(self, event: Event) -> None:
+        if isinstance(event, _Notification) and event.stream.plugin is self.plugin:
+            check(event.native.WaitOnDevice(event.native, self.pointer), "ordering two streams")
+            self.waited_for[event.stream] = event.sync_id
+        else:
+            event.synchronize()
+
+    def synchronize(self) -> None:
+        check(self.native.Flush(self.native), "flushing a stream")
+
+    def end_run(self) -> None:
+        if self.native.OnSessionRunEnd:
+            check(self.native.OnSessionRunEnd(self.native), "ending a stream's run")
+
+
+class _Notification(Event):
+    def __init__(self, native: CData, stream: PluginStream) -> None:
+        self.native, self.stream, self.sync_id = native, stream, stream.sync_id
+        release_with(self, lambda: native.Release(native), stream)
+
+    def synchronize(self) -> None:
+        check(self.native.WaitOnHost(self.native), "waiting for a stream")

@@ -1,0 +1,75 @@
+"""Tensors and their types, as a plugin sees them."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+
+from epkit_api import Array, DeviceTensor
+from epkit_api.graph import DType, dtype_to_onnx
+from epkit_bridge.abi import CData, ffi
+from epkit_bridge.host.devices import HOST_MEMORY, Memory
+from epkit_bridge.host.handles import Handle
+
+_BITS: dict[int, int] = {
+    TensorProto.INT2: 2,
+    TensorProto.UINT2: 2,
+    TensorProto.INT4: 4,
+    TensorProto.UINT4: 4,
+    TensorProto.FLOAT4E2M1: 4,
+}
+
+
+class ShownType(Handle):
+    """Stands for both OrtTypeInfo and OrtTensorTypeAndShapeInfo. A size of -1 is dynamic."""
+
+    def __init__(
+        self, element: int, sizes: Sequence[int] | None, symbols: Sequence[str] = ()
+    ) -> None:
+        super().__init__()
+        self.element, self.sizes, self.symbols = element, sizes, symbols
+
+
+class ShownTensor(Handle):
+    """An OrtValue. Elements of less than a byte are packed in it."""
+
+    def __init__(self, tensor: DeviceTensor, memory: Memory = HOST_MEMORY) -> None:
+        super().__init__()
+        self.tensor, self.memory, self.element = tensor, memory, dtype_to_onnx(tensor.dtype)
+        self.on_release: Callable[[], object] | None = None
+
+    def release(self) -> None:
+        super().release()
+        if self.on_release:
+            self.on_release()
+
+    @classmethod
+    def of(cls, array: Array) -> "ShownTensor":
+        tensor = DeviceTensor.of(array)
+        if is_packed(array.dtype):
+            packed = np.frombuffer(numpy_helper.from_array(array).raw_data, np.uint8)
+            tensor = DeviceTensor(
+                tensor.memory, packed.ctypes.data, array.dtype, array.shape, packed
+            )
+        return cls(tensor)
+
+    @property
+    def nbytes(self) -> int:
+        bits = _BITS.get(self.element, 8 * self.tensor.dtype.itemsize)
+        return math.ceil(self.tensor.size * bits / 8)
+
+    @functools.cached_property
+    def c_shape(self) -> CData:
+        return ffi.new("int64_t[]", self.tensor.shape)
+
+    def unpacked(self) -> Array:
+        """The elements, if it is packed and on the host."""
+        data = bytes(ffi.buffer(ffi.cast("char*", self.tensor.address), self.nbytes))
+        proto = TensorProto(data_type=self.element, dims=self.tensor.shape, raw_data=data)
+        return numpy_helper.to_array(proto)
+
+
+def is_packed(dtype: DType | None) -> bool:
+    return dtype is not None and dtype_to_onnx(dtype) in _BITS

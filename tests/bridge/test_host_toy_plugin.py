@@ -1,0 +1,205 @@
+"""The host, with a plugin that has memory and streams, and that misbehaves on request."""
+
+import ctypes
+import gc
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import epkit
+from epkit_bridge.host import probe
+from tests.support.hosting import no_missing_entries, operators_on, registered
+from tests.support.models import floats, make_model, node
+from tests.support.symbolic import parsed
+
+ROOT = Path(__file__).parents[2]
+NAME = "ToyPluginExecutionProvider"
+X, W = floats(2, 3), floats(2, 3, seed=1)
+MODEL = make_model(
+    [
+        node("Neg", "x", "a"),
+        node("Add", "a w", "b"),
+        node("Add", "b a", "c"),
+        node("Sin", "c", "y"),
+    ],
+    {"x": X},
+    "y b",
+    {"w": W},
+)
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy plugin")
+    declarations = runpy.run_path(str(ROOT / "providers/bridge/build_native.py"))["declarations"]
+    (folder / "declarations.h").write_text(declarations())
+    source, target = Path(__file__).with_name("toy_plugin.c"), folder / "libtoy.so"
+    flags = ["-Wall", "-Werror", "-shared", "-fPIC", "-I", folder]
+    subprocess.run(["cc", *flags, source, "-o", target], check=True)
+    return target
+
+
+@pytest.fixture(scope="module")
+def counter(library):
+    """Registers the library, and reads its counters."""
+    with registered("toy", library):
+        yield lambda name: ctypes.c_int.in_dll(ctypes.CDLL(library), name).value
+
+
+def session_with(model=MODEL, **options):
+    return epkit.InferenceSession(model.SerializeToString(), providers=[("toy", options), "cpu"])
+
+
+def assert_right(session, x=X):
+    y, b = session.run(None, {"x": x})
+    np.testing.assert_array_equal(b, W - x)
+    np.testing.assert_allclose(y, np.sin(W - x - x), atol=1e-6)
+
+
+def test_a_model_runs_in_the_plugins_memory_and_on_its_stream(counter):
+    before = counter("queued_total")
+    with no_missing_entries():
+        session = session_with()
+        assert_right(session)
+        assert_right(session, 2 * X)
+    assert operators_on(session, NAME) == ["Neg", "Add", "Add"]
+    assert "a kernel for each operator" in session.placement().nodes[3].refusals[NAME]
+    # Each run: one copy in, three nodes, and two copies out.
+    assert (counter("queued_total") - before, counter("open_runs")) == (12, 0)
+
+
+def test_its_device_is_listed_but_not_chosen_unasked(counter):
+    (device,) = [d for d in epkit.get_ep_devices() if d.ep_name == NAME]
+    assert (device.device.vendor_id, device.ep_metadata["version"]) == (0x70F, "1.2.3")
+    assert NAME not in epkit.get_available_providers()
+    options = epkit.SessionOptions()
+    options.add_provider_for_devices([device], {})
+    session = epkit.InferenceSession(MODEL.SerializeToString(), options)
+    value = epkit.OrtValue.ortvalue_from_numpy(X, "toyplugin", 0)
+    _, b = session.run_with_ort_values(None, {"x": value})
+    assert b.device_name() == "toyplugin"
+    np.testing.assert_array_equal(b.numpy(), W - X)
+
+
+def test_a_dead_session_leaves_nothing_in_the_plugin(counter):
+    gc.collect()
+    blocks = counter("living_blocks")
+    session = session_with()
+    assert_right(session)
+    gc.collect()
+    assert counter("living_providers") == 1 and counter("living_blocks") > blocks
+    del session
+    gc.collect()
+    assert (counter("living_providers"), counter("living_blocks")) == (0, blocks)
+
+
+def test_it_reads_the_models_metadata(counter, library):
+    model = type(MODEL).FromString(MODEL.SerializeToString())
+    helper.set_model_props(model, {"toy": "größe"})
+    session_with(model)
+    seen = (ctypes.c_char * 64).in_dll(ctypes.CDLL(library), "seen_metadata")
+    assert seen.value.decode() == "größe"
+
+
+def test_it_is_shown_the_body_of_a_loop(counter):
+    model = parsed("""(float[n] x, int64 trips) => (float[n] y) {
+        y = Loop(trips, "", x) <body = b (int64 i, bool c, float[n] s) => (bool c, float[n] t) {
+            t = Add(s, x)
+        }>
+    }""")
+    session = session_with(model)
+    (y,) = session.run(None, {"x": np.float32([1, 2]), "trips": np.array(3)})
+    assert (y.tolist(), operators_on(session, NAME)) == ([4, 8], ["Add"])
+
+
+def test_it_grades_compatibility_strings(counter):
+    assert [epkit.get_model_compatibility("toy", str(n)).value for n in range(4)] == [0, 1, 2, 3]
+
+
+def test_its_warnings_are_logged_once_for_a_session(counter, caplog):
+    session_with(fault="complaint")
+    assert [(r.name, r.message) for r in caplog.records] == [
+        (f"epkit.bridge.{NAME}", "the toy is 100% old")
+    ]
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("start", "no driver"), ("compile", "gave up")])
+def test_an_early_failure_is_reported_and_the_cpu_takes_over(counter, fault, cause):
+    with pytest.warns(RuntimeWarning, match=cause):
+        session = session_with(fault=fault)
+    assert_right(session)
+    assert operators_on(session, NAME) == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "cause"),
+    [
+        ("run", epkit.RunError, "the toy overheated"),
+        ("no output", epkit.ProviderError, "left an output unwritten"),
+        ("interrupt", KeyboardInterrupt, None),
+        ("ignored error", epkit.ProviderError, "failed in get_capability"),
+        ("missing entry", epkit.ProviderError, "does not implement OrtApi::CreateEnv"),
+    ],
+)
+def test_a_late_failure_is_raised(counter, fault, error, cause):
+    with pytest.raises(error, match=cause):
+        session_with(fault=fault).run(None, {"x": X})
+    assert counter("open_runs") == 0
+
+
+def test_an_isolated_plugin_crashes_alone(counter):
+    session = session_with(isolate=True)
+    assert_right(session)
+    assert operators_on(session, NAME) == ["Neg", "Add", "Add"]
+    with pytest.raises(epkit.ProviderError, match=r"SIGSEGV|Segmentation"):
+        session_with(isolate=True, fault="segfault").run(None, {"x": X})
+
+
+def test_a_plugin_that_writes_no_compiled_model_says_so(counter):
+    compiler = epkit.ModelCompiler(None, MODEL.SerializeToString(), providers=["toy"])
+    with pytest.raises(epkit.Unsupported, match="writes no compiled models"):
+        compiler.compile_to_bytes()
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("crash", "was killed: Aborted"), ("kernels", "only plugins that compile")]
+)
+def test_the_probe_keeps_a_bad_library_out(library, monkeypatch, fault, cause):
+    monkeypatch.setenv("TOY_PLUGIN_FAULT", fault)
+    with pytest.raises(epkit.ProviderUnavailable, match=cause), registered("bad", library):
+        pass
+
+
+def test_the_probe_does_not_wait_for_ever(library, monkeypatch):
+    monkeypatch.setattr(probe, "TIMEOUT_SECONDS", 0.001)
+    with pytest.raises(epkit.ProviderUnavailable, match="still loading"):
+        probe.probe("slow", library, [])
+
+
+def test_a_library_that_is_no_plugin_is_refused(tmp_path):
+    (tmp_path / "text.so").write_text("not a library")
+    subprocess.run(["cc", "-shared", "-xc", os.devnull, "-o", tmp_path / "empty.so"], check=True)
+    for file, cause in [
+        ("text.so", "cannot load library"),
+        ("empty.so", "lacks CreateEpFactories"),
+    ]:
+        with pytest.raises(epkit.ProviderUnavailable, match=cause):
+            probe.probe("other", tmp_path / file, [])
+
+
+def test_the_interpreter_exits_cleanly_with_a_living_session(library):
+    script = """
+import sys
+from tests.bridge.test_host_toy_plugin import assert_right, registered, session_with
+with registered("toy", sys.argv[1]):
+    session = session_with()
+assert_right(session)
+"""
+    done = subprocess.run([sys.executable, "-c", script, library], cwd=ROOT, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -1,0 +1,61 @@
+"""Intel's and Microsoft's own plugin libraries, unmodified."""
+
+import json
+
+import numpy as np
+import onnxruntime_ep_openvino
+import onnxruntime_ep_webgpu
+import pytest
+from huggingface_hub import hf_hub_download
+
+import epkit
+from epkit_bridge.host.library import CPU_VENDOR
+from tests.support.hosting import no_missing_entries, operators_on, registered
+from tests.support.models import floats, make_model, node
+from tests.support.oracles import run_plain
+
+NAME = "OpenVINOExecutionProvider"
+# Some processors default to bfloat16.
+IN_FLOAT32 = {"load_config": json.dumps({"CPU": {"INFERENCE_PRECISION_HINT": "f32"}})}
+PROVIDERS = [("intel", IN_FLOAT32), "cpu"]
+
+
+@pytest.fixture(scope="module")
+def intel():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(CPU_VENDOR, "0x8086")
+        with registered("intel", onnxruntime_ep_openvino.get_library_path()), no_missing_entries():
+            yield
+
+
+def test_minilm_runs_whole_with_its_dynamic_shapes(intel):
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    session = epkit.InferenceSession(path, providers=PROVIDERS)
+    reference = epkit.InferenceSession(path, providers=["cpu"])
+    for shape in [(1, 16), (2, 7)]:
+        ids = np.random.default_rng(0).integers(1000, 20000, shape)
+        feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        np.testing.assert_allclose(session.run(None, feeds), reference.run(None, feeds), atol=1e-4)
+    assert [part.provider for part in session.placement().partitions] == [NAME]
+
+
+@pytest.mark.parametrize("embed", [False, True])
+def test_its_own_compiled_form_is_written_and_loaded(intel, tmp_path, embed):
+    feeds = {"x": floats(1, 2, 5, 5)}
+    layers = [node("Conv", "x w", "c"), node("Relu", "c", "y")]
+    model = make_model(layers, feeds, "y", {"w": floats(3, 2, 3, 3)})
+    compiler = epkit.ModelCompiler(None, model.SerializeToString(), embed, providers=PROVIDERS)
+    compiler.compile_to_file(tmp_path / "ctx.onnx")
+    session = epkit.InferenceSession(tmp_path / "ctx.onnx", providers=PROVIDERS)
+    np.testing.assert_allclose(session.run(None, feeds), run_plain(model, feeds), atol=1e-4)
+    assert operators_on(session, NAME) == ["EPContext"]
+
+
+def test_webgpu_is_refused_with_a_reason():
+    """Which reason depends on whether the machine has a GPU that it could use."""
+    model = make_model([node("Abs", "x", "y")], {"x": floats(2)}, "y").SerializeToString()
+    with (
+        pytest.raises(epkit.ProviderUnavailable, match=r"plugins that compile|offers none|adapter"),
+        registered("web", onnxruntime_ep_webgpu.get_library_path()),
+    ):
+        epkit.InferenceSession(model, providers=["web"])
