@@ -1,0 +1,1 @@
+"""Qualcomm's NPU, through Qualcomm's own ONNX Runtime plugin."""

@@ -1,0 +1,24 @@
+"""Nodes that Qualcomm's plugin would claim, and then crash on or compute wrongly."""
+
+from epkit_api import Graph, Node
+from epkit_qnn.deviations import why_different
+from epkit_qnn.integers import narrowed
+
+_EMPTY_MEANS_OMITTED = ("Reshape", "Resize", "Squeeze")
+_NARROWED = "QNN computes int64 in 32 bits. Set exact_integers to false if the values fit"
+
+
+def refusals(graph: Graph, *, exact_integers: bool) -> dict[Node, str]:
+    found = dict.fromkeys(narrowed(graph) if exact_integers else (), _NARROWED)
+    for node in graph.nodes:
+        if reason := _why_fatal(node) or why_different(node, graph):
+            found[node] = reason
+    return found
+
+
+def _why_fatal(node: Node) -> str | None:
+    has_parameters = node.is_a(*_EMPTY_MEANS_OMITTED) or node.op_type.startswith("Reduce")
+    data = [v for i, v in enumerate(node.reads) if not (i and has_parameters and v.constant)]
+    if any(0 in (value.shape or ()) for value in data + node.writes):
+        return "an empty tensor crashes QNN"
+    return None
