@@ -10,6 +10,7 @@ from tests.support.agreement import assert_agrees
 from tests.support.models import floats, make_model, node
 from tests.support.oracles import assert_same
 from tests.support.providers import (
+    CPU,
     NumpyFactory,
     at_random,
     claiming,
@@ -120,6 +121,13 @@ def test_bodies_are_split_too(op_type, static_shapes):
     assert factory.ran == {claimed}
     if not static_shapes:
         assert owners(session)["loop"] == ("CPU" if op_type == "Neg" else "core")
+
+
+def test_nodes_in_a_body_that_the_fallback_takes_whole_keep_their_refusals():
+    placement = session_on(LOOP, NumpyFactory(operators("Neg"))).placement()
+    for name in ("loop", "add", "branch", "cos", "mul"):
+        assert placement[name].provider == CPU
+        assert placement[name].refusals == {"NumpyExecutionProvider": "not wanted"}
 
 
 def test_static_shapes_are_compiled_once_each_and_sizes_from_data_are_withheld():

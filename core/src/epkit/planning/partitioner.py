@@ -99,7 +99,7 @@ class Partitioner:
                 if owner_of(node) == active.name:
                     claims.owners[node] = index
                 elif reason := (dropped and dropped.get((node, index))) or self._why_withheld(
-                    node, index
+                    node, index, record
                 ):
                     record.refuse(node, active.name, reason)
                 else:
@@ -127,7 +127,7 @@ class Partitioner:
                 record.refuse(node, active.name, capability.refusals.get(node, "no reason given"))
         claims.graph = claims.graph.rewritten(bodies)
 
-    def _why_withheld(self, node: Node, index: int) -> str | None:
+    def _why_withheld(self, node: Node, index: int, record: Record) -> str | None:
         active = self.providers[index]
         if owner_of(node) or (active.is_fallback and is_context(node)):
             source = node.attributes.get("source")
@@ -141,15 +141,17 @@ class Partitioner:
             return "its sizes depend on data, and the provider needs static shapes"
         if active.is_fallback and index and is_control_flow(node):
             earlier = Partitioner(self.providers[:index], self.simplifier, self.pins)
-            if earlier._wants_part_of(node):
+            inside = Record()
+            if earlier._wants_part_of(node, inside):
                 return "another provider runs a part of its body"
+            record.include(inside)  # nobody asks about these nodes again
         return None
 
-    def _wants_part_of(self, node: Node) -> bool:
+    def _wants_part_of(self, node: Node, record: Record) -> bool:
         # A provider with static shapes cannot tell before the body's sizes are bound.
         return any(active.provider.static_shapes for active in self.providers) or any(
-            self._claim(body, Record()).owners
-            or any(self._wants_part_of(inner) for inner in body.nodes if is_control_flow(inner))
+            self._claim(body, record).owners
+            or any(self._wants_part_of(n, record) for n in body.nodes if is_control_flow(n))
             for body in node.bodies.values()
         )
 
