@@ -12,6 +12,7 @@ from epkit_api import ProfileEvent
 from epkit_api.toolkit.specializer import MAX_VARIANTS
 from epkit_cpu.lowering import packing
 from tests.support.models import floats, make_model, node
+from tests.support.native import run_with_steps
 from tests.support.providers import CPU, NumpyFactory, NumpyProvider, operators, session_on
 
 NUMPY = "NumpyExecutionProvider"
@@ -116,3 +117,16 @@ def test_sessions_on_the_cpu_share_packed_weights(tmp_path, monkeypatch):
         np.testing.assert_allclose(y, floats(4, 64) @ floats(64, 64), atol=1e-4)
     assert len(packed) >= 2
     assert all(array is packed[0] for array in packed)
+
+
+@pytest.mark.parametrize(("limit", "steps"), [("0", 3), ("1", 2), (None, 1)])
+def test_the_fallback_makes_no_rewrites_past_the_limit(limit, steps):
+    nodes = [node("Atan", "w", "a"), node("Atan", "a", "b"), node("Mul", "x b", "y")]
+    model = make_model(nodes, {"x": floats(3)}, "y", {"w": floats(3)})
+    options = epkit.SessionOptions()
+    if limit:
+        options.add_session_config_entry("epkit.max_rewrites", limit)
+    session = session_on(model, "cpu", options=options)
+    (y,), ran = run_with_steps(session, {"x": floats(3)})
+    np.testing.assert_allclose(y, floats(3) * np.arctan(np.arctan(floats(3))), 1e-6)
+    assert len(ran) == steps == session.placement().counts()[CPU]

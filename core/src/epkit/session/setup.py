@@ -141,6 +141,7 @@ def _providers(
         compile_only=compile_only,
         threads=options.intra_op_num_threads,
         optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+        simplify=_simplifier(options).max_rewrites is None,
     )
     options.is_set(SHARED_ARENAS)  # refuses any other value than 0 and 1
     active = activate(requests, config)

@@ -41,6 +41,8 @@ class ProviderConfig:
     """True if its programs will be saved and never run. There may then be no device."""
     evaluate: Callable[[Node, Sequence[Any]], Sequence[Any]] | None = None
     """The fallback's plain path, which a `Simplifier` needs. Every session gives it."""
+    simplify: bool = True
+    """False if the user limited rewrites. A provider's own `Simplifier` must then make none."""
 
 
 class Compatibility(enum.Enum):

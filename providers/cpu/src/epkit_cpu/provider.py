@@ -13,7 +13,9 @@ class CpuProvider(Provider):
     def __init__(self, config: ProviderConfig) -> None:
         threads = min(config.threads or MAX_THREADS, usable_cores(), MAX_THREADS)
         machine = Machine(load_library(config.options["kernels"]), threads)
-        self._compiler = Compiler(machine, native=config.options["native"], fuse=config.optimize)
+        self._compiler = Compiler(
+            machine, native=config.options["native"], fuse=config.optimize, simplify=config.simplify
+        )
 
     def get_capability(self, graph: Graph) -> Capability:
         return Capability.by_node(graph, _why_not)

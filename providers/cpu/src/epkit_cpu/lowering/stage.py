@@ -38,12 +38,12 @@ class Compiler:
     native: bool
     """False keeps every node on the plain path."""
     fuse: bool
+    simplify: bool = True
     hands_over: bool = True
 
     def program(self, graph: Graph) -> StagedProgram:
-        simplifier = Simplifier(
-            evaluate=evaluate, keep_quantized=False, max_rewrites=None if self.fuse else 0
-        )
+        limit = None if self.fuse and self.simplify else 0
+        simplifier = Simplifier(evaluate=evaluate, keep_quantized=False, max_rewrites=limit)
         return StagedProgram(graph, simplifier, self._lower)
 
     @paused_collection()
