@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
+from epkit.loading import wire
 from epkit_api.graph import TensorType
 from tests.core.loading.builders import X, assert_refused, load, referring
 from tests.support.models import floats, make_model, node
@@ -57,3 +58,12 @@ def test_wrong_attributes(only, words):
 def test_attributes_without_effect_are_dropped():
     assert attributes_of(node("Relu", "x", "y", layer="fc1", consumed_inputs=[0])) == {}
     assert attributes_of(node("Reshape", "x x", "y", allowzero=0), 13) == {"allowzero": 0}
+
+
+def test_the_scanner_does_not_step_through_a_long_list(monkeypatch):
+    lists = {"ints": range(5000), "floats": [0.5] * 5000, "strings": ["leaf"] * 5000}
+    steps, step = [], wire._Scanner._varint
+    monkeypatch.setattr(wire._Scanner, "_varint", lambda *a: steps.append(a) or step(*a))
+    got = attributes_of(node("New", "x", "y", domain="my", **lists))
+    assert got == {name: tuple(items) for name, items in lists.items()}
+    assert 0 < len(steps) < 200

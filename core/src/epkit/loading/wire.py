@@ -5,7 +5,7 @@ protobuf judges everything that is copied.
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from epkit.loading.limits import MAX_STRUCTURE_BYTES, check_depth
@@ -26,6 +26,8 @@ _FIELDS: Mapping[str, Mapping[int, str]] = {
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {9: _RAW_DATA},
 }
+# An attribute with floats, ints or strings holds no tensor, but may have a million such fields.
+_LISTS: Mapping[str, Container[int]] = {"attribute": (7, 8, 9)}
 _VARINT, _FIXED64, _SIZED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
 _LONGEST_VARINT = 10
 _SMALLEST_WINDOW, _LARGEST_WINDOW = 512, 1 << 16
@@ -63,12 +65,14 @@ class _Scanner:
 
     def message(self, kind: str, start: int, end: int, graphs: int) -> bytes:
         check_depth(graphs - 1)
-        fields, varint = _FIELDS[kind], self._varint
+        fields, lists, varint = _FIELDS[kind], _LISTS.get(kind, ()), self._varint
         pieces: list[bytes] = []
         copied = position = start
         groups = 0
         while position < end:
             tag, after_tag = varint(position)
+            if tag >> 3 in lists and not groups:
+                break
             wire_type = tag & 7
             if wire_type == _SIZED:
                 length, body = varint(after_tag)
