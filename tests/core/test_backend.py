@@ -6,7 +6,7 @@ import pytest
 
 from epkit import InvalidArgument, backend
 from tests.support.models import floats, make_model, node
-from tests.support.node_cases import data_sets, node_cases, relative_tolerance
+from tests.support.node_cases import node_cases, relative_tolerance
 from tests.support.oracles import assert_same
 
 # It has no pads, yet its expected values count what ceil_mode overhangs as padding.
@@ -25,7 +25,7 @@ def prepared(case, native):
 def test_node_case(name, native):
     case = node_cases()[name]
     model = prepared(case, native)
-    for feeds, wanted in data_sets(case):
+    for feeds, wanted in case.samples:
         for got, expected in zip(model.run(list(feeds.values())), wanted, strict=True):
             assert_same(got, expected, relative_tolerance(case, expected), case.atol)
 
@@ -33,7 +33,7 @@ def test_node_case(name, native):
 @PATHS
 def test_an_overhang_is_not_padding(native):
     case = node_cases()[CONTRADICTS_THE_SPECIFICATION]
-    [(feeds, [published])] = data_sets(case)
+    [(feeds, [published])] = case.samples
     [x] = feeds.values()
     pool = {a.name: onnx.helper.get_attribute_value(a) for a in case.model.graph.node[0].attribute}
     assert not any(pool.get("pads", []))

@@ -8,7 +8,7 @@ from epkit_api.ops import schema_of
 from epkit_cpu import reference
 from tests.core.loading.builders import X, body, load
 from tests.support.models import floats, make_model, node, single_op
-from tests.support.node_cases import data_sets, node_cases, relative_tolerance
+from tests.support.node_cases import node_cases, relative_tolerance
 from tests.support.oracles import assert_same, run_onnxruntime
 
 
@@ -32,7 +32,7 @@ def run_body(only, feeds):
 
 @pytest.mark.parametrize("case", one_case_for_each_operator(), ids=lambda case: case.name)
 def test_the_body_gives_the_operators_answer(case):
-    feeds, wanted = next(data_sets(case))
+    feeds, wanted = case.samples[0]
     got = run_body(load(case.model).graph.nodes[0], feeds)
     assert_same(got, wanted, relative_tolerance(case, wanted[0]))
 

@@ -9,7 +9,7 @@ import epkit
 from epkit import EpkitError, InvalidArgument, InvalidModel, RunError, Unsupported
 from tests.support.models import floats, make_model, node
 from tests.support.mutations import mutated
-from tests.support.node_cases import data_sets, node_cases
+from tests.support.node_cases import node_cases
 from tests.support.oracles import assert_same
 from tests.support.providers import session_on
 from tests.support.symbolic import parsed
@@ -142,7 +142,7 @@ def test_only_refusals_come_out_of_damaged_models(seed):
     ]
     rng, refused = random.Random(seed), 0
     for case in rng.sample(cases, 100):
-        model, feeds = mutated(case.model, next(data_sets(case))[0], rng)
+        model, feeds = mutated(case.model, case.samples[0][0], rng)
         try:
             session_on(model).run(None, feeds)
         except (InvalidModel, InvalidArgument, RunError, Unsupported):

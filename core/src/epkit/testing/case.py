@@ -20,6 +20,9 @@ class Case:
     samples: Sequence[Sample]
     slack: float = 0.0
     """An absolute error that the model itself allows, such as one step of its quantization."""
+    rtol: float = 0.0
+    atol: float = 0.0
+    """With `rtol`, the bounds that the case's publisher states, if it has one."""
 
     @property
     def operators(self) -> frozenset[str]:

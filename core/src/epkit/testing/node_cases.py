@@ -18,10 +18,17 @@ _MISTAKEN = ("test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mo
 
 @functools.cache
 def node_cases() -> list[Case]:
-    return [variant for case in _as_written() for variant in (*_with_constants(case), case)]
+    # Core offers a refused operator's function body by itself, so expansions add only time.
+    return [
+        variant
+        for case in published_cases()
+        if "_expanded" not in case.name and not case.name.startswith(_UNDEFINED + _MISTAKEN)
+        for variant in (*_with_constants(case), case)
+    ]
 
 
-def _as_written() -> Iterator[Case]:
+def published_cases() -> Iterator[Case]:
+    """All of them, as onnx wrote them."""
     from onnx.backend.test.loader import load_model_tests
 
     state = np.random.get_state()  # onnx seeds the global generator while it makes its cases
@@ -30,15 +37,13 @@ def _as_written() -> Iterator[Case]:
         tests = load_model_tests(kind="node")
     np.random.set_state(state)
     for test in tests:
-        # Core offers a refused operator's function body by itself, so expansions add only time.
-        is_left_out = "_expanded" in test.name or test.name.startswith(_UNDEFINED + _MISTAKEN)
-        if test.model and not is_left_out:
+        if test.model:
             names = [info.name for info in test.model.graph.input]
             samples = [
                 Sample(dict(zip(names, map(_plain, inputs), strict=False)), _plain(list(outputs)))
                 for inputs, outputs in test.data_sets or ()
             ]
-            yield Case(test.name, test.model, samples)
+            yield Case(test.name, test.model, samples, rtol=test.rtol, atol=test.atol)
 
 
 def _with_constants(case: Case) -> Iterator[Case]:

@@ -1,21 +1,20 @@
 """A whole graph on the plain numpy path, one node at a time and with no inference."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from epkit_api.graph import Graph, Value
+from epkit_api import Graph, RunContext
+from epkit_api.toolkit.interpreter import node_by_node
 from epkit_cpu.reference.registry import evaluate
 
 
+def interpreted(graph: Graph) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """For many runs. The graph's constants are read once, at the first."""
+    context = RunContext()
+    program = functools.cache(lambda: node_by_node(graph, evaluate))
+    return lambda inputs: program()(inputs, context)
+
+
 def interpret(graph: Graph, inputs: Sequence[Any]) -> list[Any]:
-    known: dict[Value, Any] = dict(zip(graph.inputs, inputs, strict=True))
-
-    def read(value: Value | None) -> Any:
-        if value is None:
-            return None
-        return known[value] if value.constant is None else value.constant.read()
-
-    for node in graph.nodes:
-        results = evaluate(node, [read(value) for value in node.inputs + node.captures])
-        known.update({v: r for v, r in zip(node.outputs, results, strict=True) if v is not None})
-    return [read(value) for value in graph.outputs]
+    return list(interpreted(graph)(inputs))

@@ -1,15 +1,14 @@
 """Control flow, with its bodies on the plain path too."""
 
-import functools
 from typing import Any
 
 from epkit_api.graph import Node
 from epkit_api.toolkit.control_flow import run_control_flow
-from epkit_cpu.reference.interpreter import interpret
+from epkit_cpu.reference.interpreter import interpreted
 from epkit_cpu.reference.registry import implements
 
 
 @implements("If", "Loop", "Scan", "SequenceMap")
 def control_flow(node: Node, *values: Any) -> tuple[Any, ...]:
-    bodies = {name: functools.partial(interpret, body) for name, body in node.bodies.items()}
+    bodies = {name: interpreted(body) for name, body in node.bodies.items()}
     return tuple(run_control_flow(node, values, bodies))
