@@ -67,6 +67,12 @@ def test_stft_without_a_frame_length_is_one_dft():
     assert_same(run_op("STFT", x, np.int64(2), onesided=0), [wanted])
 
 
+def test_stft_keeps_the_faint_bins_of_a_steady_signal():
+    window, levels = np.hanning(21)[:-1].astype(np.float32), floats(200, 1, 1)
+    got = run_op("STFT", levels.repeat(20, 1), np.int64(5), window)[0][..., 0]
+    np.testing.assert_allclose(got, levels * np.fft.rfft(window.astype(np.float64)).real, 1e-5)
+
+
 def test_sizes_stay_symbolic():
     text = """(float[b, n, 1] x) => (spectrum, frames) <int64 step = {160}, int64 size = {320}> {
         spectrum = DFT<onesided = 1>(x)

@@ -41,6 +41,9 @@ def stft(
         raise ValueError(f"the window has shape {shape}, but the frame length is {points}")
     if not 1 <= points <= samples:
         raise ValueError(f"a frame of {points} samples does not fit a signal of {samples}")
+    # In float32, the faint bins of a steady signal often cancel to exactly 0. Exporters spell a
+    # phase as Atan(imaginary / real), which would then be NaN.
+    signal = signal.astype(np.result_type(signal.dtype, np.float64))
     frames = sliding_window_view(signal, points, 1)[:, :: size(step, "the frame step", least=1)]
     if window is not None:
         frames = frames * window
