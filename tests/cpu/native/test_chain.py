@@ -106,3 +106,12 @@ def test_a_long_chain_is_cut():
     nodes = [node(("Add", "Mul")[i % 2], f"t{i} k{i}", f"t{i + 1}") for i in range(30)]
     feeds, constants = {"t0": floats(5, 37)}, {f"k{i}": floats(37, seed=i) for i in range(30)}
     assert_native(make_model(nodes, feeds, "t30", constants), feeds, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("op_type", ["Sin", "Cos"])
+def test_sines_are_exact_near_their_zeros_and_far_away(op_type):
+    near_zeros = np.arange(-6000, 6000) * np.pi / 2
+    others = [0, 1e-30, 8192, 1e9, -3e38, np.inf, np.nan]
+    feeds = {"x": np.concatenate([near_zeros, floats(999) * 9, others]).astype(np.float32)}
+    model = make_model([node(op_type, "x", "y")], feeds, "y")
+    assert_native(model, feeds, steps=["chain"], rtol=5e-7, atol=1e-14)

@@ -2,9 +2,13 @@
 
 #include "simd/functions.h"
 
-INLINE Vector lane_by_lane(float (*function)(float), Vector x) {
-    for (int lane = 0; lane < LANES; lane++) x[lane] = function(x[lane]);
-    return x;
+INLINE Vector sine(Vector x, bool quarter_turn) {
+    Vector result = sine_bounded(x, quarter_turn);
+    Ints is_far = magnitude(x) > LARGEST_REDUCED_ANGLE;
+    if (!any_lane(is_far)) return result;
+    for (int lane = 0; lane < LANES; lane++)
+        if (is_far[lane]) result[lane] = quarter_turn ? cosf(x[lane]) : sinf(x[lane]);
+    return result;
 }
 
 INLINE Vector power(Vector x, float exponent) {
@@ -18,7 +22,7 @@ INLINE Vector compute(UnaryKind kind, Vector x, float alpha, float beta) {
     case UNARY_CLIP: return clamp(x, alpha, beta);
     case UNARY_ABS: return magnitude(x);
     case UNARY_CEIL: return -floored(-x);
-    case UNARY_COS: return lane_by_lane(cosf, x);
+    case UNARY_COS: return sine(x, true);
     case UNARY_ELU: return choose(x < 0.0f, alpha * exp_minus_one(at_most(x, splat(0.0f))), x);
     case UNARY_ERF: return error_function(x);
     case UNARY_EXP: return exponential(x);
@@ -34,7 +38,7 @@ INLINE Vector compute(UnaryKind kind, Vector x, float alpha, float beta) {
     case UNARY_RECIPROCAL: return 1.0f / x;
     case UNARY_ROUND: return rounded(x);
     case UNARY_SIGMOID: return sigmoid(x);
-    case UNARY_SIN: return lane_by_lane(sinf, x);
+    case UNARY_SIN: return sine(x, false);
     case UNARY_SOFTPLUS: return softplus(x);
     case UNARY_SQRT: return square_root(x);
     case UNARY_SQUARE: return x * x;

@@ -109,7 +109,8 @@ INLINE Vector normal_tail(Vector a) {
 
 INLINE Vector gelu(Vector x) {
     Vector a = magnitude(at_most(x, splat(16.0f)));
-    /* The first factor is -|x|, bounded only for positive x: -inf gives NaN, as the formula does. */
+    /* The first factor is -|x|, bounded only for positive x: -inf gives NaN, as the formula does.
+     */
     return multiply_add(at_most(x, -a), normal_tail(a), at_least(x, splat(0.0f)));
 }
 
@@ -135,4 +136,23 @@ INLINE Vector rounded(Vector x) {
 INLINE Vector floored(Vector x) {
     Vector nearest = rounded(x);
     return choose(nearest > x, nearest - 1.0f, nearest);
+}
+
+/* Up to here, a multiple of pi is subtracted exactly even without a fused multiply-add. */
+#define LARGEST_REDUCED_ANGLE 8192.0f
+
+/* The sine, or with `quarter_turn` the cosine, of an angle up to that size. */
+INLINE Vector sine_bounded(Vector x, bool quarter_turn) {
+    /* (sin(r) - r) / r^3 in r^2, for |r| up to pi / 2 */
+    static const float series[] = {-1.0f / 6,     1.0f / 120,          -1.0f / 5040,
+                                   1.0f / 362880, -1.0f / 39916800.0f, 1.0f / 6227020800.0f};
+    static const float parts_of_pi[] = {0x1.92p+1f, 0x1.fb4p-11f, 0x1.444p-23f, 0x1.68c234p-38f};
+    const float phase = quarter_turn ? 0.5f : 0.0f;
+    Vector r = magnitude(x), shifted = (r * 0.318309886f + phase) + ROUNDING_SHIFT;
+    const Vector half_turns = (shifted - ROUNDING_SHIFT) - phase;
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) r = multiply_add(half_turns, splat(-parts_of_pi[i]), r);
+    Vector sine = multiply_add(polynomial(r * r, series, 6) * r, r * r, r);
+    Bits sign = ((Bits)shifted << 31) ^ (quarter_turn ? (Bits){0} : (Bits)x & 0x80000000u);
+    return (Vector)((Bits)sine ^ sign);
 }
