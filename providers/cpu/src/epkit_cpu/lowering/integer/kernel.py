@@ -42,24 +42,28 @@ class IntegerKernel:
     """Of each sum."""
     scale: Array | None = None
     input_scale: View | None = None
-    sum_bias: Array | None = None
+    sum_bias: Array | View | None = None
 
     def __call__(self, output: View, epilogue: Mapping[str, Any]) -> None:
         self.emit(output, epilogue=epilogue)
 
     def emit(self, output: View, **finishing: Any) -> None:
-        self.builder.emit(
-            "integer_product",
-            operations=2 * output.size * self.terms,
-            output=output,
-            output_type=element_type(self.builder, output.dtype),
-            output_stride=self.columns,
-            input_scale=self.input_scale,
-            scale=self.for_columns(self.scale, FLOAT),
-            sum_bias=self.for_columns(self.sum_bias, np.dtype(np.int32)),
+        operations = 2 * output.size * self.terms
+        self.builder.emit("integer_product", operations, **self.arguments_for(output), **finishing)
+
+    def arguments_for(self, output: View) -> dict[str, Any]:
+        bias = self.sum_bias
+        return {
+            "output": output,
+            "output_type": element_type(self.builder, output.dtype),
+            "output_stride": self.columns,
+            "input_scale": self.input_scale,
+            "scale": self.for_columns(self.scale, FLOAT),
+            "sum_bias": bias
+            if isinstance(bias, View)
+            else self.for_columns(bias, np.dtype(np.int32)),
             **self.arguments,
-            **finishing,
-        )
+        }
 
     def for_columns(self, numbers: Array | None, dtype: np.dtype[Any]) -> View | None:
         if numbers is None:
@@ -68,9 +72,17 @@ class IntegerKernel:
 
 
 def matrix_kernel(
-    builder: Builder, a: Factor, b: Factor, transposes: tuple[bool, bool] = (False, False)
+    builder: Builder,
+    a: Factor,
+    b: Factor,
+    transposes: tuple[bool, bool] = (False, False),
+    *,
+    is_filled_later: bool = False,
 ) -> IntegerKernel:
-    """[..., rows, depth] times [..., depth, columns]. The result is dense."""
+    """[..., rows, depth] times [..., depth, columns]. The result is dense.
+
+    With `is_filled_later`, the left side is only room, for operands that another kernel writes.
+    """
     left_shape, right_shape = builder.shape(a.codes), builder.shape(b.codes)
     if len(right_shape) < 2 or (len(right_shape) > 2 and left_shape[:-2] != right_shape[:-2]):
         raise Decline
@@ -84,12 +96,15 @@ def matrix_kernel(
         matrices = view.transposed((1, 0)) if transposes[1] else view
         return reshaped(builder, matrices, (groups, 1, depth, columns))
 
-    left, zero_point = builder.view(a.codes), _zero_point(builder, a)
-    left = left.transposed((1, 0)) if transposes[0] else left
-    rows = product(left.shape[len(right_shape) - 2 : -1])
-    left = reshaped(builder, with_adjacent(builder, left), (groups, rows, depth))
-    amounts = [(0, 0), (0, 0), (0, _in_steps(builder, depth) - depth)]
-    left = _operands(builder, left, amounts, zero_point, (0, 1, 2))
+    zero_point, stored = _zero_point(builder, a), _in_steps(builder, depth)
+    rows = product(left_shape[:: -1 if transposes[0] else 1][len(right_shape) - 2 : -1])
+    if is_filled_later:
+        left = builder.new((groups, rows, stored), _operand_dtype(builder))
+    else:
+        left = builder.view(a.codes).transposed((1, 0)) if transposes[0] else builder.view(a.codes)
+        left = reshaped(builder, with_adjacent(builder, left), (groups, rows, depth))
+        amounts = [(0, 0), (0, 0), (0, stored - depth)]
+        left = _operands(builder, left, amounts, zero_point, (0, 1, 2))
     arguments = {
         **_input_arguments(builder, left, a, zero_point),
         "weights": _packed(builder, b.codes, arrange, ("matrix", transposes[1])),
@@ -194,10 +209,15 @@ def _operands(
         codes = dense(builder, codes, order)
     if narrow is not None and codes.dtype == narrow:
         return codes
-    operands = builder.new(codes.shape, np.dtype(np.int16) if narrow is None else narrow, order)
+    operands = builder.new(codes.shape, _operand_dtype(builder), order)
     type_ = element_type(builder, codes.dtype)
     builder.emit("recode", input=codes, output=operands, type=type_, count=codes.size)
     return operands
+
+
+def _operand_dtype(builder: Builder) -> np.dtype[Any]:
+    narrow = builder.library.integers.operand_dtype
+    return np.dtype(np.int16) if narrow is None else narrow
 
 
 def _in_steps(builder: Builder, depth: Dim) -> Dim:

@@ -67,6 +67,16 @@ def index_map(builder: Builder, node: Node) -> None:
     builder.set(node.output, output)
 
 
+@lowers("Cast")
+def truncate(builder: Builder, node: Node) -> None:
+    kind = _integer_type(builder, node.output)
+    builder.require_floats(*node.reads)
+    x = dense(builder, builder.view(node.reads[0]))
+    output = builder.new(x.shape, builder.dtype(node.output))
+    builder.emit("truncate", input=x, output=output, type=kind, count=x.size)
+    builder.set(node.output, output)
+
+
 @lowers("Range")
 def range_(builder: Builder, node: Node) -> None:
     kind, site = _integer_type(builder, node.output), builder.site(node)

@@ -93,6 +93,23 @@ def scaled_sums(builder: Builder, node: Node) -> None:
     builder.set(node.output, replace(floats, bias=bias))
 
 
+@lowers("Add", first=True)
+def add_to_sums(builder: Builder, node: Node) -> None:
+    """Dynamic quantization: a convolution's bias is quantized at each run, and joins the sums."""
+    for own, other in (node.reads, node.reads[::-1]):
+        sums = builder.pending(own, Sums)
+        if sums is None or sums.kernel.sum_bias is not None or own.shape != node.output.shape:
+            continue
+        floats, shape = sums.floats, builder.shape(other)
+        along = tuple(floats.columns if a == floats.order[-1] else 1 for a in sorted(floats.order))
+        if shape and (1,) * (len(along) - len(shape)) + shape == along:
+            kernel = replace(sums.kernel, sum_bias=dense(builder, builder.view(other)))
+            nodes = (*sums.nodes, node)
+            builder.set(node.output, Sums(nodes, kernel, replace(floats, launch=kernel)))
+            return
+    raise Decline
+
+
 @lowers("Cast", first=True)
 def cast_sums(builder: Builder, node: Node) -> None:
     sums = builder.pending(node.reads[0], Sums)

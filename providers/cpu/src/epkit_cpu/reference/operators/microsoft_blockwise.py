@@ -60,11 +60,16 @@ def matmul_n_bits(
     return result
 
 
+def bnb4_pairs(quant_type: int) -> Array:
+    """The two numbers that each byte stands for. Its high half is first."""
+    codes = _NF4 if quant_type else _FP4
+    return np.stack([codes.repeat(16), np.tile(codes, 16)], 1)
+
+
 @implements("MatMulBnb4", domain=MICROSOFT, widen=True)
 def matmul_bnb4(node: Node, x: Array, packed: Array, peaks: Array) -> Array:
     width, rows, block = (node.attributes[name] for name in ("K", "N", "block_size"))
-    codes = _NF4 if node.attributes["quant_type"] else _FP4
-    pairs = np.stack([codes.repeat(16), np.tile(codes, 16)], 1)  # the high half of a byte is first
+    pairs = bnb4_pairs(node.attributes["quant_type"])
     packed, peaks = packed.ravel(), peaks.ravel()
 
     def weights(part: slice) -> Array:
