@@ -5,6 +5,7 @@ inputs, so a provider that plans ahead needs to lower only that simple case.
 """
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -36,8 +37,9 @@ class StagedProgram:
     """A program for any graph, made from a way to lower stages."""
 
     def __init__(self, graph: Graph, simplifier: Simplifier, lower: Lower) -> None:
-        self._simplifier, self._lower = simplifier, lower
-        self._specializer = Specializer(graph, simplifier, self._build)
+        # No method of this object, or the weights would wait for the cycle collector.
+        build = functools.partial(_build, simplifier, lower)
+        self._specializer = Specializer(graph, simplifier, build)
         self._bind = self._specializer.bind
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
@@ -53,29 +55,30 @@ class StagedProgram:
         with contextlib.suppress(InvalidModel, RunError):
             self.prepare()
 
-    def _build(self, graph: Graph, facts: Facts) -> Binder[Program]:
-        head, *rest = _stages(graph, facts)
-        if not rest:
-            return self._lower(graph, facts)
-        later = [graph.subgraph(nodes) for nodes in rest]
-        # The first stage also hands on the values that follow from its sizes.
-        needed = dict.fromkeys([*graph.outputs, *(v for stage in later for v in stage.inputs)])
-        delayed = {value for stage in later for value in stage.outputs}
-        passed = set(graph.inputs) - set(graph.outputs)
-        outputs = tuple(value for value in needed if value not in delayed and value not in passed)
-        first = replace(graph, outputs=outputs, nodes=tuple(head))
-        bind_first = self._lower(first, facts)
-        programs = [StagedProgram(stage, self._simplifier, self._lower) for stage in later]
-        if facts.example is None:
-            for program in programs:
-                program.prepare_if_valid()
-        chain = _Chain(graph, [first, *later])
 
-        def bind(sizes: Sizes) -> Program:
-            stages: list[Program] = [bind_first(sizes), *programs]
-            return lambda inputs, context: chain.run(stages, inputs, context)
+def _build(simplifier: Simplifier, lower: Lower, graph: Graph, facts: Facts) -> Binder[Program]:
+    head, *rest = _stages(graph, facts)
+    if not rest:
+        return lower(graph, facts)
+    later = [graph.subgraph(nodes) for nodes in rest]
+    # The first stage also hands on the values that follow from its sizes.
+    needed = dict.fromkeys([*graph.outputs, *(v for stage in later for v in stage.inputs)])
+    delayed = {value for stage in later for value in stage.outputs}
+    passed = set(graph.inputs) - set(graph.outputs)
+    outputs = tuple(value for value in needed if value not in delayed and value not in passed)
+    first = replace(graph, outputs=outputs, nodes=tuple(head))
+    bind_first = lower(first, facts)
+    programs = [StagedProgram(stage, simplifier, lower) for stage in later]
+    if facts.example is None:
+        for program in programs:
+            program.prepare_if_valid()
+    chain = _Chain(graph, [first, *later])
 
-        return bind
+    def bind(sizes: Sizes) -> Program:
+        stages: list[Program] = [bind_first(sizes), *programs]
+        return lambda inputs, context: chain.run(stages, inputs, context)
+
+    return bind
 
 
 class _Chain:

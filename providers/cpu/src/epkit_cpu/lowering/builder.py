@@ -54,6 +54,10 @@ class Builder:
             zip(graph.inputs, self.inputs, strict=True)
         )
 
+    def close(self) -> None:
+        """What was pending refers back to the builder, in a cycle that would hold the weights."""
+        self._values.clear()
+
     def site(self, node: Node) -> Site:
         return Site(node, self.facts)
 

@@ -120,18 +120,17 @@ def parts_of(terms: Sequence[Term]) -> tuple[list[View], list[Apply]]:
     """The distinct leaves, and the applications in an order in which they can run."""
     leaves: dict[View, None] = {}
     applied: dict[int, Apply] = {}
+    _collect(terms, leaves, applied)
+    return list(leaves), list(applied.values())
 
-    def visit(term: Term) -> None:
+
+def _collect(terms: Sequence[Term], leaves: dict[View, None], applied: dict[int, Apply]) -> None:
+    for term in terms:
         if isinstance(term, View):
             leaves[term] = None
         elif id(term) not in applied:
-            for operand in term.operands:
-                visit(operand)
+            _collect(term.operands, leaves, applied)
             applied[id(term)] = term
-
-    for term in terms:
-        visit(term)
-    return list(leaves), list(applied.values())
 
 
 def element_type(builder: Builder, dtype: DType) -> int:

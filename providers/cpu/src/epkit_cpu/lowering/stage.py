@@ -1,5 +1,6 @@
 """Lowering one stage, node by node."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -52,7 +53,11 @@ class Compiler:
             graph = widened(graph, lambda node: bool(lowerings_of(node.domain, node.op_type)))
         if self.fuse:
             graph = self._fused(graph, facts)
-        builder = Builder(graph, facts, self.machine)
+        with contextlib.closing(Builder(graph, facts, self.machine)) as builder:
+            stage = self._stage(graph, builder)
+        return StagePlan(stage, facts, self.machine, hands_over=self.hands_over).bind
+
+    def _stage(self, graph: Graph, builder: Builder) -> Stage:
         for node in graph.nodes:
             builder.nodes = (node,)
             if not (self.native and _lower_natively(builder, node)):
@@ -61,8 +66,7 @@ class Compiler:
                 builder.operand(value)
         allocated: list[View] = []
         outputs = [_result(builder, value, allocated) for value in graph.outputs]
-        stage = Stage(builder.inputs, builder.from_shapes, builder.steps, allocated, outputs)
-        return StagePlan(stage, facts, self.machine, hands_over=self.hands_over).bind
+        return Stage(builder.inputs, builder.from_shapes, builder.steps, allocated, outputs)
 
     def _fused(self, graph: Graph, facts: Facts) -> Graph:
         if not self.native:
