@@ -30,6 +30,10 @@ class CancelFlag:
     def is_set(self, value: bool) -> None:
         self._cell.value = int(value)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy needs a cell of its own, and so another address."""
+        return CancelFlag, (), (None, {"is_set": self.is_set})
+
     def raise_if_set(self) -> None:
         if self._cell.value:
             raise Cancelled("the run was stopped, because RunOptions.terminate is set")
