@@ -1,5 +1,6 @@
 """Aligned arrays, and the arenas in which activations live."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -11,8 +12,7 @@ from epkit_cpu.native.library import ffi
 _ALIGNMENT = 64
 
 _NEVER_SHRUNK = 2**22
-_PATIENCE = 1024
-_OWN_SMALL_USE = 64  # the stage that needed the arena large tells far more than any other
+_PATIENCE = 16
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -27,11 +27,13 @@ def address_of(array: Array) -> int:
 
 
 class Arena:
-    __slots__ = ("array", "disuse", "size", "user")
+    __slots__ = ("array", "size", "small_needs")
 
     def __init__(self, size: int) -> None:
         self.array, self.size = aligned_empty((size,), np.uint8), size
-        self.user = self.disuse = 0
+        self.small_needs: dict[int, int] = {}
+        """How often each stage has run since any needed this much. It counts runs, as a total
+        would not: a model may have hundreds of small stages beside one large."""
 
 
 class Arenas:
@@ -39,19 +41,30 @@ class Arenas:
 
     def __init__(self) -> None:
         self._free: list[Arena] = []
+        self._has_grown = False
         self.give_back = self._free.append
 
     def take(self, size: int, user: int) -> Arena:
+        if self._has_grown:
+            self._drop_disused(size, user)
         try:
             arena = self._free.pop()
-        except IndexError:
-            arena = Arena(size)
-        if arena.size > _NEVER_SHRUNK and arena.size > 4 * size:
-            arena.disuse += _OWN_SMALL_USE if arena.user == user else 1
-            if arena.disuse < _PATIENCE:
+            if arena.size >= size:
                 return arena
-        if arena.size < size or arena.disuse >= _PATIENCE:
             del arena  # first, so that both are never held
-            arena = Arena(size)
-        arena.user, arena.disuse = user, 0
-        return arena
+        except IndexError:
+            pass
+        if size > _NEVER_SHRUNK:
+            self._has_grown = True
+        return Arena(size)
+
+    def _drop_disused(self, size: int, user: int) -> None:
+        """Looks at all that are free, since those left by concurrent runs may never be taken."""
+        for arena in self._free.copy():
+            if arena.size <= 4 * size or arena.size <= _NEVER_SHRUNK:
+                arena.small_needs.clear()
+                continue
+            count = arena.small_needs[user] = arena.small_needs.get(user, 0) + 1
+            if count >= _PATIENCE:
+                with contextlib.suppress(ValueError):  # another thread has taken it
+                    self._free.remove(arena)
