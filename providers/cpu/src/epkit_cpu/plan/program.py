@@ -89,6 +89,8 @@ class StagePlan:
                     stretch(objects, context)
                     for place in spent:
                         objects[place] = None
+            except MemoryError as error:
+                raise RunError(f"there is not enough memory for this run: {error}") from None
             finally:
                 arenas.give_back(arena)
             results = [objects[place] for place in outputs]
