@@ -1,5 +1,6 @@
 """Consecutive native steps, which one call into C runs."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from epkit_api import Array, RunContext, RunError
 from epkit_api.dims import Dim, DimTable, Expr
 from epkit_cpu.native.library import ffi
 from epkit_cpu.plan.encoding import WORD
+from epkit_cpu.plan.interruption import LONG_STEP_OPERATIONS, run_interruptibly
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.memory import address_of
 from epkit_cpu.plan.steps import NativeStep
@@ -66,6 +68,7 @@ class NativeStretch:
         self._symbolic, self._in_arena = _as_arrays(symbolic), _as_arrays(in_arena)
         self._bases = list(bases)
         self._operations = dims.indices([step.operations for step in steps])
+        self._distinct_operations = set(self._operations)
 
     def table(self, numbers: Array, offsets: Array) -> Array:
         table = self._template.copy()
@@ -89,6 +92,8 @@ class NativeStretch:
             if context.profiler is not None:
                 self._report(context, times, numbers)
 
+        if any(numbers[index] > LONG_STEP_OPERATIONS for index in self._distinct_operations):
+            return functools.partial(run_interruptibly, run)
         return run
 
     def _fault(self, progress: Any) -> RunError:
