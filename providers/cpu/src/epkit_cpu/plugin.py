@@ -25,6 +25,8 @@ class CpuFactory(FallbackFactory):
             "native", bool, True, "Use the C kernels. False runs every operator in plain numpy."
         ),
         Option("kernels", str, "auto", "The build to use: auto, a name such as avx2, or a path."),
+        Option("arena_extend_strategy", str, "", "ONNX Runtime's. It changes nothing here."),
+        Option("use_arena", bool, True, "ONNX Runtime's. It changes nothing here."),
     )
 
     def create_provider(self, config: ProviderConfig) -> Provider:
