@@ -41,6 +41,12 @@ class Request:
     devices: Sequence[ProviderDevice] = ()
     """Those that the user chose, if any."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """An installed provider is pickled as its name, and any other as its factory."""
+        factory = self.entry.factory
+        is_own = factory is not None and self.entry.origin == type(factory).__module__
+        return _request, (factory if is_own else self.entry.name, self.options, self.devices)
+
 
 @dataclass(frozen=True, eq=False)
 class ActiveProvider:
@@ -122,9 +128,15 @@ def activate(requests: Sequence[Request], config: ProviderConfig) -> list[Active
                 f"{unusable} ({request.entry.name} comes next)", RuntimeWarning, stacklevel=4
             )
         skipped = []
-    if skipped:
+    if skipped and not any(provider.is_fallback for provider in active):
         raise skipped[0]
+    for unusable in skipped:  # the user prefers the fallback to these anyway
+        warnings.warn(str(unusable), RuntimeWarning, stacklevel=4)
     return active
+
+
+def _request(provider: object, options: Options, devices: Sequence[ProviderDevice]) -> Request:
+    return Request(_entry_for(provider), options, devices)
 
 
 def _entry_for(provider: object) -> Entry:
