@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, ValueInfoProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, ValueInfoProto
 
 from epkit.loading.declared import DeclaredTypes
 from epkit.loading.drafts import DraftFunction, DraftGraph, DraftNode, Reference, graphs_in
@@ -13,8 +13,8 @@ from epkit.loading.names import quoted, text
 from epkit.loading.opsets import canonical_domain, imported_opsets
 from epkit.loading.ordering import in_running_order
 from epkit.loading.tensors import Tensors
-from epkit_api.errors import InvalidModel
-from epkit_api.graph import Constant, Type
+from epkit_api.errors import InvalidArgument, InvalidModel
+from epkit_api.graph import Array, Constant, Type, dtype_from_onnx
 
 Visible: TypeAlias = tuple[Container[str], ...]
 """The names that each enclosing graph has defined so far."""
@@ -48,14 +48,16 @@ class Drafter:
         self._types = DeclaredTypes()
         self.node_names: set[str] = set()
 
-    def graph(self, proto: GraphProto, visible: Visible = ()) -> DraftGraph:
+    def graph(
+        self, proto: GraphProto, visible: Visible = (), given: Mapping[str, Array] | None = None
+    ) -> DraftGraph:
         check_depth(len(visible))
         inputs = [text(info.name) for info in proto.input]
         input_types = [self._types.of_input(info) for info in proto.input]
         types = self._hints([*proto.value_info[:], *proto.output])
         types.update(zip(inputs, input_types, strict=True))
         outputs = [text(info.name) for info in proto.output]
-        initializers = self._initializers(proto)
+        initializers = self._initializers(proto, given or {})
         defined = _distinct(inputs) | initializers.keys()
         nodes, outer_names = self._nodes(proto.node[:], defined, outputs, visible)
         return DraftGraph(
@@ -90,8 +92,11 @@ class Drafter:
         hint = self._types.hint
         return {text(info.name): type_ for info in infos if (type_ := hint(info.type))}
 
-    def _initializers(self, proto: GraphProto) -> dict[str, Constant]:
-        named = [(t.name, self._tensors.dense(t)) for t in proto.initializer]
+    def _initializers(self, proto: GraphProto, given: Mapping[str, Array]) -> dict[str, Constant]:
+        named = [
+            (t.name, _in_place_of(t, given[t.name]) if t.name in given else self._tensors.dense(t))
+            for t in proto.initializer
+        ]
         named += [(t.values.name, self._tensors.sparse(t)) for t in proto.sparse_initializer]
         constants: dict[str, Constant] = {}
         for name, constant in named:
@@ -178,6 +183,16 @@ class Drafter:
             case AttributeProto.TYPE_PROTOS:
                 return tuple(map(self._types.read, proto.type_protos))
         return _PLAIN_READERS[kind](proto)
+
+
+def _in_place_of(proto: TensorProto, array: Array) -> Constant:
+    dtype, shape = dtype_from_onnx(proto.data_type), list(proto.dims)
+    if (dtype, shape) != (array.dtype, list(array.shape)):
+        raise InvalidArgument(
+            f"the initializer {quoted(proto.name)} is {dtype}{shape}, "
+            f"and cannot be replaced by {array.dtype}{list(array.shape)}"
+        )
+    return Constant.of(array)
 
 
 def _unstated_kind(proto: AttributeProto) -> int:

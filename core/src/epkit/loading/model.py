@@ -20,7 +20,7 @@ from epkit.loading.scopes import Context, Frame, Scope
 from epkit.loading.storage import BytesLike, Memory, Storage
 from epkit.loading.tensors import Tensors
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import Constant, Graph, ModelMetadata, TensorType, Value
+from epkit_api.graph import Array, Constant, Graph, ModelMetadata, TensorType, Value
 from epkit_api.toolkit.collection import paused_collection
 
 _IR_WITH_OPSETS = 3
@@ -49,11 +49,12 @@ def load_model(
     *,
     external_data: Mapping[str, BytesLike] | None = None,
     external_folder: Path | None = None,
+    initializers: Mapping[str, Array] | None = None,
 ) -> Model:
     """Read and check a model. Large weights stay in the file, or in the bytes, until they are read.
 
     External data is looked up by its location: first in `external_data`, then in `external_folder`,
-    which is the model's own folder by default.
+    which is the model's own folder by default. `initializers` replace those of the main graph.
     """
     storage: Storage
     if isinstance(source, str | os.PathLike):
@@ -63,15 +64,18 @@ def load_model(
         path, storage, label = None, Memory(source), "the buffer"
     proto, spans = parse(storage, label)
     folder = None if external_folder is None else files.absolute(external_folder)
-    return _model(proto, Tensors(spans, ExternalData(path, folder, external_data or {})), path)
+    tensors = Tensors(spans, ExternalData(path, folder, external_data or {}))
+    return _model(proto, tensors, path, initializers or {})
 
 
-def _model(proto: ModelProto, tensors: Tensors, path: Path | None) -> Model:
+def _model(
+    proto: ModelProto, tensors: Tensors, path: Path | None, given: Mapping[str, Array]
+) -> Model:
     opsets = imported_opsets(proto.opset_import)
     if proto.ir_version < _IR_WITH_OPSETS:
         opsets.setdefault("", 1)
     drafter = Drafter(tensors, opsets)
-    draft = drafter.graph(proto.graph)
+    draft = drafter.graph(proto.graph, given=given)
     names = NodeNames(frozenset(drafter.node_names))
     functions = Functions(proto.functions, drafter)
     check_expansion(draft, functions)
