@@ -11,6 +11,7 @@ from epkit.planning.partitioner import Partitioner
 from epkit.planning.placement import Record
 from epkit_api import Graph, InvalidArgument, Node, SavingProvider, TensorType, Value
 from epkit_api.dims import Facts, as_symbol, symbol
+from epkit_api.inference import Simplifier
 
 
 def precompiled(
@@ -35,7 +36,7 @@ def precompiled(
                 f"{active.name} compiles for fixed shapes, and the input '{dynamic[0]}' has none. "
                 "Fix its sizes with free-dimension overrides"
             )
-    simple = partitioner.simplifier(graph, [_unrelated(value) for value in graph.inputs], Facts())
+    simple = simplified(graph, partitioner.simplifier)
     simple = with_final_names(partitioner.as_offered(simple), outputs)
     result: list[Node] = []
     files: dict[str, bytes] = {}
@@ -61,6 +62,11 @@ def precompiled(
         metadata[nodes.COMPATIBILITY_KEY + owner.name] = owner.provider.compatibility_info()
     described = replace(graph.metadata, custom_metadata_map=metadata)
     return Precompiled(replace(simple, nodes=tuple(result), metadata=described), files)
+
+
+def simplified(graph: Graph, simplifier: Simplifier) -> Graph:
+    """The graph simplified in ways that hold for inputs of any size."""
+    return simplifier(graph, [_unrelated(value) for value in graph.inputs], Facts())
 
 
 def _unrelated(value: Value) -> Value:
