@@ -1,5 +1,6 @@
 """epkit: an ONNX runtime in which all hardware is a plugin."""
 
+from epkit.alias import alias_onnxruntime
 from epkit.compiled.model_compiler import (
     ModelCompiler,
     OrtCompileApiFlags,
@@ -11,6 +12,7 @@ from epkit.memory.allocators import (
     create_and_register_allocator,
     create_and_register_allocator_v2,
 )
+from epkit.memory.device import OrtDevice, OrtDeviceVendorId
 from epkit.memory.info import (
     OrtAllocatorType,
     OrtDeviceMemoryType,
@@ -19,7 +21,7 @@ from epkit.memory.info import (
     OrtMemType,
 )
 from epkit.memory.value import OrtValue, copy_tensors
-from epkit.planning.placement import NodePlacement, Placement
+from epkit.planning.placement import AssignedNode, AssignedSubgraph, NodePlacement, Placement
 from epkit.providers.ep_devices import (
     OrtEpDevice,
     OrtSyncStream,
@@ -35,7 +37,31 @@ from epkit.providers.registry import register_execution_provider, unregister_exe
 from epkit.providers.selection import get_available_providers
 from epkit.session.binding import IOBinding
 from epkit.session.interface import NodeArg
-from epkit.session.options import GraphOptimizationLevel, RunOptions, SessionOptions
+from epkit.session.log import (
+    set_default_logger_callback,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from epkit.session.options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from epkit.session.process import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_build_info,
+    get_device,
+    get_version_string,
+    has_collective_ops,
+    preload_dlls,
+    print_debug_info,
+    set_global_thread_pool_sizes,
+    set_seed,
+)
 from epkit.session.session import InferenceSession
 from epkit_api import (
     Cancelled,
@@ -57,6 +83,9 @@ from epkit_api.toolkit.custom_operators import custom_operator
 __version__ = "0.1.0"
 
 OrtCompiledModelCompatibility = Compatibility
+OrtEpAssignedNode = AssignedNode
+OrtEpAssignedSubgraph = AssignedSubgraph
+SessionIOBinding = IOBinding
 OrtHardwareDevice = HardwareDevice
 OrtHardwareDeviceType = DeviceType
 
@@ -64,6 +93,8 @@ __all__ = [
     "Cancelled",
     "Compatibility",
     "EpkitError",
+    "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
@@ -77,7 +108,11 @@ __all__ = [
     "OrtArenaCfg",
     "OrtCompileApiFlags",
     "OrtCompiledModelCompatibility",
+    "OrtDevice",
     "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
+    "OrtEpAssignedNode",
+    "OrtEpAssignedSubgraph",
     "OrtEpDevice",
     "OrtExecutionProviderDevicePolicy",
     "OrtHardwareDevice",
@@ -92,20 +127,36 @@ __all__ = [
     "ProviderUnavailable",
     "RunError",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
     "TensorType",
     "Unsupported",
+    "alias_onnxruntime",
     "copy_tensors",
     "create_and_register_allocator",
     "create_and_register_allocator_v2",
     "custom_operator",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_compatibility_info_from_model",
+    "get_device",
     "get_ep_devices",
     "get_model_compatibility",
     "get_model_compatibility_for_ep_devices",
+    "get_version_string",
+    "has_collective_ops",
+    "preload_dlls",
+    "print_debug_info",
     "register_execution_provider",
     "register_execution_provider_library",
+    "set_default_logger_callback",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
     "unregister_execution_provider",
     "unregister_execution_provider_library",
 ]

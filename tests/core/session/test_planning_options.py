@@ -45,10 +45,12 @@ def test_overrides_let_a_static_provider_compile_at_once(model):
     check(session, 2, 5)
     with pytest.raises(epkit.InvalidArgument, match=r"shape \[2, 5\]"):
         check(session, 3, 5)
-    for name, words in [("n", "cannot be both"), ("mm", "Did you mean 'm'")]:
-        options.add_free_dimension_override_by_name(name, 3)
-        with pytest.raises(epkit.InvalidArgument, match=words):
-            session_on(model, options=options)
+    options.add_free_dimension_override_by_name("mm", 3)
+    with pytest.warns(RuntimeWarning, match="Did you mean 'm'"):
+        check(session_on(model, options=options), 2, 5)
+    options.dimensions_by_name = {"n": 3}
+    with pytest.raises(epkit.InvalidArgument, match="cannot be both"):
+        session_on(model, options=options)
 
 
 def test_the_cache_of_shapes_is_bounded(model):

@@ -1,7 +1,7 @@
 """One model on one list of providers. A session makes a new engine when its providers change."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from epkit.compiled import files
 from epkit.compiled.writer import Destination, output_path, serialized
@@ -12,7 +12,7 @@ from epkit.session.delivery import Target, deliver, offered
 from epkit.session.feeds import DeviceFeeds, Feeds
 from epkit.session.interface import with_defaults
 from epkit.session.setup import CONTEXT_PATH, Setup
-from epkit_api import Graph, RunContext
+from epkit_api import Graph, InvalidArgument, RunContext
 
 _MAX_FED_SETS = 8
 
@@ -88,6 +88,18 @@ class Engine:
             DeviceFeeds(graph.inputs),
             GraphRunner(graph, setup.partitioner, setup.compiler, feeds.check_shapes),
         )
+
+
+class ClosedEngine(Engine):
+    """Stands in after `close`, so that no run has to ask whether its session is open."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise InvalidArgument("the session is closed")
 
 
 def _write_context_model(setup: Setup) -> Graph:

@@ -1,6 +1,5 @@
 """A model's inputs and outputs, as users see and override them."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from epkit.loading import Model
@@ -27,14 +26,16 @@ def with_overrides(model: Model, options: SessionOptions) -> Graph:
     """The model's graph, with the free dimensions fixed that the options name."""
     by_name, by_denotation = options.dimensions_by_name, options.dimensions_by_denotation
     inputs = model.graph.inputs
-    _check_known(
-        "name", by_name, [d for v in inputs for d in NodeArg.of(v).shape if isinstance(d, str)]
-    )
-    _check_known(
-        "denotation",
-        by_denotation,
-        [d.upper() for ds in model.denotations.values() for d in ds if d],
-    )
+    names = [d for v in inputs for d in NodeArg.of(v).shape if isinstance(d, str)]
+    denoted = [d.upper() for ds in model.denotations.values() for d in ds if d]
+    # Not an error, since one set of options often serves several models.
+    for kind, overrides, known in (
+        ("name", by_name, names),
+        ("denotation", by_denotation, denoted),
+    ):
+        for stray in (name for name in overrides if name not in known):
+            hint = suggestion(stray, known)
+            options.log.warn(f"no input has a dimension with the {kind} '{stray}'. {hint}")
 
     def fixed(value: Value, axis: int, dim: Dim) -> Dim:
         denotations = model.denotations.get(value.name, ())
@@ -72,11 +73,3 @@ def with_defaults(graph: Graph, model: Model, fed: frozenset[str]) -> Graph:
 def _shown(dim: Dim) -> int | str | None:
     bare = as_symbol(dim)
     return dim if isinstance(dim, int) else (bare.name or None) if bare else None
-
-
-def _check_known(kind: str, overrides: Mapping[str, int], known: Sequence[str]) -> None:
-    for name in overrides:
-        if name not in known:
-            raise InvalidArgument(
-                f"no input has a dimension with the {kind} '{name}'. {suggestion(name, known)}"
-            )

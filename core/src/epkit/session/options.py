@@ -2,14 +2,20 @@
 
 import copy
 import enum
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import NoReturn
 
+import numpy as np
+
+from epkit.loading.storage import BytesLike
+from epkit.memory.value import OrtValue
 from epkit.providers.ep_devices import OrtEpDevice, OrtSyncStream, request_for
 from epkit.providers.policies import Delegate, Policy
 from epkit.providers.selection import Request, parse_requests
-from epkit_api import CancelFlag, InvalidArgument, RunContext
+from epkit.session.log import Log
+from epkit_api import Array, CancelFlag, InvalidArgument, RunContext, Unsupported
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -22,20 +28,53 @@ class GraphOptimizationLevel(enum.IntEnum):
     ORT_ENABLE_ALL = 99
 
 
-@dataclass(slots=True, kw_only=True)
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
     intra_op_num_threads: int = 0
     """The most threads that one run uses, or 0 for all that the process may."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     enable_profiling: bool = False
     profile_file_prefix: str = "epkit_profile"
+    optimized_model_filepath: str | os.PathLike[str] = ""
+    log_severity_level: int = -1
+    logid: str = ""
+    use_per_session_threads: bool = True
+    """If off, `set_global_thread_pool_sizes` gives the most threads."""
+
+    # These tune ONNX Runtime, and change nothing here.
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    inter_op_num_threads: int = 0
+    log_verbosity_level: int = 0
+    use_deterministic_compute: bool = False
+
     config_entries: dict[str, str] = field(default_factory=dict)
     dimensions_by_name: dict[str, int] = field(default_factory=dict)
     dimensions_by_denotation: dict[str, int] = field(default_factory=dict)
-    external_data: dict[str, Any] = field(default_factory=dict, repr=False)
+    external_data: dict[str, Array] = field(default_factory=dict, repr=False)
+    initializers: dict[str, Array] = field(default_factory=dict, repr=False)
     pins: dict[str, str] = field(default_factory=dict)
     providers: list[Request] = field(default_factory=list)
     selection_policy: Policy | Delegate | None = None
+    load_cancelled: bool = False
+
+    @property
+    def log(self) -> Log:
+        return Log(self.log_severity_level, self.logid)
 
     def add_provider(
         self, provider_name: str, provider_options: Mapping[str, str] | None = None
@@ -85,7 +124,10 @@ class SessionOptions:
         self.dimensions_by_denotation[denotation.upper()] = _checked_size(denotation, size)
 
     def add_external_initializers_from_files_in_memory(
-        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int] | None = None
+        self,
+        names: Sequence[str],
+        buffers: Sequence[BytesLike],
+        lengths: Sequence[int] | None = None,
     ) -> None:
         """Hand over the contents of external data files, under the names that the model uses."""
         if len(names) != len(buffers) or (lengths is not None and len(lengths) != len(names)):
@@ -93,8 +135,39 @@ class SessionOptions:
                 "the names, buffers and lengths of external data differ in number"
             )
         for index, (name, buffer) in enumerate(zip(names, buffers, strict=True)):
-            whole = memoryview(buffer).cast("B")
+            whole = np.frombuffer(buffer, np.uint8)
             self.external_data[name] = whole if lengths is None else whole[: lengths[index]]
+
+    def add_initializer(self, name: str, value: OrtValue) -> None:
+        """Use a copy of this tensor in place of the main graph's initializer of that name."""
+        if not isinstance(value, OrtValue) or not value.is_tensor():
+            raise InvalidArgument(f"the initializer '{name}' must be an OrtValue of a tensor")
+        self.initializers[name] = np.array(value.numpy())
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """The same for several. Their external data files need not exist."""
+        if len(names) != len(values):
+            raise InvalidArgument("the names and values of initializers differ in number")
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
+
+    def set_load_cancellation_flag(self, cancel: bool) -> None:
+        """Set it, from any thread, to stop making sessions before or after the model is read."""
+        self.load_cancelled = cancel
+
+    def register_custom_ops_library(self, path: str) -> NoReturn:
+        raise Unsupported(
+            f"{path} is written for ONNX Runtime. Define its operators with epkit.custom_operator"
+        )
+
+    def set_ep_context_data_read_func(self, *_: object, **__: object) -> NoReturn:
+        raise Unsupported(
+            "epkit reads compiled bytes itself. "
+            "Hand them over with add_external_initializers_from_files_in_memory"
+        )
+
+    def clear_ep_context_data_read_func(self) -> None:
+        """There never is one."""
 
     def pin_nodes(self, provider: str, *node_names: str) -> None:
         """Offer these nodes to this provider alone."""
@@ -114,6 +187,12 @@ class SessionOptions:
 
 
 class RunOptions:
+    # These change nothing here: a run logs nothing, and computes every output.
+    log_severity_level = -1
+    log_verbosity_level = 0
+    logid = ""
+    only_execute_path_to_fetches = False
+
     def __init__(self) -> None:
         self.context = RunContext(cancel=CancelFlag())
         self.config_entries: dict[str, str] = {}
@@ -126,6 +205,9 @@ class RunOptions:
         if key not in self.config_entries:
             raise InvalidArgument(f"the run options have no config entry '{key}'")
         return self.config_entries[key]
+
+    def add_active_adapter(self, adapter: object) -> NoReturn:
+        raise Unsupported("epkit has no LoRA adapters. Feed the adapter's tensors as inputs")
 
     def set_sync_stream(self, stream: OrtSyncStream | None) -> None:
         """Run the work of that stream's device on it, after all that it has been given."""

@@ -1,14 +1,18 @@
 """InferenceSession."""
 
+import functools
+import logging
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from epkit.execution.traffic import Traffic
+from epkit.loading import Model
+from epkit.memory.heap import HeapTrimmer
 from epkit.memory.info import OrtMemoryInfo
-from epkit.memory.value import OrtValue
+from epkit.memory.value import ElementType, OrtValue
 from epkit.planning.placement import AssignedSubgraph, Placement
 from epkit.providers.ep_devices import OrtEpDevice
 from epkit.providers.selection import (
@@ -19,13 +23,15 @@ from epkit.providers.selection import (
 )
 from epkit.session.binding import IOBinding
 from epkit.session.delivery import Target
-from epkit.session.engine import Engine
+from epkit.session.engine import ClosedEngine, Engine
 from epkit.session.interface import NodeArg
 from epkit.session.options import RunOptions, SessionOptions
 from epkit.session.profiling import write_trace
 from epkit.session.setup import Setup, open_model, requests_for
+from epkit.session.source import Source
 from epkit_api import (
     HOST,
+    Cancelled,
     DeviceTensor,
     InvalidArgument,
     ModelMetadata,
@@ -39,9 +45,17 @@ from epkit_api.toolkit.ownership import owned
 
 SHRINK = "memory.enable_memory_arena_shrinkage"
 
+_KEYWORDS_WITHOUT_EFFECT = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
+_NOT_PICKLED = ("_context", "_engine", "_output_index", "_profiler", "_trimmer")
+
+UserData = TypeVar("UserData")
+
 
 class InferenceSession:
     """A model, ready to run. `run` may be called from many threads at once."""
+
+    _engine: Engine
+    _profiler: Profiler | None
 
     def __init__(
         self,
@@ -49,6 +63,7 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[ProviderSpec] | None = None,
         provider_options: Sequence[Options] | None = None,
+        **kwargs: object,
     ) -> None:
         """`providers` is an order of preference: names, factories, or (name, options) pairs."""
         if not isinstance(sess_options, SessionOptions | None):
@@ -56,11 +71,46 @@ class InferenceSession:
                 f"sess_options must be a SessionOptions, got {type(sess_options).__name__}"
             )
         self._options = options = (sess_options or SessionOptions()).snapshot()
-        self._profiler = Profiler() if options.enable_profiling else None
-        self._context = RunContext(profiler=self._profiler)
-        self._model = open_model(path_or_bytes, options)
-        self._output_index = {value.name: i for i, value in enumerate(self._model.outputs)}
-        self.set_providers(providers, provider_options)
+        for name in (name for name in kwargs if name not in _KEYWORDS_WITHOUT_EFFECT):
+            hint = suggestion(name, ["sess_options", "providers", "provider_options"])
+            options.log.warn(f"InferenceSession ignores the argument '{name}'. {hint}")
+        _stop_if_cancelled(sess_options)
+        model = self._open(Source.of(path_or_bytes))
+        _stop_if_cancelled(sess_options)
+        self._use(model, requests_for(options, providers, provider_options, model.graph.metadata))
+        if options.optimized_model_filepath:
+            from epkit.session.optimized import write_optimized_model
+
+            write_optimized_model(self._engine.setup)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Write any profile, and free the model's memory and files. Runs in progress finish."""
+        try:
+            self.end_profiling()
+        finally:
+            self._engine, self._options = ClosedEngine(), SessionOptions()
+            for name in ("_source", "_trimmer"):
+                vars(self).pop(name, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model's source, the options, the providers, and whatever a subclass has added."""
+        state = {name: item for name, item in vars(self).items() if name not in _NOT_PICKLED}
+        state["_requests"] = [active.request for active in self._engine.setup.providers]
+        # The providers are chosen by now, and copies must not race to write the same files.
+        options = state["_options"] = self._options.snapshot()
+        options.selection_policy, options.optimized_model_filepath = None, ""
+        options.config_entries.pop("ep.context_enable", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._use(self._open(self._source.unchanged()), vars(self).pop("_requests"))
 
     def run(
         self,
@@ -79,6 +129,24 @@ class InferenceSession:
             outputs = engine.run(input_feed, run_options.context if run_options else self._context)
             chosen = list(outputs) if wanted is None else [outputs[index] for index in wanted]
         return owned(chosen, ()) if wanted and len(set(wanted)) < len(wanted) else chosen
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], UserData, str], object],
+        user_data: UserData,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Return at once. Another thread runs, then calls `callback(results, user_data, error)`."""
+        from epkit.session.background import submit
+
+        if not callable(callback):
+            raise InvalidArgument(f"the callback must be callable, got {callback!r}")
+        # The caller may refill its list and its dict before the run starts.
+        names = [self._model.outputs[index].name for index in self._indices(output_names or ())]
+        run = functools.partial(self.run, names or None, dict(input_feed), run_options)
+        submit(run, lambda results, error: callback(results, user_data, error))
 
     def run_with_ort_values(
         self,
@@ -101,6 +169,18 @@ class InferenceSession:
         targets = dict(zip(self._indices(names), iobinding.targets.values(), strict=True))
         values = self._run_to(targets, iobinding.inputs, run_options)
         iobinding.results = dict(zip(names, values.values(), strict=True))
+
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: ElementType,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(
+            shape, element_type, device_type, device_id, vendor_id
+        )
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         """For each of `get_inputs`, the memory in which its first reader wants it."""
@@ -139,6 +219,9 @@ class InferenceSession:
     def get_modelmeta(self) -> ModelMetadata:
         return self._model.graph.metadata
 
+    def get_session_options(self) -> SessionOptions:
+        return self._engine.setup.options.snapshot()
+
     def get_providers(self) -> list[str]:
         return [active.name for active in self._engine.setup.providers]
 
@@ -154,7 +237,8 @@ class InferenceSession:
         provider_options: Sequence[Options] | None = None,
     ) -> None:
         """Partition again among these providers. If that fails, the session stays as it was."""
-        self._use(requests_for(self._options, providers, provider_options, self.get_modelmeta()))
+        requests = requests_for(self._options, providers, provider_options, self.get_modelmeta())
+        self._use(self._model, requests)
 
     def register_execution_provider(
         self, provider: str | ProviderFactory, options: Options | None = None
@@ -164,7 +248,7 @@ class InferenceSession:
         others = [a.request for a in self._engine.setup.providers if a.name != first.entry.name]
         if first.entry.problem:
             raise first.entry.problem
-        self._use([first, *others])
+        self._use(self._model, [first, *others])
 
     def placement(self) -> Placement:
         """Each node's provider, and the reasons of those that refused it."""
@@ -188,11 +272,49 @@ class InferenceSession:
             profiler, self._engine.setup.providers, self._options.profile_file_prefix
         )
 
-    def _use(self, requests: Sequence[Request]) -> None:
-        setup = Setup(self._model, self._options, requests, self._profiler)
+    def enable_fallback(self) -> None:
+        """Changes nothing: a failed run is never tried again elsewhere."""
+
+    def disable_fallback(self) -> None:
+        """Changes nothing: a failed run is never tried again elsewhere."""
+
+    def get_tuning_results(self) -> list[object]:
+        """None are kept."""
+        return []
+
+    def set_tuning_results(self, results: object, *, error_on_invalid: bool = False) -> None:
+        """Changes nothing: they time ONNX Runtime's kernels."""
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """Changes nothing: a provider's options are fixed when it is created."""
+
+    def release_captured_graph(self, graph_annotation_id: int = 0) -> None:
+        """Changes nothing: a provider keeps and drops its own graphs."""
+
+    @property
+    def _model(self) -> Model:
+        return self._engine.setup.model
+
+    def _open(self, source: Source) -> Model:
+        self._source = source
+        self._profiler = Profiler() if self._options.enable_profiling else None
+        self._context = RunContext(profiler=self._profiler)
+        model = open_model(source.model, self._options)
+        self._output_index = {value.name: i for i, value in enumerate(model.outputs)}
+        return model
+
+    def _use(self, model: Model, requests: Sequence[Request]) -> None:
+        setup = Setup(model, self._options, requests, self._profiler)
         for active in setup.providers if self._profiler else ():
             active.provider.start_profiling(self.get_profiling_start_time_ns())
-        self._engine = Engine(setup)
+        self._engine, self._trimmer = Engine(setup), HeapTrimmer()
+        log = self._options.log
+        if log.shows(logging.INFO):
+            placement = self._engine.placement()
+            shares = ", ".join(f"{n} nodes on {name}" for name, n in placement.counts().items())
+            log.write(logging.INFO, f"{model.path or 'the model'}: {shares or 'no node is placed'}")
+            for node in placement.nodes if log.shows(logging.DEBUG) else ():
+                log.write(logging.DEBUG, repr(node))
 
     def _run_named(
         self,
@@ -236,3 +358,8 @@ class InferenceSession:
             raise InvalidArgument(f"the model has no output {error}. {hint}") from None
         except TypeError:
             raise InvalidArgument(f"output_names must be a list of names, got {names!r}") from None
+
+
+def _stop_if_cancelled(options: SessionOptions | None) -> None:
+    if options and options.load_cancelled:
+        raise Cancelled("loading was stopped, because the load cancellation flag is set")

@@ -4,6 +4,7 @@ import functools
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from epkit.compiled.compiler import Compiler
@@ -11,6 +12,7 @@ from epkit.compiled.precompile import precompiled
 from epkit.compiled.writer import Destination, Precompiled
 from epkit.loading import Model, load_model
 from epkit.loading.external import ExternalData
+from epkit.loading.storage import BytesLike
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.placement import Record
 from epkit.providers.policies import requests_by_policy
@@ -25,8 +27,10 @@ from epkit.providers.selection import (
     default_requests,
     parse_requests,
 )
+from epkit.session.config_keys import check_config
 from epkit.session.interface import with_defaults, with_overrides
 from epkit.session.options import GraphOptimizationLevel, SessionOptions
+from epkit.session.process import settings
 from epkit_api import FallbackFactory, InvalidArgument, ModelMetadata, ProviderConfig
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
@@ -38,10 +42,19 @@ EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
 CONTEXT_PATH = "ep.context_file_path"
 
 
-def open_model(source: str | os.PathLike[str] | bytes, options: SessionOptions) -> Model:
-    return load_model(
-        source, external_data=options.external_data or None, external_folder=_folder(options)
+def open_model(source: str | os.PathLike[str] | BytesLike, options: SessionOptions) -> Model:
+    check_config(options.config_entries, options.log)
+    model = load_model(
+        source,
+        external_data=options.external_data or None,
+        external_folder=_folder(options),
+        initializers=options.initializers,
     )
+    if settings.seed is None:
+        return model
+    from epkit.session.seeding import seeded
+
+    return replace(model, graph=seeded(model.graph, settings.seed))
 
 
 def requests_for(
@@ -136,10 +149,12 @@ def _providers(
         raise InvalidArgument(
             f"intra_op_num_threads is {options.intra_op_num_threads}, expected 0 or more"
         )
+    is_own = options.use_per_session_threads
+    threads = options.intra_op_num_threads if is_own else settings.shared_threads
     config = ProviderConfig(
         session_config=dict(options.config_entries),
         compile_only=compile_only,
-        threads=options.intra_op_num_threads,
+        threads=threads,
         optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
         simplify=_simplifier(options).max_rewrites is None,
     )

@@ -1,0 +1,90 @@
+"""`alias_onnxruntime` and `epkit exec`, each in a process of its own."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import epkit
+
+EXEC = ["-m", "epkit", "exec"]
+
+
+def test_what_libraries_reach_for(python):
+    python("""
+        import importlib.metadata, importlib.util, pickle
+        import numpy as np
+        import epkit
+
+        epkit.alias_onnxruntime()
+        epkit.alias_onnxruntime()
+        assert importlib.util.find_spec("onnxruntime").origin == "epkit"
+        import onnxruntime as ort
+        from onnxruntime import *
+        from onnxruntime.capi import build_and_package_info
+        from onnxruntime.transformers.io_binding_helper import TypeHelper
+
+        assert InferenceSession is epkit.InferenceSession
+        assert ort.__version__ == importlib.metadata.version("onnxruntime") != epkit.__version__
+        assert not hasattr(build_and_package_info, "cuda_version")
+        assert not hasattr(ort, "LoraAdapter")
+        assert importlib.util.find_spec("onnxruntime.quantization") is None
+
+        class ByPath(ort.InferenceSession):
+            def __getstate__(self):
+                return {"path": self._model_path}
+
+            def __setstate__(self, state):
+                self.__init__(state["path"])
+
+        session = pickle.loads(pickle.dumps(ByPath("model.onnx")))
+        assert session._providers == ["CPUExecutionProvider"]
+        assert TypeHelper.get_io_numpy_type_map(session)["x"] is np.float32
+        assert TypeHelper.ort_type_to_numpy_type("tensor(bool)") is np.bool_
+        try:
+            session.run(None, {"x": np.zeros((1, 256))})
+        except ort.capi.onnxruntime_pybind11_state.InvalidArgument:
+            pass
+        else:
+            raise AssertionError("doubles were accepted")
+        assert "onnxruntime_pybind11_state" not in open("/proc/self/maps").read()
+    """)
+
+
+def test_it_is_an_error_to_come_too_late():
+    import onnxruntime
+
+    with pytest.raises(epkit.EpkitError, match="imported already"):
+        epkit.alias_onnxruntime()
+    assert onnxruntime.InferenceSession is not epkit.InferenceSession
+
+
+def test_exec_runs_a_program_as_python_would_and_reaches_its_children(python, monkeypatch):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text("import sys; sys.was_customized = True")
+    monkeypatch.setenv("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
+    program = """
+        import multiprocessing, os, subprocess, sys
+
+        def runtime():
+            import onnxruntime
+            return onnxruntime.InferenceSession.__module__.partition(".")[0]
+
+        if __name__ == "__main__":
+            assert sys.was_customized and "numpy" not in sys.modules
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(runtime(), pool.apply(runtime), *sys.argv, flush=True)
+            code = "import program; print(program.runtime())"
+            subprocess.run([sys.executable, "-c", code], env=os.environ | {"EPKIT_ALIAS": "0"})
+            sys.exit(7)
+    """
+    done = python(program, "--help", "-m", launcher=EXEC, status=7)
+    assert done.stdout.splitlines() == ["epkit epkit program.py --help -m", "onnxruntime"]
+
+
+def test_exec_runs_a_module(python):
+    Path("tool.py").write_text(
+        "import onnxruntime, sys; print(onnxruntime.__spec__.origin, sys.argv[1])"
+    )
+    assert python("", launcher=[*EXEC, "-m", "tool"]).stdout == "epkit program.py\n"

@@ -1,0 +1,29 @@
+"""The examples run, and the reference names all that there is."""
+
+import pytest
+
+import epkit
+from tests.support.manual import examples_of, text_of
+
+PAGES = ["api.md", "moving-from-onnxruntime.md", "serving.md"]
+EXAMPLES = {
+    f"{page}-{index}": code
+    for page in PAGES
+    for index, code in enumerate(examples_of(page))
+    if "import ray" not in code  # `make test-ray` runs that one
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_example_runs(python, name):
+    code = EXAMPLES[name]
+    if "alias_onnxruntime" in code or "multiprocessing" in code:
+        python(code)
+    else:
+        exec(code, {})
+
+
+def test_every_public_name_is_described():
+    text = "".join(map(text_of, PAGES))
+    names = [*epkit.__all__, *(name for name in dir(epkit.InferenceSession) if name[0] != "_")]
+    assert [name for name in names if f"`{name}" not in text] == []
