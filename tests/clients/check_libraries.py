@@ -1,0 +1,78 @@
+"""Unchanged libraries give the same answers under `epkit exec` as on onnxruntime.
+
+`make test-clients` runs this. Its name keeps it out of `make test`.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+PROGRAMS = Path(__file__).with_name("programs")
+ENVIRONMENTS = Path(os.environ["EPKIT_TEST_CLIENTS"]).absolute()
+NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "ORT_DISABLE_TELEMETRY": "1"}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    def on(runtime, environment, program, *arguments):
+        answers = tmp_path_factory.mktemp(program) / "answers.npz"
+        launcher = ["-m", "epkit", "exec"] if runtime == "epkit" else []
+        python = ENVIRONMENTS / environment / "bin/python"
+        command = [python, *launcher, PROGRAMS / f"{program}.py", answers, *arguments]
+        subprocess.run(command, env=os.environ | NO_TELEMETRY, check=True, timeout=900)
+        found = dict(np.load(answers), path=answers)
+        assert found["runtime"] == runtime
+        assert found["has_real_library"] == (runtime == "onnxruntime")
+        return found
+
+    return on
+
+
+@pytest.fixture(scope="module")
+def speech(run):
+    return run("onnxruntime", "inference", "speak")
+
+
+def both(run, *program):
+    return run("epkit", *program), run("onnxruntime", *program)
+
+
+def test_rapidocr(run):
+    ours, theirs = both(run, "inference", "read_text")
+    assert "Three boxes of pencils" in theirs["texts"]
+    assert_array_equal(ours["texts"], theirs["texts"])
+    assert_array_equal(ours["boxes"], theirs["boxes"])
+    assert_allclose(ours["scores"], theirs["scores"], atol=1e-4)
+
+
+def test_fastembed(run):
+    ours, theirs = both(run, "inference", "embed_texts")
+    assert theirs["here"].shape == (4, 384)
+    for key in ("here", "in_workers"):
+        assert_allclose(ours[key], theirs[key], atol=1e-5)
+
+
+def test_piper(run, speech):
+    ours = run("epkit", "inference", "speak")
+    for key in ("first", "second"):
+        assert len(speech[key]) > speech["rate"]
+        assert_allclose(ours[key], speech[key], atol=1e-3)
+
+
+def test_faster_whispers_voice_detector(run, speech):
+    ours, theirs = both(run, "inference", "find_speech", speech["path"])
+    assert len(theirs["spans"]) == 2
+    assert_array_equal(ours["spans"], theirs["spans"])
+    assert_allclose(ours["chances"], theirs["chances"], atol=1e-4)
+
+
+def test_optimum(run, tmp_path):
+    run("onnxruntime", "optimum", "export_generator", tmp_path)
+    ours, theirs = both(run, "optimum", "generate_text", tmp_path)
+    for key in ("greedy", "beams", "bound"):
+        assert theirs[key].shape[1] > 16
+        assert_array_equal(ours[key], theirs[key])
