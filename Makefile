@@ -4,11 +4,12 @@ BIN := $(VENV)/bin
 MEMBERS := plugin_api core $(patsubst %/pyproject.toml,%,$(wildcard providers/*/pyproject.toml))
 PROJECTS := pyproject.toml $(MEMBERS:%=%/pyproject.toml)
 NATIVE := $(wildcard providers/cpu/native/*/*.[ch])
+CLIENTS ?= build/clients
 
 export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 
-.PHONY: demo test test-kernels lint kernels wheels
+.PHONY: demo test test-kernels test-clients test-ray lint kernels wheels
 
 demo: $(VENV)/.demo kernels
 	$(BIN)/python examples/rank_sentences.py
@@ -19,6 +20,13 @@ test: $(VENV)/.test kernels
 # The native tests again: under sanitizers, with wide vectors, and on an emulated Arm.
 test-kernels: $(VENV)/.test kernels
 	$(BIN)/python -m tests.variants
+
+# Real libraries through the alias, against the same programs on onnxruntime.
+test-clients: $(VENV)/.test $(CLIENTS)/inference/.ready $(CLIENTS)/optimum/.ready kernels
+	EPKIT_TEST_CLIENTS=$(CLIENTS) $(BIN)/python -m pytest -q tests/clients/check_libraries.py
+
+test-ray: $(CLIENTS)/ray/.ready kernels
+	tests/ray/run $(CLIENTS)/ray/bin/python
 
 lint: $(VENV)/.test kernels
 	$(BIN)/ruff check .
@@ -38,6 +46,11 @@ $(VENV)/.core: $(PROJECTS)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q 'pip>=25.1'
 	$(BIN)/pip install -q -e plugin_api -e providers/cpu -e core
+	touch $@
+
+$(CLIENTS)/%/.ready: tests/clients/requirements/%.txt $(PROJECTS) | $(VENV)/.core
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(BIN)/pip --python $(@D)/bin/python install -q -r $< -e plugin_api -e providers/cpu -e core
 	touch $@
 
 $(VENV)/.demo: $(VENV)/.core
