@@ -1,10 +1,11 @@
 """The threads behind `run_async`."""
 
 import functools
-import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+
+from epkit.session.log_records import logger
 
 
 def submit(run: Callable[[], list[object]], report: Callable[[list[object], str], object]) -> None:
@@ -20,7 +21,7 @@ def _serve(run: Callable[[], list[object]], report: Callable[[list[object], str]
     try:
         report(results, problem)
     except Exception:
-        logging.getLogger("epkit").exception("the callback of run_async failed")
+        logger.exception("the callback of run_async failed")
 
 
 @functools.cache

@@ -2,14 +2,12 @@
 
 import operator
 import platform
-from dataclasses import dataclass
 
 from epkit.providers.registry import registry
 from epkit.providers.selection import default_requests
 from epkit_api import DeviceType, InvalidArgument
 
 
-@dataclass
 class _Settings:
     seed: int | None = None
     shared_threads: int = 0

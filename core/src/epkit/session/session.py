@@ -1,7 +1,6 @@
 """InferenceSession."""
 
 import functools
-import logging
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +24,7 @@ from epkit.session.binding import IOBinding
 from epkit.session.delivery import Target
 from epkit.session.engine import ClosedEngine, Engine
 from epkit.session.interface import NodeArg
+from epkit.session.log import DEBUG, INFO
 from epkit.session.options import RunOptions, SessionOptions
 from epkit.session.profiling import write_trace
 from epkit.session.setup import Setup, open_model, requests_for
@@ -309,12 +309,12 @@ class InferenceSession:
             active.provider.start_profiling(self.get_profiling_start_time_ns())
         self._engine, self._trimmer = Engine(setup), HeapTrimmer()
         log = self._options.log
-        if log.shows(logging.INFO):
+        if log.shows(INFO):
             placement = self._engine.placement()
             shares = ", ".join(f"{n} nodes on {name}" for name, n in placement.counts().items())
-            log.write(logging.INFO, f"{model.path or 'the model'}: {shares or 'no node is placed'}")
-            for node in placement.nodes if log.shows(logging.DEBUG) else ():
-                log.write(logging.DEBUG, repr(node))
+            log.write(INFO, f"{model.path or 'the model'}: {shares or 'no node is placed'}")
+            for node in placement.nodes if log.shows(DEBUG) else ():
+                log.write(DEBUG, repr(node))
 
     def _run_named(
         self,

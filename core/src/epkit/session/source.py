@@ -1,16 +1,15 @@
 """What a session was made from, kept so that another process can make it again."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from epkit.loading import files
 from epkit.loading.storage import BytesLike, Memory
 from epkit_api import Array, InvalidModel
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     model: Path | Array
     stamp: tuple[int, int] | None = None
     """A file's size and the time of its last change."""
