@@ -50,6 +50,7 @@ class Installation:
             entries = [*map(str, folders), variables.get(name)]
             variables[name] = os.pathsep.join(filter(None, entries))
         variables.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        variables["EPKIT_ALIAS"] = "0"  # under `epkit exec` too, it needs the real onnxruntime
         return variables | {"XLNX_ONNX_EP_REPORT_FILE": REPORT_NAME}
 
     def phoenix_xclbin(self) -> Path:
