@@ -127,6 +127,8 @@ WITHHELD = {
         "no input reaches",
     ),
     "negative index": (single_op("GatherElements", floats(3, 2), np.int64([[-1, 0]])), "negative"),
+    "integer to bool": (single_op("Cast", np.int32([0, -1, 256]), to=9), "narrowed"),
+    "integer sum": (single_op("ReduceSum", np.int32([2**30, 1])), "rounds"),
     "remainder": (single_op("Mod", np.uint8([4, 7, 5]), np.uint8([2, 3, 8])), "remainder"),
     "cut scale": (
         with_constants("Resize", IMAGE, NONE, np.float32([1, 1, 0.6, 0.6]), mode="linear"),

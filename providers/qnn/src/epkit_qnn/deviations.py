@@ -5,6 +5,8 @@ Each was seen on the simulator.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from epkit_api import Graph, Node
 
 
@@ -90,6 +92,16 @@ def _gemm(node: Node, graph: Graph) -> str | None:
     return None
 
 
+def _cast(node: Node, graph: Graph) -> str | None:
+    source, result = np.dtype(node.reads[0].dtype), np.dtype(node.output.dtype)
+    narrows = source.kind in "iu" and result.kind in "iub" and not np.can_cast(source, result)
+    return "QNN saturates where an integer is narrowed" if narrows and result.itemsize < 4 else None
+
+
+def _sum(node: Node, graph: Graph) -> str | None:
+    return "QNN rounds sums of integers" if np.dtype(node.output.dtype).kind in "iu" else None
+
+
 def _mod(node: Node, graph: Graph) -> str:
     return "QNN's remainder is wrong for bytes, and for some floats"
 
@@ -123,6 +135,7 @@ def _result(node: Node) -> tuple[int, ...]:
 _RULES: dict[str, Callable[[Node, Graph], str | None]] = {
     "Attention": _attention,
     "AveragePool": _averaging,
+    "Cast": _cast,
     "ConvTranspose": _conv_transpose,
     "GatherElements": _element_indices,
     "Gemm": _gemm,
@@ -131,6 +144,7 @@ _RULES: dict[str, Callable[[Node, Graph], str | None]] = {
     "IsNaN": _not_finite,
     "LpPool": _averaging,
     "Mod": _mod,
+    "ReduceSum": _sum,
     "Resize": _resize,
     "ScatterElements": _element_indices,
     "ScatterND": _scatter_nd,
