@@ -153,7 +153,12 @@ def test_a_late_failure_is_raised(counter, fault, error, cause):
     assert counter("open_runs") == 0
 
 
-def test_an_isolated_plugin_crashes_alone(counter):
+def test_an_isolated_plugin_crashes_alone(counter, tmp_path, monkeypatch):
+    # The child registers the library again, so it needs the bridge's entry point.
+    (info := tmp_path / "epkit_bridge-0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: epkit-bridge\nVersion: 0\n")
+    (info / "entry_points.txt").write_text("[epkit]\nbridge = epkit_bridge.plugin\n")
+    monkeypatch.syspath_prepend(tmp_path)
     session = session_with(isolate=True)
     assert_right(session)
     assert operators_on(session, NAME) == ["Neg", "Add", "Add"]

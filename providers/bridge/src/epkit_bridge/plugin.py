@@ -10,8 +10,9 @@ from epkit_api import HardwareDevice, ProviderFactory, hookimpl
 def epkit_load_provider_library(
     name: str, path: Path, hardware: Sequence[HardwareDevice]
 ) -> Sequence[ProviderFactory]:
-    from epkit_bridge.host.factory import Library
+    from epkit_bridge.host.factory import PluginFactory
+    from epkit_bridge.host.library import load_library
     from epkit_bridge.host.probe import probe
 
     probe(name, path, hardware)
-    return Library(name, path, hardware).factories()
+    return [PluginFactory(native) for native in load_library(name, path, hardware)]

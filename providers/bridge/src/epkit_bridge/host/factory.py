@@ -1,8 +1,6 @@
 """A plugin's factory, as epkit's."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
 
 from epkit_api import (
     HOST,
@@ -20,7 +18,7 @@ from epkit_api import (
 )
 from epkit_bridge.abi import DeviceMemoryType, ffi
 from epkit_bridge.host.devices import HOST_MEMORY, Memory, Offer
-from epkit_bridge.host.library import NativeFactory, load_library
+from epkit_bridge.host.library import NativeFactory
 from epkit_bridge.host.provider import PluginProvider
 from epkit_bridge.host.status import check
 from epkit_bridge.host.streams import PluginStream
@@ -29,31 +27,15 @@ from epkit_bridge.host.transfers import PluginAllocator, PluginTransfer
 _STATIC = "epkit_static_shapes"
 
 
-class Library(NamedTuple):
-    name: str
-    path: Path
-    hardware: Sequence[HardwareDevice]
-
-    def factories(self) -> list["PluginFactory"]:
-        return [PluginFactory(native, self, i) for i, native in enumerate(load_library(*self))]
-
-    def factory(self, index: int) -> "PluginFactory":
-        return self.factories()[index]
-
-
 class PluginFactory(ProviderFactory):
     api_version = (1, 0)
     options = (Option(_STATIC, bool, False, "Show the plugin fixed shapes, and compile for each."),)
     takes_any_option = True
 
-    def __init__(self, native: NativeFactory, library: Library, index: int) -> None:
+    def __init__(self, native: NativeFactory) -> None:
         self.name, self.vendor, self.version = native.name, native.vendor, native.version
-        self._native, self._origin = native, (library, index)
+        self._native = native
         self._devices = [(offer.described(), offer) for offer in native.offers]
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """An isolated session's process loads the library for itself."""
-        return Library.factory, self._origin
 
     def get_supported_devices(self, hardware: Sequence[HardwareDevice]) -> Sequence[ProviderDevice]:
         if not self._devices:
