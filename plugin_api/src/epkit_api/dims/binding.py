@@ -1,6 +1,8 @@
 """Turning dimensions into numbers, once their symbols have values."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any, TypeAlias
 
 from epkit_api.dims.expr import Atom, Call, Dim, Expr, Symbol
@@ -64,9 +66,15 @@ def compile_dims(dims: Sequence[Dim]) -> Evaluator:
         return terms[0] if len(terms) == 1 else f"sum(({', '.join(terms)}))"
 
     results = ", ".join([spell(dim) for dim in dims])
-    exec("\n".join([*lines, f"    return [{results}]"]), scope)
+    exec(_compiled("\n".join([*lines, f"    return [{results}]"])), scope)
     evaluator: Evaluator = scope.pop("evaluate")
     return evaluator
+
+
+@functools.lru_cache(64)
+def _compiled(source: str) -> CodeType:
+    """A model's small partitions and bodies often need the same text."""
+    return compile(source, "<dimensions>", "exec")
 
 
 class DimTable:

@@ -5,7 +5,10 @@ import gc
 import os
 from collections.abc import Iterator
 
+_NEVER = 2**30
+
 _is_paused = False
+_saved_thresholds: list[tuple[int, int, int]] = []
 
 
 @contextlib.contextmanager
@@ -23,6 +26,26 @@ def paused_collection() -> Iterator[None]:
         _resume()
 
 
+@contextlib.contextmanager
+def young_collection() -> Iterator[None]:
+    """For work that may make garbage too: new objects are scanned, but not all again and again."""
+    young, middle, old = gc.get_threshold()
+    if old == _NEVER:
+        yield
+        return
+    _saved_thresholds.append((young, middle, old))
+    gc.set_threshold(young, middle, _NEVER)
+    try:
+        yield
+    finally:
+        _restore_thresholds()
+
+
+def _restore_thresholds() -> None:
+    with contextlib.suppress(IndexError):  # none are saved, or another thread has taken them
+        gc.set_threshold(*_saved_thresholds.pop())
+
+
 def _resume() -> None:
     global _is_paused
     if _is_paused:
@@ -32,3 +55,4 @@ def _resume() -> None:
 
 # The thread that paused it is not in the child.
 os.register_at_fork(after_in_child=_resume)
+os.register_at_fork(after_in_child=_restore_thresholds)

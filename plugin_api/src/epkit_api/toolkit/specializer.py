@@ -9,6 +9,7 @@ from epkit_api.dims import Facts, Sizes
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Graph, TensorType
 from epkit_api.inference import Simplifier
+from epkit_api.toolkit.collection import young_collection
 from epkit_api.toolkit.signature import Signature, is_tensor
 
 Bound = TypeVar("Bound")
@@ -64,6 +65,7 @@ class Specializer(Generic[Bound]):
             for type_ in types
         )
 
+    @young_collection()
     def prepare(self, *, replan: bool = True) -> Binder[Bound]:
         """Make the first plan ahead of any run, for the likeliest sizes.
 
