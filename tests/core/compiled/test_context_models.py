@@ -207,3 +207,21 @@ def test_refusals(path, tmp_path):
         compile_to(target, tmp_path / "twice.onnx")
     with pytest.raises(epkit.Unsupported, match="no node went"):
         compile_to(path, target, "cpu", flags=flags.ERROR_IF_NO_NODES_COMPILED)
+
+
+def test_a_sessions_keys_embed_the_contexts_and_name_the_weights_file(tmp_path):
+    nodes = [node("MatMul", "x w", "a"), node("Tanh", "a", "y"), node("Tanh", "v", "z")]
+    feeds, weights = {"x": floats(2, 40)}, {"w": floats(40, 40), "v": floats(40, 40, seed=1)}
+    model = make_model(nodes, feeds, "y z", weights)
+    settings = options(
+        ep_context_enable="1",
+        ep_context_embed_mode="1",
+        ep_context_file_path=str(tmp_path / "ctx.onnx"),
+        ep_context_model_external_initializers_file_name="rest.bin",
+    )
+    epkit.InferenceSession(model.SerializeToString(), settings, [SaverFactory()])
+    assert {path.name for path in tmp_path.iterdir()} == {"ctx.onnx", "rest.bin"}
+    factory = SaverFactory()
+    session = epkit.InferenceSession(tmp_path / "ctx.onnx", providers=[factory])
+    assert_same(session.run(None, feeds), run_plain(model, feeds))
+    assert (factory.compiles, factory.loads) == (0, 1)

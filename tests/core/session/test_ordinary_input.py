@@ -66,6 +66,8 @@ def test_an_initializer_that_is_fed_only_sometimes():
     model = layer()
     model.graph.input.append(tensor_info("w", np.float32, [64, "m"]))
     session, other = session_on(model), floats(64, 3)
+    assert [info.name for info in session.get_overridable_initializers()] == ["w"]
+    assert [info.name for info in session.get_inputs()] == ["x"]
     for _ in range(2):
         assert_same(session.run(None, {"x": X}), WANTED)
         assert_same(session.run(None, {"x": X, "w": other}), [np.maximum(X @ other, 0)])
