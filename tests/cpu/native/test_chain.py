@@ -38,6 +38,9 @@ def test_functions_to_a_few_last_places(op_type):
         ("HardSigmoid", {"alpha": 0.3}),
         ("HardSwish", {}),
         ("Mish", {}),
+        ("Selu", {"gamma": 0.5}),
+        ("Softsign", {}),
+        ("ThresholdedRelu", {"alpha": 0.5}),
         ("Swish", {"alpha": 1.5}),
     ],
 )

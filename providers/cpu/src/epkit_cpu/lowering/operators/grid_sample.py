@@ -1,0 +1,34 @@
+"""GridSample, as warping and deformable attention use it: bilinear, in two dimensions."""
+
+from epkit_api import Node
+from epkit_api.dims import at_least, product
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.copies import dense
+from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.plan.view import channels_last
+
+
+@lowers("GridSample")
+def grid_sample(builder: Builder, node: Node) -> None:
+    (x, grid), attributes = node.reads, node.attributes
+    builder.require_floats(x, grid)
+    images, channels, *sizes = builder.shape(x)
+    is_usual = attributes["mode"].endswith("linear") and attributes["padding_mode"] != "reflection"
+    if len(sizes) != 2 or not is_usual or not builder.facts.assume(at_least(product(sizes), 1)):
+        raise Decline
+    order = channels_last(4)
+    output = builder.new(builder.shape(node.output), order=order)
+    builder.emit(
+        "grid_sample",
+        input=dense(builder, builder.view(x), order),
+        grid=dense(builder, builder.view(grid)),
+        output=output,
+        images=images,
+        height=sizes[0],
+        width=sizes[1],
+        channels=channels,
+        points=product(output.shape[2:]),
+        aligns_corners=int(bool(attributes["align_corners"])),
+        repeats_border=int(attributes["padding_mode"] == "border"),
+    )
+    builder.set(node.output, output)
