@@ -4,18 +4,23 @@ BIN := $(VENV)/bin
 MEMBERS := plugin_api core $(patsubst %/pyproject.toml,%,$(wildcard providers/*/pyproject.toml))
 PROJECTS := pyproject.toml $(MEMBERS:%=%/pyproject.toml)
 NATIVE := $(wildcard providers/cpu/native/*/*.[ch])
+ACCELERATORS := bridge cuda qnn vitisai
 CLIENTS ?= build/clients
 
 export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 
-.PHONY: demo test test-kernels test-clients test-ray lint kernels wheels
+.PHONY: demo test test-providers test-kernels test-clients test-ray lint kernels wheels
 
 demo: $(VENV)/.demo kernels
 	$(BIN)/python examples/rank_sentences.py
 
 test: $(VENV)/.test kernels
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto $(ACCELERATORS:%=--ignore=tests/%)
+
+# These need more of the machine: see CONTRIBUTING.md.
+test-providers: $(VENV)/.providers kernels
+	$(BIN)/python -m pytest -q -n auto $(ACCELERATORS:%=tests/%)
 
 # The native tests again: under sanitizers, with wide vectors, and on an emulated Arm.
 test-kernels: $(VENV)/.test kernels
@@ -28,7 +33,7 @@ test-clients: $(VENV)/.test $(CLIENTS)/inference/.ready $(CLIENTS)/optimum/.read
 test-ray: $(CLIENTS)/ray/.ready kernels
 	tests/ray/run $(CLIENTS)/ray/bin/python
 
-lint: $(VENV)/.test kernels
+lint: $(VENV)/.lint kernels
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
@@ -58,5 +63,14 @@ $(VENV)/.demo: $(VENV)/.core
 	touch $@
 
 $(VENV)/.test: $(VENV)/.core
-	$(BIN)/pip install -q --group test --group lint $(addprefix -e ,$(filter-out plugin_api core providers/cpu,$(MEMBERS)))
+	$(BIN)/pip install -q --group test -e providers/openvino
+	touch $@
+
+$(VENV)/.providers: $(VENV)/.test
+	$(BIN)/pip install -q --group providers
+	$(BIN)/pip install -q --no-deps $(ACCELERATORS:%=-e providers/%)
+	touch $@
+
+$(VENV)/.lint: $(VENV)/.providers
+	$(BIN)/pip install -q --group lint
 	touch $@
