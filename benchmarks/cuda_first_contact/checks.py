@@ -1,0 +1,178 @@
+"""The checks, in order. Each relies on little more than those before it."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+import epkit
+from benchmarks.cuda_first_contact.networks import SMALL
+from benchmarks.cuda_first_contact.onnx_layers import build
+from benchmarks.cuda_first_contact.sessions import (
+    Provider,
+    expect_as_on_cpu,
+    expect_close,
+    on_card,
+    on_cpu,
+)
+from epkit.testing import check_provider
+from epkit_api import RunError
+from epkit_api.graph import dtype_from_onnx
+
+FLOAT, HALF, BFLOAT = (
+    np.dtype(np.float32),
+    np.dtype(np.float16),
+    dtype_from_onnx(onnx.TensorProto.BFLOAT16),
+)
+
+CHECKS: dict[str, Callable[[Provider], None]] = {}
+
+
+class Absent(Exception):
+    """Something optional is not installed."""
+
+
+def check(function: Callable[[Provider], None]) -> Callable[[Provider], None]:
+    CHECKS[function.__name__] = function
+    return function
+
+
+def _model(text: str) -> bytes:
+    return onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": 21]> g {text}'
+    ).SerializeToString()
+
+
+def _floats(*shape: int) -> np.ndarray:
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+_RELU = "(float[n] x) => (float[n] y) { y = Relu(x) }"
+
+
+@check
+def driver(provider: Provider) -> None:
+    (device,) = on_card(provider, _model(_RELU)).get_input_epdevices()
+    assert device is not None
+    print(dict(device.ep_metadata))
+
+
+@check
+def copies(provider: Provider) -> None:
+    session = on_card(provider, _model(_RELU))
+    x, (memory,) = _floats(2**20), session.get_input_memory_infos()
+    first, second = (
+        epkit.OrtValue.ortvalue_from_shape_and_type(x.shape, x.dtype, memory_info=memory)
+        for _ in range(2)
+    )
+    first.update_inplace(x)
+    second.update_inplace(first)
+    assert np.array_equal(second.numpy(), x)
+
+
+@check
+def kernel_arguments(provider: Provider) -> None:
+    model = _model(
+        "(float[n, m] x, float[m] b) => (float[n, m] y) { s = Add(x, b) y = Softmax(s) }"
+    )
+    samples = [{"x": _floats(n, m), "b": _floats(m)} for n, m in ((3, 5), (0, 4), (70, 1025))]
+    expect_as_on_cpu(provider, model, *samples, enable_cuda_graph=False)
+
+
+@check
+def cublas(provider: Provider) -> None:
+    """The bound for float32 is one that TF32 breaks."""
+    model = _model(
+        "(float[b, m, k] x, float[b, k, n] w) => (float[b, m, n] y) { y = MatMul(x, w) }"
+    )
+    samples = [{"x": _floats(b, 33, k), "w": _floats(b, k, 20)} for b, k in ((1, 7), (3, 256))]
+    expect_as_on_cpu(provider, model, *samples, enable_cuda_graph=False)
+
+
+@check
+def cudnn(provider: Provider) -> None:
+    inputs = "float[n, 32, 14, 14] x, float[16, 16, 3, 3] w"
+    model = _model(f"({inputs}) => (float[n, 16, 12, 12] y) {{ y = Conv<group = 2>(x, w) }}")
+    (partition,) = on_card(provider, model).placement().partitions
+    assert "convolution" in partition.note, "cuDNN did not load"
+    feeds = {"x": _floats(2, 32, 14, 14), "w": _floats(16, 16, 3, 3)}
+    expect_as_on_cpu(provider, model, feeds, enable_cuda_graph=False)
+
+
+@check
+def bad_index(provider: Provider) -> None:
+    session = on_card(
+        provider, _model("(float[3] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
+    )
+    x = _floats(3)
+    try:
+        session.run(None, {"x": x, "i": np.array([2**40])})
+    except RunError:
+        assert session.run(None, {"x": x, "i": np.array([-1])})[0] == x[2]
+    else:
+        raise AssertionError("an index that is out of range went unnoticed")
+
+
+@check
+def networks(provider: Provider) -> None:
+    for name, network in SMALL.items():
+        for dtype in (FLOAT, HALF, BFLOAT):
+            print(name, dtype)
+            samples = [network.feeds(batch, dtype) for batch in (1, 9)]
+            expect_as_on_cpu(provider, build(network, dtype)[0], *samples, enable_cuda_graph=False)
+
+
+@check
+def replay(provider: Provider) -> None:
+    """Warnings are errors here, so a failed capture fails the check."""
+    for network in SMALL.values():
+        feeds = network.feeds(2, FLOAT)
+        flipped = {name: array[::-1].copy() for name, array in feeds.items()}
+        expect_as_on_cpu(provider, build(network, FLOAT)[0], feeds, feeds, flipped, feeds, flipped)
+
+
+@check
+def compiled_model(provider: Provider) -> None:
+    network = replace(SMALL["decoder"], past=0, length=21)
+    model, feeds = build(network, FLOAT)[0], network.feeds(1, FLOAT)
+    compiled = epkit.ModelCompiler(None, model, providers=[provider]).compile_to_bytes()
+    expect_close(on_card(provider, compiled).run(None, feeds), on_cpu(model).run(None, feeds))
+
+
+@check
+def pytorch_tensors(provider: Provider) -> None:
+    if importlib.util.find_spec("torch") is None:
+        raise Absent("PyTorch")
+    import torch
+
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        x, y = torch.randn(1001, device="cuda")[1:], torch.empty(1000, device="cuda")
+        session = on_card(provider, _model(_RELU), user_compute_stream=stream.cuda_stream)
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("x", epkit.OrtValue.from_dlpack(x))
+        binding.bind_ortvalue_output("y", epkit.OrtValue.from_dlpack(y))
+        session.run_with_iobinding(binding)
+        assert torch.equal(y, x.relu())
+        assert torch.from_dlpack(binding.get_outputs()[0]).data_ptr() == y.data_ptr()
+
+
+@check
+def sanitizer(provider: Provider) -> None:
+    if (program := shutil.which("compute-sanitizer")) is None:
+        raise Absent("compute-sanitizer")
+    for kind in ("memcheck", "racecheck"):
+        command = [sys.executable, "-m", "benchmarks.cuda_first_contact", "--here", "networks"]
+        subprocess.run([program, "--tool", kind, "--error-exitcode", "1", *command], check=True)
+
+
+@check
+def conformance(provider: Provider) -> None:
+    report = check_provider(provider)
+    print(report)
+    report.assert_passed()

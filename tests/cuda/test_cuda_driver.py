@@ -1,0 +1,124 @@
+"""The thin layer over NVIDIA's real bindings, each time in a process of its own."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.cuda.stand_in.compiler import build
+
+HANDLE, GRAPH = 0x7F0000000001, 0x7F0000000002
+DISCOVER = """
+import sys
+from epkit_api import DeviceType, HardwareDevice, ProviderUnavailable
+from epkit_cuda.plugin import epkit_provider_factories
+
+def discover(vendor):
+    gpu = HardwareDevice(
+        type=DeviceType.GPU, vendor_id=vendor, device_id=7, metadata={"pci_bus_id": "0000:3b:00.0"}
+    )
+    try:
+        return epkit_provider_factories()[0].get_supported_devices([gpu])
+    except ProviderUnavailable as problem:
+        print(problem)
+"""
+
+
+@pytest.fixture(scope="module")
+def libcuda():
+    return build('#include "libcuda.cpp"', "-Wl,-soname,libcuda.so.1")
+
+
+def run(script, libcuda=None, version=13000):
+    preload = f"import ctypes; ctypes.CDLL({str(libcuda)!r})\n" if libcuda else ""
+    environment = {**os.environ, "DRIVER_VERSION": str(version), "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", preload + script], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_without_a_card_nothing_of_nvidias_is_imported():
+    script = "discover(0x8086); print([m for m in sys.modules if 'nvidia' in m or m == 'cuda'])"
+    reason, modules = run(DISCOVER + script).splitlines()
+    assert "no NVIDIA GPU" in reason and modules == "[]"
+
+
+def test_without_a_driver_it_says_why():
+    said = run(DISCOVER + "discover(0x10DE)")
+    assert "the CUDA driver cannot be used" in said and "Install NVIDIA's driver" in said
+
+
+def test_an_old_driver(libcuda):
+    assert "runs CUDA 12.4, and 13 is needed" in run(DISCOVER + "discover(0x10DE)", libcuda, 12040)
+
+
+def test_a_card_is_matched_with_its_hardware(libcuda):
+    script = """
+(device,) = discover(0x10DE)
+print(device.metadata["name"], device.metadata["arch"], device.hardware.device_id, device.automatic)
+"""
+    assert run(DISCOVER + script, libcuda).endswith("Paper sm_86 7 True\n")
+
+
+def test_what_reaches_the_driver(libcuda):
+    a, b, c = 0x7E0000000010, 0x7E0000000020, 0x7E0000000030
+    any_ = None
+    # Each call, and the C functions that it must come to, with their arguments.
+    expected = {
+        f"primary_context(0) == {HANDLE}": [
+            ("cuDeviceGet",),
+            ("cuDevicePrimaryCtxRetain", any_, 0),
+        ],
+        f"push_context({a})": [("cuCtxPushCurrent", a)],
+        "pop_context()": [("cuCtxPopCurrent",)],
+        f"allocate(2**33) == {HANDLE}": [("cuMemAlloc", any_, 2**33)],
+        f"free({a})": [("cuMemFree", a)],
+        f"allocate_pinned(4) == {HANDLE}": [("cuMemHostAlloc", any_, 4, 3)],
+        f"free_pinned({a})": [("cuMemFreeHost", a)],
+        f"copy({a}, {b}, 2**33, {c})": [("cuMemcpyAsync", a, b, 2**33, c)],
+        "synchronize_context()": [("cuCtxSynchronize",)],
+        f"create_stream() == {HANDLE}": [("cuStreamCreate", any_, 1)],
+        f"destroy_stream({a})": [("cuStreamDestroy", a)],
+        "synchronize_stream(0)": [("cuStreamSynchronize", 0)],
+        f"wait_for_event({a}, {b})": [("cuStreamWaitEvent", a, b, 0)],
+        f"record_event({a}, is_timed=False)": [
+            ("cuEventCreate", any_, 2),
+            ("cuEventRecord", HANDLE, a),
+        ],
+        f"synchronize_event({a})": [("cuEventSynchronize", a)],
+        f"milliseconds_between({a}, {b}) == 1.5": [("cuEventElapsedTime", any_, a, b)],
+        f"destroy_event({a})": [("cuEventDestroy", a)],
+        f"load_module(b'cubin') == {HANDLE}": [("cuModuleLoadData",)],
+        f"unload_module({a})": [("cuModuleUnload", a)],
+        f"function({a}, 'k') == {HANDLE}": [("cuModuleGetFunction", any_, a)],
+        f"launch({a}, 5, 64, {b}, {c})": [("cuLaunchKernel", a, 5, 1, 1, 64, 1, 1, 0, b, c, 0)],
+        f"begin_capture({a})": [("cuStreamBeginCapture", a, 2)],
+        f"end_capture({a}) == {HANDLE}": [
+            ("cuStreamEndCapture", a),
+            ("cuGraphInstantiateWithFlags", any_, GRAPH, 0),
+            ("cuGraphDestroy", GRAPH),
+        ],
+        f"launch_graph({a}, {b})": [("cuGraphLaunch", a, b)],
+        f"destroy_graph({a})": [("cuGraphExecDestroy", a)],
+    }
+    script = """
+import pytest
+from epkit_api import ProviderError
+from epkit_cuda.nvidia.driver import Driver
+driver = Driver()
+pytest.raises(MemoryError, driver.allocate, 2**60)
+pytest.raises(ProviderError, driver.free, 0).match("CUDA_ERROR_INVALID_VALUE")
+print("start", flush=True)
+"""
+    script += "\n".join(f"assert (driver.{call}) is not False" for call in expected)
+    lines = run(script, libcuda).partition("start\n")[2].splitlines()
+    calls = [call for calls in expected.values() for call in calls]
+    for line, (name, *wanted) in zip(lines, calls, strict=True):
+        got, *words = line.split()
+        assert got == name
+        for word, number in zip(map(int, words), wanted, strict=False):
+            # A 32-bit argument may leave anything in the upper half of its word.
+            assert number is None or number == (word if number >> 32 else word % 2**32), line

@@ -1,0 +1,64 @@
+"""The real compiler, on the text of every kernel."""
+
+import re
+
+import pytest
+
+import epkit
+from benchmarks.cuda_first_contact.checks import BFLOAT, FLOAT, HALF
+from benchmarks.cuda_first_contact.networks import SMALL
+from benchmarks.cuda_first_contact.onnx_layers import build
+from epkit_api import ProviderError
+from epkit_cuda.headers import FOLDER
+from epkit_cuda.nvidia.nvrtc import Compiled, Nvrtc
+from tests.cuda.forms import FORMS
+from tests.cuda.stand_in import HostFactory
+from tests.support.models import make_model, node
+
+
+def widest_heads():
+    inputs = {f"x{size}": (FLOAT, [1, 2, "n", size]) for size in (128, 256)}
+    nodes = [node("Attention", f"{x} {x} {x}", f"y{x}", is_causal=1) for x in inputs]
+    return make_model(nodes, inputs, "yx128 yx256", opset=23).SerializeToString()
+
+
+@pytest.fixture(scope="module")
+def text():
+    factory, pieces = HostFactory(), set()
+
+    def note(text, capability):
+        pieces.update(re.findall(r'#include .*|extern "C"(?s:.*?)\n}\n', text))
+        return Compiled(b"", "")
+
+    factory.stack.nvrtc.compile = note
+    models = [form(FLOAT)[0] for form in FORMS.values()]
+    models += [build(network, dtype)[0] for network in SMALL.values() for dtype in (HALF, BFLOAT)]
+    for model in [*models, widest_heads()]:
+        epkit.ModelCompiler(
+            None, model, providers=[(factory, {"arch": "sm_80"})]
+        ).compile_to_bytes()
+    return "\n".join(sorted(pieces))
+
+
+def test_the_text_has_every_kernel(text):
+    headers = "".join(path.read_text() for path in FOLDER.glob("*.cuh"))
+    # An entry takes its arguments by value, where its helpers take references.
+    entries = set(re.findall(r"__device__ void\s+(\w+)\((?:[A-Z]\w+<|Index packs)", headers))
+    assert len(entries) > 15
+    assert entries == set(re.findall(r"\) (\w+)_[0-9a-f]{12}\(", text))
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_nothing_spills_or_warns(text, capability):
+    cubin, log = Nvrtc().compile(text, capability, "--ptxas-options=-v")
+    frames = re.findall(
+        r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", log
+    )
+    assert cubin.startswith(b"\x7fELF") and len(frames) >= text.count("__global__")
+    assert set(frames) == {("0", "0", "0")}
+    assert "warning" not in log
+
+
+def test_an_error_comes_with_the_log():
+    with pytest.raises(ProviderError, match='identifier "missing" is undefined'):
+        Nvrtc().compile("__global__ void k() { missing(); }", 80)
