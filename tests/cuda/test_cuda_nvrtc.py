@@ -13,6 +13,7 @@ from epkit_cuda.headers import FOLDER
 from epkit_cuda.nvidia.nvrtc import Compiled, Nvrtc
 from tests.cuda.forms import FORMS
 from tests.cuda.stand_in import HostFactory
+from tests.cuda.stand_in.compiler import joined
 from tests.support.models import make_model, node
 
 
@@ -24,10 +25,10 @@ def widest_heads():
 
 @pytest.fixture(scope="module")
 def text():
-    factory, pieces = HostFactory(), set()
+    factory, texts = HostFactory(), []
 
     def note(text, capability):
-        pieces.update(re.findall(r'#include .*|extern "C"(?s:.*?)\n}\n', text))
+        texts.append(text)
         return Compiled(b"", "")
 
     factory.stack.nvrtc.compile = note
@@ -37,7 +38,7 @@ def text():
         epkit.ModelCompiler(
             None, model, providers=[(factory, {"arch": "sm_80"})]
         ).compile_to_bytes()
-    return "\n".join(sorted(pieces))
+    return joined(texts)
 
 
 def test_the_text_has_every_kernel(text):
@@ -45,7 +46,7 @@ def test_the_text_has_every_kernel(text):
     # An entry takes its arguments by value, where its helpers take references.
     entries = set(re.findall(r"__device__ void\s+(\w+)\((?:[A-Z]\w+<|Index packs)", headers))
     assert len(entries) > 15
-    assert entries == set(re.findall(r"\) (\w+)_[0-9a-f]{12}\(", text))
+    assert entries == set(re.findall(r"void (\w+)_[0-9a-f]{12}\(", text))
 
 
 @pytest.mark.parametrize("capability", [80, 90])

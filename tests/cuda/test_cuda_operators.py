@@ -11,8 +11,10 @@ from benchmarks.cuda_first_contact.networks import SMALL
 from benchmarks.cuda_first_contact.onnx_layers import build
 from benchmarks.cuda_first_contact.sessions import difference, expect_as_on_cpu, on_card, on_cpu
 from epkit.testing import check_provider
+from epkit_cuda.nvidia.nvrtc import Nvrtc
 from tests.cuda.forms import FORMS
 from tests.cuda.stand_in import HostFactory
+from tests.cuda.stand_in.compiler import joined
 from tests.support.models import floats, make_model, node
 
 CUDA = "CUDAExecutionProvider"
@@ -24,6 +26,7 @@ def test_the_conformance_kit(factory):
     passed = {operator for operator, coverage in report.operators.items() if coverage.passed}
     assert passed >= {"Attention", "Conv", "Gather", "Gemm", "MaxPool", "Resize", "Softmax"}
     assert len(passed) > 100
+    assert Nvrtc().compile(joined(factory.stack.nvrtc.texts), 90).log == ""
 
 
 @pytest.mark.parametrize("dtype", [FLOAT, HALF], ids=str)

@@ -16,7 +16,7 @@ from epkit_cuda.headers import FOLDER
 from epkit_cuda.nvidia.nvrtc import Compiled
 
 NATIVE = Path(__file__).with_name("native")
-_ENTRY = re.compile(r"__launch_bounds__\((\d+)\) (\w+)\((.*)\) \{")
+_ENTRY = re.compile(r"__global__ void (\w+)\((.*)\) \{")
 _FOLDER = tempfile.TemporaryDirectory(prefix="epkit-cuda-")
 _ONE_GRID = threading.Lock()
 
@@ -48,21 +48,20 @@ def _scheduler():
 
 class Kernel(NamedTuple):
     entry: object
-    threads: int
     parameters: list[str]
 
-    def run(self, words, blocks):
+    def run(self, words, blocks, threads):
         with _ONE_GRID:
-            is_uniform = _scheduler()(self.entry, words, blocks, self.threads)
+            is_uniform = _scheduler()(self.entry, words, blocks, threads)
         assert is_uniform, f"the threads of {self.entry.__name__} diverge at a barrier or a shuffle"
 
 
 @functools.cache
 def _compiled(text):
     kernels, entries = {}, []
-    for threads, name, declarations in _ENTRY.findall(text):
+    for name, declarations in _ENTRY.findall(text):
         types = [re.sub(r"p\d+$", "", item) for item in declarations.split(", ")]
-        kernels[name] = int(threads), types
+        kernels[name] = types
         arguments = ", ".join(f"*({type_} *)(words + {i})" for i, type_ in enumerate(types))
         entries.append(f'extern "C" void run_{name}(long long *words) {{ {name}({arguments}); }}')
     path = build(
@@ -81,7 +80,13 @@ def load(cubin):
     path = _new_path()
     path.write_bytes(library)
     loaded = ctypes.CDLL(path)
-    return {k: Kernel(loaded[f"run_{k}"], *rest) for k, rest in json.loads(listing).items()}
+    return {k: Kernel(loaded[f"run_{k}"], types) for k, types in json.loads(listing).items()}
+
+
+def joined(texts):
+    """One module with the kernels of all these."""
+    pieces = re.findall(r'#include .*|extern "C"(?s:.*?)\n}\n', "\n".join(texts))
+    return "\n".join(sorted(set(pieces)))
 
 
 class HostCompiler:

@@ -151,7 +151,7 @@ class HostDriver:
     @_in_context
     def launch(self, function, blocks, threads, stream, table):
         module, kernel = self.objects[function]
-        assert 0 < blocks < 2**31 and threads == kernel.threads and threads % 32 == 0
+        assert 0 < blocks < 2**31 and 0 < threads <= 256 and threads % 32 == 0
         pointers = (ctypes.c_void_p * len(kernel.parameters)).from_address(table)
         words = [ctypes.c_int64.from_address(pointer).value for pointer in pointers]
 
@@ -159,7 +159,7 @@ class HostDriver:
             assert module in self.objects, "the module was unloaded"
             for type_, word in zip(kernel.parameters, words, strict=True):
                 self._check_argument(type_, word)
-            kernel.run((ctypes.c_int64 * len(words))(*words), min(blocks, _MOST_BLOCKS))
+            kernel.run((ctypes.c_int64 * len(words))(*words), min(blocks, _MOST_BLOCKS), threads)
 
         self.enqueue(stream, run)
 

@@ -4,7 +4,6 @@
 
 #define __device__
 #define __global__
-#define __launch_bounds__(threads)
 #define __shared__ static // one block runs at a time
 
 struct Coordinate {

@@ -130,7 +130,7 @@ class Builder:
     def launch(self, header: str, function: Code, grid: Grid, *arguments: Argument) -> None:
         """Add a call of a function in `kernels/<header>.cuh`."""
         if grid.blocks != 0:
-            kernel, values = entry(header, function, grid.threads, arguments)
+            kernel, values = entry(header, function, arguments)
             self.calls.append(Call("kernel", kernel.name, grid, values, self.nodes, kernel))
 
     def call_library(self, kind: Kind, work: Dim, arguments: Sequence[View | Dim]) -> None:

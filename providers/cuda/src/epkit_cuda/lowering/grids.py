@@ -5,7 +5,7 @@ from typing import NamedTuple
 from epkit_api.dims import Dim, ceil_divide, maximum, minimum
 
 WARP = 32
-_THREADS = 256
+_THREADS = 256  # so many fit in a block, however many registers each takes
 
 
 class Grid(NamedTuple):

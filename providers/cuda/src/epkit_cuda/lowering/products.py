@@ -19,6 +19,12 @@ class _Layout(NamedTuple):
     pitch: Dim
 
 
+def turned(x: View) -> View:
+    """With its last two axes swapped, if it has two."""
+    axes = list(range(x.rank))
+    return x.transposed(axes[:-2] + axes[-2:][::-1])
+
+
 def multiply(builder: Builder, a: View, b: View, batch: Shape) -> View:
     """`a @ b`, for matrices whose leading axes broadcast to `batch`."""
     output = builder.new((*batch, a.shape[-2], b.shape[-1]), a.dtype)

@@ -50,7 +50,7 @@ def instance(template: str, *parameters: DType | int | Code) -> Code:
 
 
 def entry(
-    header: str, function: Code, threads: int, arguments: Sequence[Argument]
+    header: str, function: Code, arguments: Sequence[Argument]
 ) -> tuple[Kernel, list[View | Dim]]:
     """A kernel that calls the function, and what to launch it with."""
     parameters = _Parameters()
@@ -58,9 +58,9 @@ def entry(
     rest = (
         f"({', '.join(parameters.declarations)}) {{\n    {function.text}(\n        {call});\n}}\n"
     )
-    digest = hashlib.sha256(f"{threads}{rest}".encode()).hexdigest()[:12]
+    digest = hashlib.sha256(rest.encode()).hexdigest()[:12]
     name = f"{function.text.partition('<')[0]}_{digest}"
-    text = f'extern "C" __global__ void __launch_bounds__({threads}) {name}{rest}'
+    text = f'extern "C" __global__ void {name}{rest}'
     return Kernel(name, header, text), parameters.values
 
 

@@ -9,6 +9,7 @@ from epkit_cuda.lowering.attending import Scoring, attend, merge_heads, split_he
 from epkit_cuda.lowering.builder import Builder
 from epkit_cuda.lowering.copies import joined, reshaped
 from epkit_cuda.lowering.elements import BOOL
+from epkit_cuda.lowering.products import turned
 from epkit_cuda.lowering.registry import Decline, lowers
 
 
@@ -18,7 +19,7 @@ def scaled_dot_product(builder: Builder, node: Node) -> None:
     assert query and key and value
     attributes, shape = node.attributes, builder.shape(node.output)
     if attributes["key_is_turned"]:
-        key = key.transposed((*range(key.rank - 2), key.rank - 1, key.rank - 2))
+        key = turned(key)
     (batches, heads), group = (1, 1, *shape)[-4:-2], attributes["group"]
     query = query.broadcast_to((batches, heads, *query.shape[-2:]))
     key, value = (x.broadcast_to((batches, heads // group, *x.shape[-2:])) for x in (key, value))
