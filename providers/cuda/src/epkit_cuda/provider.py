@@ -37,7 +37,7 @@ class CudaProgram:
     def __init__(self, bundle: Bundle, executable: Executable | None, *, is_kept: bool) -> None:
         """A loaded program is never saved, and lets go of the host's copy of its weights."""
         self.bundle, self._executable = bundle if is_kept else None, executable
-        self.on_host = [value.contents is not None for value in bundle.inputs]
+        self.on_host = [value.contents is not None for value in bundle.plans[0].inputs]
         self.steps = Counter(step.kind for step in bundle.plans[0].steps)
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:

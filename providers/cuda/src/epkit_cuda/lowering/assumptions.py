@@ -1,13 +1,25 @@
 """What the plans of a partition take for granted.
 
 A saved program cannot be planned again. So beside the plan for the likely case it holds one that
-assumes nothing but limits, such as that a length fits in 32 bits.
+assumes nothing but limits, such as that a length fits in 32 bits, and in which no two sizes of the
+inputs need be related: an exporter's names for them are only hints.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from epkit_api import Graph, Value
-from epkit_api.dims import Condition, Facts, evaluate, symbol, symbols_of
+from epkit_api import Graph, TensorType, Value
+from epkit_api.dims import (
+    Condition,
+    Dim,
+    Expr,
+    Facts,
+    Shape,
+    as_symbol,
+    evaluate,
+    symbol,
+    symbols_of,
+)
 from epkit_api.toolkit.signature import Signature
 from epkit_cuda.lowering.operators.group_query import total_length_of
 
@@ -42,3 +54,30 @@ def signature_of(graph: Graph) -> Signature:
         )
 
     return Signature([declared(value) for value in graph.inputs])
+
+
+def are_unrelated(inputs: Sequence[Value]) -> bool:
+    dims = [dim for value in inputs for dim in (*(value.shape or ()), *(value.contents or ()))]
+    free = [as_symbol(dim) for dim in dims if isinstance(dim, Expr)]
+    return None not in free and len(set(free)) == len(free)
+
+
+def unrelated(inputs: Sequence[Value]) -> Signature:
+    """With a symbol of its own for each free size, and for each element that follows from sizes."""
+
+    def apart(dims: Sequence[Dim], *, are_sizes: bool) -> Shape:
+        return tuple(
+            symbol(signed=dim.low < 0 and not are_sizes) if isinstance(dim, Expr) else dim
+            for dim in dims
+        )
+
+    return Signature(
+        [
+            Value(
+                value.name,
+                TensorType(value.dtype, apart(value.shape or (), are_sizes=True)),
+                contents=value.contents and apart(value.contents, are_sizes=False),
+            )
+            for value in inputs
+        ]
+    )

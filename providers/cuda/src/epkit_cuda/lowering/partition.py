@@ -7,8 +7,15 @@ from epkit_api import Graph, InvalidModel, TensorType, Unsupported, Value
 from epkit_api.dims import Dim, Facts
 from epkit_api.inference import Simplifier
 from epkit_api.toolkit.memory_plan import Lifetime
+from epkit_api.toolkit.signature import Signature
 from epkit_api.toolkit.views import Buffer, View
-from epkit_cuda.lowering.assumptions import Cautious, assumes_only_limits, signature_of
+from epkit_cuda.lowering.assumptions import (
+    Cautious,
+    are_unrelated,
+    assumes_only_limits,
+    signature_of,
+    unrelated,
+)
 from epkit_cuda.lowering.builder import Builder, Target, Weights
 from epkit_cuda.lowering.chain import compute
 from epkit_cuda.lowering.nodes import lower_node
@@ -21,26 +28,36 @@ from epkit_cuda.plan.steps import Bundle, Plan, Pointer, Step
 def lower_partition(
     graph: Graph, simplifier: Simplifier, target: Target, compile_text: Callable[[str], bytes]
 ) -> Bundle:
-    signature, weights = signature_of(graph), Weights()
+    weights = Weights()
 
-    def lower(facts: Facts) -> _Lowered:
-        simple = simplifier(graph, signature.inputs, facts)
-        return _Lowered(raised(simple, target) if target.fuse else simple, facts, target, weights)
+    def lower(signature: Signature, facts: type[Facts]) -> _Lowered:
+        known = facts(signature.symbols)
+        simple = simplifier(graph, signature.inputs, known)
+        return _Lowered(raised(simple, target) if target.fuse else simple, known, target, weights)
 
-    lowered = []
-    with contextlib.suppress(Decline, InvalidModel):  # an assumption may be to blame
-        lowered.append(lower(Facts(signature.symbols)))
-    try:
-        if not lowered or not assumes_only_limits(lowered[0].builder.facts):
-            lowered.append(lower(Cautious(signature.symbols)))
-    except Decline as reason:
-        raise Unsupported(str(reason)) from None
-
+    lowered = _variants(signature_of(graph), lower)
     used: dict[Buffer, int] = {}
     plans = [each.plan(used) for each in lowered]
     kernels = {call.kernel for each in lowered for call in each.builder.calls if call.kernel}
     cubin = compile_text(module_text(kernels)) if kernels else b""
-    return Bundle(signature.inputs, plans, [weights.constants[buffer] for buffer in used], cubin)
+    return Bundle(plans, [weights.constants[buffer] for buffer in used], cubin)
+
+
+def _variants(
+    signature: Signature, lower: Callable[[Signature, type[Facts]], "_Lowered"]
+) -> list["_Lowered"]:
+    """The plan for the likely case, and then the most general that there is."""
+    likely = []
+    with contextlib.suppress(Decline, InvalidModel):  # an assumption may be to blame
+        likely.append(lower(signature, Facts))
+    is_cautious = bool(likely) and assumes_only_limits(likely[0].builder.facts)
+    if not are_unrelated(signature.inputs):
+        with contextlib.suppress(Decline):  # a node may need to know that two sizes are equal
+            return [*likely, lower(unrelated(signature.inputs), Cautious)]
+    try:
+        return likely if is_cautious else [*likely, lower(signature, Cautious)]
+    except Decline as reason:
+        raise Unsupported(str(reason)) from None
 
 
 class _Lowered:
@@ -97,4 +114,11 @@ class _Lowered:
             )
             for index, call in enumerate(self.builder.calls)
         ]
-        return Plan(self.builder.facts, steps, scratch, self._outputs, self.builder.faults)
+        return Plan(
+            self.builder.graph.inputs,
+            self.builder.facts,
+            steps,
+            scratch,
+            self._outputs,
+            self.builder.faults,
+        )

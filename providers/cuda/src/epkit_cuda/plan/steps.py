@@ -32,6 +32,8 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    inputs: Sequence[Value]
+    """Those with contents are taken on the host."""
     facts: Facts
     steps: Sequence[Step]
     scratch: Sequence[Lifetime]
@@ -45,9 +47,7 @@ class Plan:
 class Bundle:
     """A compiled partition."""
 
-    inputs: Sequence[Value]
-    """Those with contents are taken on the host."""
     plans: Sequence[Plan]
-    """The first whose assumptions hold is run. The last assumes only that sizes are not huge."""
+    """The first that fits the inputs, and whose assumptions hold, is run."""
     weights: Sequence[Constant]
     cubin: bytes

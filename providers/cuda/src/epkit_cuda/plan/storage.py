@@ -20,7 +20,6 @@ _LENGTH_BYTES = 8
 def to_bytes(bundle: Bundle) -> bytes:
     writer = DimWriter()
     header = {
-        "inputs": [_write_value(writer, value) for value in bundle.inputs],
         "plans": [_write_plan(writer, plan) for plan in bundle.plans],
         "weights": [[dtype_to_onnx(weight.dtype), weight.shape] for weight in bundle.weights],
         "cubin": len(bundle.cubin),
@@ -44,8 +43,7 @@ def from_bytes(data: bytes) -> Bundle:
         weights.append(Constant(array.dtype, tuple(shape), array.view, (digest, start), cost=0))
         start += array.nbytes
     reader = DimReader(header["dims"])
-    inputs = [_read_value(reader, value) for value in header["inputs"]]
-    return Bundle(inputs, [_read_plan(reader, plan) for plan in header["plans"]], weights, cubin)
+    return Bundle([_read_plan(reader, plan) for plan in header["plans"]], weights, cubin)
 
 
 def _write_value(writer: DimWriter, value: Value) -> Plain:
@@ -67,6 +65,7 @@ def _write_plan(writer: DimWriter, plan: Plan) -> Plain:
         return writer.dim(item)
 
     return {
+        "inputs": [_write_value(writer, value) for value in plan.inputs],
         "facts": writer.facts(plan.facts),
         "steps": [
             [s.kind, s.name, writer.dim(s.work), s.threads, [*map(argument, s.arguments)], s.nodes]
@@ -86,6 +85,7 @@ def _read_plan(reader: DimReader, plain: Plain) -> Plan:
         return reader.dim(item)
 
     return Plan(
+        [_read_value(reader, value) for value in plain["inputs"]],
         reader.facts(plain["facts"]),
         [
             Step(kind, name, reader.dim(work), threads, [*map(argument, arguments)], nodes)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from epkit_api import Array
-from epkit_api.dims import DimTable, Sizes
+from epkit_api.contract.memory import Tensor
+from epkit_api.dims import DimTable
 from epkit_api.toolkit.memory_plan import MemoryPlan
 from epkit_api.toolkit.shape_tensors import ShapeTensors
+from epkit_api.toolkit.signature import Signature
 from epkit_cuda.nvidia.cublas import workspace_bytes
 from epkit_cuda.nvidia.cudnn import Prepared
 from epkit_cuda.plan.calls import Convolution
@@ -62,9 +64,10 @@ class Bound:
 
 
 class Binder:
-    def __init__(self, device: Device, plan: Plan, inputs: int, weights: Sequence[int]) -> None:
-        """`inputs` is how many there are, and `weights` holds addresses."""
-        self._device, self.plan, table = device, plan, DimTable()
+    def __init__(self, device: Device, plan: Plan, weights: Sequence[int]) -> None:
+        """`weights` holds addresses."""
+        self._device, self._plan, table = device, plan, DimTable()
+        self._signature = Signature(plan.inputs)
         self._memory = MemoryPlan(plan.scratch, plan.facts.estimate, table, _ALIGNMENT)
         self._work = table.indices([step.work for step in plan.steps])
         self._shapes = [table.indices(value.shape or ()) for value in plan.outputs]
@@ -84,16 +87,20 @@ class Binder:
             elif item.home == "scratch":
                 self._bases[at], self._slots[at] = 1, 1 + self._memory.slots[item.number]
             else:
-                first = {"fault": 2, "input": 3, "output": 3 + inputs}[item.home]
+                first = {"fault": 2, "input": 3, "output": 3 + len(plan.inputs)}[item.home]
                 self._bases[at] = first + item.number
         self._evaluate = table.compile()
 
-    def bind(self, sizes: Sizes) -> Bound:
+    def bind(self, inputs: Sequence[Tensor]) -> Bound | None:
+        """None if the plan is not for such inputs."""
+        sizes = self._signature.bind(inputs)
+        if sizes is None or not self._plan.facts.check(sizes):
+            return None
         numbers = self._evaluate(sizes)
         offsets = np.array(numbers, np.int64)[self._dims] + self._fixed
         steps = [
             Active(step, numbers[work], first, self._prepared(step, offsets, first))
-            for step, work, first in zip(self.plan.steps, self._work, self._firsts, strict=False)
+            for step, work, first in zip(self._plan.steps, self._work, self._firsts, strict=False)
             if numbers[work]
         ]
         kinds = frozenset(active.step.kind for active in steps)
@@ -105,9 +112,9 @@ class Binder:
         whole = iter(self._from_shapes.bind(sizes))
         outputs = [
             tuple(numbers[i] for i in shape) if value.contents is None else next(whole)
-            for value, shape in zip(self.plan.outputs, self._shapes, strict=True)
+            for value, shape in zip(self._plan.outputs, self._shapes, strict=True)
         ]
-        return Bound(self.plan, steps, kinds, offsets, self._bases, outputs, workspace, starts[-1])
+        return Bound(self._plan, steps, kinds, offsets, self._bases, outputs, workspace, starts[-1])
 
     def _prepared(self, step: Step, words: Array, first: int) -> Prepared | None:
         if step.kind != "convolution":

@@ -9,7 +9,6 @@ import numpy as np
 
 from epkit_api import DeviceTensor, InvalidArgument, ProviderError, RunContext, RunError
 from epkit_api.contract.memory import Tensor
-from epkit_api.toolkit.signature import Signature
 from epkit_cuda.plan.steps import Bundle
 from epkit_cuda.runtime.binding import Binder, Bound, Places
 from epkit_cuda.runtime.device import Device
@@ -24,10 +23,10 @@ _ALIGNMENT = 16  # of the widest load in our kernels, and in the libraries'
 class Executable:
     def __init__(self, device: Device, bundle: Bundle, *, replays: bool) -> None:
         self._device, self._replays = device, replays
-        self._signature = Signature(bundle.inputs)
+        self._on_host = [i for i, v in enumerate(bundle.plans[0].inputs) if v.contents is not None]
         self._weights = [uploaded(device, weight) for weight in bundle.weights]
         addresses = [weight.address for weight in self._weights]
-        self._binders = [Binder(device, p, len(bundle.inputs), addresses) for p in bundle.plans]
+        self._binders = [Binder(device, plan, addresses) for plan in bundle.plans]
         self._bound: dict[Hashable, Bound] = {}
         self._functions = self._load(bundle)
 
@@ -67,7 +66,7 @@ class Executable:
             return {name: device.driver.function(module, name) for name in names}
 
     def _bind(self, inputs: Sequence[Any]) -> Bound:
-        read = [inputs[index].tobytes() for index in self._signature.read_contents]
+        read = [inputs[index].tobytes() for index in self._on_host]
         key = (*[item.shape for item in inputs], *read)
         bound = self._bound.get(key) or self._bind_anew(inputs)
         with self._device.lock:
@@ -78,10 +77,9 @@ class Executable:
         return bound
 
     def _bind_anew(self, inputs: Sequence[Any]) -> Bound:
-        sizes = self._signature.bind(inputs)
         for binder in self._binders:
-            if sizes is not None and binder.plan.facts.check(sizes):
-                return binder.bind(sizes)
+            if bound := binder.bind(inputs):
+                return bound
         shapes = [list(item.shape) for item in inputs]
         raise InvalidArgument(
             f"the CUDA program was not compiled for inputs of the shapes {shapes}"
