@@ -56,11 +56,15 @@ def test_sizes_of_one_name_may_broadcast():
 
 def test_names_are_only_hints_beside_an_input_of_unknown_rank(factory):
     inputs = {"a": (FLOAT, ["n", 4]), "b": (FLOAT, [4, "n"]), "other": (FLOAT, None)}
-    nodes = [node("MatMul", "a b", "y", name="product"), node("Neg", "other", "z")]
+    nodes = [
+        node("MatMul", "a b", "p", name="product"),
+        node("ReduceMax", "p", "y", keepdims=0),
+        node("Neg", "other", "z"),
+    ]
     model = make_model(nodes, inputs, "y z").SerializeToString()
     session = epkit.InferenceSession(model, providers=[factory, "cpu"])
     feeds = {"a": floats(2, 4), "b": floats(4, 3), "other": floats(1)}
-    expect_close(session.run(["y"], feeds), [feeds["a"] @ feeds["b"]])
+    expect_close(session.run(["y"], feeds), [(feeds["a"] @ feeds["b"]).max()])
     assert session.placement()["product"].provider == factory.name
 
 

@@ -16,9 +16,9 @@ _ELSEWHERE = ("pytorch_tensors", "sanitizer", "conformance", "networks")
 
 
 @pytest.mark.parametrize("name", [name for name in CHECKS if name not in _ELSEWHERE])
-def test_each_check_passes_on_the_stand_in(factory, name):
-    CHECKS[name](factory)
-    assert factory.stack.driver.calls["copy"] or name == "driver"
+def test_each_check_passes_on_the_stand_in(only_factory, name):
+    CHECKS[name](only_factory)
+    assert only_factory.stack.driver.calls["copy"] or name == "driver"
 
 
 def test_it_goes_on_after_a_failure():
@@ -36,13 +36,17 @@ def test_it_goes_on_after_a_failure():
     ]
 
 
-def test_the_race(factory, capsys, monkeypatch):
-    ours = {name: entrant for name, entrant in race.entrants(factory).items() if "epkit" in name}
+def test_the_race(only_factory, capsys, monkeypatch):
+    ours = {
+        name: entrant for name, entrant in race.entrants(only_factory).items() if "epkit" in name
+    }
     monkeypatch.setattr(race, "entrants", lambda provider: {**ours, "broken": lambda course: 1 / 0})
-    race.race(factory, {"tiny": Encoder(depth=1, width=8, heads=1, words=5, length=2)}, repeats=2)
+    race.race(
+        only_factory, {"tiny": Encoder(depth=1, width=8, heads=1, words=5, length=2)}, repeats=2
+    )
     said = capsys.readouterr().out
     assert said.count("differs by 0.0e+00") == 8 and said.count("failed: ZeroDivisionError") == 4
-    assert factory.stack.driver.calls["launch_graph"]
+    assert only_factory.stack.driver.calls["launch_graph"]
 
 
 def test_the_verdict():

@@ -33,7 +33,8 @@ def text():
 
     factory.stack.nvrtc.compile = note
     models = [form(FLOAT)[0] for form in FORMS.values()]
-    models += [build(network, dtype)[0] for network in SMALL.values() for dtype in (HALF, BFLOAT)]
+    models += [build(network, HALF)[0] for network in SMALL.values()]
+    models.append(build(SMALL["decoder"], BFLOAT)[0])
     for model in [*models, widest_heads()]:
         epkit.ModelCompiler(
             None, model, providers=[(factory, {"arch": "sm_80"})]

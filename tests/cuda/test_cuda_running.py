@@ -80,12 +80,12 @@ def test_a_replay_never_writes_to_an_earlier_output(factory):
 
 
 @pytest.mark.parametrize("offset", [0, 4], ids=["aligned", "misaligned"])
-def test_bound_tensors_on_the_users_stream(factory, offset):
-    driver, device = factory.stack.driver, factory.device_at(0)
+def test_bound_tensors_on_the_users_stream(only_factory, offset):
+    driver, device = only_factory.stack.driver, only_factory.device_at(0)
     with device:
         stream, source, target = driver.create_stream(), driver.allocate(256), driver.allocate(256)
     x, y = (driver.array(at + offset, FLOAT, (3, 8), (8, 1)) for at in (source, target))
-    session = on_card(factory, LAYER, user_compute_stream=stream)
+    session = on_card(only_factory, LAYER, user_compute_stream=stream)
     binding = session.io_binding()
     binding.bind_input("x", "cuda", 0, np.float32, [3, 8], source + offset)
     binding.bind_output("y", "cuda", 0, np.float32, [3, 8], target + offset)
@@ -101,8 +101,8 @@ def test_bound_tensors_on_the_users_stream(factory, offset):
     assert stream in driver.objects
 
 
-def test_dlpack_shares_memory(factory):
-    session, x = on_card(factory, LAYER), floats(3, 8)
+def test_dlpack_shares_memory(only_factory):
+    session, x = on_card(only_factory, LAYER), floats(3, 8)
     (y,) = session.run_with_ort_values(None, {"x": epkit.OrtValue(x)})
     assert y.__dlpack_device__() == (2, 0)
     assert epkit.OrtValue.from_dlpack(y).data_ptr() == y.data_ptr()
