@@ -106,6 +106,9 @@ Status epkit_quantized_lstm(const QuantizedLstmArgs *args, Run *run) {
     /* Steps that no row reaches must not widen the input's range. Their products go unread. */
     quantize_into(&args->of_input, run,
                   (Rows){at(run, args->input), longest * args->rows, args->features, NULL, 0});
+    const int64_t step_operands = args->rows * args->of_input.depth;
+    memset((Operand *)at(run, args->of_input.input) + longest * step_operands, 0,
+           (size_t)((args->steps - longest) * step_operands) * sizeof(Operand));
     Status status = epkit_integer_product(&args->of_input, run);
     for (int64_t step = 0; step < args->steps && status == STATUS_OK; step++)
         status = advance(args, run, lengths, args->is_backward ? args->steps - 1 - step : step);
