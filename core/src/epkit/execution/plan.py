@@ -11,8 +11,11 @@ from epkit.execution.traffic import TrafficContext
 from epkit.providers.selection import ActiveProvider
 from epkit_api import Graph, Program, Provider, RunContext, Value
 from epkit_api.dims import Sizes
+from epkit_api.toolkit.collection import young_collection
 from epkit_api.toolkit.ownership import copied
 from epkit_api.toolkit.shape_tensors import ShapeTensors
+
+_MANY_STEPS = 1000
 
 
 class Call(NamedTuple):
@@ -60,7 +63,8 @@ class Plan:
             run = _only_step(self._direct[0], rest, run)
         for owner in reversed(self._watchers):
             run = functools.partial(_watched, owner, run)
-        return run
+        # Each step binds a new shape when it runs, and keeps objects that would set off full scans.
+        return young_collection()(run) if len(self._steps) > _MANY_STEPS else run
 
     def _run(self, rest: list[Any], inputs: Sequence[Any], context: RunContext) -> list[Any]:
         slots = [*inputs, *rest]
