@@ -126,7 +126,7 @@ class Raises(Adder):
     [
         (Wrong, "test_add", Rule.WRONG_ANSWER),
         (Narrows, "graph_wide_integers", Rule.WRONG_ANSWER),
-        (KeepsFirstShape, "graph_wide_integers", Rule.WRONG_ANSWER),
+        (KeepsFirstShape, "graph_wide_integers", Rule.ERROR),
         (ChangesInput, "test_add", Rule.CHANGED_INPUT),
         (ReusesOutput, "test_add", Rule.CHANGED_OUTPUT),
         (SharesScratch, "test_add", Rule.THREADS),
