@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import epkit
 from epkit_cpu.plan.memory import Arenas
 from tests.support.models import floats, make_model, node
 from tests.support.providers import NumpyFactory, operators, session_on
+from tests.support.saving import SaverFactory
 
 MIB = 2**20
 SIDE = 1200  # a model of this size stays open
@@ -189,3 +191,12 @@ def test_a_failed_allocation_is_an_exception(native, output):
     with pytest.raises(epkit.RunError, match="memory"):
         session.run(None, {"x": floats(1), "shape": [2**30, 2**16]})
     assert session.run(None, {"x": floats(1), "shape": [1, 1]})[0].item() == 1
+
+
+def test_the_reason_why_a_provider_is_unusable_keeps_no_session_alive(model, no_collector):
+    epkit.register_execution_provider(SaverFactory(chip=0))
+    try:
+        session = weakref.ref(epkit.InferenceSession(model.SerializeToString()))
+        assert session() is None
+    finally:
+        epkit.unregister_execution_provider("saver")

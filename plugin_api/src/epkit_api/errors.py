@@ -37,5 +37,9 @@ class ProviderUnavailable(ProviderError):
         self.cause = cause
         self.cure = cure
 
+    def detached(self) -> "ProviderUnavailable":
+        """A copy to keep or to raise again. A traceback would keep a whole session alive."""
+        return ProviderUnavailable(self.cause, self.cure)
+
     def __str__(self) -> str:
         return f"{self.cause}. {self.cure}" if self.cure else self.cause

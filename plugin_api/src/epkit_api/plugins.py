@@ -88,7 +88,7 @@ def _load(entry: importlib_metadata.EntryPoint) -> Plugin:
             raise ProviderUnavailable(f"{entry.value} has no epkit_provider_factories hook", cure)
         return Plugin(entry.name, distribution, tuple(map(check_factory, found)), None, host)
     except ProviderUnavailable as problem:
-        return Plugin(entry.name, distribution, problem=problem)
+        return Plugin(entry.name, distribution, problem=problem.detached())
     except (Exception, SystemExit) as error:
         cause = f"{entry.value} failed to load: {type(error).__name__}: {error}"
         return Plugin(entry.name, distribution, problem=ProviderUnavailable(cause, cure))

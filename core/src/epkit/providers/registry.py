@@ -38,7 +38,8 @@ class Entry:
     @property
     def problem(self) -> ProviderUnavailable | None:
         """Why it cannot be used, or None if it can."""
-        return self._probe[1]
+        problem = self._probe[1]
+        return problem and problem.detached()
 
     @property
     def is_fallback(self) -> bool:
@@ -64,7 +65,7 @@ class Entry:
             hardware += [d for d in self.factory.discover_hardware() if d not in hardware]
             devices = tuple(self.factory.get_supported_devices(hardware))
         except ProviderUnavailable as problem:
-            return (), problem
+            return (), problem.detached()
         except Exception as error:
             cause = f"looking for its devices failed: {type(error).__name__}: {error}"
             return (), ProviderUnavailable(cause, f"Report this to {self.factory.vendor}")
@@ -86,7 +87,9 @@ class Registry:
             try:
                 self.add(factory, plugin.distribution)
             except ProviderUnavailable as problem:
-                self.entries.append(Entry(factory.name, plugin.distribution, None, problem))
+                self.entries.append(
+                    Entry(factory.name, plugin.distribution, None, problem.detached())
+                )
         self.entries += [
             Entry(p.name, p.distribution, None, p.problem) for p in plugins if p.problem
         ]
