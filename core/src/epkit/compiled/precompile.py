@@ -9,9 +9,10 @@ from epkit.compiled.naming import with_final_names
 from epkit.compiled.writer import Destination, Precompiled
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.placement import Record
-from epkit_api import Graph, InvalidArgument, Node, SavingProvider, TensorType, Value
-from epkit_api.dims import Facts, as_symbol, symbol
+from epkit_api import Graph, InvalidArgument, Node, SavingProvider, Value
+from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
+from epkit_api.toolkit.signature import unrelated
 
 
 def precompiled(
@@ -66,12 +67,4 @@ def precompiled(
 
 def simplified(graph: Graph, simplifier: Simplifier) -> Graph:
     """The graph simplified in ways that hold for inputs of any size."""
-    return simplifier(graph, [_unrelated(value) for value in graph.inputs], Facts())
-
-
-def _unrelated(value: Value) -> Value:
-    """The input with a symbol of its own for each axis: sizes of one name need not be equal."""
-    if value.shape is None:
-        return value
-    shape = tuple(symbol(bare.name) if (bare := as_symbol(dim)) else dim for dim in value.shape)
-    return Value(value.name, TensorType(value.dtype, shape))
+    return simplifier(graph, [unrelated(value) for value in graph.inputs], Facts())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from epkit_api.dims import Dim
+from epkit_api.dims.plain import DimWriter, Plain
 from epkit_api.graph import Constant, Graph, TensorType, Value
 
 
@@ -14,6 +15,7 @@ def graph_digest(graph: Graph, *extras: str) -> str:
     digest = _Digest()
     digest.add(*extras, sorted(graph.metadata.custom_metadata_map.items()))
     digest.graph(graph)
+    digest.add(digest.dims.table)
     return digest.hash.hexdigest()
 
 
@@ -21,7 +23,7 @@ class _Digest:
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
         self._values: dict[Value, int] = {}
-        self._dims: dict[Dim, str] = {}
+        self.dims = DimWriter()
 
     def add(self, *items: object) -> None:
         self.hash.update(ascii(items).encode())
@@ -65,14 +67,8 @@ class _Digest:
             if value.constant is not None:
                 self._constant(value.constant)
 
-    def _sizes(self, dims: tuple[Dim, ...] | None) -> list[int | str] | None:
-        """Expressions are numbered as they appear, since their symbols differ between processes."""
-        if dims is None:
-            return None
-        return [
-            d if isinstance(d, int) else self._dims.setdefault(d, f"?{len(self._dims)}")
-            for d in dims
-        ]
+    def _sizes(self, dims: tuple[Dim, ...] | None) -> list[Plain] | None:
+        return None if dims is None else self.dims.dims(dims)
 
     def _constant(self, constant: Constant) -> None:
         array = constant.read()

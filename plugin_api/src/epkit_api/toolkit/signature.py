@@ -13,6 +13,19 @@ def is_tensor(item: object) -> bool:
     return hasattr(item, "shape")
 
 
+def unrelated(value: Value) -> Value:
+    """The input with a symbol of its own for each size, for a plan that checks none of them.
+
+    Sizes of one name need not be equal.
+    """
+    if value.shape is None:
+        return value
+    names = [bare.name if (bare := as_symbol(dim)) else "" for dim in value.shape]
+    pairs = zip(value.shape, names, strict=True)
+    shape = tuple(dim if isinstance(dim, int) else symbol(name) for dim, name in pairs)
+    return Value(value.name, TensorType(value.dtype, shape))
+
+
 class Signature:
     """Typed inputs in which every symbol can be read off the arrays.
 

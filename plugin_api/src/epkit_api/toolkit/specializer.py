@@ -10,7 +10,7 @@ from epkit_api.errors import InvalidModel
 from epkit_api.graph import Graph, TensorType
 from epkit_api.inference import Simplifier
 from epkit_api.toolkit.collection import young_collection
-from epkit_api.toolkit.signature import Signature, is_tensor
+from epkit_api.toolkit.signature import Signature, is_tensor, unrelated
 
 Bound = TypeVar("Bound")
 Binder: TypeAlias = Callable[[Sizes], Bound]
@@ -72,7 +72,7 @@ class Specializer(Generic[Bound]):
         With `replan`, a plan that real sizes would improve gives way to another at the first run.
         """
         signature = Signature(self._graph.inputs)
-        inputs = signature.inputs if self.is_typed else self._graph.inputs
+        inputs = signature.inputs if self.is_typed else tuple(map(unrelated, self._graph.inputs))
         symbols = signature.symbols if self.is_typed else frozenset()
         facts = Facts(symbols)
         try:
