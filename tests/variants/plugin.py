@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 
+from epkit_api.toolkit.views import View
 from epkit_cpu.plan import memory, slabs
 from epkit_cpu.plan.program import StagePlan
-from epkit_cpu.plan.view import View
 from tests.variants import emulated
 
 

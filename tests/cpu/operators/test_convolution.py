@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from epkit_api.dims import evaluate, symbol, symbols_of
-from epkit_api.ops.windows import Window, sliding_windows, transposed_windows
+from epkit_api.ops.semantics.windows import Window, sliding_windows, transposed_windows
 from epkit_cpu.reference.common import taps
 from tests.support.layers import (
     assert_like_onnx,

@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from epkit_api.ops.resizing import ResizedAxis, scaled_size, sources_of
+from epkit_api.ops.semantics.resizing import ResizedAxis, scaled_size, sources_of
 from tests.support.layers import (
     assert_like_onnx,
     assert_like_onnxruntime,

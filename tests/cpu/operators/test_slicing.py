@@ -9,7 +9,7 @@ from epkit_api.dims import Facts, as_symbol, evaluate, symbol
 from epkit_api.errors import InvalidArgument
 from epkit_api.graph import Node, TensorType, Value
 from epkit_api.ops import Site
-from epkit_api.ops.slicing import pad_amounts, slice_ranges
+from epkit_api.ops.semantics.slicing import pad_amounts, slice_ranges
 from tests.support.models import floats, single_op
 from tests.support.oracles import assert_same, run_onnxruntime, run_op, run_plain
 from tests.support.symbolic import Planned, assert_refused, int64s, parsed

@@ -9,8 +9,8 @@ from epkit_api.ops.checks.expectations import (
     positive_attribute,
 )
 from epkit_api.ops.definition import Inferred, define
+from epkit_api.ops.semantics.windows import sliding_sizes, transposed_sizes
 from epkit_api.ops.site import NotKnown, Site
-from epkit_api.ops.windows import sliding_sizes, transposed_sizes
 
 _PER_FILTER = "one value for each of the output channels"
 

@@ -5,8 +5,8 @@ from epkit_api.ops.checks.expectations import blaming, expect_scalar
 from epkit_api.ops.checks.operands import size_operands
 from epkit_api.ops.definition import define
 from epkit_api.ops.semantics.generated import filling_dtype, range_length, requested_dtype
+from epkit_api.ops.semantics.slicing import step_count
 from epkit_api.ops.site import Site
-from epkit_api.ops.slicing import step_count
 
 
 @define("ConstantOfShape", dtypes=filling_dtype)

@@ -13,8 +13,8 @@ from epkit_api.ops.checks.expectations import (
 from epkit_api.ops.contrib import BYTES, FLOATS, define_contrib
 from epkit_api.ops.definition import Inferred
 from epkit_api.ops.rules.normalization import layer_normalization
+from epkit_api.ops.semantics.statistics import stash_dtype
 from epkit_api.ops.site import Site
-from epkit_api.ops.statistics import stash_dtype
 
 _HIDDEN = "the hidden size"
 

@@ -11,8 +11,8 @@ from epkit_api.ops.checks.expectations import (
 )
 from epkit_api.ops.checks.operands import axis_count, size_operands
 from epkit_api.ops.definition import Inferred, Moved, define
+from epkit_api.ops.semantics.slicing import pad_amounts, padded_axes, slice_ranges, sliced_axes
 from epkit_api.ops.site import NotKnown, Site
-from epkit_api.ops.slicing import pad_amounts, padded_axes, slice_ranges, sliced_axes
 
 
 @define("Transpose")

@@ -11,8 +11,8 @@ from epkit_api.ops.checks.expectations import (
 )
 from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.schema import schema_of
+from epkit_api.ops.semantics.statistics import FLOATS, is_training, stash_dtype
 from epkit_api.ops.site import Site
-from epkit_api.ops.statistics import FLOATS, is_training, stash_dtype
 
 _PER_CHANNEL = "one value for each of the channels"
 

@@ -7,7 +7,7 @@ from epkit_api.ops.checks.expectations import (
     positive_attribute,
 )
 from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.recurrence import GATES, directions_of
+from epkit_api.ops.semantics.recurrence import GATES, directions_of
 from epkit_api.ops.site import Site
 
 

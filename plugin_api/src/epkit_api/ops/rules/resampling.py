@@ -7,7 +7,7 @@ import numpy as np
 from epkit_api.dims import Dim, Shape, at_least, equal, minimum, product
 from epkit_api.ops.checks.expectations import batched_shape, blaming, expect_choice, expect_shape
 from epkit_api.ops.definition import Moved, define
-from epkit_api.ops.resizing import (
+from epkit_api.ops.semantics.resizing import (
     OLD_NEAREST_MODE,
     fitted_sizes,
     named_axes,

@@ -6,7 +6,7 @@ The halves are those of the last axis, which all three have in full. The result 
 from epkit_api.dims import Facts
 from epkit_api.graph import Node
 from epkit_api.ops import NotKnown, Site
-from epkit_api.ops.slicing import slice_ranges
+from epkit_api.ops.semantics.slicing import slice_ranges
 from epkit_api.toolkit.patterns import Anything, Match, Op, Rule
 from epkit_api.toolkit.raising.raised import keeps_type, raised
 

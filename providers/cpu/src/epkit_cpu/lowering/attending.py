@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from epkit_api.dims import Dim, maximum, minimum
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import copy, reshaped, with_adjacent
 from epkit_cpu.lowering.registry import Decline
-from epkit_cpu.plan.view import View
 
 UNLIMITED = 2**48
 """A reach that no sequence exceeds."""

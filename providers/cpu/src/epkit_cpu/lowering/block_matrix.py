@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from epkit_api import Array
+from epkit_api.toolkit.sharing import shared
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.weights import shared
-from epkit_cpu.plan.view import View
 
 _STRIPS = 2  # as in the kernels' header
 

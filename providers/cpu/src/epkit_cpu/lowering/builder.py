@@ -14,14 +14,14 @@ from epkit_api import Array, Graph, Node, RunContext, Value
 from epkit_api.dims import Dim, DimTable, Facts, Shape, ceil_divide, product
 from epkit_api.graph import DType
 from epkit_api.ops import Site
+from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.staging import is_sized
+from epkit_api.toolkit.views import Buffer, Order, View
 from epkit_cpu.lowering.registry import Decline
-from epkit_cpu.lowering.weights import shared
 from epkit_cpu.plan.encoding import encode_step
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.native_stretch import NativeStretch
 from epkit_cpu.plan.steps import NativeStep, Operand, PlainStep
-from epkit_cpu.plan.view import Buffer, Order, View
 
 FLOAT: DType = np.dtype(np.float32)
 NATIVE_DTYPES: frozenset[DType] = frozenset(map(np.dtype, "?bBhHiIqQefd"))

@@ -9,11 +9,11 @@ import numpy as np
 from epkit_api import Node, Value
 from epkit_api.dims import Shape
 from epkit_api.graph import DType
+from epkit_api.toolkit.views import Order, View, merged_axes
 from epkit_cpu.lowering.builder import FLOAT, Builder, Pending
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.epilogue import Unary
 from epkit_cpu.plan.encoding import encode_array
-from epkit_cpu.plan.view import Order, View, merged_axes
 
 BOOL: DType = np.dtype(np.bool_)
 READABLE: frozenset[DType] = frozenset(

@@ -9,16 +9,16 @@ import numpy as np
 
 from epkit_api import Array, Constant, Node, Value
 from epkit_api.dims import Dim, product
-from epkit_api.ops.windows import Window
+from epkit_api.ops.semantics.windows import Window
+from epkit_api.toolkit.sharing import shared
+from epkit_api.toolkit.views import View, channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
 from epkit_cpu.lowering.epilogue import Launch
 from epkit_cpu.lowering.operators.matmul import matrix_product
 from epkit_cpu.lowering.packing import packed
-from epkit_cpu.lowering.weights import shared
 from epkit_cpu.lowering.windows import window_axes
 from epkit_cpu.lowering.winograd import winograd_arguments
-from epkit_cpu.plan.view import View, channels_last
 
 _FEW_CHANNELS = 16
 _SUM_OF_LANES = 12  # what it costs, in multiply-adds

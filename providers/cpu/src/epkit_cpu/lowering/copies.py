@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from epkit_api.dims import Dim, Shape
+from epkit_api.toolkit.views import Order, View, merged_axes
 from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.plan.view import Order, View, merged_axes
 
 
 def copy(builder: Builder, source: View, target: View) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 
 from epkit_api import Array, Node
 from epkit_api.dims import Dim, Shape, product
+from epkit_api.toolkit.views import Order, View
 from epkit_cpu.lowering.builder import FLOAT, Builder, Pending
 from epkit_cpu.lowering.placement import as_rows, placed
 from epkit_cpu.native.library import Library
-from epkit_cpu.plan.view import Order, View
 
 
 class Unary(NamedTuple):

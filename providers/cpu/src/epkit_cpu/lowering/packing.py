@@ -5,10 +5,10 @@ from typing import Any
 
 from epkit_api import Value
 from epkit_api.dims import Shape, static
+from epkit_api.toolkit.sharing import shared
+from epkit_api.toolkit.views import Axis, View, merged_axes
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import dense
-from epkit_cpu.lowering.weights import shared
-from epkit_cpu.plan.view import Axis, View, merged_axes
 
 BATCH_RANK = 3
 

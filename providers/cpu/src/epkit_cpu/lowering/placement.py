@@ -6,8 +6,8 @@ from dataclasses import replace
 from epkit_api import Node, Value
 from epkit_api.dims import Dim, Shape, product
 from epkit_api.toolkit.staging import is_sized
+from epkit_api.toolkit.views import Order, View, dense_strides
 from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.plan.view import Order, View, dense_strides
 
 
 def as_rows(view: View, order: Order) -> View | None:

@@ -18,6 +18,7 @@ from epkit_api.toolkit.quantized import with_unshared_dequantizers
 from epkit_api.toolkit.raising import raise_patterns
 from epkit_api.toolkit.specializer import Binder
 from epkit_api.toolkit.staging import StagedProgram, is_sized
+from epkit_api.toolkit.views import Buffer, View
 from epkit_api.toolkit.widening import widened
 from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.builder import Builder
@@ -27,7 +28,6 @@ from epkit_cpu.lowering.registry import Decline, lowerings_of
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.steps import Stage
-from epkit_cpu.plan.view import Buffer, View
 from epkit_cpu.reference import evaluate
 
 operators.load()

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from epkit_api.ops.windows import Window
-from epkit_cpu.plan.view import View
+from epkit_api.ops.semantics.windows import Window
+from epkit_api.toolkit.views import View
 
 _UNIT = Window(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, output=1)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from epkit_api.ops.windows import Window
+from epkit_api.ops.semantics.windows import Window
 from epkit_cpu.lowering.builder import Builder
 
 _SPAN = 4

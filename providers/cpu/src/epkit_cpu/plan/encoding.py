@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from epkit_api.dims import Dim
+from epkit_api.toolkit.views import View
 from epkit_cpu.native.library import Library, ffi
-from epkit_cpu.plan.view import View
 
 WORD = 8
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from epkit_api import Array, RunContext, RunError
 from epkit_api.dims import Dim, DimTable, Expr
+from epkit_api.toolkit.views import Buffer
 from epkit_cpu.native.library import ffi
 from epkit_cpu.plan.encoding import WORD
 from epkit_cpu.plan.interruption import LONG_STEP_OPERATIONS, run_interruptibly
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.memory import address_of
 from epkit_cpu.plan.steps import NativeStep
-from epkit_cpu.plan.view import Buffer
 
 ARENA = 0
 """The arena's place among a run's objects."""

@@ -9,9 +9,9 @@ import numpy as np
 from epkit_api import Array, ProviderError, RunContext, TensorType, Value
 from epkit_api.dims import DimTable, Facts
 from epkit_api.toolkit.staging import is_sized
+from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.native_stretch import ARENA, Runner
 from epkit_cpu.plan.steps import Operand, PlainStep
-from epkit_cpu.plan.view import Buffer, View
 
 Reader = Callable[[list[Any]], Any]
 

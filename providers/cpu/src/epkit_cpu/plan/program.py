@@ -11,11 +11,11 @@ from epkit_api.dims import DimTable, Facts, Sizes
 from epkit_api.toolkit.memory_plan import Lifetime, MemoryPlan
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.shape_tensors import ShapeTensors
+from epkit_api.toolkit.views import Buffer
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
 from epkit_cpu.plan.plain_stretch import PlainStretch
 from epkit_cpu.plan.steps import NativeStep, PlainStep, Stage
-from epkit_cpu.plan.view import Buffer
 
 _MAX_BYTES = 2**48
 

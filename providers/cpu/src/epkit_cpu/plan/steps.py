@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from epkit_api import Node, RunContext, Value
 from epkit_api.dims import Dim
+from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.encoding import Words
-from epkit_cpu.plan.view import Buffer, View
 
 Operand: TypeAlias = View | Buffer
 """A bare buffer stands for the object in it, whatever that is."""

@@ -9,15 +9,15 @@ import numpy as np
 
 from epkit_api import Array, Constant, Value
 from epkit_api.dims import Dim, at_least, ceil_divide, product, static
-from epkit_api.ops.windows import Window, sliding_windows
+from epkit_api.ops.semantics.windows import Window, sliding_windows
+from epkit_api.toolkit.sharing import shared
+from epkit_api.toolkit.views import Order, View, channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
 from epkit_cpu.lowering.integer.nodes import BYTES
 from epkit_cpu.lowering.registry import Decline
-from epkit_cpu.lowering.weights import shared
 from epkit_cpu.lowering.windows import window_axes
-from epkit_cpu.plan.view import Order, View, channels_last
 
 _FEW_CHANNELS = 16
 _SUM_BYTES = 4

@@ -9,11 +9,11 @@ import numpy as np
 from epkit_api import Array, Node
 from epkit_api.graph import DType
 from epkit_api.toolkit.quantized import Quantization
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder, Pending
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.epilogue import Product
 from epkit_cpu.lowering.integer.kernel import IntegerKernel
-from epkit_cpu.plan.view import View
 
 UNBOUNDED = (-math.inf, math.inf)
 _LARGEST_RATIO = (

@@ -6,12 +6,12 @@ from epkit_api import Node, Value
 from epkit_api.dims import ceil_divide
 from epkit_api.graph import TensorType
 from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.operators.matmul import matrix_product
 from epkit_cpu.lowering.packing import packed
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 from epkit_cpu.reference.operators.microsoft_blockwise import bnb4_pairs
 
 

@@ -11,13 +11,13 @@ from epkit_api import Array, Node, Value
 from epkit_api.dims import ceil_divide, product
 from epkit_api.graph import Constant
 from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.block_matrix import BlockMatrix
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
 from epkit_cpu.lowering.epilogue import Product
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 from epkit_cpu.reference.common.bit_fields import unpack
 
 _INT8_ACCURACY = 4

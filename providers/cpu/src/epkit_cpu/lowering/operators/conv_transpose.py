@@ -15,7 +15,8 @@ import numpy as np
 
 from epkit_api import Array, Constant, Node, Value
 from epkit_api.dims import Dim, Shape, ceil_divide, maximum, product
-from epkit_api.ops.windows import Window, transposed_windows
+from epkit_api.ops.semantics.windows import Window, transposed_windows
+from epkit_api.toolkit.views import View, channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.convolving import Convolution, convolver
 from epkit_cpu.lowering.copies import copy, dense, reshaped, with_adjacent
@@ -23,7 +24,6 @@ from epkit_cpu.lowering.epilogue import Launch, Product
 from epkit_cpu.lowering.operators.convolution import with_bias
 from epkit_cpu.lowering.placement import from_rows
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View, channels_last
 
 _MOST_CONVOLUTIONS = 64
 

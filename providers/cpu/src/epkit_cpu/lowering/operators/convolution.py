@@ -6,7 +6,8 @@ from epkit_api import Node, Value
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.rules.microsoft_fused import ACTIVATIONS
 from epkit_api.ops.schema import newest_defaults
-from epkit_api.ops.windows import sliding_windows
+from epkit_api.ops.semantics.windows import sliding_windows
+from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.convolving import Convolution, convolver
 from epkit_cpu.lowering.copies import dense
@@ -14,7 +15,6 @@ from epkit_cpu.lowering.epilogue import Product, Unary
 from epkit_cpu.lowering.operators.elementwise import unary_of
 from epkit_cpu.lowering.operators.padding import ZeroPadded
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import channels_last
 
 
 @lowers("Conv")

@@ -10,13 +10,13 @@ from epkit_api import Array, Constant, Node, Value
 from epkit_api.dims import Dim, equal, product
 from epkit_api.graph import TensorType
 from epkit_api.ops.semantics.einsum_equation import Labels, parse_equation
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import reshaped
 from epkit_cpu.lowering.operators.matmul import matrix_product
 from epkit_cpu.lowering.operators.reductions import reduced
 from epkit_cpu.lowering.packing import packed
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 
 @lowers("Einsum")

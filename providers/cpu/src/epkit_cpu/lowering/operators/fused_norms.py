@@ -6,13 +6,13 @@ import numpy as np
 
 from epkit_api import Node, Value
 from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import Chain, apply
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.epilogue import Product
 from epkit_cpu.lowering.operators.rows import normalize
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 
 @lowers("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=MICROSOFT)

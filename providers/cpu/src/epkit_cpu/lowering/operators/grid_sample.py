@@ -2,10 +2,10 @@
 
 from epkit_api import Node
 from epkit_api.dims import at_least, product
+from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import channels_last
 
 
 @lowers("GridSample")

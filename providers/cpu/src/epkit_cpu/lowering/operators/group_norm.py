@@ -8,12 +8,12 @@ from epkit_api import Node
 from epkit_api.dims import Dim, ceil_divide, maximum, product
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.raising import DOMAIN
+from epkit_api.toolkit.views import View, channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import Chain, apply
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.epilogue import Product, Unary
 from epkit_cpu.lowering.registry import lowers
-from epkit_cpu.plan.view import View, channels_last
 
 # A chunk is read twice, so it should stay in the nearest cache.
 _PLANE_CHUNK, _PIXEL_CHUNK = 4096, 32

@@ -6,6 +6,7 @@ from epkit_api import Node
 from epkit_api.dims import at_least, equal, maximum
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.rules import microsoft_group_query as inputs
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.attending import (
     UNLIMITED,
     Scoring,
@@ -20,7 +21,6 @@ from epkit_cpu.lowering.copies import dense, with_adjacent
 from epkit_cpu.lowering.operators.rotary import rotation
 from epkit_cpu.lowering.operators.rows import normalize
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 _INTEGERS = (inputs.SEQLENS_K, inputs.TOTAL_LENGTH, inputs.POSITION_IDS)
 

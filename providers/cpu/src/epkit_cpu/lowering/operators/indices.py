@@ -8,11 +8,11 @@ import numpy as np
 from epkit_api import Node, Value
 from epkit_api.dims import product
 from epkit_api.graph import DType
+from epkit_api.toolkit.views import merged_axes
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import BOOL, element_type
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import merged_axes
 
 _INTEGERS: frozenset[DType] = frozenset(map(np.dtype, ("int32", "int64")))
 _RANK = 4  # as in the kernel's header

@@ -6,13 +6,13 @@ from typing import Any
 from epkit_api import Node, Value
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.quantized import Quantization
+from epkit_api.toolkit.views import merged_axes
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.integer.nodes import DOMAIN
 from epkit_cpu.lowering.integer.results import Addition, Requantized, Rounding
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import merged_axes
 
 _RANK = 3
 

@@ -2,15 +2,15 @@
 
 from epkit_api import Node, Value
 from epkit_api.dims import at_least, product
-from epkit_api.ops.windows import Window, sliding_windows
+from epkit_api.ops.semantics.windows import Window, sliding_windows
 from epkit_api.toolkit.quantized import codes_behind
+from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import with_adjacent
 from epkit_cpu.lowering.integer.nodes import BYTES, in_plain_bytes
 from epkit_cpu.lowering.registry import Decline, lowers
 from epkit_cpu.lowering.windows import window_axes
-from epkit_cpu.plan.view import channels_last
 
 _MAX_TAPS = (2**31 - 1) // 255
 

@@ -9,6 +9,7 @@ from epkit_api import Array, Node, Value
 from epkit_api.dims import at_least, product
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.quantized import Quantization, Quantized, codes_behind
+from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.epilogue import Product
@@ -21,7 +22,6 @@ from epkit_cpu.lowering.integer.kernel import (
 from epkit_cpu.lowering.integer.nodes import BYTES, in_plain_bytes
 from epkit_cpu.lowering.integer.results import Requantized, Sums, is_bare
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import channels_last
 
 _MAX_TERMS = (2**31 - 1) // 255**2
 """Longer sums could wrap, which the floats that a group stands for do not."""

@@ -8,12 +8,12 @@ import numpy as np
 
 from epkit_api import Node, Value
 from epkit_api.dims import Shape, product
+from epkit_api.toolkit.views import View, dense_strides, merged_axes
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
 from epkit_cpu.lowering.epilogue import Product
 from epkit_cpu.lowering.packing import BATCH_RANK, batch_axes, packed
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View, dense_strides, merged_axes
 
 
 def matrix_product(builder: Builder, node: Node, left: View, right: View, shape: Shape) -> Product:

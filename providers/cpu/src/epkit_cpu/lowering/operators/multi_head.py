@@ -5,6 +5,7 @@ from dataclasses import replace
 from epkit_api import Node, Value
 from epkit_api.dims import Dim, Shape, equal
 from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.attending import (
     UNLIMITED,
     Scoring,
@@ -20,7 +21,6 @@ from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.operators.matmul import matrix_product
 from epkit_cpu.lowering.packing import packed
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 
 @lowers("MultiHeadAttention", domain=MICROSOFT)

@@ -7,12 +7,12 @@ import numpy as np
 
 from epkit_api import Node
 from epkit_api.dims import Dim, at_least, product
-from epkit_api.ops.slicing import pad_amounts
+from epkit_api.ops.semantics.slicing import pad_amounts
 from epkit_api.toolkit.patterns import scalar_of
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder, Pending
 from epkit_cpu.lowering.copies import copy, padded, reshaped
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 _REPEATING = ("reflect", "wrap")
 

@@ -2,13 +2,13 @@
 
 from epkit_api import Node
 from epkit_api.dims import at_least
-from epkit_api.ops.windows import sliding_windows
+from epkit_api.ops.semantics.windows import sliding_windows
+from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import with_adjacent
 from epkit_cpu.lowering.placement import placed
 from epkit_cpu.lowering.registry import Decline, lowers
 from epkit_cpu.lowering.windows import window_axes
-from epkit_cpu.plan.view import channels_last
 
 
 @lowers("AveragePool", "MaxPool")

@@ -5,6 +5,7 @@ import numpy as np
 from epkit_api import Node, Value
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.quantized import quantized_by
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import Chain, Operands, Term, apply
 from epkit_cpu.lowering.copies import dense, reshaped
@@ -12,7 +13,6 @@ from epkit_cpu.lowering.epilogue import Product, Unary
 from epkit_cpu.lowering.integer.nodes import BYTES, DOMAIN, in_plain_bytes
 from epkit_cpu.lowering.integer.results import Requantized
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 
 @lowers("QuantizeLinear")

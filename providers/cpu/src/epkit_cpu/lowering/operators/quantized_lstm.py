@@ -9,12 +9,12 @@ from epkit_api import Array, Constant, Node, Value
 from epkit_api.dims import Dim
 from epkit_api.graph import TensorType
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_api.ops.recurrence import directions_of
+from epkit_api.ops.semantics.recurrence import directions_of
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import copy, dense
 from epkit_cpu.lowering.integer.kernel import Factor, matrix_kernel
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 _BYTE = np.dtype(np.uint8)
 _USUAL = ["sigmoid", "tanh", "tanh"]

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api import Array, Constant, Node, Value
-from epkit_api.ops.recurrence import GATES, directions_of
+from epkit_api.ops.semantics.recurrence import GATES, directions_of
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import copy, dense, reshaped
 from epkit_cpu.lowering.operators.matmul import matrix_product
 from epkit_cpu.lowering.packing import packed
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 _USUAL = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from epkit_api import Node
 from epkit_api.dims import product
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import Chain, apply
 from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.epilogue import Unary
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 _KINDS = {
     "GlobalAveragePool": "MEAN",

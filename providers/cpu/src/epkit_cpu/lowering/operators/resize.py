@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from epkit_api import Node, Value
 from epkit_api.dims import Dim, equal, maximum, minimum, product
-from epkit_api.ops.resizing import OLD_NEAREST_MODE, resized_axes, scales_position
+from epkit_api.ops.semantics.resizing import OLD_NEAREST_MODE, resized_axes, scales_position
+from epkit_api.toolkit.views import Order, View, channels_last
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import reshaped, with_adjacent
 from epkit_cpu.lowering.placement import placed
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import Order, View, channels_last
 
 _LARGEST_TERM = 2**30  # of a scale as a fraction, so that the kernel's integers hold a position
 

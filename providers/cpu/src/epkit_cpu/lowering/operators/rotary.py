@@ -10,12 +10,12 @@ from epkit_api import Node, Value
 from epkit_api.dims import Dim, maximum, product
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.raising import DOMAIN
+from epkit_api.toolkit.views import View, dense_strides
 from epkit_cpu.lowering.attending import matrices, merge_heads, split_heads
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import Chain, apply
 from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
 from epkit_cpu.lowering.registry import lowers
-from epkit_cpu.plan.view import View, dense_strides
 
 
 def rotation(builder: Builder, tables: Sequence[Value | None], interleaved: int) -> dict[str, Any]:

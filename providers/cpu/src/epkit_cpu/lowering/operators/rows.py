@@ -7,14 +7,14 @@ import numpy as np
 
 from epkit_api import Node, Value
 from epkit_api.dims import Dim, product
-from epkit_api.ops.statistics import is_training
+from epkit_api.ops.semantics.statistics import is_training
 from epkit_api.toolkit.raising import DOMAIN
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import Operands, apply
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.epilogue import Product
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 
 class Rows(NamedTuple):

@@ -6,12 +6,12 @@ import numpy as np
 
 from epkit_api import Node
 from epkit_api.dims import Dim
-from epkit_api.ops.slicing import slice_ranges
+from epkit_api.ops.semantics.slicing import slice_ranges
+from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import reshaped
 from epkit_cpu.lowering.epilogue import Product
 from epkit_cpu.lowering.registry import Decline, lowers
-from epkit_cpu.plan.view import View
 
 
 @lowers("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from epkit_api.dims import Dim
-from epkit_api.ops.windows import Window
+from epkit_api.ops.semantics.windows import Window
 
 WORKING_ELEMENTS = 2**21
 """Temporaries that outgrow the result, such as unfolded patches, come in pieces of this size."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.windows import Window, sliding_windows, transposed_windows
+from epkit_api.ops.semantics.windows import Window, sliding_windows, transposed_windows
 from epkit_cpu.reference.common.sampling import Pixels, linear_neighbors
 from epkit_cpu.reference.common.taps import number, output_sizes, pieces, tap_overlap
 from epkit_cpu.reference.registry import implements

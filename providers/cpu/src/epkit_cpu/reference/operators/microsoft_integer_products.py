@@ -6,7 +6,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_api.ops.recurrence import directions_of
+from epkit_api.ops.semantics.recurrence import directions_of
 from epkit_cpu.reference.operators.quantization import (
     dequantize,
     dynamic_quantize_linear,

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.statistics import is_training, stash_dtype
-from epkit_api.ops.windows import Window
+from epkit_api.ops.semantics.statistics import is_training, stash_dtype
+from epkit_api.ops.semantics.windows import Window
 from epkit_cpu.reference.operators.pooling import reduce_windows
 from epkit_cpu.reference.registry import implements
 

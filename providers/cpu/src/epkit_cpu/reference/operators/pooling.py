@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.windows import Window, sliding_windows, transposed_windows
+from epkit_api.ops.semantics.windows import Window, sliding_windows, transposed_windows
 from epkit_cpu.reference.common.taps import number, output_sizes, overlap, tap_overlap
 from epkit_cpu.reference.registry import implements
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.recurrence import Activation, directions_of
+from epkit_api.ops.semantics.recurrence import Activation, directions_of
 from epkit_cpu.reference.registry import implements
 
 _Function: TypeAlias = Callable[[Array], Array]

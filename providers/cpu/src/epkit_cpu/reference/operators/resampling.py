@@ -5,7 +5,13 @@ import math
 import numpy as np
 
 from epkit_api.graph import Array, DType, Node
-from epkit_api.ops.resizing import Sources, cubic_weights, resized_axes, scales_position, sources_of
+from epkit_api.ops.semantics.resizing import (
+    Sources,
+    cubic_weights,
+    resized_axes,
+    scales_position,
+    sources_of,
+)
 from epkit_cpu.reference.common.sampling import (
     Neighbor,
     Pixels,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from epkit_api import Node
 from epkit_api.dims import Dim, Shape, at_least, product, static
 from epkit_api.graph import dtype_to_onnx
-from epkit_api.ops.windows import Window, sliding_windows
+from epkit_api.ops.semantics.windows import Window, sliding_windows
 from epkit_api.toolkit.views import View, channels_last
 from epkit_cuda.lowering.builder import Builder
 from epkit_cuda.lowering.chain import Apply, Chain, compute

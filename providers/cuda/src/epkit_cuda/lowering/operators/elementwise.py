@@ -7,7 +7,7 @@ import numpy as np
 from epkit_api import Node
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.semantics.number_formats import finite_range
-from epkit_api.ops.statistics import is_training
+from epkit_api.ops.semantics.statistics import is_training
 from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.raising import DOMAIN
 from epkit_cuda.lowering.builder import Builder

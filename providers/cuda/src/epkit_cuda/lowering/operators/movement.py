@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from epkit_api import Node
 from epkit_api.dims import MAX_SIZE, Dim, at_least, maximum, minimum, product
-from epkit_api.ops.slicing import pad_amounts
+from epkit_api.ops.semantics.slicing import pad_amounts
 from epkit_api.toolkit.views import View
 from epkit_cuda.lowering.builder import Builder
 from epkit_cuda.lowering.copies import dense, joined, padded, reshaped, zero

@@ -1,7 +1,7 @@
 """MaxPool and AveragePool."""
 
 from epkit_api import Node
-from epkit_api.ops.windows import Window, sliding_windows
+from epkit_api.ops.semantics.windows import Window, sliding_windows
 from epkit_api.toolkit.views import channels_last
 from epkit_cuda.lowering.builder import Builder
 from epkit_cuda.lowering.copies import dense

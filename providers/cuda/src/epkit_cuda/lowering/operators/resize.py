@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 from epkit_api import Node
 from epkit_api.dims import Dim, maximum, product
-from epkit_api.ops.resizing import OLD_NEAREST_MODE, named_axes, resized_axes, scales_position
+from epkit_api.ops.semantics.resizing import (
+    OLD_NEAREST_MODE,
+    named_axes,
+    resized_axes,
+    scales_position,
+)
 from epkit_api.toolkit.views import View
 from epkit_cuda.lowering.builder import Builder
 from epkit_cuda.lowering.copies import dense

@@ -4,7 +4,7 @@ import numpy as np
 
 from epkit_api import Node
 from epkit_api.dims import Dim
-from epkit_api.ops.slicing import slice_ranges
+from epkit_api.ops.semantics.slicing import slice_ranges
 from epkit_cuda.lowering.builder import Builder
 from epkit_cuda.lowering.copies import reshaped
 from epkit_cuda.lowering.registry import Decline, lowers
