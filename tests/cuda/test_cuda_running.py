@@ -1,5 +1,6 @@
 import gc
 import json
+from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,6 +100,44 @@ def test_bound_tensors_on_the_users_stream(only_factory, offset):
     del session, binding
     gc.collect()
     assert stream in driver.objects
+
+
+def test_the_users_stream_may_be_the_default_one(factory):
+    """Its handle is 0, and PyTorch's current stream is that one unless it is told otherwise."""
+    driver = factory.stack.driver
+    driver.objects[0], streams = deque(), set()
+
+    def enqueue(stream, work, real=driver.enqueue):
+        streams.add(stream)
+        real(stream, work)
+
+    session = on_card(factory, LAYER, user_compute_stream=0)
+    driver.enqueue = enqueue
+    for seed in range(4):
+        run_layer(session, 3, seed)
+    assert driver.calls["launch_graph"]
+    assert streams == {0, factory.device_at(0).capture_stream}
+
+
+def test_onnx_runtimes_tuning_options_are_accepted_but_not_its_memory_limit(factory):
+    tuning = {
+        "arena_extend_strategy": "kNextPowerOfTwo",
+        "cudnn_conv_algo_search": "EXHAUSTIVE",
+        "do_copy_in_default_stream": True,
+    }
+    run_layer(on_card(factory, LAYER, **tuning), 3)
+    with pytest.raises(InvalidArgument, match="no option 'gpu_mem_limit'"):
+        on_card(factory, LAYER, gpu_mem_limit=2**30)
+
+
+def test_an_input_in_pinned_memory(only_factory):
+    session = on_card(only_factory, LAYER)
+    (device,) = session.get_input_epdevices()
+    pinned = device.memory_info(epkit.OrtDeviceMemoryType.HOST_ACCESSIBLE)
+    x = epkit.OrtValue.ortvalue_from_shape_and_type([3, 8], np.float32, memory_info=pinned)
+    assert only_factory.stack.driver.is_allocated(x.data_ptr(), 3 * 8 * 4)
+    x.update_inplace(floats(3, 8))
+    expect_layer(session.run(None, {"x": x})[0], floats(3, 8))
 
 
 def test_dlpack_shares_memory(only_factory):

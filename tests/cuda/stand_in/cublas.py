@@ -22,7 +22,7 @@ class HostCublas(HostLibrary):
         assert handle in self.objects and mode in (0, 16)
 
     def cublasSetStream_v2(self, handle, stream):
-        self.objects[handle] = {"stream": stream}  # which forgets the workspace
+        self.objects[handle] = {"stream": stream or 0}  # which forgets the workspace
 
     def cublasSetWorkspace_v2(self, handle, address, nbytes):
         self.objects[handle]["workspace"] = address, nbytes

@@ -29,7 +29,7 @@ class HostCudnn(HostLibrary):
         self.create(result)
 
     def cudnnSetStream(self, handle, stream):
-        self.objects[handle]["stream"] = stream
+        self.objects[handle]["stream"] = stream or 0  # ctypes gives None for 0
 
     def cudnnSetTensor4dDescriptor(self, handle, layout, element, n, c, h, w):
         assert min(n, c, h, w) > 0

@@ -4,6 +4,12 @@ import re
 
 from epkit_api import InvalidArgument, Option
 
+_WITHOUT_EFFECT = """
+    arena_extend_strategy cudnn_conv1d_pad_to_nc1d cudnn_conv_algo_search
+    cudnn_conv_use_max_workspace do_copy_in_default_stream enable_skip_layer_norm_strict_mode
+    has_user_compute_stream prefer_nhwc use_ep_level_unified_stream
+""".split()
+
 OPTIONS = (
     Option("device_id", int, 0, "Which card to use, as the driver counts them."),
     Option("arch", str, "", "What to compile for, such as sm_90. By default, the card's own."),
@@ -11,6 +17,10 @@ OPTIONS = (
     Option("use_cudnn", bool, True, "Convolve through cuDNN, rather than as matrix products."),
     Option("enable_cuda_graph", bool, True, "Capture a run that repeats, and replay it."),
     Option("user_compute_stream", int, None, "The handle of a stream of your own, for all runs."),
+    *(
+        Option(name, str, "", "ONNX Runtime's. It changes nothing here.")
+        for name in _WITHOUT_EFFECT
+    ),
 )
 
 
