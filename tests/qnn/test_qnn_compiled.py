@@ -1,5 +1,9 @@
 """Context models, in both directions between epkit and stock ONNX Runtime, and the cache."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -116,3 +120,26 @@ def test_a_second_session_comes_from_the_cache():
         for s in (first, second)
     ]
     assert cached == [[False, False], [True, True]]
+
+
+def test_the_library_loads_its_context_model_only_under_its_usual_name():
+    """In a process of its own, since stock ONNX Runtime may load the same library in this one."""
+    script = """
+import onnxruntime_qnn as qnn
+import pytest
+import epkit
+from tests.support.hosting import operators_on, registered
+from tests.support.models import floats, single_op
+model = single_op("Abs", floats(2))[0].SerializeToString()
+def reloaded(name):
+    providers = [(name, {"backend_path": qnn.get_qnn_htp_path()}), "cpu"]
+    with registered(name, qnn.get_library_path()):
+        compiled = epkit.ModelCompiler(None, model, True, providers=providers).compile_to_bytes()
+        return operators_on(epkit.InferenceSession(compiled, providers=providers), name)
+assert reloaded("QNNExecutionProvider") == ["EPContext"]
+with pytest.raises(epkit.InvalidModel, match="usual name"):
+    reloaded("q")
+"""
+    root = Path(__file__).parents[2]
+    done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

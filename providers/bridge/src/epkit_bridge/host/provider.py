@@ -219,7 +219,10 @@ class PluginProvider(SavingProvider):
         instance, model = self.new_instance(), ShownModel(contexts.graph_of(nodes), path)
         groups = instance.claims(model).groups
         if sorted(len(group.nodes) for group in groups) != [1] * len(nodes):
-            raise InvalidModel(f"{self._native.name} does not take each of its EPContext nodes")
+            raise InvalidModel(
+                f"{self._native.name} does not take each of its EPContext nodes. Some plugins take "
+                "them only if registered under their usual name, both to compile and to load"
+            )
         return self._compiled(instance, model, groups, _unique_name())
 
     def _compiled(
