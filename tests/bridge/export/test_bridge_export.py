@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
+from huggingface_hub import hf_hub_download
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import epkit_api as api
@@ -65,6 +66,20 @@ def test_a_provider_runs_at_each_shape_and_from_threads(provider, taken):
     assert operators_on(session, name) == taken
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: check(session, MODEL, {"x": floats(n, 8)}), range(8)))
+
+
+@pytest.mark.parametrize(
+    ("factory", "least"), [(AcmeFactory, 200), (OpenVinoFactory, 300)], ids=["acme", "openvino"]
+)
+def test_minilm_runs_with_its_dynamic_shapes(factory, least):
+    model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    name = export_to_onnxruntime(factory())
+    session = open_session(model, name)
+    assert len(operators_on(session, name)) >= least
+    for shape in [(1, 16), (2, 7)]:
+        ids = np.random.default_rng(0).integers(1000, 20000, shape)
+        feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        check(session, model, feeds)
 
 
 @pytest.mark.parametrize("case", graph_cases(0), ids=lambda case: case.name)
