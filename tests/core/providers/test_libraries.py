@@ -65,5 +65,5 @@ def test_bad_registrations_change_nothing(library, tmp_path):
 
 def test_with_no_host_the_error_names_the_package(library):
     registry().library_hosts.clear()
-    with pytest.raises(epkit.ProviderUnavailable, match="pip install epkit-bridge"):
+    with pytest.raises(epkit.ProviderUnavailable, match=r"pip install '\.\[bridge\]'"):
         epkit.register_execution_provider_library("mine", library("Acme"))

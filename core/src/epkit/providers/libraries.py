@@ -23,7 +23,8 @@ def register_execution_provider_library(
         if factories := host(name=registration_name, path=path, hardware=discover_hardware()):
             known.add_library(registration_name, factories, str(path))
             return
-    raise ProviderUnavailable(f"no installed plugin can load {path}", "pip install epkit-bridge")
+    cure = "In epkit's repository, run pip install '.[bridge]'"
+    raise ProviderUnavailable(f"no installed plugin can load {path}", cure)
 
 
 def unregister_execution_provider_library(registration_name: str) -> None:

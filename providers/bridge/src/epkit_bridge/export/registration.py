@@ -91,7 +91,8 @@ def _fallback() -> FallbackFactory:
         if isinstance(factory, FallbackFactory):
             return factory
     raise ProviderUnavailable(
-        "no fallback provider is there to fold constants", "pip install epkit"
+        "no fallback provider is there to fold constants",
+        "Install epkit-cpu from epkit's repository",
     )
 
 
