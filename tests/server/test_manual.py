@@ -1,5 +1,6 @@
 """The examples run, and the reference names all that there is."""
 
+import numpy as np
 import pytest
 
 import epkit
@@ -27,3 +28,12 @@ def test_every_public_name_is_described():
     text = "".join(map(text_of, PAGES))
     names = [*epkit.__all__, *(name for name in dir(epkit.InferenceSession) if name[0] != "_")]
     assert [name for name in names if f"`{name}" not in text] == []
+
+
+@pytest.mark.filterwarnings("ignore:.*NPU:RuntimeWarning")
+@pytest.mark.parametrize("page", ["../README.md", "compiled-models.md", "providers.md"])
+def test_examples_that_build_on_each_other_run(path, page):
+    scope = {"epkit": epkit}
+    exec("\n".join(examples_of(page)), scope)
+    (y,) = scope["session"].run(None, {"x": np.ones((1, 256), np.float32)})
+    assert y.shape == (1, 256)
