@@ -1,10 +1,13 @@
 import hashlib
 import os
+import signal
 
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+# A shell starts a background job with Ctrl-C ignored, and some tests send one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -43,7 +43,7 @@ def test_what_cannot_be_decoded_is_an_empty_image(stream):
     assert_same(run_op("ImageDecoder", stream), [np.empty((0, 0, 3), np.uint8)])
 
 
-def test_without_pillow_the_error_names_the_extra(monkeypatch):
+def test_without_pillow_the_error_names_the_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(Unsupported, match=r"epkit-cpu\[images\]"):
+    with pytest.raises(Unsupported, match="pip install pillow"):
         run_op("ImageDecoder", np.uint8([1]))

@@ -17,7 +17,7 @@ def image_decoder(node: Node, encoded: Array) -> Array:
     try:
         from PIL import Image
     except ImportError as error:
-        cure = "pip install 'epkit-cpu[images]'"
+        cure = "pip install pillow"
         raise Unsupported(f"{node}: decoding images needs Pillow. Run: {cure}") from error
     pixel_format = node.attributes["pixel_format"]
     mode, channels = ("L", 1) if pixel_format == "Grayscale" else ("RGB", 3)
