@@ -120,19 +120,20 @@ def _only_step(step: _Step, rest: list[Any], general: Program) -> Program:
 
 def _steps(graph: Graph, calls: Sequence[Call], slots: dict[Value, int]) -> list[_Step]:
     last_use = {value: call.graph for call in calls for value in call.graph.inputs}
+
+    def is_spent(value: Value, part: Graph) -> bool:
+        is_passing = graph.producer(value) is not None and not graph.is_output(value)
+        return is_passing and last_use[value] is part
+
     return [
         _Step(
-            Call(owner, part, program, direct),
-            program,
-            [slots[value] for value in part.inputs],
-            [slots[value] for value in part.outputs],
-            [
-                slots[value]
-                for value in part.inputs
-                if last_use[value] is part and graph.producer(value) and not graph.is_output(value)
-            ],
+            call,
+            call.program,
+            [slots[value] for value in call.graph.inputs],
+            [slots[value] for value in call.graph.outputs],
+            [slots[value] for value in call.graph.inputs if is_spent(value, call.graph)],
         )
-        for owner, part, program, direct in calls
+        for call in calls
     ]
 
 
