@@ -1,18 +1,14 @@
 """epkit: an ONNX runtime in which all hardware is a plugin."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from epkit.alias import alias_onnxruntime
-from epkit.compiled.model_compiler import (
-    ModelCompiler,
-    OrtCompileApiFlags,
-    get_compatibility_info_from_model,
-    get_model_compatibility,
-)
 from epkit.memory.allocators import (
     OrtArenaCfg,
     create_and_register_allocator,
     create_and_register_allocator_v2,
 )
-from epkit.memory.device import OrtDevice, OrtDeviceVendorId
 from epkit.memory.info import (
     OrtAllocatorType,
     OrtDeviceMemoryType,
@@ -21,7 +17,6 @@ from epkit.memory.info import (
     OrtMemType,
 )
 from epkit.memory.value import OrtValue, copy_tensors
-from epkit.planning.placement import AssignedNode, AssignedSubgraph, NodePlacement, Placement
 from epkit.providers.ep_devices import (
     OrtEpDevice,
     OrtSyncStream,
@@ -80,11 +75,37 @@ from epkit_api import (
 )
 from epkit_api.toolkit.custom_operators import custom_operator
 
+if TYPE_CHECKING:
+    from epkit.compiled.model_compiler import (
+        ModelCompiler,
+        OrtCompileApiFlags,
+        get_compatibility_info_from_model,
+        get_model_compatibility,
+    )
+    from epkit.memory.device import OrtDevice, OrtDeviceVendorId
+    from epkit.planning.placement import (
+        NodePlacement,
+        OrtEpAssignedNode,
+        OrtEpAssignedSubgraph,
+        Placement,
+    )
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Running a model needs none of these modules, so they load on first use."""
+        late = ("compiled.model_compiler", "memory.device", "planning.placement")
+        for module in late if name in __all__ else ():
+            if hasattr(loaded := importlib.import_module(f"epkit.{module}"), name):
+                return getattr(loaded, name)
+        raise AttributeError(f"module 'epkit' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __version__ = "0.1.0"
 
 OrtCompiledModelCompatibility = Compatibility
-OrtEpAssignedNode = AssignedNode
-OrtEpAssignedSubgraph = AssignedSubgraph
 SessionIOBinding = IOBinding
 OrtHardwareDevice = HardwareDevice
 OrtHardwareDeviceType = DeviceType

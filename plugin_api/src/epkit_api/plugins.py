@@ -1,16 +1,16 @@
 """Finding installed providers. pluggy serves discovery alone; all that follows is plain objects."""
 
+import importlib.metadata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-import importlib_metadata
 import pluggy
 
 from epkit_api.contract.devices import HardwareDevice
 from epkit_api.contract.provider import API_VERSION, ProviderFactory
 from epkit_api.errors import ProviderUnavailable
+from epkit_api.records import record
 
 GROUP = "epkit"
 
@@ -38,7 +38,7 @@ LibraryHost: TypeAlias = Callable[..., Sequence[ProviderFactory] | None]
 """A plugin's `epkit_load_provider_library`. It takes its arguments by keyword."""
 
 
-@dataclass(frozen=True)
+@record
 class Plugin:
     """One entry point: the factories that it gave, or why it gave none."""
 
@@ -52,7 +52,7 @@ class Plugin:
 def load_plugins() -> list[Plugin]:
     """Load each entry point by itself, so that a broken one harms no other."""
     return sorted(
-        map(_load, importlib_metadata.entry_points(group=GROUP)),
+        map(_load, importlib.metadata.entry_points(group=GROUP)),
         key=lambda plugin: (plugin.distribution, plugin.name),
     )
 
@@ -74,7 +74,7 @@ def check_factory(factory: object) -> ProviderFactory:
     return factory
 
 
-def _load(entry: importlib_metadata.EntryPoint) -> Plugin:
+def _load(entry: importlib.metadata.EntryPoint) -> Plugin:
     distribution = entry.dist.name if entry.dist else entry.module
     cure = f"Reinstall or uninstall {distribution}"
     manager = pluggy.PluginManager(GROUP)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from epkit.loading import function_body
+from epkit.loading.schema_bodies import function_body
 from epkit_api.graph import Value
 from epkit_api.ops import schema_of
 from epkit_cpu import reference

@@ -5,7 +5,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from epkit.compiled import nodes
@@ -29,13 +29,13 @@ from epkit_api import (
 )
 from epkit_api.contract.foreign import ForeignForm
 from epkit_api.contract.profiling import Profiler
-from epkit_api.toolkit.cache_keys import graph_digest
+from epkit_api.records import record
 
 SHARE = "ep.share_ep_contexts"
 REFUSE_SUBOPTIMAL = "session.fail_on_suboptimal_compiled_model"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Compiled:
     program: Program
     note: str
@@ -189,6 +189,8 @@ def _label(owner: ActiveProvider, provider: SavingProvider) -> Label:
 
 
 def _cache_key(owner: ActiveProvider, provider: SavingProvider, partition: Graph) -> str:
+    from epkit_api.toolkit.cache_keys import graph_digest
+
     config = owner.config
     session = {k: v for k, v in config.session_config.items() if not k.startswith("epkit.cache")}
     settings = [

@@ -8,7 +8,7 @@ from epkit.compiled.compiler import Compiler
 from epkit.compiled.naming import with_final_names
 from epkit.compiled.writer import Destination, Precompiled
 from epkit.planning.partitioner import Partitioner
-from epkit.planning.placement import Record
+from epkit.planning.record import Record
 from epkit_api import Graph, InvalidArgument, Node, SavingProvider, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier

@@ -9,7 +9,8 @@ from epkit.diagnosis.bisection import least_count, shortest_prefix, smallest_gro
 from epkit.diagnosis.difference import Difference, mismatch, worst_difference
 from epkit.diagnosis.reference import ReferenceFactory
 from epkit.diagnosis.trials import Trials
-from epkit.planning.placement import CORE, NodePlacement, Placement
+from epkit.planning.placement import NodePlacement, Placement
+from epkit.planning.record import CORE
 from epkit.providers.selection import ProviderSpec
 from epkit.session.options import SessionOptions
 from epkit.session.setup import MAX_REWRITES, open_model, requests_for

@@ -5,6 +5,5 @@ data, and `building` resolves its names, inlines its functions and closes its ne
 """
 
 from epkit.loading.model import Model, load_model
-from epkit.loading.schema_bodies import function_body
 
-__all__ = ["Model", "function_body", "load_model"]
+__all__ = ["Model", "load_model"]

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from epkit.loading.names import quoted
 from epkit_api.graph import Constant, Type
+from epkit_api.records import record
 
 
-@dataclass(slots=True)
+@record
 class Reference:
     """An attribute that takes the value of one of the enclosing function's."""
 
@@ -38,19 +39,19 @@ class DraftNode:
         return f"{kind} {quoted(name)} ({quoted(self.op_type)[1:-1]})"
 
 
-@dataclass(slots=True, kw_only=True)
+@record
 class DraftGraph:
     name: str
-    description: str = ""
     inputs: Sequence[str]
     outputs: Sequence[str]
     initializers: Mapping[str, Constant]
     nodes: Sequence[DraftNode]
     types: Mapping[str, Type | None]
     outer_names: Collection[str]
+    description: str = ""
 
 
-@dataclass(slots=True, eq=False)
+@record
 class DraftFunction:
     body: DraftGraph
     defaults: Mapping[str, object]

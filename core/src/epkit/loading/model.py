@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import ModelProto, ValueInfoProto
@@ -21,13 +21,14 @@ from epkit.loading.storage import BytesLike, Memory, Storage
 from epkit.loading.tensors import Tensors
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Array, Constant, Graph, ModelMetadata, TensorType, Value
+from epkit_api.records import record
 from epkit_api.toolkit.collection import paused_collection
 
 _IR_WITH_OPSETS = 3
 _IR_WITH_DEFAULTS = 4
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Model:
     graph: Graph
     defaults: Mapping[str, Constant]

@@ -4,7 +4,7 @@ Only a large field can hold a large tensor, so small ones are stepped over and c
 protobuf judges everything that is copied.
 """
 
-import secrets
+import os
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ class _Scanner:
         self._window_size = _SMALLEST_WINDOW
         self._kept = 0
         # Random, so that no model's own bytes can pass for a token.
-        self._token_prefix = secrets.token_bytes(16)
+        self._token_prefix = os.urandom(16)
         self.spans: dict[bytes, Span] = {}
 
     def message(self, kind: str, start: int, end: int, graphs: int) -> bytes:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
-from epkit.loading import function_body
 from epkit_api import Capability, EpkitError, Graph, Node, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
@@ -35,6 +34,8 @@ def claimed_bodies(
 
 def _typed_body(node: Node, simplifier: Simplifier) -> list[Node]:
     """Nodes that compute the node's own outputs from its inputs, or none."""
+    from epkit.loading.schema_bodies import function_body
+
     if node.bodies:
         return []
     try:

@@ -9,11 +9,12 @@ from typing import TypeAlias
 from epkit.compiled.nodes import is_context, owner_of
 from epkit.planning.functions import claimed_bodies
 from epkit.planning.islands import islands
-from epkit.planning.placement import Record
+from epkit.planning.record import Record
 from epkit.planning.weights import with_weights_as_codes
 from epkit.providers.selection import ActiveProvider
 from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, Unsupported
 from epkit_api.inference import Simplifier
+from epkit_api.records import record
 from epkit_api.toolkit.control_flow import is_control_flow
 from epkit_api.toolkit.grouping import group_nodes
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
@@ -22,14 +23,14 @@ _Dropped: TypeAlias = dict[tuple[Node, int], str]
 """Why a node is not offered to the provider of this index again."""
 
 
-@dataclass(frozen=True)
+@record
 class Partition:
     owner: ActiveProvider | None
     """None for a control-flow node that core runs itself."""
     graph: Graph
 
 
-@dataclass(frozen=True)
+@record
 class Partitioner:
     providers: Sequence[ActiveProvider]
     simplifier: Simplifier

@@ -13,7 +13,7 @@ from epkit.execution.guard import guarded
 from epkit.execution.placed import input_memories, placed, run_around
 from epkit.execution.plan import Call, Plan
 from epkit.planning.partitioner import Partition, Partitioner
-from epkit.planning.placement import CORE, Placed, Record
+from epkit.planning.record import CORE, Placed, Record
 from epkit.providers.selection import ActiveProvider
 from epkit_api import (
     EpkitError,

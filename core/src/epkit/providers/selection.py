@@ -25,6 +25,7 @@ from epkit_api import (
 )
 from epkit_api.contract.options import parse_options
 from epkit_api.plugins import check_factory
+from epkit_api.records import record
 
 SHARED_ARENAS = "session.use_env_allocators"
 
@@ -48,7 +49,7 @@ class Request:
         return _request, (factory if is_own else self.entry.name, self.options, self.devices)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ActiveProvider:
     """A provider that was created for a session."""
 

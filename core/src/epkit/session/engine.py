@@ -1,18 +1,19 @@
 """One model on one list of providers. A session makes a new engine when its providers change."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from epkit.compiled import files
-from epkit.compiled.writer import Destination, output_path, serialized
 from epkit.execution.traffic import Traffic, TrafficContext
-from epkit.planning.placement import Placement, Record
 from epkit.planning.planner import GraphRunner
+from epkit.planning.record import Record
 from epkit.session.delivery import Target, deliver, offered
 from epkit.session.feeds import DeviceFeeds, Feeds
 from epkit.session.interface import with_defaults
 from epkit.session.setup import CONTEXT_PATH, Setup
 from epkit_api import Graph, InvalidArgument, RunContext
+
+if TYPE_CHECKING:
+    from epkit.planning.placement import Placement
 
 _MAX_FED_SETS = 8
 
@@ -65,11 +66,13 @@ class Engine:
     def record(self) -> Record:
         return self._plain.runner.record()
 
-    def placement(self) -> Placement:
+    def placement(self) -> "Placement":
+        from epkit.planning.placement import placement_of
+
         record = Record()
         record.include(self.setup.record)
         record.include(self.record())
-        return record.placement(self.setup.node_types)
+        return placement_of(record, self.setup.node_types)
 
     def _entrance_for(self, feeds: Mapping[str, Any]) -> _Entrance:
         fed = frozenset(name for name in feeds if name in self._defaults)
@@ -104,6 +107,9 @@ class ClosedEngine(Engine):
 
 def _write_context_model(setup: Setup) -> Graph:
     """Write the compiled model that the options ask for, and return its graph."""
+    from epkit.compiled import files
+    from epkit.compiled.writer import Destination, output_path, serialized
+
     options, config = setup.options, setup.options.config_entries
     path = output_path(setup.model.path, config.get(CONTEXT_PATH))
     weights = config.get("ep.context_model_external_initializers_file_name")

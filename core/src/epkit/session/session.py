@@ -5,14 +5,13 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from epkit.execution.traffic import Traffic
 from epkit.loading import Model
 from epkit.memory.heap import HeapTrimmer
 from epkit.memory.info import OrtMemoryInfo
 from epkit.memory.value import ElementType, OrtValue
-from epkit.planning.placement import AssignedSubgraph, Placement
 from epkit.providers.ep_devices import OrtEpDevice
 from epkit.providers.selection import (
     Options,
@@ -42,6 +41,9 @@ from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.toolkit.arena import ArenaStats
 from epkit_api.toolkit.ownership import owned
+
+if TYPE_CHECKING:
+    from epkit.planning.placement import AssignedSubgraph, Placement
 
 SHRINK = "memory.enable_memory_arena_shrinkage"
 
@@ -250,11 +252,11 @@ class InferenceSession:
             raise first.entry.problem
         self._use(self._model, [first, *others])
 
-    def placement(self) -> Placement:
+    def placement(self) -> "Placement":
         """Each node's provider, and the reasons of those that refused it."""
         return self._engine.placement()
 
-    def get_provider_graph_assignment_info(self) -> list[AssignedSubgraph]:
+    def get_provider_graph_assignment_info(self) -> list["AssignedSubgraph"]:
         """The partitions and their nodes. Folded nodes are in none."""
         return self.placement().assignments()
 

@@ -6,15 +6,14 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from epkit.compiled.compiler import Compiler
-from epkit.compiled.precompile import precompiled
-from epkit.compiled.writer import Destination, Precompiled
 from epkit.loading import Model, load_model
 from epkit.loading.external import ExternalData
 from epkit.loading.storage import BytesLike
 from epkit.planning.partitioner import Partitioner
-from epkit.planning.placement import Record
+from epkit.planning.record import Record
 from epkit.providers.policies import requests_by_policy
 from epkit.providers.registry import registry
 from epkit.providers.selection import (
@@ -35,6 +34,9 @@ from epkit_api import FallbackFactory, InvalidArgument, ModelMetadata, ProviderC
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.inference import Simplifier
+
+if TYPE_CHECKING:
+    from epkit.compiled.writer import Destination, Precompiled
 
 NO_FALLBACK = "session.disable_cpu_ep_fallback"
 MAX_REWRITES = "epkit.max_rewrites"
@@ -111,7 +113,9 @@ class Setup:
         }
         return {**dict.fromkeys(self.model.constant_nodes, ("", "Constant")), **types}
 
-    def precompiled(self, destination: Destination) -> Precompiled:
+    def precompiled(self, destination: "Destination") -> "Precompiled":
+        from epkit.compiled.precompile import precompiled
+
         graph = with_defaults(self.graph, self.model, frozenset())
         prefix = self.options.config_entries.get("ep.context_node_name_prefix", "")
         return precompiled(

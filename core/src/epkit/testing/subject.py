@@ -5,7 +5,7 @@ from typing import NamedTuple
 from epkit.compiled.cache import LIMIT
 from epkit.compiled.model_compiler import ModelCompiler
 from epkit.loading import load_model
-from epkit.planning.placement import Record
+from epkit.planning.record import Record
 from epkit.providers.selection import Options, parse_requests
 from epkit.session.options import SessionOptions
 from epkit.session.session import InferenceSession

@@ -1,7 +1,7 @@
 """The registry of operator definitions, which core and every provider share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike
@@ -10,6 +10,7 @@ from epkit_api.dims import Shape
 from epkit_api.graph import DType, Node, Type
 from epkit_api.ops.families import Families
 from epkit_api.ops.site import Site
+from epkit_api.records import record
 
 Inferred: TypeAlias = Shape | Type | None
 """One output: a tensor's shape, a whole type, or None if its rank is unknown."""
@@ -29,7 +30,7 @@ class Moved(NamedTuple):
     dtype: DTypeLike = "int64"
 
 
-@dataclass(frozen=True, kw_only=True)
+@record
 class Definition:
     rule: Rule
     dtypes: DTypeRule | None = None

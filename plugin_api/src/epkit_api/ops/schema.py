@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import onnx
@@ -10,6 +9,7 @@ from onnx.defs import OpSchema
 
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, MapType, Node, SequenceType, TensorType, dtype_from_onnx
+from epkit_api.records import record
 
 _TENSOR_DTYPES = {
     str(TensorType(dtype)): dtype
@@ -28,7 +28,7 @@ class _Parameter(NamedTuple):
     """What it takes, inside an optional or not: `tensor`, `sequence` or `map`."""
 
 
-@dataclass(frozen=True)
+@record
 class Schema:
     onnx: OpSchema
     defaults: Mapping[str, Any]

@@ -4,7 +4,6 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,13 +20,14 @@ from epkit_api.graph import (
     dtype_to_onnx,
 )
 from epkit_api.ops import Inferred, NotKnown, Site, define, definition_of
+from epkit_api.records import record
 from epkit_api.toolkit.raising import DOMAIN
 
 TypeRule: TypeAlias = Callable[..., TensorType | Sequence[TensorType]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
+@record
 class CustomOperator:
     function: Callable[..., Any]
     infer: TypeRule | None

@@ -75,6 +75,16 @@ class Forest:
     def least_features(self) -> int:
         return int(self.trees.features.max(initial=-1)) + 1
 
+    @property
+    def has_one_score(self) -> bool:
+        """Exporters give two classes one score: it is filed under class 0, but favours class 1."""
+        return self.target_count == 2 and not self.votes.targets.any()
+
+    @property
+    def is_probability(self) -> bool:
+        """Of that one score, on which the specification is silent. Otherwise it is a margin."""
+        return self.transform in ("NONE", "PROBIT") and not (self.votes.weights < 0).any()
+
 
 def read_forest(node: Node) -> Forest:
     classifies = node.op_type == "TreeEnsembleClassifier"

@@ -1,0 +1,56 @@
+"""What planning notes down, from which a Placement is made on request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from epkit_api import Graph, MemoryInfo, Node, Value
+from epkit_api.contract.memory import HOST, stays_on_host
+
+CORE = "core"
+"""Stands for a provider where core itself runs a control-flow node around its bodies."""
+
+
+class Placed(NamedTuple):
+    provider: str
+    memory: MemoryInfo
+    graph: Graph
+    note: str
+    reads: Mapping[Value, MemoryInfo]
+    """Where it takes its inputs. Any that is missing, on the host."""
+
+    def memory_of(self, output: Value) -> MemoryInfo:
+        return HOST if stays_on_host(output) else self.memory
+
+
+@dataclass(eq=False)
+class Record:
+    graph: Graph | None = None
+    partitions: list[Placed] = field(default_factory=list)
+    refusals: dict[str, dict[str, str]] = field(default_factory=dict)
+    pending: list[Node] = field(default_factory=list)
+
+    def refuse(self, node: Node, provider: str, reason: str) -> None:
+        for source in node.sources:
+            self.refusals.setdefault(source, {}).setdefault(provider, reason)
+
+    def include(self, other: "Record") -> None:
+        self.graph = self.graph or other.graph
+        self.partitions += other.partitions
+        self.refusals.update(other.refusals)
+        self.pending += other.pending
+
+    def reader(self, name: str) -> tuple[str | None, MemoryInfo]:
+        """The first provider to read an input of the graph, and the memory that it wants."""
+        for value in self.graph.inputs if self.graph else ():
+            for part in self.partitions if value.name == name else ():
+                if value in part.reads:
+                    return part.provider, part.reads[value]
+        return None, HOST
+
+    def written_in(self, index: int) -> MemoryInfo:
+        """The memory in which an output of the graph is computed."""
+        if self.graph is None:
+            return HOST
+        value = self.graph.outputs[index]
+        return next((p.memory_of(value) for p in self.partitions if value in p.graph.outputs), HOST)
