@@ -4,7 +4,6 @@ import itertools
 from pathlib import Path
 
 from epkit_api.ops import defined_operators
-from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.registry import lowerings_of
 from epkit_cpu.reference import is_implemented
 
@@ -26,14 +25,13 @@ always runs in numpy. `Constant` is resolved when the model loads.
 
 
 def page() -> str:
-    operators.load()
     parts = [INTRODUCTION]
     built_in = [key for key in defined_operators() if is_implemented(*key)]
     for domain, keys in itertools.groupby(built_in, lambda key: key[0]):
         names = [name for _, name in keys]
         parts.append(f"\n## {domain or 'ai.onnx'}\n\n| Path | Operators |\n|---|---|\n")
         for path, is_native in (("native", True), ("numpy", False)):
-            if chosen := [n for n in names if bool(lowerings_of(domain, n)) == is_native]:
+            if chosen := [n for n in names if any(lowerings_of(domain, n)) == is_native]:
                 parts.append(f"| {path} ({len(chosen)}) | {', '.join(chosen)} |\n")
     return "".join(parts)
 

@@ -38,3 +38,16 @@ typedef struct {
 } ReduceArgs;
 
 Status epkit_reduce(const ReduceArgs *args, Run *run);
+
+/* [outer][length][inner] to int64 [outer][inner]. A NaN beats any number, and the first wins ties.
+ */
+typedef struct {
+    Ref input;
+    Ref output;
+    int64_t outer;
+    int64_t length; /* from 1 to 2^24, which floats count exactly */
+    int64_t inner;
+    double sign; /* 1 finds the largest, -1 the smallest */
+} FindExtremeArgs;
+
+Status epkit_find_extreme(const FindExtremeArgs *args, Run *run);

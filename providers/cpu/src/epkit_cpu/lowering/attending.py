@@ -1,12 +1,13 @@
 """The step behind every kind of attention. Tensors are (batch, heads, sequence, head size)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from epkit_api.dims import Dim, maximum, minimum
+from epkit_api.records import record
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
@@ -19,7 +20,7 @@ UNLIMITED = 2**48
 _surveys: WeakKeyDictionary[Builder, dict[tuple[View, Dim, bool], View]] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True, kw_only=True)
+@record
 class Scoring:
     """How products of queries and keys become weights. The kernel's header explains each field."""
 

@@ -1,12 +1,12 @@
 """Weights of a few bits each, packed once for every product and lookup that reads them."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from epkit_api import Array
+from epkit_api.records import record
 from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder
@@ -14,7 +14,7 @@ from epkit_cpu.lowering.builder import Builder
 _STRIPS = 2  # as in the kernels' header
 
 
-@dataclass(frozen=True, kw_only=True)
+@record
 class BlockMatrix:
     """Columns of whole blocks. Each block must fill whole 32-bit words, and none may be empty."""
 

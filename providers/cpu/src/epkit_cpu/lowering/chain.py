@@ -1,7 +1,6 @@
 """Elementwise operators, gathered into one pass over memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from epkit_api import Node, Value
 from epkit_api.dims import Shape
 from epkit_api.graph import DType
+from epkit_api.records import record
 from epkit_api.toolkit.views import Order, View, merged_axes
 from epkit_cpu.lowering.builder import FLOAT, Builder, Pending
 from epkit_cpu.lowering.copies import dense
@@ -40,7 +40,7 @@ def apply(function: str | Unary, *operands: Term | float) -> Apply:
     return Apply(function, tuple(terms))
 
 
-@dataclass(frozen=True)
+@record
 class Chain(Pending):
     nodes: tuple[Node, ...]
     shape: Shape

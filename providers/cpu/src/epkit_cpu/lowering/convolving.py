@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from epkit_api import Array, Constant, Node, Value
 from epkit_api.dims import Dim, product
 from epkit_api.ops.semantics.windows import Window
+from epkit_api.records import record
 from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import View, channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
@@ -24,7 +25,7 @@ _FEW_CHANNELS = 16
 _SUM_OF_LANES = 12  # what it costs, in multiply-adds
 
 
-@dataclass(frozen=True)
+@record
 class Convolution:
     x: View
     weights: Value

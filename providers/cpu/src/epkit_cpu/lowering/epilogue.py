@@ -1,13 +1,14 @@
 """A product whose result can still take a bias, a residual and an activation, tile by tile."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from epkit_api import Array, Node
 from epkit_api.dims import Dim, Shape, product
+from epkit_api.records import record
 from epkit_api.toolkit.views import Order, View
 from epkit_cpu.lowering.builder import FLOAT, Builder, Pending
 from epkit_cpu.lowering.placement import as_rows, placed
@@ -29,7 +30,7 @@ Launch: TypeAlias = Callable[[View, Mapping[str, Any]], None]
 """Emits the kernel, given its output and its Epilogue argument."""
 
 
-@dataclass(frozen=True)
+@record
 class Product(Pending):
     """activation(sum * scale + bias + residual) * late_scale + late_bias + late_residual
 

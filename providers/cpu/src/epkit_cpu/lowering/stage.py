@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from epkit_api import Graph, Node, Program, RunContext, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
 from epkit_api.ops import NotKnown
+from epkit_api.ops.ml import DOMAIN as ML
+from epkit_api.records import record
 from epkit_api.toolkit.collection import paused_collection
 from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
@@ -20,20 +22,17 @@ from epkit_api.toolkit.specializer import Binder
 from epkit_api.toolkit.staging import StagedProgram, is_sized
 from epkit_api.toolkit.views import Buffer, View
 from epkit_api.toolkit.widening import widened
-from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import copy
-from epkit_cpu.lowering.integer.rewriting import kept_in_codes
+from epkit_cpu.lowering.integer.codes import BYTES
 from epkit_cpu.lowering.registry import Decline, lowerings_of
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.steps import Stage
 from epkit_cpu.reference import evaluate
 
-operators.load()
 
-
-@dataclass(frozen=True)
+@record
 class Compiler:
     machine: Machine
     native: bool
@@ -50,7 +49,7 @@ class Compiler:
     @paused_collection()
     def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
         if self.fuse and self.native:
-            graph = widened(graph, lambda node: bool(lowerings_of(node.domain, node.op_type)))
+            graph = widened(graph, lambda node: any(lowerings_of(node.domain, node.op_type)))
         if self.fuse:
             graph = self._fused(graph, facts)
         with contextlib.closing(Builder(graph, facts, self.machine)) as builder:
@@ -58,9 +57,10 @@ class Compiler:
         return StagePlan(stage, facts, self.machine, hands_over=self.hands_over).bind
 
     def _stage(self, graph: Graph, builder: Builder) -> Stage:
+        has_codes = _has_codes(graph)
         for node in graph.nodes:
             builder.nodes = (node,)
-            if not (self.native and _lower_natively(builder, node)):
+            if not (self.native and _lower_natively(builder, node, has_codes)):
                 builder.emit_plain(node, self._plain_function(node))
             for value in () if self.fuse else node.writes:
                 builder.operand(value)
@@ -71,7 +71,14 @@ class Compiler:
     def _fused(self, graph: Graph, facts: Facts) -> Graph:
         if not self.native:
             return raise_patterns(graph, only_standard=True)
-        graph = kept_in_codes(graph, facts, self.machine.library.integers.operand_dtype)
+        if any(node.domain == ML for node in graph.nodes):
+            from epkit_cpu.lowering.classical import spelled_out
+
+            graph = spelled_out(graph, facts)
+        if _has_codes(graph):
+            from epkit_cpu.lowering.integer.rewriting import kept_in_codes
+
+            graph = kept_in_codes(graph, facts, self.machine.library.integers.operand_dtype)
         # A dequantizer with one reader stays pending, and never runs if that one takes the codes.
         return with_unshared_dequantizers(raise_patterns(graph))
 
@@ -85,10 +92,16 @@ class Compiler:
         return functools.partial(_run_control_flow, node, programs)
 
 
-def _lower_natively(builder: Builder, node: Node) -> bool:
+def _has_codes(graph: Graph) -> bool:
+    """Whether any value is 8-bit, or was folded from codes. Most models need no integer path."""
+    values = {value for node in graph.nodes for value in node.inputs + node.outputs if value}
+    return any(v.dtype in BYTES or (v.constant and v.constant.origin) for v in values)
+
+
+def _lower_natively(builder: Builder, node: Node, has_codes: bool) -> bool:
     if not all(is_sized(value, builder.facts) for value in node.writes):
         return False
-    for lowering in lowerings_of(node.domain, node.op_type):
+    for lowering in lowerings_of(node.domain, node.op_type, of_codes=has_codes):
         try:
             lowering(builder, node)
         except (Decline, NotKnown):

@@ -3,17 +3,18 @@
 import functools
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from epkit_api.dims import Dim
+from epkit_api.records import record
 from epkit_api.toolkit.views import View
 from epkit_cpu.native.library import Library, ffi
 
 WORD = 8
 
 
-@dataclass
+@record
 class Words:
     """Each reference is two words, left 0 here and noted in `views` by its position."""
 

@@ -1,13 +1,14 @@
 """What all of one session's stages run on."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from epkit_api.records import record
 from epkit_cpu.native.library import Library
 from epkit_cpu.plan.memory import Arenas
 from epkit_cpu.plan.slabs import Slabs
 
 
-@dataclass(frozen=True)
+@record
 class Machine:
     library: Library
     threads: int

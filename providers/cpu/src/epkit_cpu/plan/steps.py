@@ -1,11 +1,11 @@
 """What lowering makes of a stage."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from epkit_api import Node, RunContext, Value
 from epkit_api.dims import Dim
+from epkit_api.records import record
 from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.encoding import Words
 
@@ -13,7 +13,7 @@ Operand: TypeAlias = View | Buffer
 """A bare buffer stands for the object in it, whatever that is."""
 
 
-@dataclass(frozen=True)
+@record
 class NativeStep:
     kernel: str
     words: Words
@@ -26,7 +26,7 @@ class NativeStep:
         return [view.buffer for _, view in self.words.views]
 
 
-@dataclass(frozen=True)
+@record
 class PlainStep:
     """A node that Python runs."""
 
@@ -40,7 +40,7 @@ class PlainStep:
         return [buffer_of(operand) for operand in (*self.reads, *self.writes) if operand]
 
 
-@dataclass(frozen=True)
+@record
 class Stage:
     inputs: Sequence[Buffer]
     from_shapes: Sequence[tuple[Value, Buffer]]

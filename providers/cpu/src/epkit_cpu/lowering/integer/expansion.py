@@ -6,7 +6,7 @@ import numpy as np
 
 from epkit_api import Graph, Node, Value
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_cpu.lowering.integer.nodes import like, stand_in
+from epkit_cpu.lowering.stand_ins import like, stand_in
 
 _UNARY = {
     "QLinearAveragePool": "AveragePool",

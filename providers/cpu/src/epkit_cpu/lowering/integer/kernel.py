@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from epkit_api import Array, Constant, Value
 from epkit_api.dims import Dim, at_least, ceil_divide, product, static
 from epkit_api.ops.semantics.windows import Window, sliding_windows
+from epkit_api.records import record
 from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import Order, View, channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
-from epkit_cpu.lowering.integer.nodes import BYTES
+from epkit_cpu.lowering.integer.codes import BYTES
 from epkit_cpu.lowering.registry import Decline
 from epkit_cpu.lowering.windows import window_axes
 
@@ -30,7 +31,7 @@ class Factor(NamedTuple):
     zero_point: Value | Array | None
 
 
-@dataclass(frozen=True)
+@record
 class IntegerKernel:
     """A call that lacks only its output. It serves as a Product's launch."""
 

@@ -8,7 +8,8 @@ from epkit_api import Array, Graph, Node, Value
 from epkit_api.dims import Facts, at_least
 from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.quantized import Quantized, codes_behind, group_of
-from epkit_cpu.lowering.integer.nodes import BYTES, in_plain_bytes, like, stand_in
+from epkit_cpu.lowering.integer.codes import BYTES, in_plain_bytes
+from epkit_cpu.lowering.stand_ins import like, stand_in
 
 _MOVERS = (
     "DepthToSpace Flatten Gather MaxPool Pad Reshape Slice SpaceToDepth Split Squeeze Transpose "

@@ -1,13 +1,14 @@
 """The pending results of an integer product that are not floats."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from epkit_api import Array, Node
 from epkit_api.graph import DType
+from epkit_api.records import record
 from epkit_api.toolkit.quantized import Quantization
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder, Pending
@@ -21,7 +22,7 @@ _LARGEST_RATIO = (
 )
 
 
-@dataclass(frozen=True)
+@record
 class Sums(Pending):
     """The exact int32 sums. `floats` is the same product, converted."""
 
@@ -62,7 +63,7 @@ class Addition(NamedTuple):
     """Whether the zero point is added before rounding, which decides ties."""
 
 
-@dataclass(frozen=True)
+@record
 class Requantized(Pending):
     """Codes, to which other codes can still be added, and which can then go through a table."""
 

@@ -8,10 +8,11 @@ from epkit_api import Graph, Node, Value
 from epkit_api.dims import Facts
 from epkit_api.graph import DType
 from epkit_api.toolkit.quantized import group_of, is_dequantizer, is_quantizer, quantized_by
+from epkit_cpu.lowering.integer.codes import in_plain_bytes
 from epkit_cpu.lowering.integer.expansion import expanded
 from epkit_cpu.lowering.integer.movement import with_concatenated_codes, with_late_dequantizers
-from epkit_cpu.lowering.integer.nodes import DOMAIN, in_plain_bytes, like, stand_in
 from epkit_cpu.lowering.integer.tables import with_tables
+from epkit_cpu.lowering.stand_ins import DOMAIN, like, stand_in
 
 
 def kept_in_codes(graph: Graph, facts: Facts, preferred: DType | None) -> Graph:

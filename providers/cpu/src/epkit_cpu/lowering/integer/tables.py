@@ -13,7 +13,8 @@ import numpy as np
 from epkit_api import Graph, Node, Value
 from epkit_api.errors import EpkitError
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_cpu.lowering.integer.nodes import BYTES, DOMAIN, stand_in
+from epkit_cpu.lowering.integer.codes import BYTES
+from epkit_cpu.lowering.stand_ins import DOMAIN, stand_in
 from epkit_cpu.reference import evaluate
 
 _FROM_CODES = {"DequantizeLinear", "QLinearAdd", "QLinearLeakyRelu", "QLinearMul", "QLinearSigmoid"}

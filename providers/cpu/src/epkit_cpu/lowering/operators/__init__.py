@@ -1,10 +1,62 @@
-"""One module of native lowerings for each family of operators."""
+"""One module of native lowerings for each family of operators.
 
-import importlib
-import pkgutil
+A model imports only the families that it needs. They are tried in the order of this table.
+"""
 
-
-def load() -> None:
-    """Import every family, which registers its lowerings."""
-    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-        importlib.import_module(module.name)
+FAMILIES = {
+    "integer_arithmetic": "CombineCodes QLinearAdd QLinearMul",
+    "integer_pooling": "AveragePool GlobalAveragePool MaxPool",
+    "integer_products": """
+        Add Cast Conv ConvInteger Gemm MatMul MatMulInteger MatMulIntegerToFloat Mul QGemm
+        QLinearConv QLinearMatMul
+    """,
+    "activations": "Selu Softsign ThresholdedRelu",
+    "attention": "Attention ScaledDotProduct",
+    "bitsandbytes": "MatMulBnb4",
+    "blockwise": "GatherBlockQuantized MatMulNBits",
+    "conv_transpose": "ConvTranspose",
+    "convolution": "Conv FusedConv",
+    "einsum": "Einsum",
+    "elementwise": """
+        Abs Add And Cast CastLike Ceil Clip Cos Div Elu Equal Erf Exp Floor Gelu Greater
+        GreaterOrEqual HardSigmoid HardSwish IsNaN LeakyRelu Less LessOrEqual Log Max Min Mish Mul
+        Neg Not Or PRelu Pow Reciprocal Relu Round Sigmoid Sin Softplus Sqrt Sub Sum Swish Tanh
+        Where Xor
+    """,
+    "forest": "ForestScores",
+    "fused_norms": """
+        EmbedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization
+    """,
+    "gather_points": "GatherElements GatherND",
+    "grid_sample": "GridSample",
+    "group_norm": "GroupNorm GroupNormalization GroupNormalize InstanceNormalization",
+    "group_query": "GroupQueryAttention",
+    "indices": """
+        Abs Add Cast CumSum Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Neg Range
+        ReduceSum Sub Where
+    """,
+    "matmul": "Gemm MatMul",
+    "microsoft_fused": """
+        BiasAdd BiasGelu BiasSplitGelu FastGelu FusedMatMul Gelu QuickGelu TransposeMatMul
+    """,
+    "movement": "Concat DepthToSpace Gather SpaceToDepth Tile",
+    "multi_head": "Attention MultiHeadAttention",
+    "padding": "Pad",
+    "pooling": "AveragePool MaxPool",
+    "quantization": "DequantizeLinear DynamicQuantizeLinear Lookup QuantizeLinear",
+    "quantized_lstm": "DynamicQuantizeLSTM",
+    "recurrent": "GRU LSTM RNN",
+    "reductions": """
+        ArgMax ArgMin GlobalAveragePool GlobalMaxPool ReduceL2 ReduceMax ReduceMean ReduceMin
+        ReduceSum ReduceSumSquare
+    """,
+    "resize": "Resize Upsample",
+    "rotary": "RotaryEmbedding RotateHalves",
+    "rows": """
+        BatchNormalization LayerNormalization LogSoftmax Normalize RMSNormalization
+        SimplifiedLayerNormalization Softmax
+    """,
+    "views": """
+        ConstantOfShape Expand Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze
+    """,
+}

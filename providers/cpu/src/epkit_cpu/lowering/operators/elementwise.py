@@ -112,6 +112,20 @@ def power(builder: Builder, node: Node) -> None:
         lower_unary(builder, node, special.get(exponent, Unary("POW", exponent)))
 
 
+@lowers("Add", "Mul", "Sub", "Sum")
+def into_epilogue(builder: Builder, node: Node) -> None:
+    if len(node.reads) != 2:
+        raise Decline
+    a, b = node.reads
+    for own, other in ((a, b),) if node.is_a("Sub") else ((b, a), (a, b)):
+        product = builder.pending(own, Product)
+        keeps_shape = product is not None and product.shape == node.output.shape
+        if product and keeps_shape and (extended := _extended(builder, node, product, other)):
+            builder.set(node.output, extended)
+            return
+    raise Decline
+
+
 @lowers(*_FORMULAS)
 def formula(builder: Builder, node: Node) -> None:
     _require_exact_in_floats(builder, *node.reads)
@@ -129,20 +143,6 @@ def cast(builder: Builder, node: Node) -> None:
     operands = Operands(builder, node, node.reads[:1])
     (x,) = operands.terms
     operands.finish(apply("DIFFER", x, 0.0) if target == BOOL else x)
-
-
-@lowers("Add", "Mul", "Sub", "Sum", first=True)
-def into_epilogue(builder: Builder, node: Node) -> None:
-    if len(node.reads) != 2:
-        raise Decline
-    a, b = node.reads
-    for own, other in ((a, b),) if node.is_a("Sub") else ((b, a), (a, b)):
-        product = builder.pending(own, Product)
-        keeps_shape = product is not None and product.shape == node.output.shape
-        if product and keeps_shape and (extended := _extended(builder, node, product, other)):
-            builder.set(node.output, extended)
-            return
-    raise Decline
 
 
 def _extended(builder: Builder, node: Node, product: Product, other: Value) -> Product | None:

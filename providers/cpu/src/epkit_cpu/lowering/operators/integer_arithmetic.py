@@ -10,9 +10,9 @@ from epkit_api.toolkit.views import merged_axes
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import dense
-from epkit_cpu.lowering.integer.nodes import DOMAIN
 from epkit_cpu.lowering.integer.results import Addition, Requantized, Rounding
 from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.lowering.stand_ins import DOMAIN
 
 _RANK = 3
 

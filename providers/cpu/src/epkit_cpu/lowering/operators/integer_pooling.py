@@ -8,21 +8,21 @@ from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import with_adjacent
-from epkit_cpu.lowering.integer.nodes import BYTES, in_plain_bytes
+from epkit_cpu.lowering.integer.codes import BYTES, in_plain_bytes
 from epkit_cpu.lowering.registry import Decline, lowers
 from epkit_cpu.lowering.windows import window_axes
 
 _MAX_TAPS = (2**31 - 1) // 255
 
 
-@lowers("MaxPool", first=True)
+@lowers("MaxPool")
 def largest_codes(builder: Builder, node: Node) -> None:
     if node.output.dtype not in BYTES or node.has_output(1):
         raise Decline
     _pool(builder, node, node.reads[0], "POOL_MAX")
 
 
-@lowers("AveragePool", "GlobalAveragePool", first=True)
+@lowers("AveragePool", "GlobalAveragePool")
 def average_of_codes(builder: Builder, node: Node) -> None:
     x = in_plain_bytes(codes_behind(builder.graph, node.reads[0]))
     if x is None:

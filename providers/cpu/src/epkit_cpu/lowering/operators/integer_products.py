@@ -13,13 +13,13 @@ from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.epilogue import Product
+from epkit_cpu.lowering.integer.codes import BYTES, in_plain_bytes
 from epkit_cpu.lowering.integer.kernel import (
     Factor,
     IntegerKernel,
     convolution_kernel,
     matrix_kernel,
 )
-from epkit_cpu.lowering.integer.nodes import BYTES, in_plain_bytes
 from epkit_cpu.lowering.integer.results import Requantized, Sums, is_bare
 from epkit_cpu.lowering.registry import Decline, lowers
 
@@ -27,7 +27,7 @@ _MAX_TERMS = (2**31 - 1) // 255**2
 """Longer sums could wrap, which the floats that a group stands for do not."""
 
 
-@lowers("Conv", "Gemm", "MatMul", first=True)
+@lowers("Conv", "Gemm", "MatMul")
 def dequantized_product(builder: Builder, node: Node) -> None:
     x = in_plain_bytes(codes_behind(builder.graph, node.reads[0]))
     w = x and codes_behind(builder.graph, node.reads[1])
@@ -93,7 +93,7 @@ def scaled_sums(builder: Builder, node: Node) -> None:
     builder.set(node.output, replace(floats, bias=bias))
 
 
-@lowers("Add", first=True)
+@lowers("Add")
 def add_to_sums(builder: Builder, node: Node) -> None:
     """Dynamic quantization: a convolution's bias is quantized at each run, and joins the sums."""
     for own, other in (node.reads, node.reads[::-1]):
@@ -110,7 +110,7 @@ def add_to_sums(builder: Builder, node: Node) -> None:
     raise Decline
 
 
-@lowers("Cast", first=True)
+@lowers("Cast")
 def cast_sums(builder: Builder, node: Node) -> None:
     sums = builder.pending(node.reads[0], Sums)
     if sums is None or node.output.dtype != FLOAT:
@@ -118,7 +118,7 @@ def cast_sums(builder: Builder, node: Node) -> None:
     builder.set(node.output, replace(sums.floats, nodes=(*sums.nodes, node)))
 
 
-@lowers("Mul", first=True)
+@lowers("Mul")
 def scale_by_run(builder: Builder, node: Node) -> None:
     """Dynamic quantization: the sums times the input's scale, perhaps times the weights' first."""
     for own, other in (node.reads, node.reads[::-1]):

@@ -1,13 +1,13 @@
 """Pad."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from epkit_api import Node
 from epkit_api.dims import Dim, at_least, product
 from epkit_api.ops.semantics.slicing import pad_amounts
+from epkit_api.records import record
 from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder, Pending
@@ -17,7 +17,7 @@ from epkit_cpu.lowering.registry import Decline, lowers
 _REPEATING = ("reflect", "wrap")
 
 
-@dataclass(frozen=True)
+@record
 class ZeroPadded(Pending):
     """A convolution can take this as padding of its own."""
 

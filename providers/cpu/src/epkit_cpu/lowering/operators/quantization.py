@@ -10,9 +10,10 @@ from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import Chain, Operands, Term, apply
 from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.epilogue import Product, Unary
-from epkit_cpu.lowering.integer.nodes import BYTES, DOMAIN, in_plain_bytes
+from epkit_cpu.lowering.integer.codes import BYTES, in_plain_bytes
 from epkit_cpu.lowering.integer.results import Requantized
 from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.lowering.stand_ins import DOMAIN
 
 
 @lowers("QuantizeLinear")

@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from epkit_api import Node
-from epkit_api.dims import product
+from epkit_api.dims import at_least, product
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import Chain, apply
@@ -22,6 +24,7 @@ _KINDS = {
     "ReduceSum": "SUM",
     "ReduceSumSquare": "SUM_SQUARE",
 }
+_LONGEST_SEARCH = 2**24  # as in the kernel's header
 
 
 def reduced(builder: Builder, x: View, axes: Collection[int], kind: str) -> View:
@@ -64,3 +67,27 @@ def reduce(builder: Builder, node: Node) -> None:
         node.output,
         Chain((node,), shape, result.dtype, apply(Unary("SQRT"), result)) if is_root else result,
     )
+
+
+@lowers("ArgMax", "ArgMin")
+def find_extreme(builder: Builder, node: Node) -> None:
+    builder.require_floats(*node.reads)
+    shape, assume = builder.shape(node.reads[0]), builder.facts.assume
+    axis = node.attributes["axis"] % len(shape)
+    fits = assume(at_least(shape[axis], 1)) and assume(at_least(_LONGEST_SEARCH, shape[axis]))
+    if node.attributes["select_last_index"] or not fits:
+        raise Decline
+    x = builder.view(node.reads[0])
+    order = builder.order(x)
+    sizes, position = x.transposed(order).shape, order.index(axis)
+    output = builder.new((*shape[:axis], 1, *shape[axis + 1 :]), np.dtype(np.int64), order)
+    builder.emit(
+        "find_extreme",
+        input=dense(builder, x, order),
+        output=output,
+        outer=product(sizes[:position]),
+        length=shape[axis],
+        inner=product(sizes[position + 1 :]),
+        sign=1 if node.is_a("ArgMax") else -1,
+    )
+    builder.set(node.output, reshaped(builder, output, builder.shape(node.output)))

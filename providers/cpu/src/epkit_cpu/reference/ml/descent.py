@@ -29,15 +29,15 @@ class Descent:
             return np.pad(entries, (0, trees.leaf_count))
 
         highs = np.where(strict, _just_below(thresholds), thresholds)
-        self._highs = with_leaves(_rounded_down(highs, dtype))
-        self._lows: Array | None = None
+        self.highs = with_leaves(_rounded_down(highs, dtype))
+        self.lows: Array | None = None
         if exact.any():
-            self._lows = with_leaves(-_rounded_down(np.where(exact, -thresholds, np.inf), dtype))
-        self._features = with_leaves(trees.features)
-        self._missing_passes = with_leaves(trees.missing_is_true ^ negated)
+            self.lows = with_leaves(-_rounded_down(np.where(exact, -thresholds, np.inf), dtype))
+        self.features = with_leaves(trees.features)
+        self.missing_passes = with_leaves(trees.missing_is_true ^ negated)
         children = np.where(negated[:, None], trees.children[:, ::-1], trees.children)
         leaves = np.arange(trees.leaf_count) + self._branch_count
-        self._children = np.concatenate([children.ravel(), leaves.repeat(2)])
+        self.children = np.concatenate([children.ravel(), leaves.repeat(2)])
         self._sets = _Sets(trees) if (modes == Mode.MEMBER).any() else None
 
     def leaves(self, x: Array) -> Array:
@@ -59,19 +59,19 @@ class Descent:
         return (reached - self._branch_count).reshape(len(self._roots), rows)
 
     def _step(self, places: Array, values: Array, starts: Array, has_missing: bool) -> Array:
-        at = self._features.take(places)
+        at = self.features.take(places)
         at += starts
         tested = values.take(at)
-        passes = tested <= self._highs.take(places)
-        if self._lows is not None:
-            passes &= tested >= self._lows.take(places)
+        passes = tested <= self.highs.take(places)
+        if self.lows is not None:
+            passes &= tested >= self.lows.take(places)
         if self._sets is not None:
             self._sets.decide(places, tested, passes)
         if has_missing:
-            passes |= np.isnan(tested) & self._missing_passes.take(places)
+            passes |= np.isnan(tested) & self.missing_passes.take(places)
         links = places + places
         links += passes
-        following: Array = self._children.take(links)
+        following: Array = self.children.take(links)
         return following
 
 

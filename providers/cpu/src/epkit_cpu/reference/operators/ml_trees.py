@@ -44,18 +44,11 @@ class _Ensemble:
 
 
 class _Classifier(_Ensemble):
-    """Exporters give a two-class model one score: it is filed under class 0, but favours class 1.
-
-    The specification is silent on it. The score is a probability if no weight is negative and the
-    transform does not ask for a margin, as in a random forest. Otherwise it is a margin.
-    """
-
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.labels = class_labels(node)
-        votes, transform = self.forest.votes, self.forest.transform
-        self._has_one_score = len(self.labels) == 2 and not votes.targets.any()
-        self._is_probability = transform in ("NONE", "PROBIT") and not (votes.weights < 0).any()
+        self._has_one_score = self.forest.has_one_score
+        self._is_probability = self.forest.is_probability
 
     def class_scores(self, x: Array) -> Array:
         # Rounding to the weights' precision keeps a tie, such as five of ten trees, a tie.

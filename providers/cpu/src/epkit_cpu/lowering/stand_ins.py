@@ -7,16 +7,15 @@ import numpy as np
 from epkit_api import Node, Value
 from epkit_api.dims import Shape
 from epkit_api.graph import DType, TensorType
-from epkit_api.toolkit.quantized import Quantized
 
 DOMAIN = "epkit.cpu"
 """Of nodes that exist only until they are lowered:
 
 - `Lookup(codes)` replaces each code by the entry of `table` that its byte selects.
 - `CombineCodes(a, b)` is the Add, Mul or Sub whose `group` it holds.
+- `ForestScores(rows)` adds up the votes and base values of its `forest`.
 """
 
-BYTES: frozenset[DType] = frozenset(map(np.dtype, (np.uint8, np.int8)))
 _OPSET = 21
 
 
@@ -33,9 +32,3 @@ def like(value: Value, dtype: DType | type | None = None, shape: Shape | None = 
     """A new value of the same type, but for what is given."""
     dtype = value.dtype if dtype is None else np.dtype(dtype)
     return Value(value.name, TensorType(dtype, value.shape if shape is None else shape))
-
-
-def in_plain_bytes(quantized: Quantized | None) -> Quantized | None:
-    """The same, if it is of 8-bit codes with one scale."""
-    is_plain = quantized and quantized.codes.dtype in BYTES and quantized.quantization.axis is None
-    return quantized if is_plain else None

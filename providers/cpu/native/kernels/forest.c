@@ -1,0 +1,91 @@
+#include "abi/forest.h"
+
+#include <string.h>
+
+#include "runtime/run.h"
+
+/* A step waits for two loads in a row, so this many walks go on side by side. */
+enum { WALKS = 8, NANOSECONDS_PER_WALK = 12 };
+
+typedef struct {
+    const ForestArgs *args;
+    const Run *run;
+    const TreeBranch *branches;
+    const float *lows;
+    const int32_t *roots, *first_votes;
+    const TreeVote *votes;
+} Forest;
+
+INLINE void descend(const Forest *forest, bool has_lows, const float *const rows[WALKS],
+                    int32_t places[WALKS]) {
+    const int32_t first_leaf = (int32_t)forest->args->first_leaf;
+    int32_t unfinished;
+    do {
+        unfinished = 0;
+#pragma GCC unroll 8
+        for (int w = 0; w < WALKS; w++) {
+            const TreeBranch *branch = &forest->branches[places[w]];
+            float x = rows[w][branch->feature >> 1];
+            uint32_t passes = (x <= branch->high) & (!has_lows || x >= forest->lows[places[w]]);
+            places[w] = branch->children[passes | ((x != x) & branch->feature)];
+            unfinished |= places[w] - first_leaf;
+        }
+    } while (unfinished < 0);
+}
+
+INLINE void vote(const Forest *forest, int32_t place, double *sums) {
+    const int32_t *span = forest->first_votes + (place - forest->args->first_leaf);
+    for (int32_t i = span[0]; i < span[1]; i++)
+        sums[forest->votes[i].target] += forest->votes[i].weight;
+}
+
+/* All rows pass through one tree before the next, which keeps that tree in the first cache. */
+static void sum_votes(const Forest *forest, const float *input, int64_t count, double *sums) {
+    const ForestArgs *args = forest->args;
+    int64_t tree = 0, row = 0;
+    for (int64_t left = args->trees * count; left > 0; left -= WALKS) {
+        const float *rows[WALKS];
+        double *targets[WALKS];
+        int32_t places[WALKS];
+        for (int w = 0; w < WALKS; w++) {
+            rows[w] = input + row * args->features;
+            targets[w] = sums + row * args->targets;
+            places[w] = w < left ? forest->roots[tree] : (int32_t)args->first_leaf;
+            if (++row == count) row = 0, tree++;
+        }
+        if (forest->lows) descend(forest, true, rows, places);
+        else descend(forest, false, rows, places);
+        for (int w = 0; w < min_of(WALKS, left); w++) vote(forest, places[w], targets[w]);
+    }
+}
+
+static void score_range(const void *context, int64_t begin, int64_t end, int thread) {
+    const Forest *forest = context;
+    const ForestArgs *args = forest->args;
+    const float *input = at(forest->run, args->input);
+    const double *base_values = at(forest->run, args->base_values);
+    double *sums = scratch_of(forest->run, args->sums, thread);
+    for (int64_t first = begin; first < end; first += args->block_rows) {
+        int64_t count = min_of(args->block_rows, end - first);
+        float *output = (float *)at(forest->run, args->output) + first * args->targets;
+        memset(sums, 0, (size_t)(count * args->targets) * sizeof *sums);
+        sum_votes(forest, input + first * args->features, count, sums);
+        for (int64_t cell = 0; cell < count * args->targets; cell += args->targets)
+            for (int64_t t = 0; t < args->targets; t++)
+                output[cell + t] = (float)(sums[cell + t] / args->divisor + base_values[t]);
+    }
+}
+
+Status epkit_forest(const ForestArgs *args, Run *run) {
+    Forest forest = {
+        .args = args,
+        .run = run,
+        .branches = at(run, args->branches),
+        .lows = optional_floats(run, args->lows, 0),
+        .roots = at(run, args->roots),
+        .first_votes = at(run, args->first_votes),
+        .votes = at(run, args->votes),
+    };
+    double nanoseconds = (double)(args->trees * NANOSECONDS_PER_WALK + args->targets);
+    return run_ranges(run, args->rows, nanoseconds, score_range, &forest);
+}

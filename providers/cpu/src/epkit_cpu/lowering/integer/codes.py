@@ -1,0 +1,14 @@
+"""Telling 8-bit codes from other values."""
+
+import numpy as np
+
+from epkit_api.graph import DType
+from epkit_api.toolkit.quantized import Quantized
+
+BYTES: frozenset[DType] = frozenset(map(np.dtype, (np.uint8, np.int8)))
+
+
+def in_plain_bytes(quantized: Quantized | None) -> Quantized | None:
+    """The same, if it is of 8-bit codes with one scale."""
+    is_plain = quantized and quantized.codes.dtype in BYTES and quantized.quantization.axis is None
+    return quantized if is_plain else None
