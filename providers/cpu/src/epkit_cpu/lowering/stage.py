@@ -54,6 +54,7 @@ class Compiler:
             graph = self._fused(graph, facts)
         with contextlib.closing(Builder(graph, facts, self.machine)) as builder:
             stage = self._stage(graph, builder)
+        self.machine.weights.settle()
         return StagePlan(stage, facts, self.machine, hands_over=self.hands_over).bind
 
     def _stage(self, graph: Graph, builder: Builder) -> Stage:

@@ -8,23 +8,21 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from epkit_api import Array
-
 LIBRARY_SUFFIX = ".so"
 HUGE_PAGE = 2**21
 
 
-def huge_pages(size: int) -> Array:
-    """Bytes that the system backs with huge pages if it can, and takes back when they die."""
+def fresh_pages(size: int) -> mmap.mmap:
+    """Memory that the system takes back when it dies."""
     try:
-        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except OSError as error:
         raise MemoryError(f"cannot map {size:,} bytes: {error.strerror}") from error
+
+
+def prefer_huge_pages(memory: mmap.mmap, length: int) -> None:
     with contextlib.suppress(AttributeError, OSError):  # not every system has them
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, np.uint8)
+        memory.madvise(mmap.MADV_HUGEPAGE, 0, length)
 
 
 def usable_cores() -> int:
