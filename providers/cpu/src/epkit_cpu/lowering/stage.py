@@ -22,12 +22,14 @@ from epkit_api.toolkit.specializer import Binder
 from epkit_api.toolkit.staging import StagedProgram, is_sized
 from epkit_api.toolkit.views import Buffer, View
 from epkit_api.toolkit.widening import widened
+from epkit_cpu.lowering.batching import separate_batch
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import copy
 from epkit_cpu.lowering.integer.codes import BYTES
 from epkit_cpu.lowering.registry import Decline, lowerings_of
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.program import StagePlan
+from epkit_cpu.plan.slices import SlicedPlan
 from epkit_cpu.plan.steps import Stage
 from epkit_cpu.reference import evaluate
 
@@ -48,14 +50,19 @@ class Compiler:
 
     @paused_collection()
     def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
+        batch = None
         if self.fuse and self.native:
+            batch = separate_batch(graph)
             graph = widened(graph, lambda node: any(lowerings_of(node.domain, node.op_type)))
         if self.fuse:
             graph = self._fused(graph, facts)
         with contextlib.closing(Builder(graph, facts, self.machine)) as builder:
             stage = self._stage(graph, builder)
         self.machine.weights.settle()
-        return StagePlan(stage, facts, self.machine, hands_over=self.hands_over).bind
+        plan = StagePlan(stage, facts, self.machine, hands_over=self.hands_over)
+        if batch is None:
+            return plan.bind
+        return SlicedPlan(plan, graph, facts, batch).bind
 
     def _stage(self, graph: Graph, builder: Builder) -> Stage:
         has_codes = _has_codes(graph)

@@ -58,6 +58,10 @@ class StagePlan:
             for group in groups
         ]
         self._evaluate = dims.compile()
+        self.weight_bytes = sum(b.array.nbytes for b in lifetimes if b.array is not None)
+
+    def arena_size(self, sizes: Sizes) -> int:
+        return self._memory.offsets(self._evaluate(sizes))[-1]
 
     def bind(self, sizes: Sizes) -> Program:
         values = self._evaluate(sizes)

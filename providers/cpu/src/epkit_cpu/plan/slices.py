@@ -1,0 +1,85 @@
+"""Running a large batch a few items at a time.
+
+Activations then stay in the cache from one step to the next, and the arena stops growing with the
+batch. A slice is kept large enough to be worth reading the weights for. Its length must not follow
+the number of threads: kernels choose their method by size, so rounding would follow that too.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from epkit_api import Graph, InvalidArgument, Program, RunContext, RunError
+from epkit_api.dims import Facts, Sizes, Symbol, evaluate, symbols_of
+from epkit_api.toolkit.shape_tensors import ShapeTensors
+from epkit_cpu.plan.program import StagePlan
+
+_LEAST_ARENA = 16 << 20
+
+
+class SlicedPlan:
+    """For a graph in which no item of `batch` affects another."""
+
+    def __init__(self, plan: StagePlan, graph: Graph, facts: Facts, batch: Symbol) -> None:
+        self._plan, self._facts, self._batch = plan, facts, batch
+        self._budget = max(plan.weight_bytes, _LEAST_ARENA)
+        inputs = list(enumerate(graph.inputs))
+        self._cut = [i for i, value in inputs if batch in symbols_of(value.shape or ())]
+        self._counted = [i for i, value in inputs if batch in symbols_of(value.contents or ())]
+        self._shape_tensors = ShapeTensors([graph.inputs[i] for i in self._counted])
+        self._outputs = [(value.shape or (), value.dtype) for value in graph.outputs]
+
+    def bind(self, sizes: Sizes) -> Program:
+        items = sizes[self._batch]
+        length = self._slice_length(sizes) if items > 1 else items
+        if length >= items:
+            return self._plan.bind(sizes)
+        by_length = {n: {**sizes, self._batch: n} for n in (length, items % length or length)}
+        if not all(map(self._suits_plan, by_length.values())):
+            return self._plan.bind(sizes)
+        parts = {n: self._part(its_sizes) for n, its_sizes in by_length.items()}
+        layouts = [([evaluate(d, sizes) for d in shape], dtype) for shape, dtype in self._outputs]
+
+        def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
+            try:
+                outputs = [np.empty(shape, dtype) for shape, dtype in layouts]
+            except (MemoryError, ValueError) as error:
+                raise RunError(f"there is not enough memory for this run: {error}") from None
+            for start in range(0, items, length):
+                end, fed = min(start + length, items), list(inputs)
+                for index in self._cut:
+                    fed[index] = _rows(fed[index], start, end, items)
+                for output, result in zip(outputs, parts[end - start](fed, context), strict=True):
+                    _rows(output, start, end, items)[...] = result
+            return outputs
+
+        return run
+
+    def _slice_length(self, sizes: Sizes) -> int:
+        items, one, two = sizes[self._batch], *(self._arena_size(sizes, n) for n in (1, 2))
+        if two <= one:
+            return items
+        count = max(1, items // -(-self._budget // (two - one)))
+        return -(-items // count)
+
+    def _arena_size(self, sizes: Sizes, items: int) -> int:
+        return self._plan.arena_size({**sizes, self._batch: items})
+
+    def _suits_plan(self, sizes: Sizes) -> bool:
+        try:
+            return self._facts.check(sizes)
+        except InvalidArgument:  # a constant has one entry for each item
+            return False
+
+    def _part(self, sizes: Sizes) -> Program:
+        program = self._plan.bind(sizes)
+        counts = dict(zip(self._counted, self._shape_tensors.bind(sizes), strict=True))
+        return lambda inputs, context: program(
+            [counts.get(index, item) for index, item in enumerate(inputs)], context
+        )
+
+
+def _rows(array: Any, start: int, end: int, items: int) -> Any:
+    each = len(array) // items
+    return array[start * each : end * each]
