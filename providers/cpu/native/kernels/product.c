@@ -9,6 +9,7 @@ enum {
     MAX_TASK_TILES = 32,
     TASKS_PER_THREAD = 8,
     CACHE_LINE = 64,
+    FEW_TILES = 8, /* for one thread to pass over all the weights */
 };
 
 /* A task is one panel times one band of rows. */
@@ -111,6 +112,19 @@ static int64_t even_part(int64_t total, int64_t limit) {
     return total ? ceil_div(total, ceil_div(total, limit)) : 1;
 }
 
+/* Threads split the rows if there are enough, since each then reads what it has just written.
+ * Otherwise they split whichever operand is larger. Several tasks each let a fast one take more. */
+static void divide(Schedule *schedule, int64_t items, int threads) {
+    const Product *product = &schedule->product;
+    bool by_rows = threads > 1 && items == 1 && schedule->tiles >= threads * FEW_TILES;
+    int64_t step = by_rows ? threads : 1;
+    int64_t wanted =
+        threads > 1 ? ceil_div(threads * TASKS_PER_THREAD, items * schedule->panels) : 1;
+    int64_t bands = max_of(ceil_div(schedule->tiles, MAX_TASK_TILES), wanted);
+    schedule->bands = min_of(round_up(bands, step), schedule->tiles);
+    schedule->panel_major = !by_rows && product->columns * product->taps > product->rows;
+}
+
 Status multiply(const Product *product, Run *run) {
     int64_t items = batch_count(product->batch);
     if (!items || !product->rows || !product->columns) return STATUS_OK;
@@ -119,20 +133,13 @@ Status multiply(const Product *product, Run *run) {
         .panels = ceil_div(product->columns, PANEL_WIDTH),
         .tiles = ceil_div(product->rows, TILE_ROWS),
         .block_depth = even_part(product->depth, BLOCK_DEPTH),
-        /* Threads split whichever operand is larger, and both read the other. */
-        .panel_major = product->columns * product->taps > product->rows,
     };
     int64_t whole_taps = product->depth > BLOCK_DEPTH ? 1 : BLOCK_DEPTH / schedule.block_depth;
     schedule.block_taps = even_part(product->taps, min_of(whole_taps, BLOCK_TAPS));
 
     double steps = (double)items * (double)(schedule.tiles * schedule.panels);
     int threads = threads_for(run, steps * (20 + 3 * (double)(product->taps * product->depth)));
-    schedule.bands = ceil_div(schedule.tiles, MAX_TASK_TILES);
-    while (threads > 1 && schedule.bands < schedule.tiles) {
-        int64_t tasks = items * schedule.panels * schedule.bands;
-        if (tasks % threads == 0 || tasks >= threads * TASKS_PER_THREAD) break;
-        schedule.bands++;
-    }
+    divide(&schedule, items, threads);
     return run_tasks(run, threads, items * schedule.panels * schedule.bands, multiply_task,
                      &schedule);
 }

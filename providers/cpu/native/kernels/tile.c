@@ -76,7 +76,8 @@ INLINE void prefetch_rows(const float *first, int64_t stride, int height, int ve
 /* The output and the residuals are seldom near, and there is time to get them while multiplying. */
 INLINE void prefetch_targets(const Tile *tile, int height, int vectors) {
     const Finish *finish = tile->finish;
-    prefetch_rows(tile->output, tile->output_stride, height, vectors);
+    for (int r = 0; r < height; r++)
+        prefetch_to_write(tile->output + r * tile->output_stride, vectors * LANES);
     if (finish && finish->residual)
         prefetch_rows(finish->residual, finish->residual_stride, height, vectors);
     if (finish && finish->late_residual)

@@ -118,7 +118,7 @@ INLINE void prefetch_patch(const Winograd *plan, const WeightPanel *panel, const
         for (int j = 0; j < SPAN; j++) {
             int64_t pixel = first + i * y->dilation * x->output + j * x->dilation;
             for (int64_t c = 0; c < panel->width; c += CACHE_LINE / sizeof(float)) {
-                __builtin_prefetch(output + pixel * plan->conv->output_stride + c);
+                __builtin_prefetch(output + pixel * plan->conv->output_stride + c, 1);
                 if (finish->residual)
                     __builtin_prefetch(finish->residual + pixel * finish->residual_stride + c);
                 if (finish->late_residual)

@@ -215,3 +215,8 @@ INLINE void transpose(Vector rows[LANES]) {
         for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
     }
 }
+
+/* Claims the cache lines of `count` floats. Another core may hold them, from an earlier step. */
+INLINE void prefetch_to_write(const float *first, int64_t count) {
+    for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(first + i, 1);
+}
