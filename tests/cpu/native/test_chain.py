@@ -118,3 +118,31 @@ def test_sines_are_exact_near_their_zeros_and_far_away(op_type):
     feeds = {"x": np.concatenate([near_zeros, floats(999) * 9, others]).astype(np.float32)}
     model = make_model([node(op_type, "x", "y")], feeds, "y")
     assert_native(model, feeds, steps=["chain"], rtol=5e-7, atol=1e-14)
+
+
+EDGES = np.float32([0, -0.0, 0.3, -0.3, 2, -2, 30, -30, np.inf, -np.inf, np.nan] * 3)
+
+
+@pytest.mark.parametrize("bounds", [(-1, 1), (1, -1), (None, 0.5), (0.5, None), (np.nan, 1)])
+def test_clip_to_bounds_that_only_the_run_gives(bounds):
+    given = [None if bound is None else np.float32(bound) for bound in bounds]
+    assert_native(*single_op("Clip", EDGES, *given), steps=["chain"])
+
+
+@pytest.mark.parametrize(
+    ("op_type", "options"),
+    [
+        ("Celu", {"alpha": 0.7}),
+        ("IsInf", {}),
+        ("IsInf", {"detect_negative": 0}),
+        ("IsInf", {"detect_positive": 0}),
+    ],
+)
+def test_formulas_of_one_argument(op_type, options):
+    assert_native(*single_op(op_type, EDGES, **options), steps=["chain"])
+
+
+@pytest.mark.parametrize("exponent", [4, -2])
+def test_powers_that_are_products(exponent):
+    model = make_model([node("Pow", "x e", "y")], {"x": EDGES}, "y", {"e": np.float32(exponent)})
+    assert_native(model, {"x": EDGES}, steps=["chain"])

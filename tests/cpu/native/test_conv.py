@@ -84,6 +84,16 @@ def test_depthwise(channels, stride, width):
     assert_native(model, *feeds, steps=["depthwise"])
 
 
+@pytest.mark.parametrize(("depth", "columns"), [(1, 2), (2, 2), (3, 4), (4, 4), (1, 8), (8, 8)])
+@pytest.mark.parametrize("groups", [2, 9])
+def test_several_groups_share_a_vector(groups, depth, columns):
+    options = {"group": groups, "strides": [1, 2], "dilations": [2, 1], "pads": [1, 2, 2, 1]}
+    model = conv_model(any_images(groups * depth), groups * columns, (3, 2), **options)
+    feeds = [{"x": floats(n, groups * depth, h, w)} for n, h, w in [(1, 2, 1), (2, 6, 140)]]
+    feeds[1]["x"][:, depth, 2, 3] = np.nan  # which must stay within its group
+    assert_native(model, *feeds, steps=["depthwise"] if columns == 2 else None)
+
+
 def test_dilated_depthwise_over_one_axis():
     x = floats(2, 24, 50)
     model = conv_model(x, 24, (3,), group=24, dilations=[9], pads=[9, 30])

@@ -84,6 +84,34 @@ def test_gathering_points(table):
         assert_native(*single_op(op_type, table, indices, **options), steps=["gather_points"])
 
 
+@pytest.mark.parametrize(
+    ("table", "reduction"),
+    [(floats(4, 5, 6), "none"), (floats(4, 5, 6) > 0, "none"), (floats(4, 5, 6), "add")],
+)
+def test_scattering_points_of_which_some_coincide(table, reduction):
+    cases = [
+        ("ScatterElements", (9, 5, 6), (9, 5, 6), {"axis": 0}),
+        ("ScatterElements", (4, 90, 6), (4, 90, 6), {"axis": 1}),
+        ("ScatterElements", (4, 5, 0), (4, 5, 0), {"axis": -1}),
+        ("ScatterND", (7, 2, 3), (7, 2), {}),
+        ("ScatterND", (2,), (6,), {}),
+        ("ScatterND", (9, 1), (9, 5, 6), {}),
+    ]
+    for op_type, shape, update_shape, options in cases:
+        indices = codes(np.int32 if "Elements" in op_type else np.int64, *shape, bits=3)
+        updates = floats(*update_shape).clip(0).astype(table.dtype)
+        model, feeds = single_op(op_type, table, indices, updates, reduction=reduction, **options)
+        kernel = "add_to_points" if reduction == "add" else "scatter_points"
+        assert_native(model, feeds, steps=[kernel])
+
+
+@pytest.mark.parametrize("index", [5, -6])
+def test_an_update_outside_the_table_is_an_error(index):
+    model, feeds = single_op("ScatterND", floats(9, 5), np.array([[8, 4], [0, index]]), floats(2))
+    with pytest.raises(RunError, match=f"index {index} is out of range for an axis of size 5"):
+        cpu_session(model).run(None, feeds)
+
+
 def test_indices_may_cover_only_a_corner():
     model, feeds = single_op("GatherElements", floats(4, 5), np.array([[3, 0]]))
     assert_same(cpu_session(model).run(None, feeds), run_plain(model, feeds))

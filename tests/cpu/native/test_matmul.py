@@ -57,3 +57,31 @@ def test_threads_do_not_change_the_result(build):
     model = make_model([node("MatMul", "x w", "y")], feeds, "y", {"w": floats(700, 130)})
     one, three = (cpu_session(model, n, kernels=build).run(None, feeds)[0] for n in (1, 3))
     np.testing.assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize("perm", [(0, 1, 2), (0, 2, 1), (1, 2, 0)])
+def test_a_right_side_that_changes_is_packed_or_read_in_place(perm):
+    nodes = [
+        node("Transpose", "t", "b", perm=perm),
+        node("MatMul", "a b", "p"),
+        node("Add", "p r", "s"),
+        node("Tanh", "s", "y"),
+    ]
+
+    def stored(*shape):
+        return [shape[perm.index(axis)] for axis in range(3)]
+
+    shapes = {"a": list("imk"), "t": stored(*"ikn"), "r": list("imn")}
+    model = make_model(nodes, {name: (np.float32, shape) for name, shape in shapes.items()}, "y")
+    sizes = [(2, m, 21, 19) for m in range(11)] + [(1, 2, 70, 1100), (3, 1, 1, 1), (2, 2, 0, 3)]
+    feeds = [
+        {"a": floats(i, m, k), "t": floats(*stored(i, k, n)), "r": floats(i, m, n)}
+        for i, m, k, n in sizes
+    ]
+    assert_native(model, *feeds, steps=["unpacked_matmul"])
+
+
+@pytest.mark.parametrize(("left", "right"), [((2, 3, 1, 9), (3, 9, 5)), ((1, 9), (2, 3, 9, 5))])
+def test_few_rows_broadcast_against_a_right_side_that_changes(left, right):
+    feeds = {"a": floats(*left), "b": floats(*right)}
+    assert_native(make_model([node("MatMul", "a b", "y")], feeds, "y"), feeds)

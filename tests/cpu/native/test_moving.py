@@ -112,3 +112,14 @@ def test_gather_out_of_range(index):
     model, feeds = single_op("Gather", counted(4, 5), np.int64([0, index]))
     with pytest.raises(epkit.RunError, match=f"index {index} is out of range"):
         cpu_session(model).run(None, feeds)
+
+
+@pytest.mark.parametrize("upper", [0, 1])
+@pytest.mark.parametrize("diagonal", [0, 2, -3, 99, 2**63 - 1, -(2**63)])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.bool_])
+def test_triangles(upper, diagonal, dtype):
+    only = node("Trilu", "x k", "y", upper=upper)
+    model = make_model([only], {"x": (dtype, list("abc"))}, "y", {"k": np.int64(diagonal)})
+    shapes = [(2, 5, 9), (1, 9, 4), (1, 1, 1), (2, 0, 3), (2, 3, 0)]
+    feeds = [{"x": (floats(*shape) + 9).astype(dtype)} for shape in shapes]
+    assert_native(model, *feeds, steps=["triangle"])

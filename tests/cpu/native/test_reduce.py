@@ -4,7 +4,7 @@ import pytest
 from tests.support.models import floats, make_model, node, single_op
 from tests.support.native import assert_native
 
-REDUCTIONS = "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare".split()
+REDUCTIONS = "ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare".split()
 
 
 @pytest.mark.parametrize("op_type", REDUCTIONS)
@@ -34,22 +34,10 @@ def test_global_pooling(op_type):
     assert_native(*single_op(op_type, floats(2, 19, 5, 7)), steps=["reduce"])
 
 
-@pytest.mark.parametrize("op_type", ["ArgMax", "ArgMin"])
 @pytest.mark.parametrize("axis", [0, 1, -1])
-@pytest.mark.parametrize("keepdims", [0, 1])
-@pytest.mark.parametrize("perm", [(0, 1, 2), (0, 2, 1)])
-def test_the_first_extreme_is_found_and_a_nan_beats_all(op_type, axis, keepdims, perm):
-    nodes = [
-        node("Transpose", "x", "t", perm=perm),
-        node(op_type, "t", "y", axis=axis, keepdims=keepdims),
-    ]
-    rng = np.random.default_rng(0)
-    few = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan])
-    arrays = [
-        floats(3, 37, 70),
-        floats(1, 1, 1),
-        *(rng.choice(few[:n], (2, 19, 33)) for n in (2, 4, 6, 7)),
-        *(np.full((2, 5, 18), x, np.float32) for x in few[4:]),
-    ]
-    model = make_model(nodes, {"x": (np.float32, list("abc"))}, "y")
-    assert_native(model, *({"x": x} for x in arrays), steps=["find_extreme"])
+@pytest.mark.parametrize("perm", [(0, 1, 2), (2, 0, 1)])
+def test_running_sums_are_rounded_only_once(axis, perm):
+    nodes = [node("Transpose", "x", "t", perm=perm), node("CumSum", "t axis", "y")]
+    model = make_model(nodes, {"x": (np.float32, list("abc"))}, "y", {"axis": axis})
+    feeds = [{"x": floats(*shape)} for shape in [(3, 7, 300), (1, 1, 1), (2, 0, 3)]]
+    assert_native(model, *feeds, steps=["running_sum"], rtol=0, atol=0)

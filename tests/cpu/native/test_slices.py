@@ -116,7 +116,7 @@ def test_an_input_without_the_batch_goes_whole_to_each_slice(by_twos):
     feeds = {"x": floats(5, 4, 6, 6), "shared": floats(6, 3)}
     outputs, steps = run_with_steps(cpu_session(model), feeds)
     assert_same(outputs, run_plain(model, feeds))
-    assert steps.count("matmul") == 3
+    assert steps.count("unpacked_matmul") == 3
 
 
 def test_the_arena_stops_growing_with_the_batch():

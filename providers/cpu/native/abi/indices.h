@@ -58,11 +58,11 @@ typedef struct {
 
 Status epkit_index_sum(const IndexSumArgs *args, Run *run);
 
-/* A table of [outer][sizes...][inner][row_bytes], read at [outer][count][inner][axes] indices. */
+/* A table of [outer][sizes...][inner][row_bytes], and places in it: [outer][count][inner][axes]. */
 typedef struct {
     Ref table;
     Ref indices;
-    Ref output;
+    Ref points; /* a row for each place */
     int64_t index_type;
     int64_t outer;
     int64_t count;
@@ -70,6 +70,8 @@ typedef struct {
     int64_t row_bytes;
     int64_t axes;
     int64_t sizes[INDEX_TUPLE];
-} GatherPointsArgs;
+} PointsArgs;
 
-Status epkit_gather_points(const GatherPointsArgs *args, Run *run);
+Status epkit_gather_points(const PointsArgs *args, Run *run);
+Status epkit_scatter_points(const PointsArgs *args, Run *run);
+Status epkit_add_to_points(const PointsArgs *args, Run *run); /* floats */

@@ -33,3 +33,17 @@ typedef struct {
 } GatherArgs;
 
 Status epkit_gather(const GatherArgs *args, Run *run);
+
+/* Dense matrices, with zeros on one side of a diagonal, counted upwards from the main one. */
+typedef struct {
+    Ref input;
+    Ref output;
+    int64_t element_size;
+    int64_t matrices;
+    int64_t rows;
+    int64_t columns;
+    int64_t diagonal;
+    int64_t is_upper; /* the side that is kept */
+} TriangleArgs;
+
+Status epkit_triangle(const TriangleArgs *args, Run *run);

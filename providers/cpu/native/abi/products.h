@@ -41,6 +41,15 @@ typedef struct {
 
 Status epkit_matmul(const MatMulArgs *args, Run *run);
 
+/* The same, with a right side that is packed first, if that pays. */
+typedef struct {
+    PackArgs right;
+    MatMulArgs product;
+    BatchAxis batch[3]; /* as the product's, but `right` moves the unpacked matrix */
+} UnpackedMatMulArgs;
+
+Status epkit_unpacked_matmul(const UnpackedMatMulArgs *args, Run *run);
+
 /* Channels last. A row of the product is an output pixel, read in place from the input. */
 typedef struct {
     Ref input;
@@ -78,14 +87,17 @@ typedef struct {
 
 Status epkit_winograd(const WinogradArgs *args, Run *run);
 
-/* Each channel by itself. The weights are [tap][channel], padded to whole vectors. */
+/* Each channel by itself, or in groups of which several fill a vector. A group is no deeper than
+ * it has columns. The weights are [tap][depth][channel], padded to whole vectors. */
 typedef struct {
     Ref input;
     Ref weights;
     Ref output;
     int64_t images;
     int64_t image_pitch;
-    int64_t channels;
+    int64_t channels; /* of the output */
+    int64_t depth;    /* of one group, as are the columns */
+    int64_t columns;
     int64_t output_stride;
     WindowAxis window[2];
     Epilogue epilogue;

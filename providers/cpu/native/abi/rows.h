@@ -25,7 +25,14 @@ typedef struct {
 
 Status epkit_normalize(const NormalizeArgs *args, Run *run);
 
-typedef enum { REDUCE_SUM, REDUCE_MEAN, REDUCE_SUM_SQUARE, REDUCE_MAX, REDUCE_MIN } ReduceKind;
+typedef enum {
+    REDUCE_SUM,
+    REDUCE_MEAN,
+    REDUCE_SUM_SQUARE,
+    REDUCE_SUM_MAGNITUDE,
+    REDUCE_MAX,
+    REDUCE_MIN
+} ReduceKind;
 
 /* [outer][length][inner] to [outer][inner]. */
 typedef struct {
@@ -51,3 +58,27 @@ typedef struct {
 } FindExtremeArgs;
 
 Status epkit_find_extreme(const FindExtremeArgs *args, Run *run);
+
+/* Along the middle axis of [outer][length][inner]. */
+typedef struct {
+    Ref input;
+    Ref output;
+    int64_t outer;
+    int64_t length;
+    int64_t inner;
+} RunningSumArgs;
+
+Status epkit_running_sum(const RunningSumArgs *args, Run *run);
+
+/* The best `k` of each row, in order. NaN ranks above every number, and the first wins ties. */
+typedef struct {
+    Ref input;
+    Ref values;
+    Ref positions; /* int64 */
+    int64_t rows;
+    int64_t width; /* below 2^32 */
+    int64_t k;
+    int64_t takes_largest;
+} TopKArgs;
+
+Status epkit_top_k(const TopKArgs *args, Run *run);

@@ -1,6 +1,7 @@
 #include "kernels/convert.h"
 
 #include "simd/bytes.h"
+#include "simd/halves.h"
 
 INLINE float float_of_bits(uint32_t bits) {
     float x;
@@ -58,10 +59,28 @@ INLINE void widen(ElementType type, const void *restrict source, int64_t stride,
     }
 }
 
+static void widen_halves(const uint16_t *source, int64_t stride, float *target, int64_t count) {
+    int64_t i = 0;
+#if defined(HAS_HALVES)
+    for (; stride == 1 && i + LANES <= count; i += LANES)
+        store(target + i, load_halves(source + i));
+#endif
+    if (i < count) widen(TYPE_FLOAT16, source + i, stride, target + i, count - i);
+}
+
+static void narrow_to_halves(const float *restrict source, uint16_t *restrict target,
+                             int64_t count) {
+    int64_t i = 0;
+#if defined(HAS_HALVES)
+    for (; i + LANES <= count; i += LANES) store_halves(target + i, load(source + i));
+#endif
+    for (; i < count; i++) target[i] = to_half(source[i]);
+}
+
 void to_floats(ElementType type, const void *source, int64_t stride, float *target, int64_t count) {
     switch (type) {
     case TYPE_FLOAT32: widen(TYPE_FLOAT32, source, stride, target, count); break;
-    case TYPE_FLOAT16: widen(TYPE_FLOAT16, source, stride, target, count); break;
+    case TYPE_FLOAT16: widen_halves(source, stride, target, count); break;
     case TYPE_BOOL: widen(TYPE_BOOL, source, stride, target, count); break;
     case TYPE_UINT8: widen(TYPE_UINT8, source, stride, target, count); break;
     case TYPE_INT8: widen(TYPE_INT8, source, stride, target, count); break;
@@ -85,7 +104,7 @@ void from_floats(ElementType type, const float *restrict source, void *restrict 
     if (type == TYPE_FLOAT32) {
         memcpy(target, source, (size_t)count * sizeof(float));
     } else if (type == TYPE_FLOAT16) {
-        for (int64_t i = 0; i < count; i++) ((uint16_t *)target)[i] = to_half(source[i]);
+        narrow_to_halves(source, target, count);
     } else if (type == TYPE_BOOL) {
         for (int64_t i = 0; i < count; i++) ((uint8_t *)target)[i] = source[i] != 0.0f;
     } else {

@@ -107,8 +107,48 @@ static void convolve_any(const Strip *strip) {
     if (channel < channels) convolve_lanes(strip, channel, channels - channel);
 }
 
+/* Term k of each lane lies at `firsts` + k of the inputs that this vector of groups reads. */
+INLINE void convolve_group_lanes(const Strip *strip, Ints firsts, int64_t channel, int64_t count) {
+    const DepthwiseArgs *args = strip->args;
+    const WindowAxis y = args->window[0], x = args->window[1];
+    const int64_t padded = round_up(args->channels, LANES), depth = args->depth;
+    const int shift = __builtin_ctzll((uint64_t)args->columns);
+    const float *image = strip->image + (channel >> shift) * depth;
+    Vector sums[PIXELS] = {{0}};
+    for (int64_t i = strip->down.begin; i < strip->down.end; i++) {
+        const float *row = image + (strip->down.origin + i * y.dilation) * y.pitch;
+        for (int64_t j = 0; j < x.kernel; j++) {
+            const float *weights = strip->weights + (i * x.kernel + j) * depth * padded + channel;
+            Vector inputs[PIXELS];
+#pragma GCC unroll 8
+            for (int p = 0; p < PIXELS; p++) {
+                int64_t column = strip->origin + j * x.dilation + p * x.stride;
+                inputs[p] = (uint64_t)column < (uint64_t)x.size
+                                ? load_some(row + column * x.pitch, (count >> shift) * depth)
+                                : splat(0.0f);
+            }
+            for (int32_t k = 0; k < depth; k++) {
+                Vector weight = load(weights + k * padded);
+#pragma GCC unroll 8
+                for (int p = 0; p < PIXELS; p++)
+                    sums[p] = multiply_add(picked(inputs[p], firsts + k), weight, sums[p]);
+            }
+        }
+    }
+    store_sums(strip, sums, channel, count);
+}
+
+static void convolve_groups(const Strip *strip) {
+    const DepthwiseArgs *args = strip->args;
+    Ints firsts =
+        (lane_numbers() >> __builtin_ctzll((uint64_t)args->columns)) * (int32_t)args->depth;
+    for (int64_t channel = 0; channel < args->channels; channel += LANES)
+        convolve_group_lanes(strip, firsts, channel, min_of(LANES, args->channels - channel));
+}
+
 static ConvolveStrip fastest_for(const DepthwiseArgs *args) {
     const WindowAxis *x = &args->window[1];
+    if (args->columns > 1) return convolve_groups;
     if (args->channels < LANES || x->dilation != 1 || x->stride > 2) return convolve_any;
     if (x->kernel == 3) return x->stride == 1 ? slide_3 : slide_3_by_2;
     if (x->kernel == 5) return x->stride == 1 ? slide_5 : slide_5_by_2;
@@ -153,5 +193,6 @@ Status epkit_depthwise(const DepthwiseArgs *args, Run *run) {
     Depthwise job = {args, run, ceil_div(x->output, SEGMENT), fastest_for(args)};
     int64_t vectors = min_of(x->output, SEGMENT) * ceil_div(args->channels, LANES);
     return run_ranges(run, args->images * y->output * job.segments,
-                      0.25 * (double)(vectors * (y->kernel * x->kernel + 4)), convolve_range, &job);
+                      0.25 * (double)(vectors * (y->kernel * x->kernel * args->depth + 4)),
+                      convolve_range, &job);
 }

@@ -17,18 +17,44 @@ INLINE float neutral(ReduceKind kind) {
 INLINE Vector combine(ReduceKind kind, Vector total, Vector x) {
     if (kind == REDUCE_MAX) return larger(total, x);
     if (kind == REDUCE_MIN) return smaller(total, x);
+    if (kind == REDUCE_SUM_MAGNITUDE) return total + magnitude(x);
     return kind == REDUCE_SUM_SQUARE ? multiply_add(x, x, total) : total + x;
 }
 
+/* The NaNs are looked for apart, which keeps them out of the chain of comparisons. */
+INLINE float row_extreme(const float *row, int64_t length, float sign) {
+    Vector peak = splat(-INFINITY);
+    Ints nans = {0};
+    for (int64_t i = 0; i < length; i += LANES) {
+        Vector x = i + LANES <= length ? load(row + i)
+                                       : load_filled(row + i, length - i, -sign * INFINITY);
+        peak = at_least(peak, x * sign);
+        nans |= x != x;
+    }
+    return any_lane(nans) ? NAN : sign * largest_lane(peak);
+}
+
+static float row_magnitudes(const float *row, int64_t length) {
+    double total = 0;
+    for (int64_t start = 0; start < length; start += SUM_BLOCK) {
+        Vector sum = splat(0.0f);
+        for (int64_t i = start; i < min_of(length, start + SUM_BLOCK); i += LANES)
+            sum += magnitude(load_some(row + i, min_of(LANES, length - i)));
+        total += sum_of_lanes(sum);
+    }
+    return (float)total;
+}
+
 static float reduce_row(ReduceKind kind, const float *row, int64_t length) {
-    if (kind == REDUCE_SUM_SQUARE) return row_sum(row, length, 0.0f, true);
-    if (kind == REDUCE_SUM || kind == REDUCE_MEAN)
-        return row_sum(row, length, 0.0f, false) / (kind == REDUCE_MEAN ? (float)length : 1.0f);
-    Vector total = splat(neutral(kind));
-    for (int64_t i = 0; i < length; i += LANES)
-        total =
-            combine(kind, total, load_filled(row + i, min_of(LANES, length - i), neutral(kind)));
-    return kind == REDUCE_MAX ? largest_lane(total) : -largest_lane(-total);
+    switch (kind) {
+    case REDUCE_MAX: return row_extreme(row, length, 1.0f);
+    case REDUCE_MIN: return row_extreme(row, length, -1.0f);
+    case REDUCE_SUM_MAGNITUDE: return row_magnitudes(row, length);
+    case REDUCE_SUM_SQUARE: return row_sum(row, length, 0.0f, true);
+    case REDUCE_MEAN: return row_sum(row, length, 0.0f, false) / (float)length;
+    case REDUCE_SUM: break;
+    }
+    return row_sum(row, length, 0.0f, false);
 }
 
 static void reduce_rows(const void *context, int64_t begin, int64_t end, int thread) {
@@ -75,6 +101,9 @@ static void reduce_bands(const void *context, int64_t begin, int64_t end, int th
         case REDUCE_MAX: reduce_band(REDUCE_MAX, args, source, target, width); break;
         case REDUCE_MIN: reduce_band(REDUCE_MIN, args, source, target, width); break;
         case REDUCE_SUM_SQUARE: reduce_band(REDUCE_SUM_SQUARE, args, source, target, width); break;
+        case REDUCE_SUM_MAGNITUDE:
+            reduce_band(REDUCE_SUM_MAGNITUDE, args, source, target, width);
+            break;
         default: reduce_band(REDUCE_SUM, args, source, target, width); break;
         }
     }

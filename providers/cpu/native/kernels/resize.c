@@ -40,10 +40,6 @@ static void repeat_line(Line line) {
     for (int64_t x = 0; x < line.count; x++) {
         const float *source = line.near + line.across[x].near;
         float *target = line.output + x * line.stride;
-        if (line.inner == 1) {
-            *target = *source;
-            continue;
-        }
         int64_t i = 0;
         for (; i + LANES <= line.inner; i += LANES) store(target + i, load(source + i));
         if (i < line.inner)
@@ -78,24 +74,47 @@ INLINE float blend_one(float near, float far, Neighbors by) {
     return by.share == 0 ? near : far * by.share + near * by.rest;
 }
 
-static void blend_planar_line(Line line) {
-    for (int64_t x = 0; x < line.count; x++) {
-        Neighbors across = line.across[x];
-        float upper = blend_one(line.near[across.near], line.near[across.far], across);
-        float lower = blend_one(line.far[across.near], line.far[across.far], across);
-        line.output[x * line.stride] = blend_one(upper, lower, line.down);
-    }
+/* The last two input rows of a plane, resized across. Enlarging uses each several times. */
+typedef struct {
+    const float *sources[2];
+    float rows[2][SEGMENT];
+} Recent;
+
+/* `other` is a source whose row must stay. */
+static const float *resized_across(const Line *line, bool blends, Recent *recent,
+                                   const float *source, const float *other) {
+    for (int slot = 0; slot < 2; slot++)
+        if (recent->sources[slot] == source) return recent->rows[slot];
+    int slot = recent->sources[0] == other;
+    float *restrict row = recent->rows[slot];
+    const Neighbors *across = line->across;
+    recent->sources[slot] = source;
+    for (int64_t x = 0, count = line->count; x < count; x++)
+        row[x] = blends ? blend_one(source[across[x].near], source[across[x].far], across[x])
+                        : source[across[x].near];
+    return row;
+}
+
+static void resize_planar_line(const Line *line, bool blends, Recent *recent) {
+    const Neighbors down = blends ? line->down : (Neighbors){0};
+    const float *upper = resized_across(line, blends, recent, line->near, line->far);
+    const float *lower = blends ? resized_across(line, true, recent, line->far, line->near) : upper;
+    const int64_t count = line->count, stride = line->stride;
+    float *restrict output = line->output;
+    for (int64_t x = 0; x < count; x++) output[x * stride] = blend_one(upper[x], lower[x], down);
 }
 
 static void resize_range(const void *context, int64_t begin, int64_t end, int thread) {
     const Resize *job = context;
     const ResizeArgs *args = job->args;
     Neighbors across[SEGMENT];
+    Recent recent;
     Line line = {.across = across, .inner = args->inner, .stride = args->output_stride};
     (void)thread;
     for (int64_t index = begin; index < end; index++) {
         int64_t row = index % job->rows, column = index / job->rows * SEGMENT;
         if (index == begin || row == 0) {
+            recent.sources[0] = recent.sources[1] = NULL;
             line.count = min_of(SEGMENT, args->x.output - column);
             for (int64_t x = 0; x < line.count; x++) across[x] = neighbors_of(&args->x, column + x);
         }
@@ -104,9 +123,9 @@ static void resize_range(const void *context, int64_t begin, int64_t end, int th
         line.near = image + line.down.near;
         line.far = image + line.down.far;
         line.output = job->output + (row * args->x.output + column) * args->output_stride;
-        if (!args->blends) repeat_line(line);
-        else if (args->inner == 1) blend_planar_line(line);
-        else blend_line(line);
+        if (args->inner == 1) resize_planar_line(&line, args->blends, &recent);
+        else if (args->blends) blend_line(line);
+        else repeat_line(line);
     }
 }
 

@@ -43,13 +43,15 @@ INLINE Vector load(const float *source) {
 
 INLINE void store(float *target, Vector v) { memcpy(target, &v, sizeof v); }
 
-/* True in the first `count` lanes. */
-INLINE Ints first_lanes(int64_t count) {
+INLINE Ints lane_numbers(void) {
     static const int32_t order[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     Ints lanes;
     memcpy(&lanes, order, sizeof lanes);
-    return lanes < (int32_t)count;
+    return lanes;
 }
+
+/* True in the first `count` lanes. */
+INLINE Ints first_lanes(int64_t count) { return lane_numbers() < (int32_t)count; }
 
 /* Reads `count` floats, at most LANES, and not a byte more. The other lanes are zero. */
 INLINE Vector load_some(const float *source, int64_t count) {
@@ -80,6 +82,19 @@ INLINE void store_some(float *target, Vector v, int64_t count) {
 
 INLINE Vector choose(Ints mask, Vector yes, Vector no) {
     return (Vector)((mask & (Ints)yes) | (~mask & (Ints)no));
+}
+
+/* Bit i is set if lane i is true. */
+INLINE uint32_t lane_bits(Ints mask) {
+#if defined(USE_AVX512)
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif defined(USE_AVX2)
+    return (uint32_t)_mm256_movemask_ps((__m256)mask);
+#else
+    uint32_t bits = 0;
+    for (int lane = 0; lane < LANES; lane++) bits |= (uint32_t)mask[lane] & 1u << lane;
+    return bits;
+#endif
 }
 
 INLINE bool any_lane(Ints mask) {
@@ -167,6 +182,17 @@ INLINE Vector square_root(Vector x) {
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (Ints){__VA_ARGS__})
 #endif
+
+/* Each lane takes the one that `lanes` names. */
+INLINE Vector picked(Vector v, Ints lanes) {
+#if defined(__clang__)
+    Vector result;
+    for (int lane = 0; lane < LANES; lane++) result[lane] = v[lanes[lane]];
+    return result;
+#else
+    return __builtin_shuffle(v, lanes);
+#endif
+}
 
 /* The lanes of `a` and `b` in turn: from their lower halves, and from their upper halves. */
 INLINE Vector zip_low(Vector a, Vector b) {

@@ -51,7 +51,7 @@ class Convolution:
 def convolver(builder: Builder, node: Node, conv: Convolution) -> Launch:
     """Prepare the operands. The launch takes its output as rows, one for each pixel."""
     constant = conv.weights.constant
-    if constant and conv.depth == 1 and conv.groups == conv.columns > 1 and len(conv.windows) <= 2:
+    if constant and _has_narrow_groups(builder, conv):
         return _depthwise(builder, conv, constant)
     if constant and _is_thin(builder, conv):
         return _by_pixels(builder, "thin_conv", conv, _depth_last(builder, constant))
@@ -69,6 +69,13 @@ def convolver(builder: Builder, node: Node, conv: Convolution) -> Launch:
     ):
         return _by_pixels(builder, "winograd", conv, weights, fewer)
     return _by_pixels(builder, "conv", conv, weights)
+
+
+def _has_narrow_groups(builder: Builder, conv: Convolution) -> bool:
+    """Whether several whole groups fill a vector of outputs, and read no more than one."""
+    columns, lanes = conv.columns // conv.groups, builder.library.lanes
+    fits = 0 < conv.depth <= columns < lanes and lanes % columns == 0
+    return fits and conv.groups > 1 and len(conv.windows) <= 2
 
 
 def _is_pointwise(window: Window) -> bool:
@@ -155,8 +162,10 @@ def _depthwise(builder: Builder, conv: Convolution, constant: Constant) -> Launc
     x = with_adjacent(builder, conv.x, channels_last(conv.x.rank))
 
     def by_tap() -> Array:
-        array = builder.machine.weights.empty((conv.taps, channels + -channels % lanes), FLOAT)
-        array[:, :channels], array[:, channels:] = constant.read().reshape(channels, -1).T, 0
+        shape = (conv.taps, conv.depth, channels + -channels % lanes)
+        array = builder.machine.weights.empty(shape, FLOAT)
+        array[..., :channels] = constant.read().reshape(channels, conv.depth, -1).T
+        array[..., channels:] = 0
         return array
 
     weights = View.of(shared((constant.key, "depthwise", lanes), by_tap))
@@ -171,6 +180,8 @@ def _depthwise(builder: Builder, conv: Convolution, constant: Constant) -> Launc
             images=x.shape[0],
             image_pitch=x.strides[0],
             channels=channels,
+            depth=conv.depth,
+            columns=channels // conv.groups,
             output_stride=output.strides[0],
             window=window_axes(x, conv.windows, 2),
             epilogue=epilogue,

@@ -10,7 +10,7 @@ FAMILIES = {
         Add Cast Conv ConvInteger Gemm MatMul MatMulInteger MatMulIntegerToFloat Mul QGemm
         QLinearConv QLinearMatMul
     """,
-    "activations": "Selu Softsign ThresholdedRelu",
+    "activations": "Celu IsInf Selu Softsign ThresholdedRelu",
     "attention": "Attention ScaledDotProduct",
     "bitsandbytes": "MatMulBnb4",
     "blockwise": "GatherBlockQuantized MatMulNBits",
@@ -27,7 +27,6 @@ FAMILIES = {
     "fused_norms": """
         EmbedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization
     """,
-    "gather_points": "GatherElements GatherND",
     "grid_sample": "GridSample",
     "group_norm": "GroupNorm GroupNormalization GroupNormalize InstanceNormalization",
     "group_query": "GroupQueryAttention",
@@ -39,15 +38,17 @@ FAMILIES = {
     "microsoft_fused": """
         BiasAdd BiasGelu BiasSplitGelu FastGelu FusedMatMul Gelu QuickGelu TransposeMatMul
     """,
-    "movement": "Concat DepthToSpace Gather SpaceToDepth Tile",
+    "movement": "Concat DepthToSpace Gather SpaceToDepth Tile Trilu",
     "multi_head": "Attention MultiHeadAttention",
     "padding": "Pad",
+    "points": "GatherElements GatherND Scatter ScatterElements ScatterND",
     "pooling": "AveragePool MaxPool",
     "quantization": "DequantizeLinear DynamicQuantizeLinear Lookup QuantizeLinear",
     "quantized_lstm": "DynamicQuantizeLSTM",
+    "ranking": "ArgMax ArgMin TopK",
     "recurrent": "GRU LSTM RNN",
     "reductions": """
-        ArgMax ArgMin GlobalAveragePool GlobalMaxPool ReduceL2 ReduceMax ReduceMean ReduceMin
+        CumSum GlobalAveragePool GlobalMaxPool ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin
         ReduceSum ReduceSumSquare
     """,
     "resize": "Resize Upsample",

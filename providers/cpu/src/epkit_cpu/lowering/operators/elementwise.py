@@ -13,6 +13,7 @@ from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.raising import DOMAIN
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import BOOL, READABLE, Operands, Term, apply
+from epkit_cpu.lowering.copies import reshaped
 from epkit_cpu.lowering.epilogue import Product, Unary
 from epkit_cpu.lowering.registry import Decline, lowers
 
@@ -53,6 +54,11 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
     "Where": functools.partial(apply, "WHERE"),
     "Xor": functools.partial(apply, "DIFFER"),
 }
+_POWERS: dict[float, Callable[[Term], Term]] = {
+    3: lambda x: apply("MUL", apply(Unary("SQUARE"), x), x),
+    4: lambda x: apply(Unary("SQUARE"), apply(Unary("SQUARE"), x)),
+    -2: lambda x: apply(Unary("SQUARE"), apply(Unary("RECIPROCAL"), x)),
+}
 
 
 def unary_of(op_type: str, attributes: Mapping[str, Any]) -> Unary:
@@ -89,9 +95,15 @@ def clip(builder: Builder, node: Node) -> None:
         default if node.input(index) is None else scalar_of(node.input(index))
         for index, default in ((1, -largest), (2, largest))
     )
-    if low is None or high is None or math.isnan(low) or math.isnan(high):
-        raise Decline
-    lower_unary(builder, node, Unary("CLIP", low, high))
+    if low is not None and high is not None and not math.isnan(low) and not math.isnan(high):
+        lower_unary(builder, node, Unary("CLIP", low, high))
+        return
+    bounds = [
+        reshaped(builder, builder.view(given), ()) if (given := node.input(index)) else default
+        for index, default in ((1, -largest), (2, largest))
+    ]
+    operands = Operands(builder, node, node.reads[:1])
+    operands.finish(apply("MIN", apply("MAX", operands.terms[0], bounds[0]), bounds[1]))
 
 
 @lowers("Pow")
@@ -103,10 +115,10 @@ def power(builder: Builder, node: Node) -> None:
         or exponent != np.float32(exponent)
     ):
         raise Decline
-    if exponent == 3:
+    if exponent in _POWERS:
         _require_exact_in_floats(builder, node.output)
         operands = Operands(builder, node, node.reads[:1])
-        operands.finish(apply("MUL", apply(Unary("SQUARE"), *operands.terms), *operands.terms))
+        operands.finish(_POWERS[exponent](*operands.terms))
     else:
         special = {2: Unary("SQUARE"), 0.5: Unary("SQRT"), -1: Unary("RECIPROCAL")}
         lower_unary(builder, node, special.get(exponent, Unary("POW", exponent)))

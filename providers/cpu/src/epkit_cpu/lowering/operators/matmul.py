@@ -12,37 +12,47 @@ from epkit_api.toolkit.views import View, dense_strides, merged_axes
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
 from epkit_cpu.lowering.epilogue import Product
-from epkit_cpu.lowering.packing import BATCH_RANK, batch_axes, packed
+from epkit_cpu.lowering.packing import BATCH_RANK, Unpacked, batch_axes, packed, unpacked
 from epkit_cpu.lowering.registry import Decline, lowers
 
 
-def matrix_product(builder: Builder, node: Node, left: View, right: View, shape: Shape) -> Product:
+def matrix_product(
+    builder: Builder, node: Node, left: View, right: View | Unpacked, shape: Shape
+) -> Product:
     """[..., rows, depth] times a packed [..., floats], giving `shape`: [..., rows, columns]."""
     left, full = with_adjacent(builder, left), shape
     depth, columns = left.shape[-1], shape[-1]
-    if right.rank == 1:  # one matrix for the whole batch, so all rows are alike
+    panels = right.room if isinstance(right, Unpacked) else right
+    if panels.rank == 1:  # one matrix for the whole batch, so all rows are alike
         full = (product(shape[:-1]), columns)
         left = reshaped(builder, left, (full[0], depth))
     *batch, rows, _ = full
     left = left.broadcast_to((*batch, *left.shape[-2:]))
-    right = right.broadcast_to((*batch, right.shape[-1]))
-    strides = [left.strides[:-2], right.strides[:-1], dense_strides(full)[:-2]]
+
+    def axes_with(matrices: View, rank: int) -> list[dict[str, Any]]:
+        own = matrices.broadcast_to((*batch, *matrices.shape[-rank:])).strides[:-rank]
+        strides = [left.strides[:-2], own, dense_strides(full)[:-2]]
+        return batch_axes(merged_axes(tuple(batch), strides, BATCH_RANK))
 
     def launch(output: View, epilogue: Mapping[str, Any]) -> None:
-        builder.emit(
-            "matmul",
-            operations=2 * product(full) * depth,
-            left=left,
-            packed=right,
-            output=output,
-            rows=rows,
-            depth=depth,
-            columns=columns,
-            left_stride=left.strides[-2],
-            output_stride=columns if batch else output.strides[0],
-            batch=batch_axes(merged_axes(tuple(batch), strides, BATCH_RANK)),
-            epilogue=epilogue,
-        )
+        arguments = {
+            "left": left,
+            "packed": panels,
+            "output": output,
+            "rows": rows,
+            "depth": depth,
+            "columns": columns,
+            "left_stride": left.strides[-2],
+            "output_stride": columns if batch else output.strides[0],
+            "batch": axes_with(panels, 1),
+            "epilogue": epilogue,
+        }
+        operations = 2 * product(full) * depth
+        if isinstance(right, Unpacked):
+            parts = {"right": right.arguments(), "batch": axes_with(right.source, 2)}
+            builder.emit("unpacked_matmul", operations, product=arguments, **parts)
+        else:
+            builder.emit("matmul", operations, **arguments)
 
     return Product((node,), shape, tuple(range(len(shape))), launch, takes_rows=not batch)
 
@@ -59,7 +69,7 @@ def matmul(builder: Builder, node: Node) -> None:
         shape = (*shape, 1)
     if left_rank == 1:
         left, shape = left.broadcast_to((1, *left.shape)), (*shape[:-1], 1, shape[-1])
-    right = _packed_matrix(builder, b, transposed=False)
+    right = _right_side(builder, b, transposed=False)
     result = matrix_product(builder, node, left, right, shape)
     is_plain = min(left_rank, right_rank) > 1
     builder.set(
@@ -83,7 +93,7 @@ def gemm(builder: Builder, node: Node) -> None:
     ):
         raise Decline
     left = builder.view(a).transposed((1, 0) if node.attributes["transA"] else (0, 1))
-    right = _packed_matrix(builder, b, transposed=bool(node.attributes["transB"]))
+    right = _right_side(builder, b, transposed=bool(node.attributes["transB"]))
     result = matrix_product(builder, node, left, right, shape)
     if alpha != 1:
         result = replace(result, scale=np.full(columns, alpha, FLOAT))
@@ -95,10 +105,12 @@ def gemm(builder: Builder, node: Node) -> None:
     builder.set(node.output, result)
 
 
-def _packed_matrix(builder: Builder, value: Value, *, transposed: bool) -> View:
+def _right_side(builder: Builder, value: Value, *, transposed: bool) -> View | Unpacked:
     def arrange(view: View) -> View:
         if view.rank == 1:
             return replace(view, shape=(*view.shape, 1), strides=(*view.strides, 1))
         return view.transposed((1, 0)) if transposed else view
 
+    if value.constant is None:
+        return unpacked(builder, arrange(builder.view(value)))
     return packed(builder, value, arrange, ("matrix", transposed))

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from epkit_api import Node
-from epkit_api.dims import Dim, at_least, product
+from epkit_api.dims import Dim, at_least, maximum, minimum, product
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import copy, dense, reshaped
-from epkit_cpu.lowering.registry import lowers
+from epkit_cpu.lowering.registry import Decline, lowers
 
 
 @lowers("Concat")
@@ -84,5 +84,27 @@ def gather(builder: Builder, node: Node) -> None:
         size=shape[axis],
         count=positions.size,
         row_bytes=product(shape[axis + 1 :]) * dtype.itemsize,
+    )
+    builder.set(node.output, output)
+
+
+@lowers("Trilu")
+def triangle(builder: Builder, node: Node) -> None:
+    shape, dtype = builder.shape(node.output), builder.dtype(node.output)
+    (diagonal,) = builder.site(node).dims(1) if node.input(1) else (0,)
+    if not builder.facts.knows([diagonal]):
+        raise Decline
+    *batch, rows, columns = shape
+    output = builder.new(shape, dtype)
+    builder.emit(
+        "triangle",
+        input=dense(builder, builder.view(node.reads[0])),
+        output=output,
+        element_size=dtype.itemsize,
+        matrices=product(batch),
+        rows=rows,
+        columns=columns,
+        diagonal=minimum(maximum(diagonal, -rows), columns),
+        is_upper=int(bool(node.attributes["upper"])),
     )
     builder.set(node.output, output)

@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
-
 from epkit_api import Node
-from epkit_api.dims import at_least, product
+from epkit_api.dims import product
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import Chain, apply
@@ -17,6 +15,7 @@ from epkit_cpu.lowering.registry import Decline, lowers
 _KINDS = {
     "GlobalAveragePool": "MEAN",
     "GlobalMaxPool": "MAX",
+    "ReduceL1": "SUM_MAGNITUDE",
     "ReduceL2": "SUM_SQUARE",
     "ReduceMax": "MAX",
     "ReduceMean": "MEAN",
@@ -24,7 +23,6 @@ _KINDS = {
     "ReduceSum": "SUM",
     "ReduceSumSquare": "SUM_SQUARE",
 }
-_LONGEST_SEARCH = 2**24  # as in the kernel's header
 
 
 def reduced(builder: Builder, x: View, axes: Collection[int], kind: str) -> View:
@@ -69,25 +67,22 @@ def reduce(builder: Builder, node: Node) -> None:
     )
 
 
-@lowers("ArgMax", "ArgMin")
-def find_extreme(builder: Builder, node: Node) -> None:
-    builder.require_floats(*node.reads)
-    shape, assume = builder.shape(node.reads[0]), builder.facts.assume
-    axis = node.attributes["axis"] % len(shape)
-    fits = assume(at_least(shape[axis], 1)) and assume(at_least(_LONGEST_SEARCH, shape[axis]))
-    if node.attributes["select_last_index"] or not fits:
+@lowers("CumSum")
+def running_sum(builder: Builder, node: Node) -> None:
+    builder.require_floats(node.output)
+    shape, (axis,) = builder.shape(node.output), builder.site(node).ints(1)
+    if node.attributes["exclusive"] or node.attributes["reverse"]:
         raise Decline
     x = builder.view(node.reads[0])
     order = builder.order(x)
-    sizes, position = x.transposed(order).shape, order.index(axis)
-    output = builder.new((*shape[:axis], 1, *shape[axis + 1 :]), np.dtype(np.int64), order)
+    sizes, position = x.transposed(order).shape, order.index(axis % len(shape))
+    output = builder.new(shape, order=order)
     builder.emit(
-        "find_extreme",
+        "running_sum",
         input=dense(builder, x, order),
         output=output,
         outer=product(sizes[:position]),
-        length=shape[axis],
+        length=sizes[position],
         inner=product(sizes[position + 1 :]),
-        sign=1 if node.is_a("ArgMax") else -1,
     )
-    builder.set(node.output, reshaped(builder, output, builder.shape(node.output)))
+    builder.set(node.output, output)

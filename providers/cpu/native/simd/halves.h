@@ -1,0 +1,27 @@
+/* Between float16 in memory and whole vectors, where the processor has an instruction for it. */
+#pragma once
+#include "simd/vector.h"
+
+#if defined(USE_AVX512) || defined(USE_AVX2) || defined(USE_NEON)
+#define HAS_HALVES
+
+INLINE Vector load_halves(const uint16_t *source) {
+#if defined(USE_AVX512)
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)source));
+#elif defined(USE_AVX2)
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)source));
+#else
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(source)));
+#endif
+}
+
+INLINE void store_halves(uint16_t *target, Vector v) {
+#if defined(USE_AVX512)
+    _mm256_storeu_si256((void *)target, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(USE_AVX2)
+    _mm_storeu_si128((void *)target, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#else
+    vst1_u16(target, vreinterpret_u16_f16(vcvt_f16_f32(v)));
+#endif
+}
+#endif
