@@ -32,6 +32,17 @@ def test_extreme_codes_do_not_saturate(left, right):
     assert_exact(f, *(f.op("MatMulInteger", a, b, p, q) for p, q in zeros))
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_pairs_of_weights_on_either_side_of_saturating(is_constant):
+    pairs = np.int8([(64, 64), (64, 65), (127, 1), (2, 127), (-128, 0), (-1, -128), (127, -128)])
+    b = np.zeros((40, 37), np.int8)
+    for column in range(0, 37, 3):
+        b[2 * (column % 20) :, column][:2] = pairs[column % 7]
+    f = Formula()
+    a = f.input(np.full((7, 40), 255, np.uint8))
+    assert_exact(f, f.op("MatMulInteger", a, b if is_constant else f.input(b)))
+
+
 def test_sums_wrap_as_int32_does():
     f = Formula()
     a, b = np.full((1, 70000), 255, np.uint8), np.full((70000, 1), -128, np.int8)

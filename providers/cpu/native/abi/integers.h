@@ -12,8 +12,10 @@ typedef struct {
 
 Status epkit_recode(const RecodeArgs *args, Run *run);
 
-/* Each group becomes panels of signed bytes, unsigned ones moved down by 128, and then the int32
- * sum of each column. Columns are padded to whole vectors and taps to `lane_terms`, with zeros. */
+/* Each group becomes panels of signed bytes, unsigned ones moved down by 128, and then tables with
+ * an entry for each column. Columns are padded to whole vectors and taps to `lane_terms`, with
+ * zeros. On a build with spills, the groups are followed by the spills' uint32 count and by
+ * themselves: at most one for each step of each vector of columns. */
 typedef struct {
     Ref source;
     Ref packed;

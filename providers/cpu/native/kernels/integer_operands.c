@@ -1,5 +1,5 @@
 /* Both sides of an 8-bit product, brought into the form that its tiles read. */
-#include "kernels/integer_tile.h"
+#include "kernels/integer_spills.h"
 
 typedef struct {
     const RecodeArgs *args;
@@ -31,6 +31,7 @@ typedef struct {
     const PackIntegersArgs *args;
     const Run *run;
     int64_t terms, panels;
+    Spills *spills;
 } Packing;
 
 /* `terms` weights of each of `width` columns, which one step of a tile reads. */
@@ -71,6 +72,17 @@ static void sum_columns(const int8_t *panel, int64_t terms, int64_t width, int8_
     }
 }
 
+static void spill_panel(const Packing *job, int8_t *group, int64_t column, int64_t width) {
+    const PackIntegersArgs *args = job->args;
+    for (int64_t i = 0; i < width; i += LANES) {
+        SpillRange range = spill_weights(group + column * job->terms + i * LANE_TERMS,
+                                         round_up(width, LANES) * LANE_TERMS,
+                                         job->terms / LANE_TERMS, job->spills);
+        memcpy(group + spill_range_offset(job->terms, args->columns, column + i), &range,
+               sizeof range);
+    }
+}
+
 static void pack_panels(const void *context, int64_t begin, int64_t end, int thread) {
     const Packing *job = context;
     const PackIntegersArgs *args = job->args;
@@ -88,12 +100,15 @@ static void pack_panels(const void *context, int64_t begin, int64_t end, int thr
             target = pack_tap(args, source + tap * args->tap_stride, target, width);
         int8_t *sums = packed + panel_bytes(job->terms, args->columns);
         sum_columns(panel, job->terms, width, sums + column * (int64_t)sizeof(int32_t));
+        if (HAS_SPILLS) spill_panel(job, packed, column, width);
     }
 }
 
 Status epkit_pack_integers(const PackIntegersArgs *args, Run *run) {
-    Packing job = {args, run, args->taps * round_up(args->depth, LANE_TERMS),
-                   ceil_div(args->columns, INTEGER_WIDTH)};
+    int64_t terms = args->taps * round_up(args->depth, LANE_TERMS);
+    void *end = (int8_t *)at(run, args->packed) + args->groups * group_bytes(terms, args->columns);
+    Packing job = {args, run, terms, ceil_div(args->columns, INTEGER_WIDTH), end};
+    if (HAS_SPILLS) job.spills->count = 0;
     return run_ranges(run, args->groups * job.panels, 0.3 * (double)(job.terms * INTEGER_WIDTH),
                       pack_panels, &job);
 }

@@ -4,6 +4,7 @@
  * (a - p)(w - q) is that of a * w, less p times the column's sum, less q times the sum of a - p. */
 #include "kernels/integer_finish.h"
 #include "kernels/integer_rows.h"
+#include "kernels/integer_spills.h"
 #include "simd/bytes.h"
 
 enum {
@@ -22,6 +23,7 @@ typedef struct {
     const Run *run;
     const Locator *locator;
     Target target;
+    const Spills *spills; /* null if there are none */
     int64_t rows, taps;
     int64_t column_bytes; /* of weights */
     int32_t zero_point;   /* as the input has it */
@@ -32,7 +34,7 @@ typedef struct {
 typedef struct {
     int64_t group, column, width;
     int64_t output_row, output_column; /* of its corner */
-    const int8_t *weights;
+    const int8_t *weights, *spill_ranges;
     alignas(CACHE_LINE) int32_t start[MAX_STRIP_COLUMNS];
     alignas(CACHE_LINE) int32_t zeros[MAX_STRIP_COLUMNS];
     alignas(CACHE_LINE) float scale[MAX_STRIP_COLUMNS];
@@ -54,6 +56,8 @@ static void prepare_strip(const Schedule *schedule, Strip *strip) {
     strip->output_row = args->is_batch ? strip->group * schedule->rows : 0;
     strip->output_column = strip->column + (args->is_batch ? 0 : strip->group * args->columns);
     strip->weights = weights + strip->column * schedule->column_bytes;
+    strip->spill_ranges =
+        weights + spill_range_offset(schedule->column_bytes, args->columns, strip->column);
     for (int64_t i = 0; i < strip->width; i += LANES) {
         int64_t column = strip->output_column + i;
         int64_t count = min_of(LANES, strip->width - i);
@@ -122,6 +126,9 @@ static void multiply_strip(const Schedule *schedule, const Strip *strip, Integer
         if (args->is_depthwise)
             multiply_depthwise_tile(tile, strip->column + i, args->code_type == TYPE_INT8, sums);
         else multiply_integer_tile(tile, sums);
+        if (HAS_SPILLS && schedule->spills)
+            add_spills(tile, strip->spill_ranges + i * (int64_t)sizeof(int32_t), schedule->spills,
+                       sums);
         tile->ahead += (uintptr_t)(steps * tile->ahead_step);
         if (has_zeros) subtract_weight_zeros(tile, totals, strip->zeros + i, sums);
         finish_integer_tile(target, &place, sums);
@@ -186,6 +193,14 @@ static int32_t spread_zero_point(const IntegerProductArgs *args, const Run *run)
     return zero;
 }
 
+static const Spills *spills_of(const IntegerProductArgs *args, const Run *run, int64_t terms) {
+    if (!HAS_SPILLS || args->is_depthwise) return NULL;
+    const int8_t *weights = at(run, args->weights);
+    const Spills *spills =
+        (const void *)(weights + args->groups * group_bytes(terms, args->columns));
+    return spills->count ? spills : NULL;
+}
+
 /* Chooses the strips and the bands, so that the threads get equal shares. */
 static void divide(Schedule *schedule, int threads) {
     const IntegerProductArgs *args = schedule->args;
@@ -221,11 +236,11 @@ Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
         .target = target_of(args, run),
         .rows = rows,
         .taps = taps,
-
         .column_bytes = taps * (args->is_depthwise ? (int64_t)sizeof(float) : args->depth),
         .zero_point = spread_zero_point(args, run),
         .tiles = ceil_div(rows, INTEGER_ROWS),
     };
+    schedule.spills = spills_of(args, run, schedule.column_bytes);
     double tiles = (double)(args->groups * schedule.tiles * ceil_div(args->columns, INTEGER_WIDTH));
     int threads = threads_for(run, tiles * (30 + 3 * (double)schedule.column_bytes / LANE_TERMS));
     divide(&schedule, threads);

@@ -36,13 +36,16 @@ void multiply_integer_tile(const IntegerTile *tile, IntegerSums sums);
 void multiply_depthwise_tile(const IntegerTile *tile, int64_t channel, bool is_signed,
                              IntegerSums sums);
 
-/* Bytes that the panels of one group take, and with the columns' sums after them. */
+/* Bytes that the panels of one group take, and with the columns' tables after them: their sums,
+ * and perhaps where their spills lie. */
 INLINE int64_t panel_bytes(int64_t terms, int64_t columns) {
     return terms * round_up(columns, LANES);
 }
 
+enum { TABLE_BYTES = (1 + HAS_SPILLS) * sizeof(int32_t) };
+
 INLINE int64_t group_bytes(int64_t terms, int64_t columns) {
-    return panel_bytes(terms + (int64_t)sizeof(int32_t), columns);
+    return panel_bytes(terms + TABLE_BYTES, columns);
 }
 
 /* What is added to a code of this type to make it an Operand. */

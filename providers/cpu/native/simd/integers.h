@@ -1,4 +1,4 @@
-/* Sums of products of 8-bit integers. All are exact: nothing saturates, and 32-bit sums wrap.
+/* Sums of products of 8-bit integers. Used as stated, none saturates, and 32-bit sums wrap.
  *
  * Only sources that include this header are compiled again for the builds that add a dot-product
  * instruction; those builds share every other object with the build that they extend. */
@@ -11,6 +11,8 @@
 #define USE_VNNI "%{vex%} vpdpbusd"
 #elif defined(USE_NEON) && defined(__ARM_FEATURE_DOTPROD)
 #define USE_SDOT
+#elif defined(USE_AVX512) || defined(USE_AVX2)
+#define USE_PAIRS
 #endif
 
 /* Lane i of an Ints lies over bytes 4i to 4i + 3, and over shorts 2i and 2i + 1. */
@@ -69,7 +71,8 @@ INLINE Ints add_products(Ints sums, UnsignedBytes a, SignedBytes b) {
 #endif
 }
 
-/* The same where no byte of `a` exceeds 127, which is faster on every build without VNNI. */
+/* The same where no byte of `a` exceeds 127, which is faster on every build without VNNI. On x86
+ * it is enough that each pair of products sums within 16 bits. */
 INLINE Ints add_small_products(Ints sums, UnsignedBytes a, SignedBytes b) {
 #if defined(USE_VNNI)
     return add_products(sums, a, b);
@@ -91,9 +94,9 @@ INLINE Ints add_small_products(Ints sums, UnsignedBytes a, SignedBytes b) {
 }
 
 /* The fastest exact product of 8-bit matrices. Its left side is made of Operands, and its weights
- * are signed bytes. Each lane takes LANE_TERMS terms at a step. Without a dot-product instruction
- * the operands are 16 bits wide: vpmaddubsw saturates, and needs as many multiplications. */
-#if defined(USE_VNNI)
+ * are signed bytes. Each lane takes LANE_TERMS terms at a step. Builds with no product of bytes
+ * widen the operands to 16 bits. */
+#if defined(USE_VNNI) || defined(USE_PAIRS)
 typedef uint8_t Operand;
 #elif defined(USE_SDOT)
 typedef int8_t Operand;
@@ -103,17 +106,20 @@ typedef int16_t Operand;
 
 enum { LANE_TERMS = 4 / sizeof(Operand), OPERAND_IS_SIGNED = (Operand)-1 < 1 };
 
+/* Whether some weights must be taken out of the product: see integer_spills.h. */
+#if defined(USE_PAIRS)
+enum { HAS_SPILLS = 1 };
+#else
+enum { HAS_SPILLS = 0 };
+#endif
+
 /* Operands or weights that are all 1, with which a product is a plain sum. */
 INLINE Ints all_ones(void) { return (sizeof(Operand) == 1 ? 0x01010101 : 0x00010001) + (Ints){0}; }
 
 /* Reads LANE_TERMS weights for each lane. */
 INLINE Ints load_weights(const int8_t *source) {
-#if defined(USE_VNNI) || defined(USE_SDOT)
+#if defined(USE_VNNI) || defined(USE_SDOT) || defined(USE_PAIRS)
     return load_ints(source);
-#elif defined(USE_AVX512)
-    return (Ints)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)source));
-#elif defined(USE_AVX2)
-    return (Ints)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)source));
 #elif defined(USE_SSE)
     __m128i bytes = _mm_loadl_epi64((const void *)source);
     return (Ints)_mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
@@ -131,9 +137,18 @@ INLINE Ints add_operand_products(Ints sums, Ints operands, Ints weights) {
     return add_products(sums, (UnsignedBytes)operands, (SignedBytes)weights);
 #elif defined(USE_SDOT)
     return (Ints)vdotq_s32((int32x4_t)sums, (int8x16_t)operands, (int8x16_t)weights);
+#elif defined(USE_AVX2)
+    /* Left to itself, GCC gives the ones a register, and keeps a sum in memory instead. */
+    static const int16_t ones[2 * LANES] __attribute__((aligned(32))) = {[0 ... 2 * LANES - 1] = 1};
+    Ints pairs;
+    __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+            : "+v"(sums), "=&v"(pairs)
+            : "v"(operands), "v"(weights), "m"(ones));
+    return sums;
 #else
-    sums = add_pair_products(sums, (Shorts)operands, (Shorts)weights);
-#if defined(USE_AVX512) || defined(USE_AVX2) || defined(USE_SSE)
+    sums = HAS_SPILLS ? add_small_products(sums, (UnsignedBytes)operands, (SignedBytes)weights)
+                      : add_pair_products(sums, (Shorts)operands, (Shorts)weights);
+#if defined(USE_AVX512) || defined(USE_SSE)
     __asm__("" : "+v"(sums)); /* or GCC multiplies far ahead of adding, and runs out of registers */
 #endif
     return sums;

@@ -26,6 +26,10 @@ class IntegerFormat(NamedTuple):
     lane_terms: int
     """The depth of a tap must be a multiple of this."""
     max_taps: int
+    table_bytes: int
+    """That packed weights have for each column."""
+    spill_bytes: int
+    """Of one step's weights that would saturate a sum, or 0 if none can."""
 
 
 class Library:
@@ -43,7 +47,11 @@ class Library:
         self.panel_width: int = info.panel_width
         narrow: DType = np.dtype("int8" if info.operand_is_signed else "uint8")
         self.integers = IntegerFormat(
-            narrow if info.operand_bytes == 1 else None, 4 // info.operand_bytes, info.max_taps
+            narrow if info.operand_bytes == 1 else None,
+            4 // info.operand_bytes,
+            info.max_taps,
+            info.table_bytes,
+            info.spill_bytes,
         )
 
     def constant(self, name: str) -> int:

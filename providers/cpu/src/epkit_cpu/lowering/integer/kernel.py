@@ -1,27 +1,26 @@
 """Calls of the integer product: a convolution or a matrix product of 8-bit codes."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from epkit_api import Array, Constant, Value
-from epkit_api.dims import Dim, at_least, ceil_divide, product, static
+from epkit_api import Array, Value
+from epkit_api.dims import Dim, at_least, ceil_divide, product
 from epkit_api.ops.semantics.windows import Window, sliding_windows
 from epkit_api.records import record
-from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import Order, View, channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
 from epkit_cpu.lowering.integer.codes import BYTES
+from epkit_cpu.lowering.integer.weights import depthwise_weights, packed_weights
 from epkit_cpu.lowering.registry import Decline
 from epkit_cpu.lowering.windows import window_axes
 
 _FEW_CHANNELS = 16
-_SUM_BYTES = 4
 
 
 class Factor(NamedTuple):
@@ -108,7 +107,7 @@ def matrix_kernel(
         left = _operands(builder, left, amounts, zero_point, (0, 1, 2))
     arguments = {
         **_input_arguments(builder, left, a, zero_point),
-        "weights": _packed(builder, b.codes, arrange, ("matrix", transposes[1])),
+        "weights": packed_weights(builder, b.codes, arrange, ("matrix", transposes[1])),
         "weight_zeros": _unless_zero(weight_zeros),
         "images": 1,
         "groups": groups,
@@ -144,11 +143,11 @@ def convolution_kernel(
     images = images.transposed(axes) if axes else images
     if w.codes.constant and depth == 1 and groups == channels > 1:
         images = with_adjacent(builder, images, order)
-        weights = _depthwise_weights(builder, w.codes.constant, weight_zeros)
+        weights = depthwise_weights(builder, w.codes.constant, weight_zeros)
         own = {"is_depthwise": 1, "groups": 1, "depth": 1, "columns": channels}
     else:
         images, windows, tap_depth = _in_taps(builder, images, zero_point, windows, groups, depth)
-        weights = _packed(builder, w.codes, arrange, ("conv", groups))
+        weights = packed_weights(builder, w.codes, arrange, ("conv", groups))
         own = {"groups": groups, "depth": tap_depth, "columns": channels // groups}
     has_padding = any((window.before, window.after) != (0, 0) for window in windows)
     arguments = {
@@ -259,51 +258,3 @@ def _weight_zeros(builder: Builder, x: Factor, w: Factor, columns: int) -> Array
 
 def _unless_zero(numbers: Array) -> View | None:
     return View.of(numbers) if numbers.any() else None
-
-
-def _packed(
-    builder: Builder, value: Value, arrange: Callable[[View], View], form: Hashable
-) -> View:
-    """`arrange` shows the value as [groups, taps, depth, columns], which `form` names."""
-
-    def size_of(source: View) -> Dim:
-        groups, taps, depth, columns = source.shape
-        return (
-            groups * (taps * _in_steps(builder, depth) + _SUM_BYTES) * builder.in_vectors(columns)
-        )
-
-    def arguments(source: View, target: View) -> dict[str, Any]:
-        sizes = zip(("groups", "taps", "depth", "columns"), source.shape, strict=True)
-        names = ("group_stride", "tap_stride", "depth_stride", "column_stride")
-        own = {"source": source, "packed": target, "type": element_type(builder, source.dtype)}
-        return {**own, **dict(sizes), **dict(zip(names, source.strides, strict=True))}
-
-    constant = value.constant
-    if constant is None:
-        source = arrange(builder.view(value))
-        target = builder.new((size_of(source),), np.dtype(np.int8))
-        builder.emit("pack_integers", **arguments(source, target))
-        return target
-
-    def pack() -> Array:
-        source = arrange(View.of(constant.read()))
-        array = builder.machine.weights.empty(static((size_of(source),)) or (), np.int8)
-        builder.run_now("pack_integers", **arguments(source, View.of(array)))
-        return array
-
-    return View.of(shared((constant.key, builder.library.name, "integers", form), pack))
-
-
-def _depthwise_weights(builder: Builder, weights: Constant, zeros: Array) -> View:
-    channels, taps, lanes = weights.shape[0], math.prod(weights.shape[1:]), builder.library.lanes
-
-    def pack() -> Array:
-        centered = weights.read().reshape(channels, taps).astype(np.int32) - zeros[:, None]
-        centered -= 128 if weights.dtype == np.uint8 else 0
-        centered = np.pad(centered, ((0, -channels % lanes), (0, 0)))
-        array = builder.machine.weights.empty((centered.size + len(centered),), FLOAT)
-        array[: centered.size] = centered.reshape(-1, lanes, taps).swapaxes(1, 2).ravel()
-        array[centered.size :].view(np.int32)[:] = centered.sum(1)
-        return array
-
-    return View.of(shared((weights.key, zeros.tobytes(), "integer depthwise", lanes), pack))

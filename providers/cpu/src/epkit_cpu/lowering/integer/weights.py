@@ -1,0 +1,78 @@
+"""The right side of an integer product, packed: now if it is constant, or else by a step."""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from epkit_api import Array, Constant, Value
+from epkit_api.dims import Dim, ceil_divide, evaluate
+from epkit_api.toolkit.sharing import shared
+from epkit_api.toolkit.views import View
+from epkit_cpu.lowering.builder import FLOAT, Builder
+from epkit_cpu.lowering.chain import element_type
+from epkit_cpu.plan.memory import aligned_empty
+
+_COUNT_BYTES = 4
+
+
+def packed_weights(
+    builder: Builder, value: Value, arrange: Callable[[View], View], form: Hashable
+) -> View:
+    """`arrange` shows the value as [groups, taps, depth, columns], which `form` names."""
+    constant = value.constant
+    if constant is None:
+        source = arrange(builder.view(value))
+        target = builder.new((sum(_sizes(builder, source)),), np.dtype(np.int8))
+        builder.emit("pack_integers", **_arguments(builder, source, target))
+        return target
+    key = constant.key, builder.library.name, "integers", form
+    return View.of(shared(key, lambda: _pack_now(builder, arrange(View.of(constant.read())))))
+
+
+def _pack_now(builder: Builder, source: View) -> Array:
+    fixed, most = (evaluate(size, {}) for size in _sizes(builder, source))
+    lasting = builder.machine.weights.empty
+    array = (aligned_empty if most else lasting)((fixed + most,), np.int8)
+    builder.run_now("pack_integers", **_arguments(builder, source, View.of(array)))
+    if not most:
+        return array
+    spills = int(array[fixed : fixed + _COUNT_BYTES].view(np.uint32)[0])
+    used = lasting((fixed + _COUNT_BYTES + spills * builder.library.integers.spill_bytes,), np.int8)
+    used[...] = array[: len(used)]
+    return used
+
+
+def _sizes(builder: Builder, source: View) -> tuple[Dim, Dim]:
+    """The bytes of the groups, and the most that their spills can take."""
+    groups, taps, depth, columns = source.shape
+    form, lanes = builder.library.integers, builder.library.lanes
+    steps, vectors = (
+        taps * ceil_divide(depth, form.lane_terms),
+        groups * ceil_divide(columns, lanes),
+    )
+    spills = _COUNT_BYTES + vectors * steps * form.spill_bytes if form.spill_bytes else 0
+    return vectors * lanes * (steps * form.lane_terms + form.table_bytes), spills
+
+
+def _arguments(builder: Builder, source: View, target: View) -> dict[str, Any]:
+    sizes = zip(("groups", "taps", "depth", "columns"), source.shape, strict=True)
+    names = ("group_stride", "tap_stride", "depth_stride", "column_stride")
+    own = {"source": source, "packed": target, "type": element_type(builder, source.dtype)}
+    return {**own, **dict(sizes), **dict(zip(names, source.strides, strict=True))}
+
+
+def depthwise_weights(builder: Builder, weights: Constant, zeros: Array) -> View:
+    channels, taps, lanes = weights.shape[0], math.prod(weights.shape[1:]), builder.library.lanes
+
+    def pack() -> Array:
+        centered = weights.read().reshape(channels, taps).astype(np.int32) - zeros[:, None]
+        centered -= 128 if weights.dtype == np.uint8 else 0
+        centered = np.pad(centered, ((0, -channels % lanes), (0, 0)))
+        array = builder.machine.weights.empty((centered.size + len(centered),), FLOAT)
+        array[: centered.size] = centered.reshape(-1, lanes, taps).swapaxes(1, 2).ravel()
+        array[centered.size :].view(np.int32)[:] = centered.sum(1)
+        return array
+
+    return View.of(shared((weights.key, zeros.tobytes(), "integer depthwise", lanes), pack))
