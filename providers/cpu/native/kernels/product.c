@@ -8,6 +8,7 @@ enum {
     BLOCK_TAPS = 64,
     MAX_TASK_TILES = 32,
     TASKS_PER_THREAD = 8,
+    LOW_BAND_TILES = 5, /* fewer cannot hide the fetching of the next panel */
     CACHE_LINE = 64,
     FEW_TILES = 8, /* for one thread to pass over all the weights */
 };
@@ -118,10 +119,13 @@ static void divide(Schedule *schedule, int64_t items, int threads) {
     const Product *product = &schedule->product;
     bool by_rows = threads > 1 && items == 1 && schedule->tiles >= threads * FEW_TILES;
     int64_t step = by_rows ? threads : 1;
-    int64_t wanted =
-        threads > 1 ? ceil_div(threads * TASKS_PER_THREAD, items * schedule->panels) : 1;
-    int64_t bands = max_of(ceil_div(schedule->tiles, MAX_TASK_TILES), wanted);
-    schedule->bands = min_of(round_up(bands, step), schedule->tiles);
+    int64_t bands = round_up(ceil_div(schedule->tiles, MAX_TASK_TILES), step);
+    for (; threads > 1 && bands < schedule->tiles; bands += step) {
+        int64_t tasks = items * schedule->panels * bands;
+        bool is_low = schedule->tiles < (bands + step) * LOW_BAND_TILES;
+        if (tasks >= threads * TASKS_PER_THREAD || (is_low && tasks % threads == 0)) break;
+    }
+    schedule->bands = min_of(bands, schedule->tiles);
     schedule->panel_major = !by_rows && product->columns * product->taps > product->rows;
 }
 

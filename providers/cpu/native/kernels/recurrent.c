@@ -71,31 +71,52 @@ static int64_t length_of(const RecurrentArgs *args, const Run *run, int64_t row)
     return is_present(args->lengths) ? ((const int32_t *)at(run, args->lengths))[row] : args->steps;
 }
 
+/* Where one row's vector of units lies at this step. */
+typedef struct {
+    int64_t time;
+    const float *inputs;
+    float *sequence; /* or null */
+} Place;
+
+INLINE Place place_of(const Pass *pass, int64_t direction, int64_t row, int64_t unit) {
+    const RecurrentArgs *args = pass->args;
+    bool is_backward = args->last_is_backward && direction == args->directions - 1;
+    int64_t time = is_backward ? args->steps - 1 - pass->step : pass->step;
+    int64_t input_row = (direction * args->steps + time) * args->rows + row;
+    int64_t output_row = (time * args->rows + row) * args->directions + direction;
+    return (Place){
+        time,
+        optional_floats(pass->run, args->inputs, input_row * pass->gates * args->units + unit),
+        (float *)optional_floats(pass->run, args->sequence, output_row * args->units + unit),
+    };
+}
+
+/* These lines are far apart and seldom near, and there is time to get them while multiplying. */
+INLINE void prefetch_place(const Pass *pass, Place place) {
+    for (int64_t gate = 0; gate < pass->gates; gate++)
+        __builtin_prefetch(place.inputs + gate * pass->args->units);
+    if (place.sequence) prefetch_to_write(place.sequence, 1);
+}
+
 /* Past its length, a row keeps its state and gives zeros. */
 static void advance_row(const Pass *pass, int64_t direction, int64_t row, int64_t unit,
                         const float *recalled) {
     const RecurrentArgs *args = pass->args;
-    bool is_backward = args->last_is_backward && direction == args->directions - 1;
-    int64_t time = is_backward ? args->steps - 1 - pass->step : pass->step;
-    int64_t place = (direction * args->rows + row) * args->units + unit;
-    int64_t input_row = (direction * args->steps + time) * args->rows + row;
+    const Place place = place_of(pass, direction, row, unit);
+    int64_t offset = (direction * args->rows + row) * args->units + unit;
     int64_t count = min_of(LANES, args->units - unit);
     Cell cell = {
-        .inputs =
-            optional_floats(pass->run, args->inputs, input_row * pass->gates * args->units + unit),
+        .inputs = place.inputs,
         .recalled = recalled,
         .bias = optional_floats(pass->run, args->bias, direction * args->units + unit),
-        .memory = (float *)at(pass->run, args->memory) + place,
-        .state = load_some(pass->before + place, count),
+        .memory = (float *)at(pass->run, args->memory) + offset,
+        .state = load_some(pass->before + offset, count),
         .count = count,
     };
-    bool is_active = time < length_of(args, pass->run, row);
+    bool is_active = place.time < length_of(args, pass->run, row);
     Vector state = is_active ? advance(pass, &cell) : cell.state;
-    store_some(pass->after + place, state, count);
-    if (!is_present(args->sequence)) return;
-    float *sequence = at(pass->run, args->sequence);
-    sequence += ((time * args->rows + row) * args->directions + direction) * args->units + unit;
-    store_some(sequence, is_active ? state : splat(0.0f), count);
+    store_some(pass->after + offset, state, count);
+    if (place.sequence) store_some(place.sequence, is_active ? state : splat(0.0f), count);
 }
 
 static void advance_range(const void *context, int64_t begin, int64_t end, int thread) {
@@ -109,12 +130,14 @@ static void advance_range(const void *context, int64_t begin, int64_t end, int t
         int64_t slice = task / pass->tiles, direction = slice / pass->slices;
         int64_t first = task % pass->tiles * TILE_ROWS;
         int height = (int)min_of(TILE_ROWS, args->rows - first);
+        int64_t unit = slice % pass->slices * LANES;
+        for (int r = 0; r < height; r++)
+            prefetch_place(pass, place_of(pass, direction, first + r, unit));
         multiply_rows(pass->factor + (direction * args->rows + first) * args->units, args->units,
                       height, weights + slice * args->units * width, args->units, width, recalled,
                       width);
         for (int r = 0; r < height; r++)
-            advance_row(pass, direction, first + r, slice % pass->slices * LANES,
-                        recalled + r * width);
+            advance_row(pass, direction, first + r, unit, recalled + r * width);
     }
 }
 
