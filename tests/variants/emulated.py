@@ -85,6 +85,7 @@ def install(command, path, best_build):
     NativeStretch.bind = lambda self, *bound: (
         _bind if self._machine.library.c is server else local
     )(self, *bound)
+    NativeStretch.bind_loop = lambda *_: None  # each trip must go through the server
 
 
 def _bind(stretch, numbers, offsets):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,38 +15,70 @@ Body: TypeAlias = Callable[[list[Any]], Sequence[Any]]
 """Runs a nested graph on host values. It must not reuse the memory of what it returned."""
 
 
+class Trips(NamedTuple):
+    """A loop that runs at least once. Its body takes these four lists, in order."""
+
+    head: list[Array]
+    """A Loop's counter and condition. A Scan has neither."""
+    state: list[Any]
+    scans: list[Array]
+    """Each trip takes the next item along their first axis."""
+    captures: list[Any]
+    limit: int | None
+
+
+class Repeated(NamedTuple):
+    state: list[Any]
+    stacked: list[Array]
+    """The body's other results, with the trips as their first axis."""
+
+
+Repeat: TypeAlias = Callable[[Trips], Repeated | None]
+"""Runs all of a loop's trips in a faster way of a provider's own, or declines with None."""
+
+
+class _Bodies(NamedTuple):
+    by_name: Mapping[str, Body]
+    repeat: Repeat | None
+
+
 def is_control_flow(node: Node) -> bool:
     return node.is_a(*_RUNNERS)
 
 
-def run_control_flow(node: Node, values: Sequence[Any], bodies: Mapping[str, Body]) -> list[Any]:
+def run_control_flow(
+    node: Node, values: Sequence[Any], bodies: Mapping[str, Body], repeat: Repeat | None = None
+) -> list[Any]:
     """Run the node on `values`, its inputs and then its captures. A result may be one of them."""
     inputs, captures = list(values[: len(node.inputs)]), list(values[len(node.inputs) :])
-    return _RUNNERS[node.op_type](node, inputs, captures, bodies)[: len(node.outputs)]
+    return _RUNNERS[node.op_type](node, inputs, captures, _Bodies(bodies, repeat))[
+        : len(node.outputs)
+    ]
 
 
-def _if(
-    node: Node, inputs: list[Any], captures: list[Any], bodies: Mapping[str, Body]
-) -> list[Any]:
+def _if(node: Node, inputs: list[Any], captures: list[Any], bodies: _Bodies) -> list[Any]:
     taken = "then_branch" if _scalar(node, inputs[0], "the condition") else "else_branch"
-    return list(bodies[taken](captures))
+    return list(bodies.by_name[taken](captures))
 
 
-def _loop(
-    node: Node, inputs: list[Any], captures: list[Any], bodies: Mapping[str, Body]
-) -> list[Any]:
+def _loop(node: Node, inputs: list[Any], captures: list[Any], bodies: _Bodies) -> list[Any]:
     limit, condition, *state = inputs + [None] * (2 - len(inputs))
     graph, count = node.bodies["body"], len(state)
     counter_shape, condition_shape = (
         (1,) if len(value.shape or ()) == 1 else () for value in graph.inputs[:2]
     )
     going = condition is None or _scalar(node, condition, "the condition")
+    most = None if limit is None else _scalar(node, limit, "the limit")
+    if bodies.repeat and going and (most is None or most > 0):
+        head = [np.zeros(counter_shape, np.int64), np.full(condition_shape, True)]
+        if repeated := bodies.repeat(Trips(head, state, [], captures, most)):
+            return repeated.state + repeated.stacked
     rows = []
-    for trip in itertools.count() if limit is None else range(_scalar(node, limit, "the limit")):
+    for trip in itertools.count() if most is None else range(most):
         if not going:
             break
         head = [np.full(counter_shape, trip, np.int64), np.full(condition_shape, True)]
-        condition, *results = bodies["body"](head + state + captures)
+        condition, *results = bodies.by_name["body"](head + state + captures)
         # The body can end the loop even if the node has no condition. ONNX's text says otherwise,
         # but ONNX Runtime does this, and a loop with no limit could not end without it.
         going = _scalar(node, condition, "the body's condition")
@@ -60,20 +92,25 @@ def _loop(
     ]
 
 
-def _scan(
-    node: Node, inputs: list[Any], captures: list[Any], bodies: Mapping[str, Body]
-) -> list[Any]:
+def _scan(node: Node, inputs: list[Any], captures: list[Any], bodies: _Bodies) -> list[Any]:
     if node.version < 9:
-        return _scan_batches(node, inputs, captures, bodies["body"])
+        return _scan_batches(node, inputs, captures, bodies.by_name["body"])
     count = len(inputs) - node.attributes["num_scan_inputs"]
     reading = _per_tensor(node, "scan_input_axes"), _per_tensor(node, "scan_input_directions")
     scans = [
         np.moveaxis(array, _axis(node, axis, array.ndim), 0)[:: -1 if backward else 1]
         for array, axis, backward in zip(inputs[count:], *reading, strict=False)
     ]
-    state, rows = _steps(node, inputs[:count], scans, captures, bodies["body"])
-    fed = [*state, *[_blank(scan.shape[1:], scan) for scan in scans], *captures]
     writing = _per_tensor(node, "scan_output_axes"), _per_tensor(node, "scan_output_directions")
+    length, *others = {len(scan) for scan in scans}
+    trips = Trips([], inputs[:count], scans, captures, length)
+    if bodies.repeat and length and not others and (repeated := bodies.repeat(trips)):
+        return repeated.state + [
+            np.moveaxis(array[:: -1 if backward else 1], 0, _axis(node, axis, array.ndim))
+            for array, axis, backward in zip(repeated.stacked, *writing, strict=False)
+        ]
+    state, rows = _steps(node, inputs[:count], scans, captures, bodies.by_name["body"])
+    fed = [*state, *[_blank(scan.shape[1:], scan) for scan in scans], *captures]
     scanned = zip(node.bodies["body"].outputs[count:], *writing, strict=False)
     return state + [
         _stack(node, value, [row[index] for row in rows][:: -1 if backward else 1], axis, fed)
@@ -127,14 +164,14 @@ def _steps(
     return state, rows
 
 
-def _sequence_map(
-    node: Node, inputs: list[Any], captures: list[Any], bodies: Mapping[str, Body]
-) -> list[Any]:
+def _sequence_map(node: Node, inputs: list[Any], captures: list[Any], bodies: _Bodies) -> list[Any]:
     lengths = [len(item) for item in inputs if isinstance(item, list)]
     if len(set(lengths)) != 1:
         raise RunError(f"{node}: expected sequences of one length, got the lengths {lengths}")
     rows = [
-        bodies["body"]([item[at] if isinstance(item, list) else item for item in inputs] + captures)
+        bodies.by_name["body"](
+            [item[at] if isinstance(item, list) else item for item in inputs] + captures
+        )
         for at in range(lengths[0])
     ]
     return [[row[index] for row in rows] for index in range(len(node.outputs))]

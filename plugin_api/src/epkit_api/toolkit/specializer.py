@@ -49,8 +49,9 @@ class Specializer(Generic[Bound]):
         self._variants: list[_Variant[Bound]] = []
         self._provisional: _Variant[Bound] | None = None
         self._bound: OrderedDict[Hashable, Bound] = OrderedDict()
-        self._read_contents = Signature(graph.inputs).read_contents
-        self._shapes_suffice = not self._read_contents and all(
+        self.read_contents = Signature(graph.inputs).read_contents
+        """The inputs whose elements, and not only their shapes, choose what is bound."""
+        self._shapes_suffice = not self.read_contents and all(
             value.dtype is not None for value in graph.inputs
         )
 
@@ -102,7 +103,7 @@ class Specializer(Generic[Bound]):
 
     def _key(self, inputs: Sequence[Any]) -> Hashable:
         types = [(item.dtype, item.shape) if is_tensor(item) else None for item in inputs]
-        return *types, *[inputs[index].tobytes() for index in self._read_contents]
+        return *types, *[inputs[index].tobytes() for index in self.read_contents]
 
     def _bind(self, inputs: Sequence[Any]) -> Bound:
         if self._admit:

@@ -40,10 +40,10 @@ class StagedProgram:
         # No method of this object, or the weights would wait for the cycle collector.
         build = functools.partial(_build, simplifier, lower)
         self._specializer = Specializer(graph, simplifier, build)
-        self._bind = self._specializer.bind
+        self.bind, self.read_contents = self._specializer.bind, self._specializer.read_contents
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
-        return self._bind(inputs)(inputs, context)
+        return self.bind(inputs)(inputs, context)
 
     def prepare(self) -> None:
         """Lower now whatever can be, so that the first run need not."""

@@ -38,3 +38,28 @@ BuildInfo epkit_build_info(void);
 
 /* Whether this processor can run the build of that name. */
 int epkit_supports(const char *instruction_set);
+
+/* Bytes to copy at each trip of a loop. Each side then moves on by its step. */
+typedef struct {
+    uintptr_t source;
+    uintptr_t target;
+    int64_t bytes;
+    int64_t source_step;
+    int64_t target_step;
+} Move;
+
+typedef struct {
+    int64_t trip; /* the next */
+    int64_t end;
+    int64_t *counter;         /* where the steps read the trip; or null */
+    const uint8_t *condition; /* where they say whether to go on; or null */
+    int64_t has_stopped;
+    Move *moves; /* the first `early_moves` come before the steps, and the others after */
+    int64_t early_moves;
+    int64_t move_count;
+} Loop;
+
+/* Runs a table once for each trip. It returns when `epkit_run` would, but with 1 only at the loop's
+ * end, or once the condition has stopped it. */
+int epkit_repeat(Loop *loop, const int64_t *table, int64_t words, void *const *bases, int threads,
+                 uintptr_t cancel, Progress *progress);

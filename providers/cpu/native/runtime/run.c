@@ -3,7 +3,6 @@
 #include "runtime/system.h"
 
 enum {
-    SLICE_NANOSECONDS = 50000000,
     /* Handing work to a spinning thread and waiting for it takes under a microsecond. */
     NANOSECONDS_PER_THREAD = 2000,
     RANGES_PER_THREAD = 4,

@@ -8,6 +8,8 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+enum { SLICE_NANOSECONDS = 50000000 }; /* after which a call returns to Python */
+
 struct Run {
     void *const *bases;
     int threads;

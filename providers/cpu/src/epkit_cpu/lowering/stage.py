@@ -27,6 +27,7 @@ from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import copy
 from epkit_cpu.lowering.integer.codes import BYTES
 from epkit_cpu.lowering.registry import Decline, lowerings_of
+from epkit_cpu.plan.loops import repeat
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.slices import SlicedPlan
@@ -141,9 +142,9 @@ def _run_control_flow(
         context.cancel.raise_if_set()
         return program([_contiguous(item) for item in inputs], context)
 
-    return run_control_flow(
-        node, values, {k: functools.partial(run, p) for k, p in programs.items()}
-    )
+    bodies = {name: functools.partial(run, program) for name, program in programs.items()}
+    faster = functools.partial(repeat, programs["body"], context) if "body" in programs else None
+    return run_control_flow(node, values, bodies, faster)
 
 
 def _contiguous(item: Any) -> Any:

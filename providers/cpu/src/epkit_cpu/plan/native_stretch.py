@@ -20,8 +20,10 @@ ARENA = 0
 """The arena's place among a run's objects."""
 
 Runner = Callable[[list[Any], RunContext], None]
+LoopRunner = Callable[[Any, list[Any], RunContext], None]
 
 _from_buffer, _new, _NULL = ffi.from_buffer, ffi.new, ffi.NULL
+_BYTES = ffi.typeof("char[]")
 _TABLE, _PROGRESS = ffi.typeof("int64_t[]"), ffi.typeof("Progress *")
 
 
@@ -82,7 +84,9 @@ class NativeStretch:
         call, threads, sources = self._call, self._machine.threads, self._bases
 
         def run(objects: list[Any], context: RunContext) -> None:
-            bases = [_NULL, *[_from_buffer(objects[source]) for source in sources]]
+            bases = [_NULL]
+            for source in sources:  # a comprehension would cost a call
+                bases.append(_from_buffer(_BYTES, objects[source]))
             progress = _new(_PROGRESS)
             times = _NULL if context.profiler is None else _new(_TABLE, 2 * len(self._steps))
             while not call(words, count, bases, threads, context.cancel.address, times, progress):
@@ -92,9 +96,27 @@ class NativeStretch:
             if context.profiler is not None:
                 self._report(context, times, numbers)
 
-        if any(numbers[index] > LONG_STEP_OPERATIONS for index in self._distinct_operations):
-            return functools.partial(run_interruptibly, run)
+        return functools.partial(run_interruptibly, run) if self._has_long_step(numbers) else run
+
+    def bind_loop(self, numbers: Array, offsets: Array) -> LoopRunner | None:
+        """None if a step is so long that Ctrl-C could not wait for it."""
+        if self._has_long_step(numbers):
+            return None
+        call, threads = self._machine.library.c.epkit_repeat, self._machine.threads
+
+        def run(loop: Any, objects: list[Any], context: RunContext) -> None:
+            words, progress = _from_buffer(_TABLE, self.table(numbers, offsets)), _new(_PROGRESS)
+            bases = [_NULL, *[_from_buffer(objects[source]) for source in self._bases]]
+            cancel = context.cancel
+            while not call(loop, words, len(words), bases, threads, cancel.address, progress):
+                cancel.raise_if_set()
+                if progress.status:
+                    raise self._fault(progress)
+
         return run
+
+    def _has_long_step(self, numbers: Array) -> bool:
+        return any(numbers[index] > LONG_STEP_OPERATIONS for index in self._distinct_operations)
 
     def _fault(self, progress: Any) -> RunError:
         node = self._steps[progress.step].nodes[0]

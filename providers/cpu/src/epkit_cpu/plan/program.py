@@ -13,6 +13,8 @@ from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.shape_tensors import ShapeTensors
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.plan.machine import Machine
+from epkit_cpu.plan.memory import Arena
+from epkit_cpu.plan.native_body import NativeBody
 from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
 from epkit_cpu.plan.plain_stretch import PlainStretch
 from epkit_cpu.plan.steps import NativeStep, PlainStep, Stage
@@ -57,6 +59,9 @@ class StagePlan:
             else NativeStretch(group, places, dims, machine)
             for group in groups
         ]
+        self._only_stretch = None
+        if not hands_over and len(groups) == 1 and isinstance(self._stretches[0], NativeStretch):
+            self._only_stretch = self._stretches[0]
         self._evaluate = dims.compile()
         self.weight_bytes = sum(b.array.nbytes for b in lifetimes if b.array is not None)
 
@@ -72,22 +77,24 @@ class StagePlan:
         numbers, starts = np.array(values, np.int64), np.array(offsets, np.int64)
         runners = [stretch.bind(numbers, starts) for stretch in self._stretches]
         stretches = list(zip(runners, self._spent, strict=True))
-        allocated = [([values[i] for i in shape], dtype) for shape, dtype in self._allocated]
+        allocated = [(tuple([values[i] for i in shape]), dtype) for shape, dtype in self._allocated]
         rest = self._shape_tensors.bind(sizes) + self._rest
-        arenas, outputs, must_own, user = (
-            self._machine.arenas,
-            self._outputs,
-            self._must_own,
-            id(self),
-        )
+        arenas, user = self._machine.arenas, id(self)
+        outputs, must_own, has_one = self._outputs, self._must_own, len(self._outputs) == 1
 
-        def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
+        def start(inputs: Sequence[Any]) -> tuple[Arena, list[Any]]:
+            objects = [None, *inputs]
             try:
-                fresh = [np.empty(shape, dtype) for shape, dtype in allocated]
+                for shape, dtype in allocated:
+                    objects.append(np.empty(shape, dtype))
                 arena = arenas.take(arena_size, user)
             except (MemoryError, ValueError) as error:
                 raise RunError(f"there is not enough memory for this run: {error}") from None
-            objects = [arena.array, *inputs, *fresh, *rest]
+            objects[ARENA] = arena.array
+            return arena, objects + rest
+
+        def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
+            arena, objects = start(inputs)
             try:
                 for stretch, spent in stretches:
                     stretch(objects, context)
@@ -97,10 +104,11 @@ class StagePlan:
                 raise RunError(f"there is not enough memory for this run: {error}") from None
             finally:
                 arenas.give_back(arena)
-            results = [objects[place] for place in outputs]
+            results = [objects[outputs[0]]] if has_one else [objects[place] for place in outputs]
             return owned(results, inputs) if must_own else results
 
-        return run
+        repeat = self._only_stretch and self._only_stretch.bind_loop(numbers, starts)
+        return NativeBody(run, repeat, start, outputs, arenas) if repeat else run
 
 
 def _lifetimes(steps: Sequence[NativeStep | PlainStep]) -> dict[Buffer, Lifetime]:
