@@ -1,6 +1,6 @@
-"""How epkit's costs behave: per call, with threads, and with the batch.
+"""How epkit's costs behave: per call, with threads, with the batch, and in float16.
 
-python costs.py [call] [threads] [batch]
+python costs.py [call] [threads] [batch] [float16]
 """
 
 import os
@@ -19,17 +19,26 @@ import epkit
 LARGE_MODELS = ["resnet50", "resnet50-qdq", "ocr-det", "dinov2", "minilm", "piper", "smollm2-q4"]
 
 
-def take_turns(jobs: list[Callable[[], Any]], repeats: int = 1, rounds: int = 15) -> list[float]:
-    """Each job's median seconds."""
-    times = np.zeros((rounds, len(jobs)))
-    for round_, index in np.ndindex(times.shape):
+def take_turns(jobs: list[Callable[[], Any]], repeats: list[int], rounds: int) -> np.ndarray:
+    """Seconds for one call, as [job, round]. A ratio within a round is safe from slow drift."""
+    times = np.zeros((len(jobs), rounds))
+    for round_, index in np.ndindex(rounds, len(jobs)):
         job = jobs[index]
         job()
         start = time.perf_counter()
-        for _ in range(repeats):
+        for _ in range(repeats[index]):
             job()
-        times[round_, index] = (time.perf_counter() - start) / repeats
-    return np.median(times, axis=0).tolist()
+        times[index, round_] = (time.perf_counter() - start) / repeats[index]
+    return times
+
+
+def ratio(a: np.ndarray, b: np.ndarray) -> str:
+    low, middle, high = np.percentile(a / b, [25, 50, 75])
+    return f"{middle:.2f} (quartiles {low:.2f} to {high:.2f})"
+
+
+def feeds_of(name: str) -> dict[str, np.ndarray]:
+    return dict(np.load(ZOO / name / "inputs.npz"))
 
 
 def runner(session: Any, feeds: dict[str, np.ndarray]) -> Callable[[], Any]:
@@ -47,38 +56,57 @@ def call() -> None:
     sessions = [
         engine.InferenceSession(model.SerializeToString()) for engine in (epkit, onnxruntime)
     ]
-    ours, theirs = take_turns([runner(session, feeds) for session in sessions], repeats=2000)
-    print(f"one node: epkit {ours * 1e6:.1f} us a call, onnxruntime {theirs * 1e6:.1f} us")
+    ours, theirs = take_turns([runner(session, feeds) for session in sessions], [1000] * 2, 60)
+    micros = f"epkit {np.median(ours) * 1e6:.1f} us, onnxruntime {np.median(theirs) * 1e6:.1f} us"
+    print(f"one node: {micros}, a ratio of {ratio(ours, theirs)}")
+
+
+def on_core(core: int, job: Callable[[], Any]) -> Callable[[], None]:
+    def pinned() -> None:
+        allowed = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {core})
+        job()
+        os.sched_setaffinity(0, allowed)
+
+    return pinned
 
 
 def threads() -> None:
+    """One thread is timed on each of two cores, which on a shared host are not equally fast."""
+    cores = sorted(os.sched_getaffinity(0))[:2]
     for name in LARGE_MODELS:
-        feeds = dict(np.load(ZOO / name / "inputs.npz"))
         options = [epkit.SessionOptions(intra_op_num_threads=count) for count in (1, 2)]
         sessions = [epkit.InferenceSession(ZOO / name / "model.onnx", o) for o in options]
-        one, two = take_turns([runner(session, feeds) for session in sessions])
-        print(f"{name}: two threads give {one / two:.2f} times one")
+        alone, together = (runner(session, feeds_of(name)) for session in sessions)
+        jobs = [*(on_core(core, alone) for core in cores), together]
+        first, second, both = take_turns(jobs, [1, 1, 2], 40)
+        print(f"{name}: two threads give {ratio(2 / (1 / first + 1 / second), both)} times one")
 
 
 def batch() -> None:
-    for name in ["minilm", "ocr-det"]:
-        single = dict(np.load(ZOO / name / "inputs.npz"))
+    for name in ["minilm", "ocr-det", "ocr-rec"]:
         jobs, peaks = [], []
         for size in (1, 10):
-            feeds = {key: array.repeat(size, axis=0) for key, array in single.items()}
+            feeds = {key: array[:1].repeat(size, axis=0) for key, array in feeds_of(name).items()}
             jobs.append(runner(epkit.InferenceSession(ZOO / name / "model.onnx"), feeds))
             tracemalloc.start()  # numpy reports to it, and a run allocates only through numpy
             jobs[-1]()
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
-        one, ten = take_turns(jobs, rounds=7)
-        memory = peaks[1] / peaks[0]
-        print(
-            f"{name}: batch 10 takes {ten / one:.1f} times the time, {memory:.1f} times the memory"
-        )
+        one, ten = take_turns(jobs, [10, 1], 40)
+        memory = f"{peaks[1] / peaks[0]:.1f} times the memory"
+        print(f"{name}: batch 10 takes {ratio(ten, one)} times the time, {memory}")
+
+
+def float16() -> None:
+    for name in ["minilm", "resnet50"]:
+        paths = [ZOO / folder / "model.onnx" for folder in (name, f"{name}-fp16")]
+        jobs = [runner(epkit.InferenceSession(path), feeds_of(name)) for path in paths]
+        single, half = take_turns(jobs, [3, 3], 60)
+        print(f"{name}: float16 runs at {ratio(single, half)} times float32's speed")
 
 
 if __name__ == "__main__":
-    parts = {"call": call, "threads": threads, "batch": batch}
+    parts = {"call": call, "threads": threads, "batch": batch, "float16": float16}
     for wanted in sys.argv[1:] or parts:
         parts[wanted]()

@@ -41,15 +41,29 @@ def test_sums_longer_than_a_block(channels, kernel):
     assert_native(conv_model(x, 19, kernel, strides=[1, 2], pads=[1] * 4), {"x": x}, steps=["conv"])
 
 
+@pytest.mark.parametrize("dilation", [5, 12, 40])
+def test_taps_that_meet_only_padding(dilation):
+    x = floats(2, 70, 13, 14)
+    model = conv_model(x, 70, (3, 3), dilations=[dilation] * 2, pads=[dilation + 1] * 4)
+    assert_native(model, {"x": x})
+
+
+@pytest.mark.parametrize(("groups", "step"), [(1, "winograd"), (64, "depthwise")])
+def test_a_video_is_convolved_frame_by_frame(groups, step):
+    model = conv_model(any_images(64, 3), 64, (1, 3, 3), group=groups, pads=[0, 1, 1] * 2)
+    feeds = [{"x": floats(n, 64, frames, 9, 10)} for n, frames in [(2, 3), (1, 1), (0, 2)]]
+    assert_native(model, *feeds, steps=[step], atol=1e-4)
+
+
 def test_pointwise_is_a_matrix_product():
     x = floats(2, 21, 5, 7)
     assert_native(conv_model(x, 33, (1, 1)), {"x": x}, steps=["matmul"])
 
 
-@pytest.mark.parametrize("kernel", [(7,), (3, 3)])
+@pytest.mark.parametrize("kernel", [(7,), (3, 3), (9, 9)])
 def test_one_output_channel_sums_along_the_depth(kernel):
     rank = len(kernel)
-    model = conv_model(any_images(37, rank), 1, kernel, pads=[2] * 2 * rank)
+    model = conv_model(any_images(37, rank), 1, kernel, pads=[4] * 2 * rank)
     feeds = ({"x": floats(n, 37, *[size] * rank)} for n, size in [(1, 3), (3, 41), (0, 4)])
     assert_native(model, *feeds, steps=["thin_conv"])
 

@@ -44,6 +44,28 @@ def test_every_kind_of_producer():
     assert copies_made(nodes) == 0
 
 
+def test_concats_that_grow_share_the_longest():
+    nodes = [
+        node("Conv", "x w", "a"),
+        node("Conv", "a square", "b", **SAME),
+        node("Concat", "a b", "ab", axis=1),
+        node("MaxPool", "ab", "c", kernel_shape=[3, 3], **SAME),
+        node("Concat", "a b c", "abc", axis=1),
+        node("AveragePool", "abc", "d", kernel_shape=[3, 3], **SAME),
+        node("Concat", "a b c d", "y", axis=1),
+    ]
+    assert copies_made(nodes) == 0
+
+
+def test_pieces_joined_again_in_their_order_are_a_view():
+    nodes = [
+        node("Split", "x", "p q r s", axis=1, num_outputs=4),
+        node("Concat", "q r", "middle", axis=1),
+        node("Neg", "middle", "y"),
+    ]
+    assert copies_made(nodes) == 0
+
+
 def test_nested_concats_and_split_pieces():
     nodes = [
         node("Conv", "x w", "a"),

@@ -69,7 +69,7 @@ typedef struct {
 Status epkit_conv(const ConvArgs *args, Run *run);
 
 /* One group of at most `lanes` columns and THIN_TAPS taps. The weights are [column][tap][depth]. */
-enum { THIN_TAPS = 64 };
+enum { THIN_TAPS = 128 };
 Status epkit_thin_conv(const ConvArgs *args, Run *run);
 
 /* The same sums as `conv`, from fewer products. There is one group, at least `lanes` deep. The

@@ -8,6 +8,10 @@ INLINE void accumulate(const Tile *tile, Sums sums, int height, int vectors) {
     uintptr_t ahead = tile->ahead;
     for (int64_t tap = 0; tap < tile->taps; tap++) {
         const float *const *rows = tile->rows + tap * TILE_ROWS;
+        if (!rows[0]) {
+            panel += tile->depth * vectors * LANES;
+            continue;
+        }
 #pragma GCC unroll 2
         for (int64_t k = 0; k < tile->depth; k++) {
             Vector columns[TILE_VECTORS];

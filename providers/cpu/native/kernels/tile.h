@@ -14,7 +14,8 @@ enum {
 };
 
 typedef struct {
-    const float *const *rows; /* TILE_ROWS pointers for each tap, each to `depth` floats */
+    /* TILE_ROWS pointers for each tap, each to `depth` floats. A null first one skips the tap. */
+    const float *const *rows;
     int64_t taps;
     int64_t depth;
     const float *panel; /* taps * depth rows, of `width` rounded up to whole vectors */

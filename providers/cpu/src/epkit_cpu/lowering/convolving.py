@@ -51,6 +51,8 @@ class Convolution:
 def convolver(builder: Builder, node: Node, conv: Convolution) -> Launch:
     """Prepare the operands. The launch takes its output as rows, one for each pixel."""
     constant = conv.weights.constant
+    if len(conv.windows) == 3 and _is_pointwise(conv.windows[0]):
+        conv = _frame_by_frame(builder, conv)
     if constant and _has_narrow_groups(builder, conv):
         return _depthwise(builder, conv, constant)
     if constant and _is_thin(builder, conv):
@@ -69,6 +71,14 @@ def convolver(builder: Builder, node: Node, conv: Convolution) -> Launch:
     ):
         return _by_pixels(builder, "winograd", conv, weights, fewer)
     return _by_pixels(builder, "conv", conv, weights)
+
+
+def _frame_by_frame(builder: Builder, conv: Convolution) -> Convolution:
+    """With the first spatial axis as a part of the batch, the kernels for images apply."""
+    pixels = with_adjacent(builder, conv.x, channels_last(5)).transposed(channels_last(5))
+    images, frames, *rest = pixels.shape
+    x = reshaped(builder, pixels, (images * frames, *rest)).transposed((0, 3, 1, 2))
+    return replace(conv, x=x, windows=conv.windows[1:])
 
 
 def _has_narrow_groups(builder: Builder, conv: Convolution) -> bool:

@@ -1,6 +1,6 @@
 """Where a result goes: if a Concat will want it, straight into its part of that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from epkit_api import Node, Value
@@ -26,7 +26,10 @@ def from_rows(rows: View, stride: Dim, shape: Shape, order: Order) -> View:
 def placed(builder: Builder, value: Value, order: Order) -> tuple[View, Dim]:
     """Room for a float value, and the stride of its rows, which may have gaps between them."""
     shape = builder.shape(value)
-    for node, position in _concats_of(builder, value, order):
+    # The longest comes first, since the others may then be mere views of it, as in a DenseNet.
+    for node, position in sorted(
+        _concats_of(builder, value, order), key=lambda c: -len(c[0].inputs)
+    ):
         if node not in builder.joined:
             builder.joined[node] = (*placed(builder, node.output, order), order)
         whole, stride, its_order = builder.joined[node]
@@ -35,6 +38,17 @@ def placed(builder: Builder, value: Value, order: Order) -> tuple[View, Dim]:
             corner = replace(whole, offset=sum(widths, whole.offset))
             return from_rows(corner, stride, shape, order), stride
     return builder.new(shape, order=order), shape[order[-1]]
+
+
+def side_by_side(parts: Sequence[View], axis: int, shape: Shape) -> View | None:
+    """All the parts as one view, if each already starts where the one before it ends."""
+    whole = replace(parts[0], shape=shape)
+    start: Dim = 0
+    for part in parts:
+        if part != whole.sliced(axis, start, part.shape[axis]):
+            return None
+        start += part.shape[axis]
+    return whole
 
 
 def _concats_of(builder: Builder, value: Value, order: Order) -> Iterator[tuple[Node, int]]:

@@ -16,11 +16,12 @@ from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
 from epkit_cpu.lowering.integer.codes import BYTES
-from epkit_cpu.lowering.integer.weights import depthwise_weights, packed_weights
+from epkit_cpu.lowering.integer.weights import depthwise_weights, packed_weights, with_merged_groups
 from epkit_cpu.lowering.registry import Decline
 from epkit_cpu.lowering.windows import window_axes
 
 _FEW_CHANNELS = 16
+_MERGED_VECTORS = 2
 
 
 class Factor(NamedTuple):
@@ -134,6 +135,9 @@ def convolution_kernel(
     axes = tuple(map(order.index, range(len(order)))) if attributes.get("channels_last") else None
     windows = sliding_windows(attributes, shape[1:-1] if axes else shape[2:], kernel)
     weight_zeros = _weight_zeros(builder, x, w, channels)
+    if (merged := _groups_to_merge(builder, w.codes, groups)) > 1:
+        w = w._replace(codes=with_merged_groups(w.codes, weight_zeros, groups, merged))
+        groups, depth = groups // merged, depth * merged
 
     def arrange(view: View) -> View:
         grouped = reshaped(builder, view, (groups, channels // groups, depth, taps))
@@ -164,6 +168,15 @@ def convolution_kernel(
         "window": window_axes(images, windows, 3),
     }
     return IntegerKernel(builder, arguments, channels, depth * taps)
+
+
+def _groups_to_merge(builder: Builder, weights: Value, groups: int) -> int:
+    """How many narrow groups to take as one. Integer zeros between them change no sum."""
+    channels, depth = (weights.static_shape or ())[:2]
+    if weights.constant is None or (depth == 1 and groups == channels):
+        return 1
+    most = max(1, _MERGED_VECTORS * builder.library.lanes // (channels // groups))
+    return max(count for count in range(1, most + 1) if groups % count == 0)
 
 
 def _in_taps(

@@ -63,6 +63,27 @@ def _arguments(builder: Builder, source: View, target: View) -> dict[str, Any]:
     return {**own, **dict(sizes), **dict(zip(names, source.strides, strict=True))}
 
 
+def with_merged_groups(weights: Value, zeros: Array, groups: int, count: int) -> Value:
+    """A convolution's constant weights, with every `count` groups on the diagonal of a new one.
+
+    `zeros` are the channels' zero points, for weights made signed.
+    """
+    source = weights.constant
+    assert source is not None
+    channels, depth, *kernel = source.shape
+    shape = (channels, count * depth, *kernel)
+
+    def merge() -> Array:
+        merged = np.empty((channels, count, depth * math.prod(kernel)), source.dtype)
+        merged[...] = (zeros + (128 if source.dtype == np.uint8 else 0))[:, None, None]
+        rows = np.arange(channels)
+        merged[rows, rows // (channels // groups) % count] = source.read().reshape(channels, -1)
+        return merged.reshape(shape)
+
+    key = source.key, "merged", groups, count, zeros.tobytes()
+    return Value.of(weights.name, Constant(source.dtype, shape, merge, key, source.cost + 1))
+
+
 def depthwise_weights(builder: Builder, weights: Constant, zeros: Array) -> View:
     channels, taps, lanes = weights.shape[0], math.prod(weights.shape[1:]), builder.library.lanes
 

@@ -7,18 +7,21 @@ from epkit_api.dims import Dim, at_least, maximum, minimum, product
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import copy, dense, reshaped
+from epkit_cpu.lowering.placement import side_by_side
 from epkit_cpu.lowering.registry import Decline, lowers
 
 
 @lowers("Concat")
 def concat(builder: Builder, node: Node) -> None:
     parts = [builder.view(value) for value in node.reads]
+    axis = node.attributes["axis"] % parts[0].rank
     if node in builder.joined:
         result = builder.joined[node][0]
+    elif whole := side_by_side(parts, axis, builder.shape(node.output)):
+        result = whole
     else:
         largest = max(parts, key=lambda part: builder.facts.estimate(part.size))
         result = builder.new(builder.shape(node.output), largest.dtype, builder.order(largest))
-    axis = node.attributes["axis"] % result.rank
     start: Dim = 0
     for part in parts:
         target = result.sliced(axis, start, part.shape[axis])

@@ -43,6 +43,9 @@ def resize(builder: Builder, node: Node) -> None:
     # A single pixel has every order, and a convolution is likely to follow.
     has_pixels = x.rank > 3 and 1 not in changes and x.is_adjacent(1)
     order = channels_last(x.rank) if has_pixels else builder.order(x)
+    estimate = builder.facts.estimate
+    if builder.graph.is_output(node.output) and estimate(product(outputs)) > estimate(x.size):
+        order = tuple(range(x.rank))  # transposing costs less before it grows
     while changes:
         at = min(map(order.index, changes))
         pair = [axis for axis in order[at : at + 2] if axis in changes]
