@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from onnx import TensorProto
 
 from tests.support.models import floats, make_model, node
@@ -54,3 +55,28 @@ def test_every_half_survives_the_casts_and_every_float_rounds_as_in_numpy():
     ]
     feeds = {"h": np.where(np.isnan(every), np.float16("nan"), every), "f": wide}
     assert_native(make_model(nodes, feeds, "up down"), feeds, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "steps"),
+    [
+        (np.float16, ["chain", "matmul", "matmul", "chain"]),
+        (np.float32, ["matmul", "chain", "matmul"]),
+    ],
+)
+def test_gelu_is_known_by_a_rounded_constant_only_in_float16(dtype, steps):
+    nodes = [
+        node("MatMul", "x w", "a"),
+        node("Div", "a root", "b"),
+        node("Erf", "b", "c"),
+        node("Add", "c one", "d"),
+        node("Mul", "a d", "e"),
+        node("Mul", "e half", "f"),
+        node("MatMul", "f v", "y"),
+    ]
+    weights = {"w": halves(9, 20) / 4, "v": halves(20, 3) / 4}
+    numbers = {**weights, "root": np.float16(2**0.5), "one": 1, "half": 0.5}
+    constants = {name: np.array(number, dtype) for name, number in numbers.items()}
+    feeds = {"x": halves(5, 9).astype(dtype)}
+    model = make_model(nodes, feeds, "y", constants)
+    assert_native(model, feeds, steps=steps, rtol=4e-3, atol=4e-3)

@@ -10,7 +10,10 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from epkit_api.graph import Graph, Node, Value
+from epkit_api.toolkit.widening import was_float16
 
 _COMMUTATIVE = ("Add", "Mul")
 
@@ -42,9 +45,15 @@ class Number(Pattern):
     def _explore(self, graph: Graph, value: Value, bound: Bindings) -> Iterator[Bindings]:
         number = scalar_of(value)
         if number is not None and (
-            self._wanted is None or math.isclose(number, self._wanted, rel_tol=1e-6)
+            self._wanted is None or _stands_for(value, number, self._wanted)
         ):
             yield bound
+
+
+def _stands_for(constant: Value, number: float, wanted: float) -> bool:
+    """A float16 model has nothing nearer than the wanted number's rounding."""
+    is_rounding = was_float16(constant) and number == float(np.float16(wanted))
+    return is_rounding or math.isclose(number, wanted, rel_tol=1e-6)
 
 
 class Either(Pattern):

@@ -15,6 +15,7 @@ from epkit_api.ops import normalized
 
 _HALF: DType = np.dtype(np.float16)
 _FLOAT: DType = np.dtype(np.float32)
+_WIDENED = "as float32"
 
 # A rounding that is left out could flip their result, or their meaning depends on the type.
 _KEPT = frozenset(
@@ -53,6 +54,12 @@ def widened(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
     return graph.rewritten(replacements)
 
 
+def was_float16(value: Value) -> bool:
+    """Whether it is a constant that `widened` made."""
+    key = value.constant and value.constant.key
+    return isinstance(key, tuple) and len(key) == 2 and key[1] is _WIDENED
+
+
 def _may_widen(node: Node) -> bool:
     if node.is_a("Clip"):  # a missing bound is the type's largest number
         return node.input(1) is not None and node.input(2) is not None
@@ -63,7 +70,7 @@ def _wide(value: Value) -> Value:
     half = value.constant
     if half is None:
         return Value(value.name, TensorType(_FLOAT, value.shape))
-    key = half.key, "as float32"
+    key = half.key, _WIDENED
     return Value.of(
         value.name,
         Constant(_FLOAT, half.shape, lambda: half.read().astype(_FLOAT), key, half.cost + 1),

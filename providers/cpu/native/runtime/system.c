@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/auxv.h>
+#include <sys/random.h>
 #include <time.h>
 
 enum { STACK_BYTES = 1 << 20 };
@@ -12,6 +13,11 @@ int64_t clock_nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+uint64_t random_key(void) {
+    uint64_t key;
+    return getrandom(&key, sizeof key, 0) == sizeof key ? key : (uint64_t)clock_nanoseconds();
 }
 
 bool start_thread(void *(*body)(void *), void *argument) {

@@ -5,6 +5,9 @@
 
 int64_t clock_nanoseconds(void);
 
+/* Differs from call to call, and between the children of a fork. */
+uint64_t random_key(void);
+
 /* Starts a detached thread that takes no signals. */
 bool start_thread(void *(*body)(void *), void *argument);
 

@@ -40,6 +40,7 @@ FAMILIES = {
     """,
     "movement": "Concat DepthToSpace Gather SpaceToDepth Tile Trilu",
     "multi_head": "Attention MultiHeadAttention",
+    "noise": "RandomNormal RandomNormalLike",
     "padding": "Pad",
     "points": "GatherElements GatherND Scatter ScatterElements ScatterND",
     "pooling": "AveragePool MaxPool",
