@@ -135,6 +135,22 @@ def test_items_that_mix_run_together(by_twos, name):
     assert passes_over(MIXED[name]) == 1
 
 
+def test_outputs_that_are_inputs_repeats_or_pythons(by_twos):
+    nodes = [
+        node("Identity", "x", "same"),
+        node("Relu", "x", "y"),
+        node("Identity", "y", "again"),
+        node("Resize", "y - twice", "cubic", mode="cubic"),
+    ]
+    model, feeds = (
+        make_model(nodes, INPUTS, "cubic same y again", CONSTANTS),
+        {"x": floats(5, 4, 6, 6)},
+    )
+    outputs, steps = run_with_steps(cpu_session(model), feeds)
+    assert_same(outputs, run_plain(model, feeds))
+    assert steps.count("numpy Resize") == 3
+
+
 def test_an_input_without_the_batch_goes_whole_to_each_slice(by_twos):
     inputs = {**INPUTS, "shared": (np.float32, [6, "m"])}
     model = make_model([node("MatMul", "x shared", "y")], inputs, "y")

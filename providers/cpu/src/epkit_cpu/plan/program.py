@@ -46,6 +46,9 @@ class StagePlan:
         self._shape_tensors = ShapeTensors([value for value, _ in stage.from_shapes])
         self._allocated = [(dims.indices(view.shape), view.dtype) for view in stage.allocated]
         self._outputs = [places[buffer] for buffer in stage.outputs]
+        indices = {buffer: index for index, buffer in enumerate(stage.outputs)}
+        self.written = [indices[view.buffer] for view in stage.allocated]
+        """The outputs that kernels write, by their index."""
         fresh = {view.buffer for view in stage.allocated}
         self._must_own = hands_over and not (
             fresh.issuperset(stage.outputs) and len(fresh) == len(stage.outputs)
@@ -68,7 +71,8 @@ class StagePlan:
     def arena_size(self, sizes: Sizes) -> int:
         return self._memory.offsets(self._evaluate(sizes))[-1]
 
-    def bind(self, sizes: Sizes) -> Program:
+    def bind(self, sizes: Sizes, *, is_lent_room: bool = False) -> Program:
+        """If it is lent room, it takes an array for each of `written` after its inputs."""
         values = self._evaluate(sizes)
         offsets = self._memory.offsets(values)
         arena_size = offsets[-1]
@@ -78,9 +82,11 @@ class StagePlan:
         runners = [stretch.bind(numbers, starts) for stretch in self._stretches]
         stretches = list(zip(runners, self._spent, strict=True))
         allocated = [(tuple([values[i] for i in shape]), dtype) for shape, dtype in self._allocated]
+        allocated = [] if is_lent_room else allocated
         rest = self._shape_tensors.bind(sizes) + self._rest
         arenas, user = self._machine.arenas, id(self)
-        outputs, must_own, has_one = self._outputs, self._must_own, len(self._outputs) == 1
+        outputs, has_one = self._outputs, len(self._outputs) == 1
+        must_own = self._must_own and not is_lent_room
 
         def start(inputs: Sequence[Any]) -> tuple[Arena, list[Any]]:
             objects = [None, *inputs]

@@ -50,8 +50,11 @@ class SlicedPlan:
                 end, fed = min(start + length, items), list(inputs)
                 for index in self._cut:
                     fed[index] = _rows(fed[index], start, end, items)
-                for output, result in zip(outputs, parts[end - start](fed, context), strict=True):
-                    _rows(output, start, end, items)[...] = result
+                rooms = [_rows(output, start, end, items) for output in outputs]
+                fed += [rooms[index] for index in self._plan.written]
+                for room, result in zip(rooms, parts[end - start](fed, context), strict=True):
+                    if result is not room:
+                        room[...] = result
             return outputs
 
         return run
@@ -73,7 +76,7 @@ class SlicedPlan:
             return False
 
     def _part(self, sizes: Sizes) -> Program:
-        program = self._plan.bind(sizes)
+        program = self._plan.bind(sizes, is_lent_room=True)
         counts = dict(zip(self._counted, self._shape_tensors.bind(sizes), strict=True))
         return lambda inputs, context: program(
             [counts.get(index, item) for index, item in enumerate(inputs)], context
