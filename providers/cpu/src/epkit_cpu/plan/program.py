@@ -65,11 +65,15 @@ class StagePlan:
         self._only_stretch = None
         if not hands_over and len(groups) == 1 and isinstance(self._stretches[0], NativeStretch):
             self._only_stretch = self._stretches[0]
+        native = [step for step in stage.steps if isinstance(step, NativeStep)]
+        self._operations = dims.indices([step.operations for step in native])
         self._evaluate = dims.compile()
         self.weight_bytes = sum(b.array.nbytes for b in lifetimes if b.array is not None)
 
-    def arena_size(self, sizes: Sizes) -> int:
-        return self._memory.offsets(self._evaluate(sizes))[-1]
+    def cost(self, sizes: Sizes) -> tuple[int, int]:
+        """The arena's bytes, and the operations of the products."""
+        values = self._evaluate(sizes)
+        return self._memory.offsets(values)[-1], sum(values[i] for i in self._operations)
 
     def bind(self, sizes: Sizes, *, is_lent_room: bool = False) -> Program:
         """If it is lent room, it takes an array for each of `written` after its inputs."""

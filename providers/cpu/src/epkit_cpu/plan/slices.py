@@ -6,6 +6,7 @@ the number of threads: kernels choose their method by size, so rounding would fo
 """
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from epkit_api.toolkit.shape_tensors import ShapeTensors
 from epkit_cpu.plan.program import StagePlan
 
 _LEAST_ARENA = 16 << 20
+_OPERATIONS_PER_BYTE = 256
+"""Of weights. With that many, products hide the time that it takes to read them again."""
 
 
 class SlicedPlan:
@@ -23,7 +26,6 @@ class SlicedPlan:
 
     def __init__(self, plan: StagePlan, graph: Graph, facts: Facts, batch: Symbol) -> None:
         self._plan, self._facts, self._batch = plan, facts, batch
-        self._budget = max(plan.weight_bytes, _LEAST_ARENA)
         inputs = list(enumerate(graph.inputs))
         self._cut = [i for i, value in inputs if batch in symbols_of(value.shape or ())]
         self._counted = [i for i, value in inputs if batch in symbols_of(value.contents or ())]
@@ -60,14 +62,14 @@ class SlicedPlan:
         return run
 
     def _slice_length(self, sizes: Sizes) -> int:
-        items, one, two = sizes[self._batch], *(self._arena_size(sizes, n) for n in (1, 2))
-        if two <= one:
+        one, two = (self._plan.cost({**sizes, self._batch: count}) for count in (1, 2))
+        items, arena, operations = sizes[self._batch], two[0] - one[0], two[1] - one[1]
+        if arena <= 0:
             return items
-        count = max(1, items // -(-self._budget // (two - one)))
-        return -(-items // count)
-
-    def _arena_size(self, sizes: Sizes, items: int) -> int:
-        return self._plan.arena_size({**sizes, self._batch: items})
+        least = ceil(_LEAST_ARENA / arena)
+        if operations > 0:
+            least = max(least, ceil(_OPERATIONS_PER_BYTE * self._plan.weight_bytes / operations))
+        return ceil(items / max(1, items // least))
 
     def _suits_plan(self, sizes: Sizes) -> bool:
         try:
