@@ -4,6 +4,8 @@ import itertools
 from pathlib import Path
 
 from epkit_api.ops import defined_operators
+from epkit_api.ops.ml import DOMAIN as ML
+from epkit_cpu.lowering.classical import SPELLINGS
 from epkit_cpu.lowering.registry import lowerings_of
 from epkit_cpu.reference import is_implemented
 
@@ -17,11 +19,16 @@ INTRODUCTION = """\
 The CPU provider runs every operator here, for all the element types that its specification allows:
 ONNX's own from opset 7 to the newest. A **native** one runs in C, or as a free view, for its common
 types and attributes, and in numpy otherwise; `epkit bench --profile` shows which. A **numpy** one
-always runs in numpy. `Constant` is resolved when the model loads.
+always runs in numpy, though the bodies of If, Loop and Scan are compiled as any graph is.
+`Constant` is resolved when the model loads.
 
 [Correctness](correctness.md) lists where implementations disagree. You can also
 [add your own](custom-operators.md).
 """
+
+
+def has_native_path(domain: str, op_type: str) -> bool:
+    return any(lowerings_of(domain, op_type)) or (domain == ML and op_type in SPELLINGS)
 
 
 def page() -> str:
@@ -31,7 +38,7 @@ def page() -> str:
         names = [name for _, name in keys]
         parts.append(f"\n## {domain or 'ai.onnx'}\n\n| Path | Operators |\n|---|---|\n")
         for path, is_native in (("native", True), ("numpy", False)):
-            if chosen := [n for n in names if any(lowerings_of(domain, n)) == is_native]:
+            if chosen := [n for n in names if has_native_path(domain, n) == is_native]:
                 parts.append(f"| {path} ({len(chosen)}) | {', '.join(chosen)} |\n")
     return "".join(parts)
 

@@ -31,4 +31,4 @@ def separate_buffers():
 
     StagePlan.__init__ = plan_without_arena
     memory._ALIGNMENT = 1
-    slabs._LARGEST_PIECE = 0
+    slabs.Slabs.empty = staticmethod(memory.aligned_empty)

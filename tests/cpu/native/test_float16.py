@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from tests.support.models import floats, make_model, node
-from tests.support.native import assert_native
+from tests.support.models import floats, make_model, node, single_op
+from tests.support.native import assert_native, cpu_session
 
 
 def halves(*shape):
@@ -80,3 +80,25 @@ def test_gelu_is_known_by_a_rounded_constant_only_in_float16(dtype, steps):
     feeds = {"x": halves(5, 9).astype(dtype)}
     model = make_model(nodes, feeds, "y", constants)
     assert_native(model, feeds, steps=steps, rtol=4e-3, atol=4e-3)
+
+
+def test_a_guard_against_overflow_sees_it():
+    feeds = {"x": np.float16([300, 1])}
+    model = make_model([node("Mul", "x x", "t"), node("IsInf", "t", "y")], feeds, "y")
+    assert cpu_session(model).run(None, feeds)[0].tolist() == [True, False]
+
+
+@pytest.mark.parametrize("seed", [{}, {"seed": 1.0}])
+@pytest.mark.parametrize("dtype", [{}, {"dtype": TensorProto.FLOAT16}])
+def test_noise_keeps_its_type(seed, dtype):
+    model, feeds = single_op("RandomNormalLike", halves(3), **seed, **dtype)
+    assert cpu_session(model).run(None, feeds)[0].dtype == np.float16
+
+
+def test_a_type_that_only_a_later_opset_allows_is_the_results_too():
+    assert_native(*single_op("Celu", halves(9), opset=21), rtol=2e-3)
+
+
+def test_a_table_is_not_widened_only_to_be_updated():
+    model, feeds = single_op("ScatterND", halves(9, 4), np.int64([[2]]), halves(1, 4))
+    assert_native(model, feeds, steps=["scatter_points"], rtol=0, atol=0)

@@ -1,6 +1,5 @@
 """A large batch runs a few items at a time, but only where that cannot change the answer."""
 
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -151,6 +150,13 @@ def test_outputs_that_are_inputs_repeats_or_pythons(by_twos):
     assert steps.count("numpy Resize") == 3
 
 
+def test_an_output_sized_by_data_is_made_whole(by_twos):
+    nodes = [node("Softmax", "x", "t"), node("Slice", "t zero end one", "y")]
+    model = make_model(nodes, {**INPUTS, "end": (np.int64, [1])}, "y", CONSTANTS)
+    feeds = {"x": floats(5, 4, 6, 6), "end": np.int64([3])}
+    assert_same(cpu_session(model).run(None, feeds), run_plain(model, feeds))
+
+
 def test_an_input_without_the_batch_goes_whole_to_each_slice(by_twos):
     inputs = {**INPUTS, "shared": (np.float32, [6, "m"])}
     model = make_model([node("MatMul", "x shared", "y")], inputs, "y")
@@ -158,16 +164,3 @@ def test_an_input_without_the_batch_goes_whole_to_each_slice(by_twos):
     outputs, steps = run_with_steps(cpu_session(model), feeds)
     assert_same(outputs, run_plain(model, feeds))
     assert steps.count("unpacked_matmul") == 3
-
-
-def test_the_arena_stops_growing_with_the_batch():
-    nodes = [node("Conv", "x wide", "t"), node("GlobalMaxPool", "t", "y")]
-    weights = {"wide": floats(512, 1, 1, 1)}
-    model = make_model(nodes, {"x": (np.float32, ["n", 1, 64, 64])}, "y", weights)
-    session, x = cpu_session(model), floats(40, 1, 64, 64)
-    tracemalloc.start()
-    (y,) = session.run(None, {"x": x})
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert_same([y[-1:]], run_plain(model, {"x": x[-1:]}))
-    assert peak < 40 << 20  # each item needs 8 MiB

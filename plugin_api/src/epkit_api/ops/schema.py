@@ -62,7 +62,7 @@ class Schema:
 
     def output_dtype(self, index: int, chosen: Mapping[str | None, DType]) -> DType | None:
         parameter = self.outputs[min(index, len(self.outputs) - 1)]
-        if len(parameter.dtypes) == 1:
+        if len(parameter.dtypes) == 1 and parameter.constraint not in chosen:
             return next(iter(parameter.dtypes))
         return chosen.get(parameter.constraint)
 

@@ -19,13 +19,14 @@ _WIDENED = "as float32"
 
 # A rounding that is left out could flip their result, or their meaning depends on the type.
 _KEPT = frozenset(
-    "Cast CastLike Ceil ConstantOfShape Equal Floor Greater GreaterOrEqual Less LessOrEqual "
-    "Round".split()
+    "Cast CastLike Ceil ConstantOfShape Equal Floor Greater GreaterOrEqual IsInf Less "
+    "LessOrEqual RandomNormalLike Round".split()
 )
 # They gain nothing by themselves, but must not force a rounding on their neighbours.
 _FOLLOWERS = frozenset(
     "Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity IsNaN Pad Reshape "
-    "Slice SpaceToDepth Split Squeeze Tile Transpose Unsqueeze Where".split()
+    "Scatter ScatterElements ScatterND Slice SpaceToDepth Split Squeeze Tile Transpose Trilu "
+    "Unsqueeze Where".split()
 )
 
 

@@ -15,7 +15,7 @@ typedef struct {
 INLINE bool is_out_of_range(int64_t index, int64_t size) { return index < -size || index >= size; }
 
 INLINE void gather_fixed(Gather job, int64_t begin, int64_t end, int64_t row_bytes, int64_t axes) {
-    const PointsArgs args = *job.args;
+    const PointsArgs args = local_points(job.args);
     int64_t inner = begin % args.inner, item = begin / args.inner % args.count;
     int64_t outer = begin / args.inner / args.count;
     for (int64_t point = begin; point < end; point++) {

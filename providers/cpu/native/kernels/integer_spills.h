@@ -1,7 +1,7 @@
 /* Exact sums from an instruction that saturates.
  *
  * Without VNNI, x86's fastest product of bytes adds each pair of terms in 16 bits. That is safe if
- * the pair's weights sum to at most 128 in size, as nearly all trained ones do. Packing moves the
+ * the pair's weights sum to at most 128 in size, as most trained ones do. Packing moves the
  * second weight of any other pair out, into a spill, which a tile adds afterwards. */
 #pragma once
 #include <stdatomic.h>

@@ -35,11 +35,11 @@ INLINE Status scatter_fixed(PointsArgs args, Run *run, int64_t row_bytes, bool a
 }
 
 Status epkit_scatter_points(const PointsArgs *args, Run *run) {
-    if (args->row_bytes == 4) return scatter_fixed(*args, run, 4, false);
-    return scatter_fixed(*args, run, args->row_bytes, false);
+    if (args->row_bytes == 4) return scatter_fixed(local_points(args), run, 4, false);
+    return scatter_fixed(local_points(args), run, args->row_bytes, false);
 }
 
 Status epkit_add_to_points(const PointsArgs *args, Run *run) {
-    if (args->row_bytes == 4) return scatter_fixed(*args, run, 4, true);
-    return scatter_fixed(*args, run, args->row_bytes, true);
+    if (args->row_bytes == 4) return scatter_fixed(local_points(args), run, 4, true);
+    return scatter_fixed(local_points(args), run, args->row_bytes, true);
 }

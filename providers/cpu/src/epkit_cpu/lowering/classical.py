@@ -47,7 +47,7 @@ class _Speller:
 def spelled_out(graph: Graph, facts: Facts) -> Graph:
     replacements: dict[Node, list[Node]] = {}
     for node in graph.nodes:
-        spell = _SPELLINGS.get(node.op_type) if node.domain == ML else None
+        spell = SPELLINGS.get(node.op_type) if node.domain == ML else None
         if spell and None not in node.outputs and all(is_sized(v, facts) for v in node.reads):
             try:
                 speller = _Speller(node, facts)
@@ -119,7 +119,7 @@ def _scaler(speller: _Speller) -> None:
     speller.add("Mul", [centred, scale], speller.node.output)
 
 
-_SPELLINGS: dict[str, Callable[[_Speller], None]] = {
+SPELLINGS: dict[str, Callable[[_Speller], None]] = {
     "LinearClassifier": _linear,
     "LinearRegressor": _linear,
     "Scaler": _scaler,

@@ -53,7 +53,8 @@ class Compiler:
     def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
         batch = None
         if self.fuse and self.native:
-            batch = separate_batch(graph)
+            if all(is_sized(value, facts) for value in graph.outputs):
+                batch = separate_batch(graph)
             graph = widened(graph, lambda node: any(lowerings_of(node.domain, node.op_type)))
         if self.fuse:
             graph = self._fused(graph, facts)

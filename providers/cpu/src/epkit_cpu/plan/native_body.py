@@ -16,7 +16,7 @@ class NativeBody:
     repeat: LoopRunner
     """Takes the C struct Loop, and the objects."""
     start: Callable[[Sequence[Any]], tuple[Arena, list[Any]]]
-    """Takes an arena, and lists it with the inputs and the other objects of a run."""
+    """From the inputs, gives an arena that must be given back, and all the objects of a run."""
     outputs: Sequence[int]
     arenas: Arenas
 

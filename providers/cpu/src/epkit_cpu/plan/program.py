@@ -47,7 +47,7 @@ class StagePlan:
         self._allocated = [(dims.indices(view.shape), view.dtype) for view in stage.allocated]
         self._outputs = [places[buffer] for buffer in stage.outputs]
         indices = {buffer: index for index, buffer in enumerate(stage.outputs)}
-        self.written = [indices[view.buffer] for view in stage.allocated]
+        self.written = [indices[view.buffer] for view in stage.allocated if view.buffer in indices]
         """The outputs that kernels write, by their index."""
         fresh = {view.buffer for view in stage.allocated}
         self._must_own = hands_over and not (
@@ -86,7 +86,7 @@ class StagePlan:
         runners = [stretch.bind(numbers, starts) for stretch in self._stretches]
         stretches = list(zip(runners, self._spent, strict=True))
         allocated = [(tuple([values[i] for i in shape]), dtype) for shape, dtype in self._allocated]
-        allocated = [] if is_lent_room else allocated
+        allocated = allocated[len(self.written) :] if is_lent_room else allocated
         rest = self._shape_tensors.bind(sizes) + self._rest
         arenas, user = self._machine.arenas, id(self)
         outputs, has_one = self._outputs, len(self._outputs) == 1
