@@ -142,6 +142,30 @@ def efficientnet_b0(model: Path) -> Feeds:
 
 
 @recipe
+def mobilenet_v2_qdq(model: Path) -> Feeds:
+    from onnxruntime import quantization as q
+
+    feeds = photos(1, 224, 224)
+
+    class OnePhoto(q.CalibrationDataReader):
+        left = iter([feeds])
+
+        def get_next(self) -> Feeds | None:
+            return next(self.left, None)
+
+    source = build("mobilenet-v2") / "model.onnx"
+    q.quantize_static(source, model, OnePhoto(), activation_type=q.QuantType.QUInt8)
+    return feeds
+
+
+@recipe
+def regnet(model: Path) -> Feeds:
+    feeds = photos(1, 224, 224)
+    sizes = {"depths": [1, 3, 6, 6], "hidden_sizes": [48, 104, 208, 440], "groups_width": 8}
+    return export(untrained("regnet", feeds, **sizes), feeds, model)
+
+
+@recipe
 def convnext(model: Path) -> Feeds:
     feeds = photos(1, 288, 288)
     return export(untrained("convnext", feeds), feeds, model)
