@@ -28,6 +28,7 @@ MAX_HELD_DATA_FILES = 64
 """How many external data files the process holds open. The others are opened for each read."""
 
 _ALIGNMENT = 64
+_NUMPY_ASKS_FOR_HUGE_PAGES = 4 << 20
 _LONGEST_READ = 1 << 30
 _CLOCK_TICK_NS = 10_000_000
 
@@ -107,7 +108,7 @@ class File:
         self._close()
 
     def read(self, offset: int, length: int) -> Array:
-        padded = np.empty(length + _ALIGNMENT, np.uint8)
+        padded = _room(length + _ALIGNMENT)
         start = -padded.ctypes.data % _ALIGNMENT
         array = padded[start : start + length]
         with _reporting(self._path):
@@ -131,6 +132,13 @@ class File:
                 f"{quoted(str(self._path))} has changed since the model was loaded. Load it again. "
                 "To update a model that is in use, write a new file and rename it over the old one"
             )
+
+
+def _room(size: int) -> Array:
+    """For large arrays numpy asks for huge pages, which a virtual machine can be slow to find."""
+    if size < _NUMPY_ASKS_FOR_HUGE_PAGES:
+        return np.empty(size, np.uint8)
+    return np.frombuffer(bytearray(size), np.uint8)
 
 
 def _open(path: Path) -> int:

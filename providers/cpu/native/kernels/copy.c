@@ -61,6 +61,19 @@ static void interleave_three(const uint32_t *restrict source, int64_t plane,
         for (int j = 0; j < 3; j++) target[3 * i + j] = source[j * plane + i];
 }
 
+/* The same for bytes, into pixels of four of which the last must stay. */
+static void interleave_three_bytes(const uint8_t *restrict source, int64_t plane,
+                                   uint8_t *restrict target, int64_t pixels) {
+    for (int64_t i = 0; i < pixels - 1; i++) {
+        uint32_t pixel;
+        memcpy(&pixel, target + 4 * i, sizeof pixel);
+        pixel &= 0xff000000;
+        for (int j = 0; j < 3; j++) pixel |= (uint32_t)source[j * plane + i] << 8 * j;
+        memcpy(target + 4 * i, &pixel, sizeof pixel);
+    }
+    for (int j = 0; j < 3; j++) target[4 * (pixels - 1) + j] = source[j * plane + pixels - 1];
+}
+
 static Patch patch_of(const Copy *copy, int64_t index) {
     const CopyAxis *axes = copy->args->outer;
     Patch patch = {.down = copy->args->down, .across = copy->args->across};
@@ -91,6 +104,10 @@ static void copy_range(const void *context, int64_t begin, int64_t end, int thre
             interleave_three((const uint32_t *)patch.source, patch.across.source,
                              (uint32_t *)patch.target, patch.down.count);
         else if (copy->transposes) copy_transposed(&patch);
+        else if (size == 1 && patch.down.source == 1 && patch.down.target == 4 &&
+                 copy->args->across.count == 3 && patch.across.target == 1)
+            interleave_three_bytes((const uint8_t *)patch.source, patch.across.source,
+                                   (uint8_t *)patch.target, patch.down.count);
         else if (size == 1) copy_elements(&patch, 1);
         else if (size == 2) copy_elements(&patch, 2);
         else if (size == 4) copy_elements(&patch, 4);

@@ -60,19 +60,32 @@ void multiply_integer_tile(const IntegerTile *tile, IntegerSums sums) {
     else if (INTEGER_VECTORS > 3) multiply_any_height(tile, sums, 3);
 }
 
+#if defined(USE_VNNI)
+typedef Ints ChannelSums;
+
+INLINE ChannelSums add_channel_terms(ChannelSums sums, Ints codes, Vector weights) {
+    return add_code_products(sums, codes, __builtin_convertvector(weights, Ints) & 0xffff);
+}
+#else
+typedef Vector ChannelSums;
+
+INLINE ChannelSums add_channel_terms(ChannelSums sums, Ints codes, Vector weights) {
+    return multiply_add(as_floats(codes), weights, sums);
+}
+#endif
+
 /* One vector of channels. Rows past the tile's height repeat another, so all can be read. */
 INLINE void multiply_channels(const IntegerTile *tile, IntegerSums result, int v, int64_t channel,
                               int64_t count, bool is_signed) {
     const float *weights = (const float *)tile->panel + v * tile->taps * LANES;
-    Vector sums[INTEGER_ROWS] = {0};
+    ChannelSums sums[INTEGER_ROWS] = {0};
     for (int64_t tap = 0; tap < tile->taps; tap++) {
         const char *const *rows = tile->rows + tap * INTEGER_ROWS;
         Vector weight = load(weights + tap * LANES);
 #pragma GCC unroll 8
-        for (int r = 0; r < INTEGER_ROWS; r++) {
-            Vector codes = as_floats(load_bytes(rows[r] + channel, count, is_signed));
-            sums[r] = multiply_add(codes, weight, sums[r]);
-        }
+        for (int r = 0; r < INTEGER_ROWS; r++)
+            sums[r] =
+                add_channel_terms(sums[r], load_bytes(rows[r] + channel, count, is_signed), weight);
     }
     Ints start = load_ints(tile->start + v * LANES);
 #pragma GCC unroll 8

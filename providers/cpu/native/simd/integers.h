@@ -7,8 +7,10 @@
 
 #if defined(USE_AVX512) && defined(__AVX512VNNI__)
 #define USE_VNNI "vpdpbusd"
+#define WORD_VNNI "vpdpwssd"
 #elif defined(USE_AVX2) && defined(__AVXVNNI__)
 #define USE_VNNI "%{vex%} vpdpbusd"
+#define WORD_VNNI "%{vex%} vpdpwssd"
 #elif defined(USE_NEON) && defined(__ARM_FEATURE_DOTPROD)
 #define USE_SDOT
 #elif defined(USE_AVX512) || defined(USE_AVX2)
@@ -53,6 +55,14 @@ INLINE Ints add_pair_products(Ints sums, Shorts a, Shorts b) {
     return add_wrapping(sums, ((Ints)(products << 16) >> 16) + ((Ints)products >> 16));
 #endif
 }
+
+#if defined(USE_VNNI)
+/* Adds one product to each lane: of a code and a 16-bit weight, whose upper half is zero. */
+INLINE Ints add_code_products(Ints sums, Ints codes, Ints weights) {
+    __asm__(WORD_VNNI " %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(weights));
+    return sums;
+}
+#endif
 
 /* Adds four products to each lane. */
 INLINE Ints add_products(Ints sums, UnsignedBytes a, SignedBytes b) {

@@ -10,6 +10,7 @@ from epkit_api import Array
 from epkit_cpu.native.library import ffi
 
 _ALIGNMENT = 64
+_WORTH_HUGE_PAGES = 2**28
 
 _NEVER_SHRUNK = 2**22
 _PATIENCE = 16
@@ -17,7 +18,10 @@ _PATIENCE = 16
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    room = size + _ALIGNMENT
+    # numpy would ask for huge pages, and a first run would wait for them: see `slabs`.
+    is_vast = size > _WORTH_HUGE_PAGES
+    raw = np.empty(room, np.uint8) if is_vast else np.frombuffer(bytearray(room), np.uint8)
     start = -address_of(raw) % _ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
 
