@@ -17,13 +17,16 @@ _PATIENCE = 16
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return _aligned_bytes(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+
+
+def _aligned_bytes(size: int) -> Array:
     room = size + _ALIGNMENT
     # numpy would ask for huge pages, and a first run would wait for them: see `slabs`.
     is_vast = size > _WORTH_HUGE_PAGES
     raw = np.empty(room, np.uint8) if is_vast else np.frombuffer(bytearray(room), np.uint8)
     start = -address_of(raw) % _ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return raw[start : start + size]
 
 
 def address_of(array: Array) -> int:
