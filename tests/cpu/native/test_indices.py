@@ -122,3 +122,27 @@ def test_a_point_outside_the_table_is_an_error(index):
     model, feeds = single_op("GatherND", floats(9, 5), np.array([[8, 4], [0, index]]))
     with pytest.raises(RunError, match=f"index {index} is out of range for an axis of size 5"):
         cpu_session(model).run(None, feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_division_by_positive_constants_and_clipping(dtype):
+    nodes = [
+        node("Div", "a d", "quotient"),
+        node("Mod", "a d", "modulo"),
+        node("Mod", "a d", "remainder", fmod=1),
+        node("Clip", "a low high", "both"),
+        node("Clip", "a high low", "crossed"),
+        node("Clip", "a low", "above"),
+        node("Clip", "a - high", "below"),
+    ]
+    feeds = {"a": extremes(dtype, 40, 3)}
+    constants = {"d": np.array([1, 7, 2**24], dtype), "low": dtype(-1), "high": dtype(2**24)}
+    outputs = " ".join(n.output[0] for n in nodes)
+    assert_native(make_model(nodes, feeds, outputs, constants), feeds, steps=["index_map"] * 7)
+
+
+def test_division_by_a_constant_zero_is_an_error():
+    feeds = {"a": extremes(np.int64, 4, 2)}
+    model = make_model([node("Div", "a d", "y")], feeds, "y", {"d": [1, 0]})
+    with pytest.raises(RunError, match="division by zero"):
+        cpu_session(model).run(None, feeds)

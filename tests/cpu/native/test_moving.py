@@ -123,3 +123,12 @@ def test_triangles(upper, diagonal, dtype):
     shapes = [(2, 5, 9), (1, 9, 4), (1, 1, 1), (2, 0, 3), (2, 3, 0)]
     feeds = [{"x": (floats(*shape) + 9).astype(dtype)} for shape in shapes]
     assert_native(model, *feeds, steps=["triangle"])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("planes", [2, 3, 4, 5])
+@pytest.mark.parametrize("pixels", [2, 7, 2053])
+def test_between_planes_and_pixels(dtype, planes, pixels):
+    x = np.random.default_rng(0).integers(0, 256, (2, planes, pixels)).astype(dtype)
+    for array in (x, x.swapaxes(1, 2).copy()):
+        assert_native(*single_op("Transpose", array, perm=[0, 2, 1]), steps=[])

@@ -133,3 +133,27 @@ def test_fused_matmul():
     check("FusedMatMul", floats(5, 2, 3, 7), floats(9, 2, 3, 7), **batches, **options)
     only = node("FusedMatMul", "x x", "y", transB=1, **options)
     assert_native(make_model([only], {"x": (np.float32, ["n", 4])}, "y"), {"x": floats(5, 4)})
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_lp_normalization_at_any_magnitude(p, axis):
+    x, special = floats(3, 5, 37), floats(3, 5, 37)
+    special[0], special[1, 1, 1], special[2, 3, 7] = 0, np.inf, np.nan
+    only = node("LpNormalization", "x", "y", p=p, axis=axis)
+    model = make_model([only], {"x": (np.float32, list("abc"))}, "y")
+    arrays = [x, x * 1e37, x * 1e-30, x * 1e-42, special, floats(2, 0, 3)]
+    assert_native(model, *({"x": array} for array in arrays))
+
+
+@pytest.mark.parametrize("axes", [[0, 2, 3], [1], [-1, 0]])
+def test_mean_variance_normalization(axes):
+    x = floats(3, 19, 4, 5) + 10
+    assert_native(*single_op("MeanVarianceNormalization", x, axes=axes), atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 3, 4, 5])
+@pytest.mark.parametrize("channels", [2, 19])
+def test_local_response_normalization(size, channels):
+    x = floats(2, channels, 4, 5)
+    assert_native(*single_op("LRN", x, size=size, alpha=0.3, beta=0.75, bias=2.0))

@@ -6,27 +6,25 @@ from tests.support.models import floats, make_model, node, single_op
 from tests.support.native import assert_native
 
 KINDS = [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})]
+WINDOWS = [
+    {"kernel_shape": [3], "pads": [2, 1]},
+    {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1},
+    {"kernel_shape": [2, 3], "strides": [1, 3], "auto_pad": "SAME_LOWER"},
+    {"kernel_shape": [2, 2], "dilations": [2, 1], "ceil_mode": 1, "strides": [3, 2]},
+    {"kernel_shape": [17, 17], "pads": [8] * 4, "strides": [4, 4]},
+    {"kernel_shape": [2, 1, 3], "pads": [1, 0, 0, 0, 0, 2]},
+]
 
 
 @pytest.mark.parametrize(("op_type", "counting"), KINDS)
-@pytest.mark.parametrize(
-    "window",
-    [
-        {"kernel_shape": [3], "pads": [2, 1]},
-        {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1},
-        {"kernel_shape": [2, 3], "strides": [1, 3], "auto_pad": "SAME_LOWER"},
-        {"kernel_shape": [2, 2], "dilations": [2, 1], "ceil_mode": 1, "strides": [3, 2]},
-        {"kernel_shape": [17, 17], "pads": [8] * 4, "strides": [4, 4]},
-        {"kernel_shape": [2, 1, 3], "pads": [1, 0, 0, 0, 0, 2]},
-    ],
-)
+@pytest.mark.parametrize("window", WINDOWS)
 def test_windows(op_type, counting, window):
     rank = len(window["kernel_shape"])
     model = make_model(
         [node(op_type, "x", "y", **window, **counting)], {"x": any_images(19, rank)}, "y"
     )
     feeds = ({"x": floats(n, 19, *[size] * rank)} for n, size in [(2, 3), (1, 54 // rank), (0, 4)])
-    assert_native(model, *feeds, steps=["pool"])
+    assert_native(model, *feeds, steps=["pool"] * (2 if window["kernel_shape"][0] == 17 else 1))
 
 
 @pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
@@ -34,3 +32,42 @@ def test_nan_and_infinities(op_type):
     x = floats(1, 5, 8, 8)
     x[0, 0, 0, 0], x[0, 1, 4, 4], x[0, 2], x[0, 3, 3, 3] = np.nan, np.nan, -np.inf, np.inf
     assert_native(*single_op(op_type, x, kernel_shape=[3, 3], pads=[1] * 4), steps=["pool"])
+
+
+@pytest.mark.parametrize(("op_type", "counting"), KINDS)
+@pytest.mark.parametrize("window", WINDOWS)
+def test_one_channel_is_pooled_an_axis_at_a_time(op_type, counting, window):
+    rank = len(window["kernel_shape"])
+    only = node(op_type, "x", "y", **window, **counting)
+    feeds = (
+        {"x": floats(n, 1, *range(size, size + rank))} for n, size in [(2, 3), (1, 19), (0, 4)]
+    )
+    assert_native(
+        make_model([only], {"x": any_images(1, rank)}, "y"), *feeds, steps=["pool"] * rank
+    )
+
+
+@pytest.mark.parametrize(("op_type", "counting"), KINDS)
+@pytest.mark.parametrize(
+    ("window", "passes"),
+    [
+        ({"kernel_shape": [5, 5, 5], "pads": [2, 1, 0, 2, 1, 4], "strides": [2, 3, 2]}, 3),
+        ({"kernel_shape": [3, 3, 3], "pads": [1] * 6, "strides": [2, 1, 2], "ceil_mode": 1}, 2),
+        ({"kernel_shape": [1, 17, 18], "pads": [0, 8, 8] * 2, "strides": [1, 17, 2]}, 1),
+    ],
+)
+def test_large_windows_that_overlap_are_taken_apart(op_type, counting, window, passes):
+    model, feeds = single_op(op_type, floats(2, 19, 6, 20, 21), **window, **counting)
+    assert_native(model, feeds, steps=["pool"] * passes)
+
+
+@pytest.mark.parametrize("window", WINDOWS)
+@pytest.mark.parametrize(("channels", "outputs"), [(19, "y i"), (1, "i")])
+def test_indices_are_those_of_the_first_maximum(window, channels, outputs):
+    rank = len(window["kernel_shape"])
+    shape, few = (2, channels, *range(7, 7 + rank)), np.float32([0, 1, -np.inf, np.nan])
+    arrays = [floats(*shape), np.full(shape, -np.inf, np.float32)]
+    arrays += [np.random.default_rng(0).choice(few[:count], shape) for count in (3, 4)]
+    only = node("MaxPool", "x", "y i", **window)
+    model = make_model([only], {"x": any_images(channels, rank)}, outputs)
+    assert_native(model, *({"x": x} for x in arrays))

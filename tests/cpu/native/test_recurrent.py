@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import epkit
 from tests.support.models import floats, make_model, node
@@ -64,10 +65,30 @@ def test_a_length_past_the_sequence_is_an_error():
 
 
 @pytest.mark.parametrize(
-    "attributes", [{"clip": 0.5}, {"input_forget": 1}, {"activations": ["Relu", "Tanh", "Tanh"]}]
+    ("op_type", "attributes"),
+    [
+        *((op_type, {**attributes, "clip": 0.5}) for op_type, attributes in CELLS),
+        ("RNN", {"activations": ["Relu"] * 2}),
+        ("GRU", {"activations": ["HardSigmoid", "Elu"] * 2, "activation_alpha": [0.3, 0.7] * 2}),
+        ("LSTM", {"activations": ["HardSigmoid", "LeakyRelu", "Softplus"] * 2}),
+        ("LSTM", {"input_forget": 1}),
+    ],
 )
-def test_rare_attributes_take_the_plain_path(attributes):
-    model, feeds = layer("LSTM", 4, **attributes)
+def test_other_cells(op_type, attributes):
+    model, feeds = layer(op_type, 19, "bidirectional", **attributes)
+    assert_native(model, feeds(4, 1), feeds(5, 8))
+
+
+def test_peepholes():
+    model, feeds = layer("LSTM", 19, "bidirectional")
+    model.graph.node[0].input.append("p")
+    model.graph.initializer.append(numpy_helper.from_array(floats(2, 3 * 19), "p"))
+    assert_native(model, feeds(4, 1), feeds(5, 8))
+
+
+@pytest.mark.parametrize("activations", [["Softsign"] * 2, ["Relu", "Tanh"]])
+def test_rare_activations_take_the_plain_path(activations):
+    model, feeds = layer("RNN", 4, "bidirectional", activations=activations)
     outputs, steps = run_with_steps(cpu_session(model), feeds(3, 2))
-    assert steps == ["numpy LSTM"]
+    assert steps == ["numpy RNN"]
     assert_same(outputs, run_plain(model, feeds(3, 2)))

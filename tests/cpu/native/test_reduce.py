@@ -5,6 +5,7 @@ from tests.support.models import floats, make_model, node, single_op
 from tests.support.native import assert_native
 
 REDUCTIONS = "ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare".split()
+REDUCTIONS += ["ReduceLogSum", "ReduceLogSumExp"]
 
 
 @pytest.mark.parametrize("op_type", REDUCTIONS)
@@ -41,3 +42,18 @@ def test_running_sums_are_rounded_only_once(axis, perm):
     model = make_model(nodes, {"x": (np.float32, list("abc"))}, "y", {"axis": axis})
     feeds = [{"x": floats(*shape)} for shape in [(3, 7, 300), (1, 1, 1), (2, 0, 3)]]
     assert_native(model, *feeds, steps=["running_sum"], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("op_type", REDUCTIONS)
+@pytest.mark.parametrize("shape", [(300, 2), (2, 70, 3), (41, 2, 4), (9, 0)])
+def test_short_rows(op_type, shape):
+    feeds = {"x": np.abs(floats(*shape))}
+    assert_native(make_model([node(op_type, "x axes", "y")], feeds, "y", {"axes": [-1]}), feeds)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_log_sum_exp_neither_overflows_nor_vanishes(axis):
+    inf = np.inf
+    feeds = {"x": np.float32([[1e4, 1e4, -inf], [-1e4, -1e4, -inf], [inf, 0, -inf], [-inf] * 3])}
+    only = node("ReduceLogSumExp", "x axes", "y")
+    assert_native(make_model([only], feeds, "y", {"axes": [axis]}), feeds)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.support.contrib import codes
 from tests.support.models import floats, make_model, node
 from tests.support.native import assert_native
 
@@ -63,3 +64,54 @@ def test_nan_stays_out_where_it_has_no_weight():
     )
     model = make_model([CHANNELS_FIRST, resize], feeds, "y", {"s": np.float32([1, 1, 2, 2])})
     assert_native(model, feeds, steps=["resize"])
+
+
+FILTERS = [
+    {"mode": "cubic"},
+    {"mode": "cubic", "exclude_outside": 1, "cubic_coeff_a": -0.5},
+    {"mode": "cubic", "antialias": 1},
+    {"mode": "linear", "antialias": 1},
+    {"mode": "linear", "antialias": 1, "exclude_outside": 1},
+]
+
+
+@pytest.mark.parametrize("transformation", TRANSFORMATIONS.split())
+@pytest.mark.parametrize("mode", FILTERS)
+def test_cubic_and_antialiased(transformation, mode):
+    attributes = {"coordinate_transformation_mode": transformation, **mode}
+    nodes = [
+        CHANNELS_FIRST,
+        node("Resize", "t - scales", "y", **attributes),
+        node("Resize", "x - - sizes", "z", axes=[3, 2], **attributes),
+    ]
+    constants = {"scales": np.float32([1, 1, 0.3, 2.5]), "sizes": [6, 1]}
+    shapes = [(2, 70, 9), (1, 4, 1), (1, 3, 6), (0, 5, 3)]
+    feeds = ({"x": floats(*shape, 19)} for shape in shapes)
+    steps = ["filter_taps", "filter"] * 4
+    assert_native(make_model(nodes, ANY, "y z", constants), *feeds, steps=steps)
+
+
+@pytest.mark.parametrize("mode", FILTERS)
+@pytest.mark.parametrize("scales", [(1 / 3,), (1, 1, 2), (1, 0.5, 2, 1 / 3)])
+def test_a_filter_keeps_out_a_nan_that_has_no_weight(mode, scales):
+    feeds = {"x": floats(*(2, 6, 15, 99)[-len(scales) :])}
+    feeds["x"].flat[31] = np.nan
+    only = node("Resize", "x - s", "y", coordinate_transformation_mode="asymmetric", **mode)
+    assert_native(make_model([only], feeds, "y", {"s": np.float32(scales)}), feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_8_bit_images_are_rounded_and_saturated(dtype, mode):
+    """Halving and doubling make weights that floats hold exactly, so even the ties agree."""
+    feeds = {"x": codes(dtype, 2, 14, 23, 3)}
+    only = node("Resize", "x - s", "y", mode=mode)
+    assert_native(make_model([only], feeds, "y", {"s": np.float32([1, 0.5, 2, 1])}), feeds)
+
+
+@pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
+@pytest.mark.parametrize("mode", [{"mode": "linear"}, FILTERS[2]])
+def test_keeping_the_aspect_ratio(policy, mode):
+    only = node("Resize", "x - - s", "y", axes=[1, 2], keep_aspect_ratio_policy=policy, **mode)
+    feeds = ({"x": floats(1, *shape, 19)} for shape in [(30, 7), (5, 13), (4, 5)])
+    assert_native(make_model([only], ANY, "y", {"s": [8, 10]}), *feeds)

@@ -139,10 +139,10 @@ def test_outputs_that_are_inputs_repeats_or_pythons(by_twos):
         node("Identity", "x", "same"),
         node("Relu", "x", "y"),
         node("Identity", "y", "again"),
-        node("Resize", "y - twice", "cubic", mode="cubic"),
+        node("Resize", "y - twice", "large", coordinate_transformation_mode="tf_half_pixel_for_nn"),
     ]
     model, feeds = (
-        make_model(nodes, INPUTS, "cubic same y again", CONSTANTS),
+        make_model(nodes, INPUTS, "large same y again", CONSTANTS),
         {"x": floats(5, 4, 6, 6)},
     )
     outputs, steps = run_with_steps(cpu_session(model), feeds)

@@ -20,7 +20,7 @@ _WIDENED = "as float32"
 # A rounding that is left out could flip their result, or their meaning depends on the type.
 _KEPT = frozenset(
     "Cast CastLike Ceil ConstantOfShape Equal Floor Greater GreaterOrEqual IsInf Less "
-    "LessOrEqual RandomNormalLike Round".split()
+    "LessOrEqual Mod RandomNormalLike Round".split()
 )
 # They gain nothing by themselves, but must not force a rounding on their neighbours.
 _FOLLOWERS = frozenset(

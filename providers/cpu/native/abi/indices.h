@@ -9,6 +9,10 @@ typedef enum {
     INDEX_ADD,
     INDEX_SUB,
     INDEX_MUL,
+    INDEX_DIV, /* towards zero. The divisor of these three is positive. */
+    INDEX_REMAINDER,
+    INDEX_MODULO,
+    INDEX_CLIP,
     INDEX_MIN,
     INDEX_MAX,
     INDEX_NEG,

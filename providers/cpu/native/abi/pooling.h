@@ -16,3 +16,7 @@ typedef struct {
 } PoolArgs;
 
 Status epkit_pool(const PoolArgs *args, Run *run);
+
+/* Writes as int64 where each window's first maximum lies, counted as if the input were dense with
+ * its channels first. A NaN beats any number. An image has fewer than 2^31 pixels. */
+Status epkit_locate_maxima(const PoolArgs *args, Run *run);

@@ -1,4 +1,4 @@
-/* The steps of an RNN, a GRU or an LSTM with the usual activations. */
+/* The steps of an RNN, a GRU or an LSTM. */
 #pragma once
 #include "abi/common.h"
 
@@ -19,6 +19,12 @@ typedef struct {
     int64_t units;
     int64_t directions;
     int64_t last_is_backward;
+    /* Unless `is_custom`, the activations are the usual ones and the rest is not read. */
+    int64_t is_custom;
+    Ref peepholes; /* optional: [direction][input, output, forget][unit] */
+    int64_t forgets_as_it_admits;
+    Unary activations[3];
+    double clip;
 } RecurrentArgs;
 
 Status epkit_recurrent(const RecurrentArgs *args, Run *run);

@@ -1,4 +1,4 @@
-/* Resizing two adjacent axes of [outer][y][x][inner]. */
+/* Resizing. */
 #pragma once
 #include "abi/common.h"
 
@@ -12,6 +12,7 @@ typedef struct {
     int64_t divisor;
 } ResizeAxis;
 
+/* Two adjacent axes of [outer][y][x][inner]. */
 typedef struct {
     Ref input;
     Ref output;
@@ -25,3 +26,40 @@ typedef struct {
 } ResizeArgs;
 
 Status epkit_resize(const ResizeArgs *args, Run *run);
+
+/* The inputs of one output: `count` from `first` on. */
+typedef struct {
+    int64_t first;
+    int64_t count;
+} TapRange;
+
+/* Fills the tables of a filter, which is a triangle or Keys' cubic, made `wide / narrow` times as
+ * wide to antialias. The weights of taps past an end of the axis go to that end, or are dropped. */
+typedef struct {
+    Ref ranges;  /* a TapRange for each output */
+    Ref weights; /* [output][2 * reach] */
+    ResizeAxis axis;
+    int64_t reach; /* taps on each side of a position */
+    int64_t wide;
+    int64_t narrow;
+    int64_t is_cubic;
+    int64_t drops_outside;
+    double cubic_coefficient;
+} FilterTapsArgs;
+
+Status epkit_filter_taps(const FilterTapsArgs *args, Run *run);
+
+/* [outer][size][inner] to [outer][outputs][inner], by those tables. */
+typedef struct {
+    Ref input;
+    Ref output;
+    Ref ranges;
+    Ref weights;
+    int64_t reach;
+    int64_t outer;
+    int64_t size;
+    int64_t outputs;
+    int64_t inner;
+} FilterArgs;
+
+Status epkit_filter(const FilterArgs *args, Run *run);

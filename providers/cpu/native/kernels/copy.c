@@ -3,13 +3,15 @@
 
 enum { PATCH_ELEMENTS = 4096, TRANSPOSED_SIDE = 64 };
 
+typedef enum { BY_ELEMENTS, TRANSPOSES, MAKES_PIXELS, MAKES_PLANES } Method;
+
 /* The two innermost axes are cut into patches, and a task copies one. */
 typedef struct {
     const CopyArgs *args;
     const char *source;
     char *target;
     int64_t height, width, patches_down, patches_across;
-    bool transposes;
+    Method method;
 } Copy;
 
 typedef struct {
@@ -25,6 +27,13 @@ INLINE void copy_elements(const Patch *patch, int64_t size) {
         char *target = patch->target + i * down.target * size;
         if (across.source == 1 && across.target == 1 && across.count * size >= 16) {
             memcpy(target, source, (size_t)(across.count * size));
+            continue;
+        }
+        if (across.source == 0 && across.target == 1) {
+            int64_t element = 0; /* a local, so that the loop is vectorized */
+            memcpy(&element, source, (size_t)size);
+            for (int64_t j = 0; j < across.count; j++)
+                memcpy(target + j * size, &element, (size_t)size);
             continue;
         }
         for (int64_t j = 0; j < across.count; j++)
@@ -54,14 +63,38 @@ static void copy_transposed(const Patch *patch) {
     }
 }
 
-/* An image's three planes into pixels, which would leave a square of vectors nearly empty. */
-static void interleave_three(const uint32_t *restrict source, int64_t plane,
-                             uint32_t *restrict target, int64_t pixels) {
-    for (int64_t i = 0; i < pixels; i++)
-        for (int j = 0; j < 3; j++) target[3 * i + j] = source[j * plane + i];
+/* Between a few planes and dense pixels, which would leave a square of vectors nearly empty. With
+ * constant `planes` and `size`, the compiler vectorizes it. */
+INLINE void weave(const char *restrict source, char *restrict target, const Patch *patch,
+                  int planes, size_t size, bool makes_pixels) {
+    const int64_t pixels = makes_pixels ? patch->down.count : patch->across.count;
+    const int64_t pitch = makes_pixels ? patch->across.source : patch->down.target;
+    for (int64_t i = 0; i < pixels; i++) {
+#pragma GCC unroll 4
+        for (int j = 0; j < planes; j++) {
+            int64_t woven = (i * planes + j) * (int64_t)size,
+                    apart = (j * pitch + i) * (int64_t)size;
+            memcpy(target + (makes_pixels ? woven : apart), source + (makes_pixels ? apart : woven),
+                   size);
+        }
+    }
 }
 
-/* The same for bytes, into pixels of four of which the last must stay. */
+INLINE void weave_planes(const Patch *patch, int64_t planes, size_t size, bool makes_pixels) {
+    if (planes == 2) weave(patch->source, patch->target, patch, 2, size, makes_pixels);
+    else if (planes == 3) weave(patch->source, patch->target, patch, 3, size, makes_pixels);
+    else weave(patch->source, patch->target, patch, 4, size, makes_pixels);
+}
+
+static void copy_woven(const Copy *copy, const Patch *patch) {
+    const bool is_bytes = copy->args->element_size == 1;
+    if (copy->method == MAKES_PIXELS && is_bytes) weave_planes(patch, patch->across.count, 1, true);
+    else if (copy->method == MAKES_PIXELS) weave_planes(patch, patch->across.count, 4, true);
+    else if (is_bytes) weave_planes(patch, patch->down.count, 1, false);
+    else weave_planes(patch, patch->down.count, 4, false);
+}
+
+/* Three planes of bytes, into pixels of four of which the last must stay. */
 static void interleave_three_bytes(const uint8_t *restrict source, int64_t plane,
                                    uint8_t *restrict target, int64_t pixels) {
     for (int64_t i = 0; i < pixels - 1; i++) {
@@ -100,10 +133,8 @@ static void copy_range(const void *context, int64_t begin, int64_t end, int thre
     (void)thread;
     for (int64_t index = begin; index < end; index++) {
         Patch patch = patch_of(copy, index);
-        if (copy->transposes && patch.across.count == 3 && patch.down.target == 3)
-            interleave_three((const uint32_t *)patch.source, patch.across.source,
-                             (uint32_t *)patch.target, patch.down.count);
-        else if (copy->transposes) copy_transposed(&patch);
+        if (copy->method == TRANSPOSES) copy_transposed(&patch);
+        else if (copy->method != BY_ELEMENTS) copy_woven(copy, &patch);
         else if (size == 1 && patch.down.source == 1 && patch.down.target == 4 &&
                  copy->args->across.count == 3 && patch.across.target == 1)
             interleave_three_bytes((const uint8_t *)patch.source, patch.across.source,
@@ -115,6 +146,13 @@ static void copy_range(const void *context, int64_t begin, int64_t end, int thre
     }
 }
 
+static Method method_to_cross(CopyAxis down, CopyAxis across, int64_t size) {
+    if (min_of(down.count, across.count) < 2 || (size != 1 && size != 4)) return BY_ELEMENTS;
+    if (across.count <= 4 && down.target == across.count) return MAKES_PIXELS;
+    if (down.count <= 4 && across.source == down.count) return MAKES_PLANES;
+    return size == 4 && min_of(down.count, across.count) > 2 ? TRANSPOSES : BY_ELEMENTS;
+}
+
 Status epkit_copy(const CopyArgs *args, Run *run) {
     CopyAxis down = args->down, across = args->across;
     int64_t outer = 1;
@@ -122,10 +160,11 @@ Status epkit_copy(const CopyArgs *args, Run *run) {
     if (!outer || !down.count || !across.count) return STATUS_OK;
     Copy copy = {.args = args, .source = at(run, args->source), .target = at(run, args->target)};
     bool crosses = down.source == 1 && across.target == 1 && across.source > 1;
-    copy.transposes = crosses && args->element_size == 4 && min_of(down.count, across.count) > 2;
+    copy.method = crosses ? method_to_cross(down, across, args->element_size) : BY_ELEMENTS;
     bool is_square = crosses && down.count >= TRANSPOSED_SIDE;
     copy.width =
-        min_of(across.count, is_square ? TRANSPOSED_SIDE : PATCH_ELEMENTS / (crosses ? 16 : 1));
+        min_of(across.count, is_square ? TRANSPOSED_SIDE
+                                       : PATCH_ELEMENTS / (crosses ? min_of(down.count, 16) : 1));
     copy.height = min_of(down.count, round_up(PATCH_ELEMENTS / copy.width, crosses ? LANES : 1));
     copy.patches_down = ceil_div(down.count, copy.height);
     copy.patches_across = ceil_div(across.count, copy.width);

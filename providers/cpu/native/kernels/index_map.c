@@ -28,6 +28,10 @@ INLINE int64_t applied(IndexOpcode opcode, const int64_t *a, const int64_t *b, c
     case INDEX_ADD: return (int64_t)((uint64_t)*a + (uint64_t)*b);
     case INDEX_SUB: return (int64_t)((uint64_t)*a - (uint64_t)*b);
     case INDEX_MUL: return (int64_t)((uint64_t)*a * (uint64_t)*b);
+    case INDEX_DIV: return *a / *b;
+    case INDEX_REMAINDER: return *a % *b;
+    case INDEX_MODULO: return *a % *b + (*a % *b < 0 ? *b : 0);
+    case INDEX_CLIP: return min_of(max_of(*a, *b), *c);
     case INDEX_MIN: return min_of(*a, *b);
     case INDEX_MAX: return max_of(*a, *b);
     case INDEX_NEG: return (int64_t)-(uint64_t)*a;
@@ -47,7 +51,7 @@ INLINE void apply_fixed(IndexOpcode opcode, int64_t blocks[3][BLOCK], int64_t co
 
 /* Unrolled, this has a loop of its own for each opcode. */
 static void apply(int64_t opcode, int64_t blocks[3][BLOCK], int64_t count) {
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (int fixed = INDEX_COPY; fixed <= INDEX_WHERE; fixed++)
         if (fixed == opcode) apply_fixed((IndexOpcode)fixed, blocks, count);
 }

@@ -1,6 +1,7 @@
 #include "abi/recurrent.h"
 
 #include "kernels/tile.h"
+#include "kernels/unary.h"
 #include "simd/functions.h"
 
 enum { MAX_GATES = 4 };
@@ -19,10 +20,11 @@ typedef struct {
 /* One row's vector of units. */
 typedef struct {
     const float *inputs, *recalled; /* for each gate: `units` and LANES apart */
-    const float *bias;
+    const float *bias, *peepholes;
     float *memory;
     Vector state;
     int64_t count;
+    bool is_custom;
 } Cell;
 
 INLINE Vector input_of(const Pass *pass, const Cell *cell, int gate) {
@@ -33,37 +35,60 @@ INLINE Vector gate_of(const Pass *pass, const Cell *cell, int gate) {
     return input_of(pass, cell, gate) + load(cell->recalled + gate * LANES);
 }
 
-static Vector advance_lstm(const Pass *pass, const Cell *cell) {
-    Vector admitted = sigmoid(gate_of(pass, cell, 0)) * hyperbolic_tangent(gate_of(pass, cell, 3));
-    Vector kept = sigmoid(gate_of(pass, cell, 2)) * load_some(cell->memory, cell->count);
-    store_some(cell->memory, kept + admitted, cell->count);
-    return sigmoid(gate_of(pass, cell, 1)) * hyperbolic_tangent(kept + admitted);
+/* The specification's f, g and h. An RNN's only activation is that of its candidate. */
+typedef enum { FOR_GATES, FOR_CANDIDATE, FOR_OUTPUT } Role;
+
+INLINE Vector activated(const Pass *pass, const Cell *cell, Role role, Vector x) {
+    if (!cell->is_custom) return role == FOR_GATES ? sigmoid(x) : hyperbolic_tangent(x);
+    float lanes[LANES], clip = (float)pass->args->clip;
+    store(lanes, clamp(x, -clip, clip));
+    apply_unary(&pass->args->activations[role], lanes, lanes, 1, LANES, 0);
+    return load(lanes);
 }
 
-static Vector advance_gru(const Pass *pass, const Cell *cell) {
+INLINE Vector opening(const Pass *pass, const Cell *cell, int gate, Vector memory) {
+    Vector x = gate_of(pass, cell, gate);
+    if (cell->peepholes)
+        x += load_some(cell->peepholes + gate * pass->args->units, cell->count) * memory;
+    return activated(pass, cell, FOR_GATES, x);
+}
+
+INLINE Vector advance_lstm(const Pass *pass, const Cell *cell) {
+    Vector memory = load_some(cell->memory, cell->count);
+    Vector admits = opening(pass, cell, 0, memory);
+    bool is_coupled = cell->is_custom && pass->args->forgets_as_it_admits;
+    memory *= is_coupled ? 1.0f - admits : opening(pass, cell, 2, memory);
+    memory += admits * activated(pass, cell, FOR_CANDIDATE, gate_of(pass, cell, 3));
+    store_some(cell->memory, memory, cell->count);
+    return opening(pass, cell, 1, memory) * activated(pass, cell, FOR_OUTPUT, memory);
+}
+
+INLINE Vector advance_gru(const Pass *pass, const Cell *cell) {
     Vector recalled = load(cell->recalled + 2 * LANES) + load_some(cell->bias, cell->count);
-    Vector update = sigmoid(gate_of(pass, cell, 0));
-    Vector candidate = input_of(pass, cell, 2) + sigmoid(gate_of(pass, cell, 1)) * recalled;
-    return (1.0f - update) * hyperbolic_tangent(candidate) + update * cell->state;
+    Vector update = activated(pass, cell, FOR_GATES, gate_of(pass, cell, 0));
+    Vector candidate = input_of(pass, cell, 2) +
+                       activated(pass, cell, FOR_GATES, gate_of(pass, cell, 1)) * recalled;
+    return (1.0f - update) * activated(pass, cell, FOR_CANDIDATE, candidate) + update * cell->state;
 }
 
 /* The first pass leaves the update gate in `memory`, for the second. */
-static Vector advance_gru_reset_first(const Pass *pass, const Cell *cell) {
+INLINE Vector advance_gru_reset_first(const Pass *pass, const Cell *cell) {
     if (pass->only_resets) {
-        store_some(cell->memory, sigmoid(gate_of(pass, cell, 0)), cell->count);
-        return sigmoid(gate_of(pass, cell, 1)) * cell->state;
+        store_some(cell->memory, activated(pass, cell, FOR_GATES, gate_of(pass, cell, 0)),
+                   cell->count);
+        return activated(pass, cell, FOR_GATES, gate_of(pass, cell, 1)) * cell->state;
     }
     Vector update = load_some(cell->memory, cell->count);
     Vector candidate = gate_of(pass, cell, 2) + load_some(cell->bias, cell->count);
-    return (1.0f - update) * hyperbolic_tangent(candidate) + update * cell->state;
+    return (1.0f - update) * activated(pass, cell, FOR_CANDIDATE, candidate) + update * cell->state;
 }
 
-static Vector advance(const Pass *pass, const Cell *cell) {
+INLINE Vector advance(const Pass *pass, const Cell *cell) {
     switch (pass->args->kind) {
     case CELL_LSTM: return advance_lstm(pass, cell);
     case CELL_GRU: return advance_gru(pass, cell);
     case CELL_GRU_RESET_FIRST: return advance_gru_reset_first(pass, cell);
-    default: return hyperbolic_tangent(gate_of(pass, cell, 0));
+    default: return activated(pass, cell, FOR_CANDIDATE, gate_of(pass, cell, 0));
     }
 }
 
@@ -99,8 +124,8 @@ INLINE void prefetch_place(const Pass *pass, Place place) {
 }
 
 /* Past its length, a row keeps its state and gives zeros. */
-static void advance_row(const Pass *pass, int64_t direction, int64_t row, int64_t unit,
-                        const float *recalled) {
+INLINE void advance_row(const Pass *pass, int64_t direction, int64_t row, int64_t unit,
+                        const float *recalled, bool is_custom) {
     const RecurrentArgs *args = pass->args;
     const Place place = place_of(pass, direction, row, unit);
     int64_t offset = (direction * args->rows + row) * args->units + unit;
@@ -112,6 +137,10 @@ static void advance_row(const Pass *pass, int64_t direction, int64_t row, int64_
         .memory = (float *)at(pass->run, args->memory) + offset,
         .state = load_some(pass->before + offset, count),
         .count = count,
+        .is_custom = is_custom,
+        .peepholes = is_custom ? optional_floats(pass->run, args->peepholes,
+                                                 3 * direction * args->units + unit)
+                               : NULL,
     };
     bool is_active = place.time < length_of(args, pass->run, row);
     Vector state = is_active ? advance(pass, &cell) : cell.state;
@@ -137,7 +166,9 @@ static void advance_range(const void *context, int64_t begin, int64_t end, int t
                       height, weights + slice * args->units * width, args->units, width, recalled,
                       width);
         for (int r = 0; r < height; r++)
-            advance_row(pass, direction, first + r, unit, recalled + r * width);
+            if (args->is_custom)
+                advance_row(pass, direction, first + r, unit, recalled + r * width, true);
+            else advance_row(pass, direction, first + r, unit, recalled + r * width, false);
     }
 }
 

@@ -1,35 +1,11 @@
 /* A heap holds the best so far, and a vector at a time is held against the worst of those. */
 #include "abi/rows.h"
-#include "simd/vector.h"
+#include "kernels/heap.h"
 
 typedef struct {
     const TopKArgs *args;
     const Run *run;
 } Selection;
-
-/* Integers that rank as the floats should: NaN above every number, and both zeros alike. */
-INLINE Ints ranks_of(Vector x, bool takes_largest) {
-    Ints size = (Ints)magnitude(x), is_negative = x < 0.0f, is_nan = x != x;
-    Ints rank = (((size ^ is_negative) - is_negative) & ~is_nan) | (INT32_MAX & is_nan);
-    return takes_largest ? rank : -rank;
-}
-
-/* An entry is a rank above a position. Of equal ranks, the earlier position is the larger entry. */
-INLINE int64_t entry_of(int32_t rank, int64_t position) {
-    return (int64_t)((uint64_t)rank << 32 | (uint32_t)~position);
-}
-
-INLINE int64_t position_in(int64_t entry) { return (uint32_t)~entry; }
-
-/* Puts `entry` at `place` or below, in a heap whose least is at the top. */
-static void sink(int64_t *heap, int64_t count, int64_t place, int64_t entry) {
-    for (int64_t child; (child = 2 * place + 1) < count; place = child) {
-        child += child + 1 < count && heap[child + 1] < heap[child];
-        if (heap[child] >= entry) break;
-        heap[place] = heap[child];
-    }
-    heap[place] = entry;
-}
 
 static void fill_heap(const TopKArgs *args, const float *row, int64_t *heap) {
     for (int64_t i = 0; i < args->k; i += LANES) {
@@ -37,7 +13,7 @@ static void fill_heap(const TopKArgs *args, const float *row, int64_t *heap) {
         Ints ranks = ranks_of(load_some(row + i, count), args->takes_largest);
         for (int lane = 0; lane < count; lane++) heap[i + lane] = entry_of(ranks[lane], i + lane);
     }
-    for (int64_t place = args->k / 2; place--;) sink(heap, args->k, place, heap[place]);
+    make_heap(heap, args->k);
 }
 
 static void offer_rest(TopKArgs args, const float *row, int64_t *heap) {

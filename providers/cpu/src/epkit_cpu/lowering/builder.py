@@ -135,11 +135,16 @@ class Builder:
         NativeStretch([step], {}, dims, self.machine).bind(nothing, nothing)([], RunContext())
 
     def emit_plain(
-        self, node: Node, function: Callable[[list[Any], RunContext], Sequence[Any]]
+        self,
+        node: Node,
+        function: Callable[[list[Any], RunContext], Sequence[Any]],
+        reads: Sequence[Operand | None] | None = None,
     ) -> None:
-        reads = [
-            None if value is None else self.operand(value) for value in node.inputs + node.captures
-        ]
+        """`function` makes the node's outputs, from its inputs unless `reads` are given."""
+        if reads is None:
+            reads = [
+                self.operand(value) if value else None for value in node.inputs + node.captures
+            ]
         writes = [None if value is None else Buffer("object") for value in node.outputs]
         self.steps.append(PlainStep(node, function, reads, writes))
         self._values.update(

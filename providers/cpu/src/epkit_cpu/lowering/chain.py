@@ -83,6 +83,11 @@ class Chain(Pending):
         return builder.order(largest.broadcast_to(self.shape))
 
 
+def computed(builder: Builder, shape: Shape, term: Term, dtype: DType = FLOAT) -> View:
+    """A chain that is emitted at once, as a part of the node being lowered."""
+    return Chain(tuple(builder.nodes), shape, dtype, term).emit(builder)
+
+
 class Operands:
     """A node's inputs as terms, with the pending chains among them taken in while there is room."""
 

@@ -26,6 +26,7 @@ from epkit_cpu.lowering.batching import separate_batch
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import copy
 from epkit_cpu.lowering.integer.codes import BYTES
+from epkit_cpu.lowering.operators import SIZED_BY_DATA
 from epkit_cpu.lowering.registry import Decline, lowerings_of
 from epkit_cpu.plan.loops import repeat
 from epkit_cpu.plan.machine import Machine
@@ -109,7 +110,8 @@ def _has_codes(graph: Graph) -> bool:
 
 
 def _lower_natively(builder: Builder, node: Node, has_codes: bool) -> bool:
-    if not all(is_sized(value, builder.facts) for value in node.writes):
+    is_planned = all(is_sized(value, builder.facts) for value in node.writes)
+    if not is_planned and node.op_type not in SIZED_BY_DATA:
         return False
     for lowering in lowerings_of(node.domain, node.op_type, of_codes=has_codes):
         try:

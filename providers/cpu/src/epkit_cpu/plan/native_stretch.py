@@ -126,6 +126,8 @@ class NativeStretch:
         if progress.status == self._machine.library.constant("STATUS_LENGTH_OUT_OF_RANGE"):
             length, most = progress.fault
             return RunError(f"{node}: a sequence has length {length}, expected 0 to {most}")
+        if progress.status == self._machine.library.constant("STATUS_CORNER_NOT_FINITE"):
+            return RunError(f"{node}: a region has a corner that is not finite")
         return RunError(f"{node}: the run was stopped")
 
     def _report(self, context: RunContext, times: Any, numbers: Array) -> None:

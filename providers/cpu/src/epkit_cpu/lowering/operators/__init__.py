@@ -16,6 +16,7 @@ FAMILIES = {
     "blockwise": "GatherBlockQuantized MatMulNBits",
     "conv_transpose": "ConvTranspose",
     "convolution": "Conv FusedConv",
+    "detection": "NonMaxSuppression RoiAlign",
     "einsum": "Einsum",
     "elementwise": """
         Abs Add And Cast CastLike Ceil Clip Cos Div Elu Equal Erf Exp Floor Gelu Greater
@@ -31,8 +32,8 @@ FAMILIES = {
     "group_norm": "GroupNorm GroupNormalization GroupNormalize InstanceNormalization",
     "group_query": "GroupQueryAttention",
     "indices": """
-        Abs Add Cast CumSum Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Neg Range
-        ReduceSum Sub Where
+        Abs Add Cast Clip CumSum Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul
+        Neg Range ReduceSum Sub Where
     """,
     "matmul": "Gemm MatMul",
     "microsoft_fused": """
@@ -47,10 +48,11 @@ FAMILIES = {
     "quantization": "DequantizeLinear DynamicQuantizeLinear Lookup QuantizeLinear",
     "quantized_lstm": "DynamicQuantizeLSTM",
     "ranking": "ArgMax ArgMin TopK",
+    "rare_norms": "LRN LpNormalization MeanVarianceNormalization",
     "recurrent": "GRU LSTM RNN",
     "reductions": """
-        CumSum GlobalAveragePool GlobalMaxPool ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin
-        ReduceSum ReduceSumSquare
+        CumSum GlobalAveragePool GlobalMaxPool ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp
+        ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare
     """,
     "resize": "Resize Upsample",
     "rotary": "RotaryEmbedding RotateHalves",
@@ -62,3 +64,6 @@ FAMILIES = {
         ConstantOfShape Expand Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze
     """,
 }
+
+SIZED_BY_DATA = {"NonMaxSuppression"}
+"""Their lowerings are tried even though only a run can tell the size of the result."""

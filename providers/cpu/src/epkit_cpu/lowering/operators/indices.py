@@ -11,7 +11,7 @@ from epkit_api.graph import DType
 from epkit_api.toolkit.views import merged_axes
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import BOOL, element_type
-from epkit_cpu.lowering.copies import dense
+from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.registry import Decline, lowers
 
 _INTEGERS: frozenset[DType] = frozenset(map(np.dtype, ("int32", "int64")))
@@ -22,6 +22,8 @@ _MAPS = {
     "Abs": ("ABS", [0]),
     "Add": ("ADD", [0, 1]),
     "Cast": ("COPY", [0]),
+    "Clip": ("CLIP", [0, 1, 2]),
+    "Div": ("DIV", [0, 1]),
     "Equal": ("EQUAL", [0, 1]),
     "Greater": ("LESS", [1, 0]),
     "GreaterOrEqual": ("LESS_OR_EQUAL", [1, 0]),
@@ -29,6 +31,7 @@ _MAPS = {
     "LessOrEqual": ("LESS_OR_EQUAL", [0, 1]),
     "Max": ("MAX", [0, 1]),
     "Min": ("MIN", [0, 1]),
+    "Mod": ("MODULO", [0, 1]),
     "Mul": ("MUL", [0, 1]),
     "Neg": ("NEG", [0]),
     "Sub": ("SUB", [0, 1]),
@@ -38,12 +41,15 @@ _MAPS = {
 
 @lowers(*_MAPS)
 def index_map(builder: Builder, node: Node) -> None:
-    (opcode, picks), shape = _MAPS[node.op_type], builder.shape(node.output)
+    (opcode, picks), shape = _operation(node), builder.shape(node.output)
     dtypes = {builder.dtype(value) for value in (*node.reads, node.output)} - {BOOL}
     is_for_a_chain = node.is_a("Cast") and node.output.dtype == BOOL
     if not dtypes or not dtypes <= _INTEGERS or len(node.reads) != len(picks) or is_for_a_chain:
         raise Decline
-    views = [builder.view(node.reads[index]).broadcast_to(shape) for index in picks]
+    if node.is_a("Div", "Mod") and not _is_positive(node.reads[1]):
+        raise Decline
+    views = [builder.view(node.reads[index]) for index in picks]
+    views = [(reshaped(builder, v, ()) if v.size == 1 else v).broadcast_to(shape) for v in views]
     if len(merged_axes(shape, [view.strides for view in views])) > _RANK:
         views = [dense(builder, view) for view in views]
     axes = merged_axes(shape, [view.strides for view in views], _RANK)
@@ -108,6 +114,16 @@ def index_sum(builder: Builder, node: Node) -> None:
         is_running=int(is_running),
     )
     builder.set(node.output, output)
+
+
+def _operation(node: Node) -> tuple[str, list[int]]:
+    if node.is_a("Clip") and len(node.reads) == 2:
+        return _MAPS["Max" if node.input(1) else "Min"]
+    return ("REMAINDER", [0, 1]) if node.attributes.get("fmod") else _MAPS[node.op_type]
+
+
+def _is_positive(value: Value) -> bool:
+    return value.constant is not None and bool((value.constant.read() > 0).all())
 
 
 def _integer_type(builder: Builder, value: Value) -> int:

@@ -1,6 +1,8 @@
 """RNN, GRU and LSTM: one product for all steps' inputs, and then the steps in one kernel."""
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +11,15 @@ from epkit_api.ops.semantics.recurrence import GATES, directions_of
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.copies import copy, dense, reshaped
+from epkit_cpu.lowering.operators.elementwise import unary_of
 from epkit_cpu.lowering.operators.matmul import matrix_product
 from epkit_cpu.lowering.packing import packed
 from epkit_cpu.lowering.registry import Decline, lowers
 
 _USUAL = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
+_FUNCTIONS = {
+    name.lower(): name for name in "Elu HardSigmoid LeakyRelu Relu Sigmoid Softplus Tanh".split()
+}
 
 
 @lowers("GRU", "LSTM", "RNN")
@@ -21,16 +27,9 @@ def recurrent(builder: Builder, node: Node) -> None:
     x, w, r = node.reads[:3]
     attributes, directions, bias = node.attributes, directions_of(node), node.input(3)
     builder.require_floats(x, w, r)
-    is_usual = all([a.name for a in d.activations] == _USUAL[node.op_type] for d in directions)
-    has_extras = "clip" in attributes or attributes.get("input_forget") or node.input(7)
-    if (
-        not is_usual
-        or has_extras
-        or r.constant is None
-        or not r.constant.size
-        or (bias and not bias.constant)
-    ):
+    if r.constant is None or not r.constant.size or (bias and not bias.constant):
         raise Decline
+    custom = _customs(builder, node)
     count, width, units = r.constant.shape
     swap = (1, 0, 2) if attributes["layout"] else (0, 1, 2)
     steps, rows, _ = (builder.shape(x)[axis] for axis in swap)
@@ -62,6 +61,7 @@ def recurrent(builder: Builder, node: Node) -> None:
         units=units,
         directions=count,
         last_is_backward=int(directions[-1].is_backward),
+        **custom,
     )
     every_step = sequence and sequence.transposed(
         (1, 0, 2, 3) if attributes["layout"] else (0, 2, 1, 3)
@@ -71,6 +71,29 @@ def recurrent(builder: Builder, node: Node) -> None:
     ):
         if output and view:
             builder.set(output, view)
+
+
+def _customs(builder: Builder, node: Node) -> dict[str, Any]:
+    """The kernel's arguments for a cell that is not the usual one."""
+    attributes, peepholes = node.attributes, node.input(7)
+    activations, *others = {direction.activations for direction in directions_of(node)}
+    clip = attributes.get("clip", math.inf)
+    if others or not clip >= 0 or not all(a.name in _FUNCTIONS for a in activations):
+        raise Decline
+    is_usual = [a.name for a in activations] == _USUAL[node.op_type] and clip == math.inf
+    if is_usual and not attributes.get("input_forget") and not peepholes:
+        return {}
+    functions = [
+        unary_of(_FUNCTIONS[name], {"alpha": alpha, "beta": beta}).encoded(builder.library)
+        for name, alpha, beta in activations
+    ]
+    return {
+        "is_custom": 1,
+        "peepholes": peepholes and dense(builder, builder.view(peepholes)),
+        "forgets_as_it_admits": int(bool(attributes.get("input_forget"))),
+        "clip": clip,
+        "activations": (functions * 3)[:3],
+    }
 
 
 def _split_biases(node: Node, biases: Array, units: int) -> tuple[Array, Array]:

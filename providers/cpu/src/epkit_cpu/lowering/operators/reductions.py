@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from epkit_api import Node
 from epkit_api.dims import product
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.chain import Chain, apply
+from epkit_cpu.lowering.builder import FLOAT, Builder
+from epkit_cpu.lowering.chain import Chain, apply, computed
 from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.epilogue import Unary
 from epkit_cpu.lowering.registry import Decline, lowers
@@ -17,12 +19,18 @@ _KINDS = {
     "GlobalMaxPool": "MAX",
     "ReduceL1": "SUM_MAGNITUDE",
     "ReduceL2": "SUM_SQUARE",
+    "ReduceLogSum": "SUM",
+    "ReduceLogSumExp": "SUM",
     "ReduceMax": "MAX",
     "ReduceMean": "MEAN",
     "ReduceMin": "MIN",
     "ReduceSum": "SUM",
     "ReduceSumSquare": "SUM_SQUARE",
 }
+_LAST_FUNCTIONS = {"ReduceL2": "SQRT", "ReduceLogSum": "LOG", "ReduceLogSumExp": "LOG"}
+_SHORT_ROW = 8
+"""Rows no longer than this would leave vectors nearly empty, and are made into columns first."""
+_FINITE = Unary("CLIP", float(np.finfo(FLOAT).min), float(np.finfo(FLOAT).max))
 
 
 def reduced(builder: Builder, x: View, axes: Collection[int], kind: str) -> View:
@@ -32,6 +40,9 @@ def reduced(builder: Builder, x: View, axes: Collection[int], kind: str) -> View
     last = max((i for i, axis in enumerate(long_axes) if axis in axes), default=len(long_axes))
     inner = long_axes[last + 1 :]
     outer = [axis for axis in order if axis not in axes and axis not in inner]
+    length = product(x.shape[axis] for axis in axes)
+    if not inner and isinstance(length, int) and length <= _SHORT_ROW:
+        outer, inner = [], outer
     order = (*outer, *(axis for axis in order if axis in axes), *inner)
     output = builder.new(
         tuple(1 if a in axes else size for a, size in enumerate(x.shape)), order=order
@@ -41,7 +52,7 @@ def reduced(builder: Builder, x: View, axes: Collection[int], kind: str) -> View
         input=dense(builder, x, order),
         output=output,
         outer=product(x.shape[axis] for axis in outer),
-        length=product(x.shape[axis] for axis in axes),
+        length=length,
         inner=product(x.shape[axis] for axis in inner),
         kind=builder.library.constant(f"REDUCE_{kind}"),
     )
@@ -56,15 +67,22 @@ def reduce(builder: Builder, node: Node) -> None:
     if not axes and node.attributes.get("noop_with_empty_axes"):
         raise Decline
     axes = axes or set(range(2 if node.op_type.startswith("Global") else 0, rank))
-    result = reduced(builder, builder.view(node.reads[0]), axes, _KINDS[node.op_type])
-    result = (
-        replace(result, shape=shape) if len(shape) == rank else reshaped(builder, result, shape)
-    )
-    is_root = node.is_a("ReduceL2")
-    builder.set(
-        node.output,
-        Chain((node,), shape, result.dtype, apply(Unary("SQRT"), result)) if is_root else result,
-    )
+    x, peak = builder.view(node.reads[0]), None
+    if node.is_a("ReduceLogSumExp"):
+        peak = reduced(builder, x, axes, "MAX")
+        peak = computed(builder, peak.shape, apply(_FINITE, peak))
+        x = computed(builder, x.shape, apply(Unary("EXP"), apply("SUB", x, peak)))
+
+    def as_output(view: View) -> View:
+        return replace(view, shape=shape) if len(shape) == rank else reshaped(builder, view, shape)
+
+    result = as_output(reduced(builder, x, axes, _KINDS[node.op_type]))
+    if node.op_type not in _LAST_FUNCTIONS:
+        builder.set(node.output, result)
+        return
+    term = apply(Unary(_LAST_FUNCTIONS[node.op_type]), result)
+    term = apply("ADD", term, as_output(peak)) if peak else term
+    builder.set(node.output, Chain((node,), shape, FLOAT, term))
 
 
 @lowers("CumSum")

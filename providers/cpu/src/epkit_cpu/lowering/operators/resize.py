@@ -1,14 +1,23 @@
-"""Resize and Upsample, by the nearest element or linearly."""
+"""Resize and Upsample, of floats and of 8-bit images."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from epkit_api import Node, Value
-from epkit_api.dims import Dim, equal, maximum, minimum, product
-from epkit_api.ops.semantics.resizing import OLD_NEAREST_MODE, resized_axes, scales_position
+from epkit_api.dims import Dim, at_least, ceil_divide, equal, maximum, minimum, product
+from epkit_api.ops.semantics.resizing import (
+    OLD_NEAREST_MODE,
+    named_axes,
+    resized_axes,
+    scales_position,
+)
 from epkit_api.toolkit.views import Order, View, channels_last
-from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.copies import reshaped, with_adjacent
+from epkit_cpu.lowering.builder import FLOAT, Builder
+from epkit_cpu.lowering.chain import Chain, computed
+from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
+from epkit_cpu.lowering.integer.codes import BYTES
 from epkit_cpu.lowering.placement import placed
 from epkit_cpu.lowering.registry import Decline, lowers
 
@@ -26,32 +35,93 @@ class _Axis(NamedTuple):
 
 @lowers("Resize", "Upsample")
 def resize(builder: Builder, node: Node) -> None:
-    builder.require_floats(node.output)
+    dtype = builder.dtype(node.output)
+    if dtype != FLOAT and dtype not in BYTES:
+        raise Decline
     attributes, sizes = node.attributes, builder.shape(node.reads[0])
     blends = attributes["mode"] != "nearest"
-    if attributes["mode"] == "cubic" or (blends and attributes.get("antialias")):
-        raise Decline
     changes: dict[int, _Axis] = {}
     outputs = builder.shape(node.output)
-    for axis, (new, old) in enumerate(_ratios(builder, node)):
+    ratios = _ratios(builder, node)
+    for axis, (new, old) in enumerate(ratios):
         is_kept = axis < min(2, len(sizes) - 2) and builder.facts.assume(equal(new, old))
         if new != old and not is_kept:
             exact = _positions(attributes, sizes[axis], outputs[axis], new, old)
             shrinks = builder.facts.estimate(new) < builder.facts.estimate(old)
             changes[axis] = exact if blends else _rounded(attributes, exact, shrinks)
     x = builder.view(node.reads[0])
+    x = x if dtype == FLOAT else computed(builder, sizes, x)
+    if attributes["mode"] == "cubic" or (blends and attributes.get("antialias")):
+        for axis in sorted(changes, key=builder.order(x).index):
+            x = _filtered(builder, attributes, x, axis, changes[axis], ratios[axis])
+    else:
+        x = _interpolated(builder, x, changes, blends, node.output)
+    x = reshaped(builder, x, outputs) if x.shape != outputs else x
+    builder.set(node.output, x if dtype == FLOAT else Chain((node,), outputs, dtype, x))
+
+
+def _interpolated(
+    builder: Builder, x: View, changes: dict[int, _Axis], blends: bool, result: Value
+) -> View:
+    """From the nearest element, or the nearest two, along each axis."""
     # A single pixel has every order, and a convolution is likely to follow.
     has_pixels = x.rank > 3 and 1 not in changes and x.is_adjacent(1)
     order = channels_last(x.rank) if has_pixels else builder.order(x)
-    estimate = builder.facts.estimate
-    if builder.graph.is_output(node.output) and estimate(product(outputs)) > estimate(x.size):
+    estimate, size = builder.facts.estimate, product(builder.shape(result))
+    if builder.graph.is_output(result) and estimate(size) > estimate(x.size):
         order = tuple(range(x.rank))  # transposing costs less before it grows
     while changes:
         at = min(map(order.index, changes))
-        pair = [axis for axis in order[at : at + 2] if axis in changes]
-        axes = [changes.pop(axis) for axis in pair]
-        x = _resized(builder, x, order, at, axes, blends, None if changes else node.output)
-    builder.set(node.output, reshaped(builder, x, outputs) if x.shape != outputs else x)
+        axes = [changes.pop(axis) for axis in order[at : at + 2] if axis in changes]
+        is_last = not changes and result.dtype == FLOAT
+        x = _resized(builder, x, order, at, axes, blends, result if is_last else None)
+    return x
+
+
+def _filtered(
+    builder: Builder,
+    attributes: Mapping[str, Any],
+    x: View,
+    axis: int,
+    change: _Axis,
+    ratio: tuple[Dim, Dim],
+) -> View:
+    """One axis, by a filter whose vectors run along the axes inside it."""
+    order, is_cubic = builder.order(x), attributes["mode"] == "cubic"
+    long_axes = [other for other in order if x.shape[other] != 1]
+    if long_axes[1:] and long_axes[-1] == axis:
+        order = (*(other for other in order if other != long_axes[-2]), long_axes[-2])
+    narrow = maximum(ratio[0], 1) if attributes.get("antialias") else 1
+    wide = maximum(ratio[1], narrow) if attributes.get("antialias") else 1
+    reach = ceil_divide((2 if is_cubic else 1) * wide, narrow)
+    tables: dict[str, Any] = {
+        "ranges": builder.new((change.output, 2), np.dtype(np.int64)),
+        "weights": builder.new((change.output, 2 * reach)),
+        "reach": reach,
+    }
+    builder.emit(
+        "filter_taps",
+        **tables,
+        axis={**change._asdict(), "size": x.shape[axis]},
+        wide=wide,
+        narrow=narrow,
+        is_cubic=int(is_cubic),
+        drops_outside=int(bool(attributes.get("exclude_outside"))),
+        cubic_coefficient=attributes.get("cubic_coeff_a", 0.0),
+    )
+    sizes, at = x.transposed(order).shape, order.index(axis)
+    output = builder.new((*x.shape[:axis], change.output, *x.shape[axis + 1 :]), order=order)
+    builder.emit(
+        "filter",
+        **tables,
+        input=dense(builder, x, order),
+        output=output,
+        outer=product(sizes[:at]),
+        size=sizes[at],
+        outputs=change.output,
+        inner=product(sizes[at + 1 :]),
+    )
+    return output
 
 
 def _ratios(builder: Builder, node: Node) -> list[tuple[Dim, Dim]]:
@@ -62,13 +132,30 @@ def _ratios(builder: Builder, node: Node) -> list[tuple[Dim, Dim]]:
         raise Decline
     if given is None or product(builder.shape(given)) == 0:
         if node.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch":
-            raise Decline
+            return _common_ratio(builder, node)
         return list(zip(builder.shape(node.output), sizes, strict=True))
     scales = builder.site(node).constant(at).ravel().tolist()
     axes = resized_axes(node.attributes, [1] * len(sizes), scales=scales)
     if any(max(axis.scale.as_integer_ratio()) > _LARGEST_TERM for axis in axes):
         raise Decline
     return [axis.scale.as_integer_ratio() for axis in axes]
+
+
+def _common_ratio(builder: Builder, node: Node) -> list[tuple[Dim, Dim]]:
+    """The smallest or the largest of the named axes' scales, for all of them."""
+    sizes = builder.shape(node.reads[0])
+    axes, wanted = named_axes(node.attributes, len(sizes)), builder.site(node).dims(3)
+    if not builder.facts.knows(wanted):
+        raise Decline
+    sign = 1 if node.attributes["keep_aspect_ratio_policy"] == "not_larger" else -1
+    (new, old), *others = zip(wanted, (sizes[axis] for axis in axes), strict=True)
+    for other_new, other_old in others:
+        stays = at_least(sign * other_new * old, sign * new * other_old)
+        if not builder.facts.assume(stays):
+            if not builder.facts.assume(stays.negated()):
+                raise Decline
+            new, old = other_new, other_old
+    return [(new, old) if axis in axes else (1, 1) for axis in range(len(sizes))]
 
 
 def _positions(attributes: Mapping[str, Any], size: Dim, output: Dim, new: Dim, old: Dim) -> _Axis:
