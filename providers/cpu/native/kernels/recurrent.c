@@ -11,6 +11,7 @@ typedef struct {
     const RecurrentArgs *args;
     const Run *run;
     int64_t gates, slices, tiles, step;
+    int64_t first_direction, directions;
     const float *before; /* the state that the step starts from */
     const float *factor; /* what the weights multiply: that state, or it with the reset applied */
     float *after;
@@ -156,7 +157,8 @@ static void advance_range(const void *context, int64_t begin, int64_t end, int t
     float recalled[TILE_ROWS * MAX_GATES * LANES];
     (void)thread;
     for (int64_t task = begin; task < end; task++) {
-        int64_t slice = task / pass->tiles, direction = slice / pass->slices;
+        int64_t slice = pass->first_direction * pass->slices + task / pass->tiles;
+        int64_t direction = slice / pass->slices;
         int64_t first = task % pass->tiles * TILE_ROWS;
         int height = (int)min_of(TILE_ROWS, args->rows - first);
         int64_t unit = slice % pass->slices * LANES;
@@ -172,13 +174,44 @@ static void advance_range(const void *context, int64_t begin, int64_t end, int t
     }
 }
 
-static Status run_pass(Pass *pass, Run *run, const float *factor, float *after) {
-    const RecurrentArgs *args = pass->args;
+static double task_nanoseconds(const RecurrentArgs *args) {
     double height = (double)min_of(args->rows, TILE_ROWS);
+    return (double)args->units * (1 + 0.4 * height) + 40 * height;
+}
+
+static Status run_pass(Pass *pass, Run *run, const float *factor, float *after) {
     pass->factor = factor;
     pass->after = after;
-    return run_ranges(run, args->directions * pass->slices * pass->tiles,
-                      (double)args->units * (1 + 0.4 * height) + 40 * height, advance_range, pass);
+    return run_ranges(run, pass->directions * pass->slices * pass->tiles,
+                      task_nanoseconds(pass->args), advance_range, pass);
+}
+
+/* The state goes back and forth between its own place and the first of the spare ones. */
+static Status run_steps(Pass pass, Run *run) {
+    const RecurrentArgs *args = pass.args;
+    float *state = at(run, args->state), *spare = at(run, args->spare);
+    float *reset = spare + args->directions * args->rows * args->units;
+    Status status = STATUS_OK;
+    for (pass.before = state; pass.step < args->steps && status == STATUS_OK; pass.step++) {
+        bool resets_first = pass.only_resets = args->kind == CELL_GRU_RESET_FIRST;
+        if (resets_first) run_pass(&pass, run, pass.before, reset);
+        pass.only_resets = false;
+        status = run_pass(&pass, run, resets_first ? reset : pass.before,
+                          pass.before == state ? spare : state);
+        pass.before = pass.after;
+    }
+    return status;
+}
+
+/* With a direction each, two threads need not meet at every step. */
+static void run_direction(const void *context, int64_t direction, int thread) {
+    Pass pass = *(const Pass *)context;
+    Run alone = *pass.run;
+    (void)thread;
+    alone.threads = 1;
+    pass.first_direction = direction;
+    pass.directions = 1;
+    run_steps(pass, &alone);
 }
 
 static Status check_lengths(const RecurrentArgs *args, Run *run) {
@@ -199,7 +232,7 @@ static void clear_empty_rows(const RecurrentArgs *args, const Run *run, float *s
 
 Status epkit_recurrent(const RecurrentArgs *args, Run *run) {
     int64_t size = args->directions * args->rows * args->units;
-    float *state = at(run, args->state), *spare = at(run, args->spare), *reset = spare + size;
+    float *state = at(run, args->state);
     Pass pass = {
         .args = args,
         .run = run,
@@ -208,18 +241,16 @@ Status epkit_recurrent(const RecurrentArgs *args, Run *run) {
                                           : 3,
         .slices = ceil_div(args->units, LANES),
         .tiles = ceil_div(args->rows, TILE_ROWS),
-        .before = state,
+        .directions = args->directions,
     };
+    double step = (double)(args->directions * pass.slices * pass.tiles) * task_nanoseconds(args);
     Status status = check_lengths(args, run);
-    for (; pass.step < args->steps && status == STATUS_OK; pass.step++) {
-        bool resets_first = pass.only_resets = args->kind == CELL_GRU_RESET_FIRST;
-        if (resets_first) run_pass(&pass, run, pass.before, reset);
-        pass.only_resets = false;
-        status = run_pass(&pass, run, resets_first ? reset : pass.before,
-                          pass.before == state ? spare : state);
-        pass.before = pass.after;
-    }
-    if (pass.before != state) memcpy(state, pass.before, (size_t)size * sizeof(float));
+    if (status != STATUS_OK) return status;
+    if (args->directions == 2 && threads_for(run, step) <= 2)
+        status =
+            run_tasks(run, threads_for(run, step * (double)args->steps), 2, run_direction, &pass);
+    else status = run_steps(pass, run);
+    if (args->steps % 2) memcpy(state, at(run, args->spare), (size_t)size * sizeof(float));
     clear_empty_rows(args, run, state);
     clear_empty_rows(args, run, at(run, args->memory));
     return status;
