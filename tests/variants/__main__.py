@@ -25,12 +25,12 @@ def library(name, flags, compiler=None, extends=None):
     return target
 
 
-def sanitized():
-    """The best build of this machine, under AddressSanitizer and UBSan."""
+def sanitized(build):
+    """Under AddressSanitizer and UBSan."""
     checks = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     # Empty tensors have null or past-the-end addresses, to which nothing is ever copied.
     checks.append("-fno-sanitize=nonnull-attribute")
-    path = library("sanitized", [*BUILD["instruction_sets"]()[usable()[0]].flags, *checks])
+    path = library(f"sanitized_{build}", [*BUILD["instruction_sets"]()[build].flags, *checks])
     compiler = shlex.split(os.environ.get("CC", "cc"))
     runtimes = [
         subprocess.check_output([*compiler, f"-print-file-name={name}"], text=True).strip()
@@ -63,9 +63,11 @@ def arm(name, processor):
 VARIANTS = {
     "arm-dotprod": lambda: arm("dotprod", "neoverse-n1"),
     "arm": lambda: arm("baseline", "cortex-a53"),
-    "sanitized": sanitized,
+    "sanitized": lambda: sanitized(usable()[0]),
     "wide": wide,
 }
+if "avx2" in usable()[1:]:  # it has tiles and integer products of its own
+    VARIANTS["sanitized-avx2"] = lambda: sanitized("avx2")
 
 
 def test(name, path, variables):

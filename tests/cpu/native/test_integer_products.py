@@ -43,6 +43,32 @@ def test_pairs_of_weights_on_either_side_of_saturating(is_constant):
     assert_exact(f, f.op("MatMulInteger", a, b if is_constant else f.input(b)))
 
 
+@pytest.mark.parametrize("total", [255, 256, 257, 510])
+@pytest.mark.parametrize("depth", [128, 156])
+def test_small_operands_on_either_side_of_overflowing_16_bits(total, depth):
+    """Each row has one such sum, of one pair in each of four steps, among zeros."""
+    rng, a = np.random.default_rng(total), np.zeros((47, depth), np.uint8)
+    for row in a:
+        first = 16 * rng.integers(depth // 16) + 2 * rng.integers(2)
+        places = rng.permutation(first + np.array([0, 1, 4, 5, 8, 9, 12, 13]))[: rng.integers(2, 9)]
+        row[places] = (total + np.arange(len(places))) // len(places)
+    a[np.arange(47) % 7 > 1] //= 2
+    b = np.tile(np.int8([-128, 127, 0]), (depth, 47))
+    b[:, 2::3] = codes(np.int8, depth, 47)
+    f = Formula()
+    assert_exact(f, f.op("MatMulInteger", f.input(a), b))
+
+
+@pytest.mark.parametrize("zero", [0, 9])
+@pytest.mark.parametrize(("depth", "groups"), [(16, 1), (84, 2), (1900, 1)])
+def test_convolution_of_mostly_small_operands(zero, depth, groups):
+    rng, shape = np.random.default_rng(depth), (1, groups * depth, 5, 7)
+    x = rng.integers(0, 24, shape, np.uint8)
+    x[rng.random(shape) < 0.004] = 255
+    f, w = Formula(), codes(np.int8, groups * 150, depth, 3, 3)
+    assert_exact(f, f.op("ConvInteger", f.input(x), w, np.uint8(zero), pads=[1] * 4, group=groups))
+
+
 def test_sums_wrap_as_int32_does():
     f = Formula()
     a, b = np.full((1, 70000), 255, np.uint8), np.full((70000, 1), -128, np.int8)

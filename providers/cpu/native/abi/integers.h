@@ -12,10 +12,9 @@ typedef struct {
 
 Status epkit_recode(const RecodeArgs *args, Run *run);
 
-/* Each group becomes panels of signed bytes, unsigned ones moved down by 128, and then tables with
- * an entry for each column. Columns are padded to whole vectors and taps to `lane_terms`, with
- * zeros. On a build with spills, the groups are followed by the spills' uint32 count and by
- * themselves: at most one for each step of each vector of columns. */
+/* Each group becomes panels of signed bytes, unsigned ones moved down by 128, and then an int32 sum
+ * for each column. Columns are padded to whole vectors and taps to `lane_terms`, with zeros. If the
+ * build marks hazards, each vector has a byte more for each step, the steps padded to `lanes`. */
 typedef struct {
     Ref source;
     Ref packed;

@@ -30,8 +30,7 @@ typedef struct {
     int operand_bytes;
     int operand_is_signed;
     int max_taps;
-    int table_bytes; /* that packed weights have for each column */
-    int spill_bytes; /* of one, or 0 if this build has none */
+    int marks_hazards; /* in packed weights */
 } BuildInfo;
 
 BuildInfo epkit_build_info(void);

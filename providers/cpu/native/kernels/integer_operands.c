@@ -1,5 +1,5 @@
 /* Both sides of an 8-bit product, brought into the form that its tiles read. */
-#include "kernels/integer_spills.h"
+#include "kernels/integer_tile.h"
 
 typedef struct {
     const RecodeArgs *args;
@@ -31,7 +31,6 @@ typedef struct {
     const PackIntegersArgs *args;
     const Run *run;
     int64_t terms, panels;
-    Spills *spills;
 } Packing;
 
 /* `terms` weights of each of `width` columns, which one step of a tile reads. */
@@ -72,14 +71,18 @@ static void sum_columns(const int8_t *panel, int64_t terms, int64_t width, int8_
     }
 }
 
-static void spill_panel(const Packing *job, int8_t *group, int64_t column, int64_t width) {
-    const PackIntegersArgs *args = job->args;
-    for (int64_t i = 0; i < width; i += LANES) {
-        SpillRange range = spill_weights(group + column * job->terms + i * LANE_TERMS,
-                                         round_up(width, LANES) * LANE_TERMS,
-                                         job->terms / LANE_TERMS, job->spills);
-        memcpy(group + spill_range_offset(job->terms, args->columns, column + i), &range,
-               sizeof range);
+INLINE bool can_saturate(Ints weights) {
+    enum { SAFE_PAIR = 128 }; /* 255 times this fits in 16 bits */
+    Shorts sums = ((Shorts)((UnsignedShorts)weights << 8) >> 8) + ((Shorts)weights >> 8);
+    return any_lane((Ints)((sums > SAFE_PAIR) | (sums < -SAFE_PAIR)) != 0);
+}
+
+static void mark_hazards(const int8_t *panel, int64_t terms, int64_t width, int8_t *hazards) {
+    for (int64_t step = 0; step < terms / LANE_TERMS; step++) {
+        int bits = 0;
+        for (int v = 0; v * LANES < width; v++, panel += LANES * LANE_TERMS)
+            bits |= can_saturate(load_ints(panel)) << v;
+        hazards[step] = (int8_t)bits;
     }
 }
 
@@ -100,15 +103,15 @@ static void pack_panels(const void *context, int64_t begin, int64_t end, int thr
             target = pack_tap(args, source + tap * args->tap_stride, target, width);
         int8_t *sums = packed + panel_bytes(job->terms, args->columns);
         sum_columns(panel, job->terms, width, sums + column * (int64_t)sizeof(int32_t));
-        if (HAS_SPILLS) spill_panel(job, packed, column, width);
+        if (SUMS_PAIRS)
+            mark_hazards(panel, job->terms, width,
+                         packed + hazards_offset(job->terms, args->columns, column));
     }
 }
 
 Status epkit_pack_integers(const PackIntegersArgs *args, Run *run) {
     int64_t terms = args->taps * round_up(args->depth, LANE_TERMS);
-    void *end = (int8_t *)at(run, args->packed) + args->groups * group_bytes(terms, args->columns);
-    Packing job = {args, run, terms, ceil_div(args->columns, INTEGER_WIDTH), end};
-    if (HAS_SPILLS) job.spills->count = 0;
+    Packing job = {args, run, terms, ceil_div(args->columns, INTEGER_WIDTH)};
     return run_ranges(run, args->groups * job.panels, 0.3 * (double)(job.terms * INTEGER_WIDTH),
                       pack_panels, &job);
 }

@@ -2,9 +2,9 @@
  *
  * The tiles multiply operands and weights as they are. With zero points p and q, the sum of
  * (a - p)(w - q) is that of a * w, less p times the column's sum, less q times the sum of a - p. */
+#include "kernels/integer_blocks.h"
 #include "kernels/integer_finish.h"
 #include "kernels/integer_rows.h"
-#include "kernels/integer_spills.h"
 #include "simd/bytes.h"
 
 enum {
@@ -12,6 +12,8 @@ enum {
     STRIP_BYTES = 24 * 1024,
     MAX_STRIP_COLUMNS = 512,
     MAX_BAND_TILES = 64,
+    MEASURED_PANELS = 4,  /* that one measuring of blocks should serve */
+    LOW_ZERO_POINT = 32,  /* eight of them make a large block */
     FEW_TILES = 8,        /* for one thread to pass over all the weights */
     TASKS_PER_THREAD = 4, /* or twice as many, if they do not come out even */
     CACHE_LINE = 64,
@@ -23,18 +25,19 @@ typedef struct {
     const Run *run;
     const Locator *locator;
     Target target;
-    const Spills *spills; /* null if there are none */
     int64_t rows, taps;
     int64_t column_bytes; /* of weights */
     int32_t zero_point;   /* as the input has it */
     int64_t tiles, bands, strips, strip_columns;
     bool strip_major;
+    bool tries_blocks; /* a low zero point promises small operands */
 } Schedule;
 
 typedef struct {
     int64_t group, column, width;
     int64_t output_row, output_column; /* of its corner */
-    const int8_t *weights, *spill_ranges;
+    const int8_t *weights;
+    const uint8_t *hazards;
     alignas(CACHE_LINE) int32_t start[MAX_STRIP_COLUMNS];
     alignas(CACHE_LINE) int32_t zeros[MAX_STRIP_COLUMNS];
     alignas(CACHE_LINE) float scale[MAX_STRIP_COLUMNS];
@@ -56,8 +59,8 @@ static void prepare_strip(const Schedule *schedule, Strip *strip) {
     strip->output_row = args->is_batch ? strip->group * schedule->rows : 0;
     strip->output_column = strip->column + (args->is_batch ? 0 : strip->group * args->columns);
     strip->weights = weights + strip->column * schedule->column_bytes;
-    strip->spill_ranges =
-        weights + spill_range_offset(schedule->column_bytes, args->columns, strip->column);
+    strip->hazards = (const uint8_t *)weights +
+                     hazards_offset(schedule->column_bytes, args->columns, strip->column);
     for (int64_t i = 0; i < strip->width; i += LANES) {
         int64_t column = strip->output_column + i;
         int64_t count = min_of(LANES, strip->width - i);
@@ -109,9 +112,13 @@ static void multiply_strip(const Schedule *schedule, const Strip *strip, Integer
     const bool has_zeros = is_present(args->weight_zeros);
     uint32_t totals[INTEGER_ROWS];
     IntegerSums sums;
+    BlockSizes sizes;
+    const bool in_blocks = SUMS_PAIRS && schedule->tries_blocks &&
+                           tile->height > INTEGER_ROWS * 2 / 3 && measure_blocks(tile, &sizes);
     if (has_zeros) sum_rows(schedule, tile, totals);
     for (int64_t i = 0; i < strip->width; i += INTEGER_WIDTH) {
         tile->panel = strip->weights + i * schedule->column_bytes;
+        tile->hazards = strip->hazards + i / LANES * hazard_bytes(schedule->column_bytes);
         tile->start = strip->start + i;
         tile->width = (int)min_of(INTEGER_WIDTH, strip->width - i);
         TilePlace place = {
@@ -125,10 +132,9 @@ static void multiply_strip(const Schedule *schedule, const Strip *strip, Integer
         prefetch_target(target, &place);
         if (args->is_depthwise)
             multiply_depthwise_tile(tile, strip->column + i, args->code_type == TYPE_INT8, sums);
+        else if (in_blocks && tile->width > INTEGER_WIDTH - LANES)
+            multiply_in_blocks(tile, &sizes, sums);
         else multiply_integer_tile(tile, sums);
-        if (HAS_SPILLS && schedule->spills)
-            add_spills(tile, strip->spill_ranges + i * (int64_t)sizeof(int32_t), schedule->spills,
-                       sums);
         tile->ahead += (uintptr_t)(steps * tile->ahead_step);
         if (has_zeros) subtract_weight_zeros(tile, totals, strip->zeros + i, sums);
         finish_integer_tile(target, &place, sums);
@@ -193,21 +199,14 @@ static int32_t spread_zero_point(const IntegerProductArgs *args, const Run *run)
     return zero;
 }
 
-static const Spills *spills_of(const IntegerProductArgs *args, const Run *run, int64_t terms) {
-    if (!HAS_SPILLS || args->is_depthwise) return NULL;
-    const int8_t *weights = at(run, args->weights);
-    const Spills *spills =
-        (const void *)(weights + args->groups * group_bytes(terms, args->columns));
-    return spills->count ? spills : NULL;
-}
-
 /* Chooses the strips and the bands, so that the threads get equal shares. */
 static void divide(Schedule *schedule, int threads) {
     const IntegerProductArgs *args = schedule->args;
     int64_t panels = ceil_div(args->columns, INTEGER_WIDTH);
     int64_t fitting =
         min_of(STRIP_BYTES / schedule->column_bytes, MAX_STRIP_COLUMNS) / INTEGER_WIDTH;
-    int64_t strips = ceil_div(panels, max_of(fitting, 1));
+    int64_t strips =
+        ceil_div(panels, max_of(fitting, schedule->tries_blocks ? MEASURED_PANELS : 1));
     /* Threads split the rows if there are enough, since each then reads what it has just written.
      */
     schedule->strip_major = args->groups * schedule->tiles < threads * FEW_TILES;
@@ -240,7 +239,9 @@ Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
         .zero_point = spread_zero_point(args, run),
         .tiles = ceil_div(rows, INTEGER_ROWS),
     };
-    schedule.spills = spills_of(args, run, schedule.column_bytes);
+    schedule.tries_blocks = SUMS_PAIRS && !args->is_depthwise &&
+                            schedule.zero_point < LOW_ZERO_POINT &&
+                            args->columns >= 2 * INTEGER_WIDTH;
     double tiles = (double)(args->groups * schedule.tiles * ceil_div(args->columns, INTEGER_WIDTH));
     int threads = threads_for(run, tiles * (30 + 3 * (double)schedule.column_bytes / LANE_TERMS));
     divide(&schedule, threads);

@@ -2,6 +2,17 @@
 
 #include "simd/bytes.h"
 
+/* Adds the products of the second weight of each pair, and returns the first ones. */
+INLINE Ints add_second_of_pairs(const char *const *rows, int64_t k, Ints weights, IntegerSums sums,
+                                int height, int v) {
+    Ints seconds = weights & ~FIRST_OF_PAIRS;
+    __asm__("" : "+r"(k)); /* or GCC keeps these operands for the step, in the sums' registers */
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++)
+        sums[r][v] = add_operand_products(sums[r][v], splat_four_bytes(rows[r] + k), seconds);
+    return weights ^ seconds;
+}
+
 /* `height` and `vectors` are constants in each copy of this, so the sums stay in registers. */
 INLINE void multiply_fixed(const IntegerTile *tile, IntegerSums result, int height, int vectors) {
     IntegerSums sums;
@@ -13,6 +24,7 @@ INLINE void multiply_fixed(const IntegerTile *tile, IntegerSums result, int heig
     const int8_t *panel = tile->panel;
     const int64_t bytes = tile->depth * (int64_t)sizeof(Operand), ahead_step = tile->ahead_step;
     const char *const *rows = tile->rows, *const *end = rows + tile->taps * INTEGER_ROWS;
+    const uint8_t *hazards = tile->hazards;
     uintptr_t ahead = tile->ahead;
     do {
         int64_t k = 0;
@@ -21,6 +33,12 @@ INLINE void multiply_fixed(const IntegerTile *tile, IntegerSums result, int heig
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++)
                 weights[v] = load_weights(panel + v * LANES * LANE_TERMS);
+            if (SUMS_PAIRS && __builtin_expect(*hazards++, 0)) {
+#pragma GCC unroll 4
+                for (int v = 0; v < vectors; v++)
+                    if (hazards[-1] >> v & 1)
+                        weights[v] = add_second_of_pairs(rows, k, weights[v], sums, height, v);
+            }
 #pragma GCC unroll 8
             for (int r = 0; r < height; r++) {
                 Ints operands = splat_four_bytes(rows[r] + k);

@@ -1,4 +1,8 @@
-/* The core of every 8-bit product: a few rows, read in place, times one panel of packed columns. */
+/* The core of every 8-bit product: a few rows, read in place, times one panel of packed columns.
+ *
+ * Without VNNI, x86's fastest product of bytes saturates if a pair of weights sums to more than 128
+ * in size. Few trained ones do. Packing marks such a vector of a step as a hazard, and a tile takes
+ * the two weights of its pairs apart, so every sum is exact. */
 #pragma once
 #include <stdalign.h>
 
@@ -14,6 +18,7 @@ enum {
 #endif
     INTEGER_WIDTH = INTEGER_VECTORS * LANES,
     MAX_TAPS = 256, /* few enough that a depthwise sum is exact in a float */
+    FIRST_OF_PAIRS = 0x00ff00ff,
 };
 
 typedef struct {
@@ -21,7 +26,8 @@ typedef struct {
     int64_t taps;
     int64_t depth;
     const int8_t *panel;
-    const int32_t *start; /* what each column's sum starts from */
+    const uint8_t *hazards; /* for each step, a bit for each vector; only if SUMS_PAIRS */
+    const int32_t *start;   /* what each column's sum starts from */
     int height;
     int width;
     uintptr_t ahead; /* memory to fetch meanwhile, moving `ahead_step` bytes a step */
@@ -36,16 +42,25 @@ void multiply_integer_tile(const IntegerTile *tile, IntegerSums sums);
 void multiply_depthwise_tile(const IntegerTile *tile, int64_t channel, bool is_signed,
                              IntegerSums sums);
 
-/* Bytes that the panels of one group take, and with the columns' tables after them: their sums,
- * and perhaps where their spills lie. */
+/* A group's panels are followed by its columns' sums, and then by its panels' hazards. */
 INLINE int64_t panel_bytes(int64_t terms, int64_t columns) {
     return terms * round_up(columns, LANES);
 }
 
-enum { TABLE_BYTES = (1 + HAS_SPILLS) * sizeof(int32_t) };
+/* Each vector of columns has room for a panel's. */
+INLINE int64_t hazard_bytes(int64_t terms) {
+    return SUMS_PAIRS ? round_up(terms / LANE_TERMS, LANES) : 0;
+}
+
+/* Of the panel that starts at `column`.
+ */
+INLINE int64_t hazards_offset(int64_t terms, int64_t columns, int64_t column) {
+    return panel_bytes(terms + (int64_t)sizeof(int32_t), columns) +
+           ceil_div(column, LANES) * hazard_bytes(terms);
+}
 
 INLINE int64_t group_bytes(int64_t terms, int64_t columns) {
-    return panel_bytes(terms + TABLE_BYTES, columns);
+    return hazards_offset(terms, columns, columns);
 }
 
 /* What is added to a code of this type to make it an Operand. */

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "abi/runtime.h"
-#include "kernels/integer_spills.h"
+#include "kernels/integer_tile.h"
 #include "kernels/tile.h"
 #include "runtime/system.h"
 
@@ -24,8 +24,7 @@ BuildInfo epkit_build_info(void) {
         .operand_bytes = sizeof(Operand),
         .operand_is_signed = OPERAND_IS_SIGNED,
         .max_taps = MAX_TAPS,
-        .table_bytes = TABLE_BYTES,
-        .spill_bytes = HAS_SPILLS ? sizeof(Spill) : 0,
+        .marks_hazards = SUMS_PAIRS,
     };
 }
 

@@ -116,11 +116,13 @@ typedef int16_t Operand;
 
 enum { LANE_TERMS = 4 / sizeof(Operand), OPERAND_IS_SIGNED = (Operand)-1 < 1 };
 
-/* Whether some weights must be taken out of the product: see integer_spills.h. */
+/* Whether each pair of terms is summed in 16 bits, which can saturate: see integer_tile.h. */
 #if defined(USE_PAIRS)
-enum { HAS_SPILLS = 1 };
+enum { SUMS_PAIRS = 1 };
+static const int16_t SHORT_ONES[2 * LANES]
+    __attribute__((aligned(64))) = {[0 ... 2 * LANES - 1] = 1};
 #else
-enum { HAS_SPILLS = 0 };
+enum { SUMS_PAIRS = 0 };
 #endif
 
 /* Operands or weights that are all 1, with which a product is a plain sum. */
@@ -149,14 +151,13 @@ INLINE Ints add_operand_products(Ints sums, Ints operands, Ints weights) {
     return (Ints)vdotq_s32((int32x4_t)sums, (int8x16_t)operands, (int8x16_t)weights);
 #elif defined(USE_AVX2)
     /* Left to itself, GCC gives the ones a register, and keeps a sum in memory instead. */
-    static const int16_t ones[2 * LANES] __attribute__((aligned(32))) = {[0 ... 2 * LANES - 1] = 1};
     Ints pairs;
     __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
             : "+v"(sums), "=&v"(pairs)
-            : "v"(operands), "v"(weights), "m"(ones));
+            : "v"(operands), "v"(weights), "m"(SHORT_ONES));
     return sums;
 #else
-    sums = HAS_SPILLS ? add_small_products(sums, (UnsignedBytes)operands, (SignedBytes)weights)
+    sums = SUMS_PAIRS ? add_small_products(sums, (UnsignedBytes)operands, (SignedBytes)weights)
                       : add_pair_products(sums, (Shorts)operands, (Shorts)weights);
 #if defined(USE_AVX512) || defined(USE_SSE)
     __asm__("" : "+v"(sums)); /* or GCC multiplies far ahead of adding, and runs out of registers */
@@ -164,3 +165,30 @@ INLINE Ints add_operand_products(Ints sums, Ints operands, Ints weights) {
     return sums;
 #endif
 }
+
+#if defined(USE_PAIRS)
+/* The parts of `add_operand_products`, for sums that stay within 16 bits. They are assembly so
+ * that GCC keeps their order, in which they need every register and no more. */
+INLINE Shorts pair_sums(Ints operands, Ints weights) {
+    Shorts pairs;
+    __asm__ volatile("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"(operands), "v"(weights));
+    return pairs;
+}
+
+INLINE Shorts add_pair_sums(Shorts sums, Ints operands, Ints weights) {
+    __asm__ volatile("vpaddw %1, %0, %0" : "+v"(sums) : "v"(pair_sums(operands, weights)));
+    return sums;
+}
+
+INLINE Shorts short_ones(void) {
+    Shorts ones;
+    __asm__ volatile("vmovups %1, %0" : "=v"(ones) : "m"(SHORT_ONES));
+    return ones;
+}
+
+INLINE void widen_into(Ints *sums, Shorts pairs, Shorts ones) {
+    __asm__ volatile("vpmaddwd %2, %1, %1; vpaddd %0, %1, %1; vmovups %1, %0"
+                     : "+m"(*sums), "+v"(pairs)
+                     : "v"(ones));
+}
+#endif

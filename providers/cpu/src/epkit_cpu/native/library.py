@@ -26,10 +26,8 @@ class IntegerFormat(NamedTuple):
     lane_terms: int
     """The depth of a tap must be a multiple of this."""
     max_taps: int
-    table_bytes: int
-    """That packed weights have for each column."""
-    spill_bytes: int
-    """Of one step's weights that would saturate a sum, or 0 if none can."""
+    marks_hazards: bool
+    """Whether packed weights say which of them could saturate a sum."""
 
 
 class Library:
@@ -50,8 +48,7 @@ class Library:
             narrow if info.operand_bytes == 1 else None,
             4 // info.operand_bytes,
             info.max_taps,
-            info.table_bytes,
-            info.spill_bytes,
+            bool(info.marks_hazards),
         )
 
     def constant(self, name: str) -> int:

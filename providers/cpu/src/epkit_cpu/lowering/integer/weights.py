@@ -12,9 +12,8 @@ from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.builder import FLOAT, Builder
 from epkit_cpu.lowering.chain import element_type
-from epkit_cpu.plan.memory import aligned_empty
 
-_COUNT_BYTES = 4
+_SUM_BYTES = 4
 
 
 def packed_weights(
@@ -24,7 +23,7 @@ def packed_weights(
     constant = value.constant
     if constant is None:
         source = arrange(builder.view(value))
-        target = builder.new((sum(_sizes(builder, source)),), np.dtype(np.int8))
+        target = builder.new((_size(builder, source),), np.dtype(np.int8))
         builder.emit("pack_integers", **_arguments(builder, source, target))
         return target
     key = constant.key, builder.library.name, "integers", form
@@ -32,28 +31,17 @@ def packed_weights(
 
 
 def _pack_now(builder: Builder, source: View) -> Array:
-    fixed, most = (evaluate(size, {}) for size in _sizes(builder, source))
-    lasting = builder.machine.weights.empty
-    array = (aligned_empty if most else lasting)((fixed + most,), np.int8)
+    array = builder.machine.weights.empty((evaluate(_size(builder, source), {}),), np.int8)
     builder.run_now("pack_integers", **_arguments(builder, source, View.of(array)))
-    if not most:
-        return array
-    spills = int(array[fixed : fixed + _COUNT_BYTES].view(np.uint32)[0])
-    used = lasting((fixed + _COUNT_BYTES + spills * builder.library.integers.spill_bytes,), np.int8)
-    used[...] = array[: len(used)]
-    return used
+    return array
 
 
-def _sizes(builder: Builder, source: View) -> tuple[Dim, Dim]:
-    """The bytes of the groups, and the most that their spills can take."""
+def _size(builder: Builder, source: View) -> Dim:
     groups, taps, depth, columns = source.shape
-    form, lanes = builder.library.integers, builder.library.lanes
-    steps, vectors = (
-        taps * ceil_divide(depth, form.lane_terms),
-        groups * ceil_divide(columns, lanes),
-    )
-    spills = _COUNT_BYTES + vectors * steps * form.spill_bytes if form.spill_bytes else 0
-    return vectors * lanes * (steps * form.lane_terms + form.table_bytes), spills
+    form = builder.library.integers
+    steps = taps * ceil_divide(depth, form.lane_terms)
+    hazards = ceil_divide(steps, builder.library.lanes) if form.marks_hazards else 0
+    return groups * builder.in_vectors(columns) * (steps * form.lane_terms + _SUM_BYTES + hazards)
 
 
 def _arguments(builder: Builder, source: View, target: View) -> dict[str, Any]:
