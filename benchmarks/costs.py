@@ -8,6 +8,7 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ def take_turns(jobs: list[Callable[[], Any]], repeats: list[int], rounds: int) -
 
 
 def ratio(a: np.ndarray, b: np.ndarray) -> str:
+    if not a.size:
+        return "nothing"
     low, middle, high = np.percentile(a / b, [25, 50, 75])
     return f"{middle:.2f} (quartiles {low:.2f} to {high:.2f})"
 
@@ -71,16 +74,28 @@ def on_core(core: int, job: Callable[[], Any]) -> Callable[[], None]:
     return pinned
 
 
+def at_once(jobs: list[Callable[[], Any]], pool: ThreadPoolExecutor) -> Callable[[], Any]:
+    return lambda: [future.result() for future in [pool.submit(job) for job in jobs]]
+
+
 def threads() -> None:
-    """One thread is timed on each of two cores, which on a shared host are not equally fast."""
+    """One thread is timed on each of two cores, which on a shared host are not equally fast.
+
+    A host may also put both on one real core. Two separate runs at once show when it does.
+    """
     cores = sorted(os.sched_getaffinity(0))[:2]
     for name in LARGE_MODELS:
         options = [epkit.SessionOptions(intra_op_num_threads=count) for count in (1, 2)]
         sessions = [epkit.InferenceSession(ZOO / name / "model.onnx", o) for o in options]
         alone, together = (runner(session, feeds_of(name)) for session in sessions)
-        jobs = [*(on_core(core, alone) for core in cores), together]
-        first, second, both = take_turns(jobs, [1, 1, 2], 40)
-        print(f"{name}: two threads give {ratio(2 / (1 / first + 1 / second), both)} times one")
+        singles = [on_core(core, alone) for core in cores]
+        with ThreadPoolExecutor(2) as pool:
+            jobs = [*singles, together, at_once(singles, pool)]
+            first, second, both, separate = take_turns(jobs, [1, 1, 2, 1], 60)
+        one = 2 / (1 / first + 1 / second)
+        real = 2 * one / separate > 1.5
+        print(f"{name}: two threads give {ratio(one, both)} times one", end="; ")
+        print(f"{ratio(one[real], both[real])} in the {real.sum()} rounds that had two cores")
 
 
 def batch() -> None:
