@@ -146,3 +146,8 @@ def test_formulas_of_one_argument(op_type, options):
 def test_powers_that_are_products(exponent):
     model = make_model([node("Pow", "x e", "y")], {"x": EDGES}, "y", {"e": np.float32(exponent)})
     assert_native(model, {"x": EDGES}, steps=["chain"])
+
+
+@pytest.mark.parametrize("width", [513, 1024, 1500, 2600])
+def test_a_number_for_each_long_row(width):
+    assert_native(*single_op("Sub", floats(2, 5, width), floats(5, 1)), steps=["chain"])

@@ -8,7 +8,7 @@
 
 enum { BLOCK = 512, REGISTERS = CHAIN_INPUTS + CHAIN_INSTRUCTIONS, INNER = CHAIN_RANK - 1 };
 
-typedef enum { READ_IN_PLACE, READ_SCALAR, READ_REPEATED, READ_SCATTERED } Reading;
+typedef enum { READ_IN_PLACE, READ_SCALAR, READ_REPEATED, READ_PER_ROW, READ_SCATTERED } Reading;
 
 typedef struct {
     const ChainArgs *args;
@@ -26,6 +26,7 @@ static Reading reading_of(const ChainArgs *args, const ChainInput *input) {
         is_scalar &= args->shape[axis] == 1 || input->strides[axis] == 0;
     }
     if (is_dense || is_scalar) return is_dense ? READ_IN_PLACE : READ_SCALAR;
+    if (input->strides[INNER] == 0 && args->shape[INNER] > BLOCK) return READ_PER_ROW;
     bool repeats = input->strides[INNER - 1] == 0 && args->shape[INNER] <= BLOCK;
     return repeats && args->shape[INNER - 1] > 1 ? READ_REPEATED : READ_SCATTERED;
 }
@@ -37,12 +38,13 @@ static int64_t length_in_rows(int64_t row) {
     return BLOCK / unit * unit;
 }
 
-/* Whether a block and the one before it lie in one plane of the two innermost axes. An input that
- * repeats its row is then the same for both. */
-static bool continues_plane(const Chain *chain, int64_t start, int64_t count) {
-    int64_t plane = chain->args->shape[INNER - 1] * chain->args->shape[INNER];
-    int64_t within = start % plane;
-    return within >= chain->block_length && within + count <= plane;
+/* Whether an input is the same for a block as for the one before. Both must lie in one row if it
+ * has a number for each, or in one plane of the two innermost axes if it repeats a row. */
+static bool is_as_before(const Chain *chain, Reading reading, int64_t start, int64_t count) {
+    const int64_t *shape = chain->args->shape;
+    int64_t period = shape[INNER] * (reading == READ_REPEATED ? shape[INNER - 1] : 1);
+    int64_t within = start % period;
+    return within >= chain->block_length && within + count <= period;
 }
 
 /* Collects the input's elements for `count` outputs from `start` on, a row at a time. */
@@ -160,8 +162,8 @@ static void chain_range(const void *context, int64_t begin, int64_t end, int thr
             const ChainInput *input = &args->inputs[i];
             const void *data = at(chain->run, input->data);
             Reading reading = chain->readings[i];
-            if (reading == READ_REPEATED &&
-                (block == begin || !continues_plane(chain, start, count)))
+            if ((reading == READ_REPEATED || reading == READ_PER_ROW) &&
+                (block == begin || !is_as_before(chain, reading, start, count)))
                 reading = READ_SCATTERED;
             if (reading == READ_SCATTERED) collect(chain, input, start, count, blocks[i]);
             if (reading == READ_SCALAR && block == begin)
