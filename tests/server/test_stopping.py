@@ -34,7 +34,18 @@ def long_step():
     return ATTENTIONS, {"x0": np.ones((1, 1, 2**21, 4), np.float32)}, {"x0": ONE}, 1
 
 
-@pytest.mark.parametrize("case", [loop, long_step])
+def suppression():
+    """Empty boxes never overlap, so each is held against all before it."""
+    inputs = {"boxes": (np.float32, [1, "n", 4]), "scores": (np.float32, [1, 1, "n"])}
+    only = node("NonMaxSuppression", "boxes scores most", "y")
+    endless, brief = (
+        {"boxes": np.zeros((1, n, 4), np.float32), "scores": np.ones((1, 1, n), np.float32)}
+        for n in (2**22, 1)
+    )
+    return make_model([only], inputs, "y", {"most": [2**62]}), endless, brief, 0
+
+
+@pytest.mark.parametrize("case", [loop, long_step, suppression])
 def test_terminate(case):
     model, endless, brief, answer = case()
     session, options = session_on(model), epkit.RunOptions()
@@ -45,7 +56,7 @@ def test_terminate(case):
     np.testing.assert_allclose(session.run(None, brief, options)[0], answer)
 
 
-@pytest.mark.parametrize("case", [loop, long_step])
+@pytest.mark.parametrize("case", [loop, long_step, suppression])
 def test_ctrl_c(case):
     model, endless, brief, answer = case()
     session = session_on(model)

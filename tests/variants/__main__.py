@@ -101,4 +101,5 @@ def main():
     sys.exit(not all(passed))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -42,9 +42,19 @@ def test_devices_gives_cause_and_cure(command, install):
 def test_bench_writes_a_trace_and_names_the_steps(command):
     text = command("bench m.onnx -p cpu --runs 3 --profile", model=layer())
     assert "over 3 runs" in text
-    assert re.search(r"% +[\d.]+ +\d+% +matmul +product", text)
+    assert re.search(r"% +[\d.]+ +\d+% +(float32|memory) +matmul +product", text)
+    assert re.search(r"float32 \d+ GFLOP/s, memory \d+ GB/s", text)
     events = json.loads(Path("epkit_profile.json").read_text())
-    assert 2 * 8 * 16 * 32 in [event["args"].get("operations") for event in events]
+    (work, *_) = [event["args"] for event in events if event["name"] == "matmul"]
+    assert work["operations"] == 2 * 8 * 16 * 32
+    assert 4 * 16 * 32 <= work["weight_bytes"] < 2 * 4 * 16 * 32
+
+
+def test_bench_holds_8_bit_steps_against_their_own_peak(command):
+    x, w = np.ones((8, 16), np.uint8), np.ones((16, 32), np.int8)
+    model = make_model([node("MatMulInteger", "x w", "y")], {"x": x}, "y", {"w": w})
+    text = command("bench m.onnx -p cpu --runs 3 --profile", model=model)
+    assert re.search(r"now: 8-bit \d+ GFLOP/s, memory", text)
 
 
 @pytest.mark.parametrize("where", ["--embed", "--beside"])

@@ -20,3 +20,21 @@ def test_steps_are_added_up_within_a_run_and_never_counted_twice():
     product, add = heaviest_steps(events)
     assert (product.nodes, add.nodes) == (("m",), ("a",))
     assert (product.seconds, product.share, product.gflops) == pytest.approx((40e-6, 0.4, 50))
+
+
+def test_a_step_is_held_against_the_limit_that_would_take_longest():
+    work = {"operations": 8000, "weight_bytes": 100}
+    events = [
+        event("model_run", "session", 0, 100),
+        event("floats", "step", 0, 16, **work),
+        event("codes", "step", 20, 8, **work, in_integers=True),
+        event("few rows", "step", 40, 4, operations=200, weight_bytes=300),
+        event("copy", "step", 60, 2),
+    ]
+    peaks = {"float32": 1e9, "8-bit": 4e9, "memory": 1e8}
+    assert [step.nearest_limit(peaks) for step in heaviest_steps(events)] == [
+        ("float32", pytest.approx(0.5)),
+        ("8-bit", pytest.approx(0.25)),
+        ("memory", pytest.approx(0.75)),
+        None,
+    ]

@@ -97,3 +97,13 @@ def test_a_region_that_is_nowhere_is_an_error(corner, owner, message):
         cpu_session(aligning()).run(
             None, {"x": floats(2, 3, 4, 4), "regions": regions, "owners": owners}
         )
+
+
+def test_a_sample_on_the_very_edge_counts():
+    feeds = {
+        "x": np.ones((1, 1, 3, 28), np.float32),
+        "regions": np.float32([[8, 9, 11, -2]]),
+        "owners": np.int64([0]),
+    }
+    model = make_model([node("RoiAlign", "x regions owners", "y", sampling_ratio=3)], feeds, "y")
+    assert cpu_session(model).run(None, feeds)[0].item() == pytest.approx(2 / 3)

@@ -146,3 +146,9 @@ def test_division_by_a_constant_zero_is_an_error():
     model = make_model([node("Div", "a d", "y")], feeds, "y", {"d": [1, 0]})
     with pytest.raises(RunError, match="division by zero"):
         cpu_session(model).run(None, feeds)
+
+
+def test_clipping_a_scalar_by_a_bound_of_symbolic_size():
+    inputs = {"x": (np.int64, []), "low": (np.int64, ["n"])}
+    model = make_model([node("Clip", "x low", "y")], inputs, "y")
+    assert_native(model, {"x": np.array(1), "low": np.int64([2])})

@@ -157,3 +157,10 @@ def test_mean_variance_normalization(axes):
 def test_local_response_normalization(size, channels):
     x = floats(2, channels, 4, 5)
     assert_native(*single_op("LRN", x, size=size, alpha=0.3, beta=0.75, bias=2.0))
+
+
+@pytest.mark.parametrize("perm", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_equal_numbers_have_no_deviation(perm):
+    nodes = [node("Transpose", "x", "t", perm=perm), node("MeanVarianceNormalization", "t", "y")]
+    feeds = {"x": np.full((1, 31, 33, 19), 200 / 255, np.float32)}
+    assert_native(make_model(nodes, feeds, "y"), feeds, atol=0)

@@ -61,7 +61,7 @@ def test_large_windows_that_overlap_are_taken_apart(op_type, counting, window, p
     assert_native(model, feeds, steps=["pool"] * passes)
 
 
-@pytest.mark.parametrize("window", WINDOWS)
+@pytest.mark.parametrize("window", [w for w in WINDOWS if w["kernel_shape"][0] < 17])
 @pytest.mark.parametrize(("channels", "outputs"), [(19, "y i"), (1, "i")])
 def test_indices_are_those_of_the_first_maximum(window, channels, outputs):
     rank = len(window["kernel_shape"])

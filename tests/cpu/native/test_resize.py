@@ -1,9 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from tests.support.contrib import codes
 from tests.support.models import floats, make_model, node
-from tests.support.native import assert_native
+from tests.support.native import assert_native, cpu_session
+from tests.support.oracles import run_plain
 
 TRANSFORMATIONS = "asymmetric align_corners half_pixel half_pixel_symmetric pytorch_half_pixel"
 MODES = [
@@ -102,9 +105,10 @@ def test_a_filter_keeps_out_a_nan_that_has_no_weight(mode, scales):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
-def test_8_bit_images_are_rounded_and_saturated(dtype, mode):
+@pytest.mark.parametrize("channels", [1, 3, 83])
+def test_8_bit_images_are_rounded_and_saturated(dtype, mode, channels):
     """Halving and doubling make weights that floats hold exactly, so even the ties agree."""
-    feeds = {"x": codes(dtype, 2, 14, 23, 3)}
+    feeds = {"x": codes(dtype, 2, 14, 23, channels)}
     only = node("Resize", "x - s", "y", mode=mode)
     assert_native(make_model([only], feeds, "y", {"s": np.float32([1, 0.5, 2, 1])}), feeds)
 
@@ -115,3 +119,30 @@ def test_keeping_the_aspect_ratio(policy, mode):
     only = node("Resize", "x - - s", "y", axes=[1, 2], keep_aspect_ratio_policy=policy, **mode)
     feeds = ({"x": floats(1, *shape, 19)} for shape in [(30, 7), (5, 13), (4, 5)])
     assert_native(make_model([only], ANY, "y", {"s": [8, 10]}), *feeds)
+
+
+def test_8_bit_images_are_rounded_once_however_many_axes_change():
+    feeds = {"x": codes(np.uint8, 2, 6, 5, 70)}
+    only = node("Resize", "x - s", "y", mode="linear")
+    assert_native(make_model([only], feeds, "y", {"s": np.float32([2, 2, 2, 1])}), feeds)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_an_infinity_that_is_hit_exactly_stays_one(mode):
+    feeds = {"x": np.float32([1, np.inf, 3])}
+    only = node("Resize", "x - - s", "y", mode=mode, coordinate_transformation_mode="align_corners")
+    model = make_model([only], feeds, "y", {"s": [5]})
+    assert run_plain(model, feeds)[0].tolist() == [1, np.inf, np.inf, np.inf, 3]
+    assert_native(model, feeds)
+
+
+@pytest.mark.parametrize("shape", [(4, 4000), (4000, 4)])
+def test_a_filter_shrinks_before_it_grows(shape):
+    only = node("Resize", "x - - s", "y", mode="cubic", axes=[2, 3])
+    inputs = {"x": (np.float32, [1, 1, "h", "w"])}
+    session = cpu_session(make_model([only], inputs, "y", {"s": shape[::-1]}))
+    tracemalloc.start()
+    session.run(None, {"x": floats(1, 1, *shape)})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 4000

@@ -7,6 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from epkit.diagnosis.peak import Limit
+
+_LIMITS: tuple[Limit, ...] = "float32", "8-bit", "memory"
+
 
 @dataclass(frozen=True)
 class Step:
@@ -15,11 +19,21 @@ class Step:
     seconds: float
     """In one run: the median over the runs, with a loop's turns added up."""
     share: float
-    operations: int
+    demands: Mapping[Limit, float]
+    """Its operations of each kind, and the bytes of weights that they read."""
 
     @property
     def gflops(self) -> float:
-        return self.operations / max(self.seconds, 1e-9) / 1e9
+        operations = sum(amount for limit, amount in self.demands.items() if limit != "memory")
+        return operations / max(self.seconds, 1e-9) / 1e9
+
+    def nearest_limit(self, peaks: Mapping[Limit, float]) -> tuple[Limit, float] | None:
+        """The limit that leaves it the least room, and how much of that it reaches."""
+        least = {limit: amount / peaks[limit] for limit, amount in self.demands.items()}
+        if not least:
+            return None
+        limit = max(least, key=least.__getitem__)
+        return limit, least[limit] / max(self.seconds, 1e-9)
 
 
 def heaviest_steps(events: Sequence[Mapping[str, Any]]) -> list[Step]:
@@ -28,7 +42,7 @@ def heaviest_steps(events: Sequence[Mapping[str, Any]]) -> list[Step]:
     runs = runs[1:] or runs
     starts = [start for start, _ in runs]
     totals: dict[tuple[str, tuple[str, ...]], list[list[float]]] = defaultdict(
-        lambda: [[0.0, 0.0] for _ in runs]
+        lambda: [[0.0] * (1 + len(_LIMITS)) for _ in runs]
     )
     for event in _innermost(events):
         run = bisect.bisect_right(starts, event["ts"]) - 1
@@ -38,12 +52,14 @@ def heaviest_steps(events: Sequence[Mapping[str, Any]]) -> list[Step]:
             named = tuple(map(str, nodes)) if isinstance(nodes, list) else ()
             total = totals[event["name"], named][run]
             total[0] += event["dur"]
-            total[1] += details.get("operations", 0)
+            total[2 if details.get("in_integers") else 1] += details.get("operations", 0)
+            total[3] += details.get("weight_bytes", 0)
     whole = statistics.median(duration for _, duration in runs) if runs else 0
     steps = []
     for (name, named), by_run in totals.items():
-        micros, operations = map(statistics.median, zip(*by_run, strict=True))
-        steps.append(Step(name, named, micros / 1e6, micros / whole, int(operations)))
+        micros, *amounts = map(statistics.median, zip(*by_run, strict=True))
+        demands = {limit: amount for limit, amount in zip(_LIMITS, amounts, strict=True) if amount}
+        steps.append(Step(name, named, micros / 1e6, micros / whole, demands))
     return sorted(steps, key=lambda step: -step.seconds)
 
 

@@ -16,11 +16,12 @@ typedef struct {
 typedef struct {
     Ref input;
     Ref output;
+    int64_t type;   /* float32, or an 8-bit one, which is rounded to even */
     int64_t blends; /* linearly; otherwise a position is rounded down */
     int64_t outer;
     int64_t outer_pitch;
     int64_t inner;
-    int64_t output_stride; /* from one output of `inner` floats to the next */
+    int64_t output_stride; /* from one output of `inner` elements to the next */
     ResizeAxis y;
     ResizeAxis x;
 } ResizeArgs;

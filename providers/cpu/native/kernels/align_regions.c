@@ -11,7 +11,8 @@ typedef struct {
 
 /* The samples of one bin along one axis. Those from `begin` up to `end` may touch the image. */
 typedef struct {
-    double first, spacing, count;
+    double start, step;   /* of the region, and from bin to bin */
+    double count, before; /* in this bin, and in those before it */
     double begin, end;
     int64_t size;
 } Samples;
@@ -22,28 +23,28 @@ typedef struct {
     float share;
 } Neighbors;
 
+INLINE double position_of(const Samples *samples, double index) {
+    return samples->start + samples->step * ((samples->before + index + 0.5) / samples->count);
+}
+
 static Samples samples_of(const AlignRegionsArgs *args, const float *corners, int axis,
                           int64_t bin) {
     const float scale = (float)args->scale, shift = args->is_shifted ? 0.5f : 0.0f;
     float start = corners[1 - axis] * scale - shift;
     float extent = corners[3 - axis] * scale - shift - start;
     float step = (args->is_shifted ? extent : fmaxf(extent, 1)) / (float)args->bins[axis];
-    Samples samples = {.count = args->samples ? (double)args->samples : ceilf(step)};
-    samples.size = args->sizes[axis];
-    samples.spacing = step / samples.count;
-    samples.first = start + (double)step * (double)bin + samples.spacing / 2;
-    samples.end = samples.count;
-    if (samples.spacing > 0) { /* a vast region must cost no more than the image does */
-        samples.begin = fmax(0, floor((-1 - samples.first) / samples.spacing));
-        samples.end = fmin(samples.count,
-                           samples.begin + ceil((double)(samples.size + 1) / samples.spacing) + 2);
+    double count = args->samples ? (double)args->samples : ceilf(step), spacing = step / count;
+    Samples samples = {start, step, count, count * (double)bin, 0, count, args->sizes[axis]};
+    if (spacing > 0) { /* a vast region must cost no more than the image does */
+        samples.begin = fmax(0, floor((-1 - position_of(&samples, 0)) / spacing));
+        samples.end = fmin(count, samples.begin + ceil((double)(samples.size + 1) / spacing) + 2);
     }
     return samples;
 }
 
 /* Up to one pixel outside the axis, its edge is repeated. Further out, a sample is zero. */
 INLINE bool find_neighbors(const Samples *samples, int64_t index, Neighbors *found) {
-    double position = samples->first + (samples->begin + (double)index) * samples->spacing;
+    double position = position_of(samples, samples->begin + (double)index);
     const int64_t last = samples->size - 1;
     if (!(position >= -1 && position <= (double)samples->size)) return false;
     position = position<0 ? 0 : position>(double) last ? (double)last : position;

@@ -52,8 +52,7 @@ INLINE int64_t hazard_bytes(int64_t terms) {
     return SUMS_PAIRS ? round_up(terms / LANE_TERMS, LANES) : 0;
 }
 
-/* Of the panel that starts at `column`.
- */
+/* Of the panel that starts at `column`. */
 INLINE int64_t hazards_offset(int64_t terms, int64_t columns, int64_t column) {
     return panel_bytes(terms + (int64_t)sizeof(int32_t), columns) +
            ceil_div(column, LANES) * hazard_bytes(terms);

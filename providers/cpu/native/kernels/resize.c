@@ -1,6 +1,7 @@
 #include "abi/resize.h"
 
-#include "simd/vector.h"
+#include "kernels/convert.h"
+#include "simd/bytes.h"
 
 enum { SEGMENT = 256 };
 
@@ -13,18 +14,19 @@ typedef struct {
 
 typedef struct {
     const ResizeArgs *args;
-    const float *input;
-    float *output;
+    const char *input;
+    char *output;
+    int64_t size; /* of an element */
     int64_t rows; /* a task is one segment of one row; those of one segment are consecutive */
 } Resize;
 
 /* Up to SEGMENT outputs of one row. */
 typedef struct {
-    const float *near, *far; /* the input's rows */
+    const void *near, *far; /* the input's rows */
     Neighbors down;
     const Neighbors *across;
     int64_t count, inner, stride;
-    float *output;
+    void *output;
 } Line;
 
 static Neighbors neighbors_of(const ResizeAxis *axis, int64_t output) {
@@ -36,14 +38,20 @@ static Neighbors neighbors_of(const ResizeAxis *axis, int64_t output) {
                        (float)(1 - share)};
 }
 
-static void repeat_line(Line line) {
+INLINE void repeat_line(Line line, int64_t size) {
+    const int64_t bytes = line.inner * size;
     for (int64_t x = 0; x < line.count; x++) {
-        const float *source = line.near + line.across[x].near;
-        float *target = line.output + x * line.stride;
+        const char *source = (const char *)line.near + line.across[x].near * size;
+        char *target = (char *)line.output + x * line.stride * size;
         int64_t i = 0;
-        for (; i + LANES <= line.inner; i += LANES) store(target + i, load(source + i));
-        if (i < line.inner)
-            store_some(target + i, load_some(source + i, line.inner - i), line.inner - i);
+        for (; i + (int64_t)sizeof(Vector) <= bytes; i += sizeof(Vector))
+            memcpy(target + i, source + i, sizeof(Vector));
+        if (size == 1) {
+            for (; i < bytes; i++) target[i] = source[i];
+        } else if (i < bytes) {
+            int64_t count = (bytes - i) / size;
+            store_some((float *)(target + i), load_some((const float *)(source + i), count), count);
+        }
     }
 }
 
@@ -52,21 +60,30 @@ INLINE Vector blend(Vector near, Vector far, Neighbors by) {
     return by.share == 0 ? near : multiply_add(far, splat(by.share), near * by.rest);
 }
 
-INLINE void blend_lanes(const Line *line, int64_t x, int64_t i, int64_t count) {
-    Neighbors across = line->across[x];
-    const float *near = line->near + i, *far = line->far + i;
-    Vector upper =
-        blend(load_some(near + across.near, count), load_some(near + across.far, count), across);
-    Vector lower =
-        blend(load_some(far + across.near, count), load_some(far + across.far, count), across);
-    store_some(line->output + x * line->stride + i, blend(upper, lower, line->down), count);
+INLINE Vector read_lanes(ElementType type, const void *row, int64_t offset, int64_t count) {
+    if (type == TYPE_FLOAT32) return load_some((const float *)row + offset, count);
+    return as_floats(load_bytes((const char *)row + offset, count, type == TYPE_INT8));
 }
 
-static void blend_line(Line line) {
+INLINE Vector blend_across(ElementType type, const void *row, Neighbors by, int64_t i,
+                           int64_t count) {
+    return blend(read_lanes(type, row, by.near + i, count),
+                 read_lanes(type, row, by.far + i, count), by);
+}
+
+INLINE void blend_lanes(ElementType type, const Line *line, int64_t x, int64_t i, int64_t count) {
+    Vector y = blend(blend_across(type, line->near, line->across[x], i, count),
+                     blend_across(type, line->far, line->across[x], i, count), line->down);
+    int64_t offset = x * line->stride + i;
+    if (type == TYPE_FLOAT32) store_some((float *)line->output + offset, y, count);
+    else store_bytes((char *)line->output + offset, nearest_low_bits(y), count);
+}
+
+INLINE void blend_line(ElementType type, Line line) {
     for (int64_t x = 0; x < line.count; x++) {
         int64_t i = 0;
-        for (; i + LANES <= line.inner; i += LANES) blend_lanes(&line, x, i, LANES);
-        if (i < line.inner) blend_lanes(&line, x, i, line.inner - i);
+        for (; i + LANES <= line.inner; i += LANES) blend_lanes(type, &line, x, i, LANES);
+        if (i < line.inner) blend_lanes(type, &line, x, i, line.inner - i);
     }
 }
 
@@ -104,6 +121,16 @@ static void resize_planar_line(const Line *line, bool blends, Recent *recent) {
     for (int64_t x = 0; x < count; x++) output[x * stride] = blend_one(upper[x], lower[x], down);
 }
 
+static void resize_line(const ResizeArgs *args, const Line *line, Recent *recent) {
+    const bool is_float = args->type == TYPE_FLOAT32;
+    if (is_float && args->inner == 1) resize_planar_line(line, args->blends, recent);
+    else if (is_float && args->blends) blend_line(TYPE_FLOAT32, *line);
+    else if (is_float) repeat_line(*line, sizeof(float));
+    else if (!args->blends) repeat_line(*line, 1);
+    else if (args->type == TYPE_INT8) blend_line(TYPE_INT8, *line);
+    else blend_line(TYPE_UINT8, *line);
+}
+
 static void resize_range(const void *context, int64_t begin, int64_t end, int thread) {
     const Resize *job = context;
     const ResizeArgs *args = job->args;
@@ -118,19 +145,19 @@ static void resize_range(const void *context, int64_t begin, int64_t end, int th
             line.count = min_of(SEGMENT, args->x.output - column);
             for (int64_t x = 0; x < line.count; x++) across[x] = neighbors_of(&args->x, column + x);
         }
-        const float *image = job->input + row / args->y.output * args->outer_pitch;
+        const char *image = job->input + row / args->y.output * args->outer_pitch * job->size;
         line.down = neighbors_of(&args->y, row % args->y.output);
-        line.near = image + line.down.near;
-        line.far = image + line.down.far;
-        line.output = job->output + (row * args->x.output + column) * args->output_stride;
-        if (args->inner == 1) resize_planar_line(&line, args->blends, &recent);
-        else if (args->blends) blend_line(line);
-        else repeat_line(line);
+        line.near = image + line.down.near * job->size;
+        line.far = image + line.down.far * job->size;
+        line.output =
+            job->output + (row * args->x.output + column) * args->output_stride * job->size;
+        resize_line(args, &line, &recent);
     }
 }
 
 Status epkit_resize(const ResizeArgs *args, Run *run) {
-    Resize job = {args, at(run, args->input), at(run, args->output), args->outer * args->y.output};
+    Resize job = {args, at(run, args->input), at(run, args->output),
+                  size_of_type((ElementType)args->type), args->outer * args->y.output};
     int64_t vectors = min_of(args->x.output, SEGMENT) * ceil_div(args->inner, LANES);
     return run_ranges(run, job.rows * ceil_div(args->x.output, SEGMENT), 20 + 1.5 * (double)vectors,
                       resize_range, &job);

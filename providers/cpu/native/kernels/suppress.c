@@ -75,7 +75,7 @@ static void suppress_group(const void *context, int64_t group, int thread) {
     int64_t left = list_candidates(optional_floats(run, args->scores, group * args->boxes),
                                    args->boxes, optional_floats(run, args->least_score, 0), heap);
     make_heap(heap, left);
-    while (left-- && chosen.count < most) {
+    while (left-- && chosen.count < most && !is_cancelled(run)) {
         int64_t number = position_in(~heap[0]);
         float box[BOX_NUMBERS];
         sink(heap, left, 0, heap[left]);

@@ -11,8 +11,6 @@ enum {
 
 typedef Status (*Kernel)(const void *args, Run *run);
 
-static bool is_cancelled(const Run *run) { return __atomic_load_n(run->cancel, __ATOMIC_RELAXED); }
-
 int epkit_run(const int64_t *table, int64_t words, void *const *bases, int threads,
               uintptr_t cancel, int64_t *times, Progress *progress) {
     Run run = {.bases = bases,

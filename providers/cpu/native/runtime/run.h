@@ -22,6 +22,8 @@ INLINE void *at(const Run *run, Ref ref) {
     return (void *)((uintptr_t)run->bases[ref.base] + (uintptr_t)ref.offset);
 }
 
+INLINE bool is_cancelled(const Run *run) { return __atomic_load_n(run->cancel, __ATOMIC_RELAXED); }
+
 INLINE bool is_present(Ref ref) { return ref.base || ref.offset; }
 
 /* The floats `offset` past an optional reference, or null if it is absent. */

@@ -17,8 +17,8 @@ from epkit.cli.model_options import Job, model_command
 from epkit.cli.parameters import NewFile
 from epkit.cli.summaries import say_shares
 from epkit.cli.terminal import counted, say, say_table, some
-from epkit.diagnosis.peak import measure_peak
-from epkit.diagnosis.steps import heaviest_steps
+from epkit.diagnosis.peak import Limit, measure_peak
+from epkit.diagnosis.steps import Step, heaviest_steps
 
 _SECONDS = 2.0
 _FEWEST_RUNS, _MOST_RUNS = 5, 10_000
@@ -90,25 +90,26 @@ def _write_trace(job: Job, feeds: Mapping[str, object], runs: int, path: Path) -
 
 def _say_steps(trace: Path, threads: int) -> None:
     steps = heaviest_steps(json.loads(trace.read_text()))
-    peak = measure_peak(threads) if any(step.operations for step in steps) else None
-    rows = [
-        (
-            f"{step.seconds * 1e3:.3f}",
-            f"{step.share:.1%}",
-            f"{step.gflops:.1f}" if step.operations else "",
-            f"{step.gflops / peak:.0%}" if step.operations and peak else "",
-            step.name,
-            some(step.nodes, 1),
-        )
-        for step in steps[:_MOST_STEPS]
-    ]
+    shown = steps[:_MOST_STEPS]
+    limits = sorted({limit for step in shown for limit in step.demands})
+    peaks = {limit: measure_peak(limit, threads) for limit in limits}
     say()
-    say(f"The heaviest {len(rows)} of {counted(len(steps), 'step')}:")
-    header = ("ms", "Of run", "GFLOP/s", "Of peak", "Step", "Nodes")
-    say_table(header, rows, "ms,Of run,GFLOP/s,Of peak")
-    if peak:
-        say(f"Peak: {peak:.0f} GFLOP/s, the fastest float32 matrix product on this CPU just now")
+    say(f"The heaviest {len(shown)} of {counted(len(steps), 'step')}:")
+    header = ("ms", "Of run", "GFLOP/s", "Of peak", "Limit", "Step", "Nodes")
+    say_table(header, [_row(step, peaks) for step in shown], "ms,Of run,GFLOP/s,Of peak")
+    if peaks:
+        rates = [
+            f"{limit} {peak / 1e9:.0f} {'GB/s' if limit == 'memory' else 'GFLOP/s'}"
+            for limit, peak in peaks.items()
+        ]
+        say(f"Peaks of matrix products on this CPU just now: {', '.join(rates)}")
     say(f"Wrote {trace}, which chrome://tracing and Perfetto open")
+
+
+def _row(step: Step, peaks: Mapping[Limit, float]) -> tuple[str, ...]:
+    nearest = step.nearest_limit(peaks)
+    rates = (f"{step.gflops:.1f}", f"{nearest[1]:.0%}", nearest[0]) if nearest else ("", "", "")
+    return f"{step.seconds * 1e3:.3f}", f"{step.share:.1%}", *rates, step.name, some(step.nodes, 1)
 
 
 def _ms(seconds: float) -> str:

@@ -120,15 +120,25 @@ class Builder:
         """`count`, rounded up to whole vectors."""
         return ceil_divide(count, self.library.lanes) * self.library.lanes
 
-    def emit(self, kernel: str, operations: Dim = 0, **arguments: Any) -> None:
+    def emit(
+        self,
+        kernel: str,
+        operations: Dim = 0,
+        *,
+        in_integers: bool = False,
+        worst_case: Dim = 0,
+        **arguments: Any,
+    ) -> None:
         """Add a call of `epkit_<kernel>`. The arguments are named as its struct's fields are."""
         words = encode_step(self.library, kernel, arguments)
-        self.steps.append(NativeStep(kernel, words, self.nodes, operations))
+        self.steps.append(
+            NativeStep(kernel, words, self.nodes, operations, in_integers, worst_case)
+        )
 
     def run_now(self, kernel: str, **arguments: Any) -> None:
         """Call a kernel on constant views, with sizes that are plain numbers."""
         step, dims = (
-            NativeStep(kernel, encode_step(self.library, kernel, arguments), self.nodes, 0),
+            NativeStep(kernel, encode_step(self.library, kernel, arguments), self.nodes),
             DimTable(),
         )
         nothing: Array = np.zeros(1, np.int64)

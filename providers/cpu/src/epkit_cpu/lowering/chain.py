@@ -83,9 +83,9 @@ class Chain(Pending):
         return builder.order(largest.broadcast_to(self.shape))
 
 
-def computed(builder: Builder, shape: Shape, term: Term, dtype: DType = FLOAT) -> View:
+def computed(builder: Builder, shape: Shape, term: Term) -> View:
     """A chain that is emitted at once, as a part of the node being lowered."""
-    return Chain(tuple(builder.nodes), shape, dtype, term).emit(builder)
+    return Chain(tuple(builder.nodes), shape, FLOAT, term).emit(builder)
 
 
 class Operands:

@@ -70,7 +70,10 @@ class NativeStretch:
         self._symbolic, self._in_arena = _as_arrays(symbolic), _as_arrays(in_arena)
         self._bases = list(bases)
         self._operations = dims.indices([step.operations for step in steps])
-        self._distinct_operations = set(self._operations)
+        self._distinct_operations = {
+            *self._operations,
+            *dims.indices([s.worst_case for s in steps]),
+        }
 
     def table(self, numbers: Array, offsets: Array) -> Array:
         table = self._template.copy()
@@ -134,11 +137,11 @@ class NativeStretch:
         assert context.profiler is not None
         for index, step in enumerate(self._steps):
             sources = [source for node in step.nodes for source in node.sources]
-            operations = int(numbers[self._operations[index]])
+            work = {"operations": int(numbers[self._operations[index]])}
+            if work["operations"]:
+                work |= {"in_integers": step.in_integers, "weight_bytes": step.weight_bytes}
             start, end = times[2 * index], times[2 * index + 1]
-            context.profiler.add(
-                step.kernel, "step", start, end, nodes=sources, operations=operations
-            )
+            context.profiler.add(step.kernel, "step", start, end, nodes=sources, **work)
 
 
 def _as_arrays(mapping: Mapping[int, int]) -> tuple[Array, Array]:

@@ -18,8 +18,17 @@ class NativeStep:
     kernel: str
     words: Words
     nodes: Sequence[Node]
-    operations: Dim
+    operations: Dim = 0
     """Twice its multiply-adds, for the profiler."""
+    in_integers: bool = False
+    worst_case: Dim = 0
+    """As many operations take as long as it can, where the data decides that."""
+
+    @property
+    def weight_bytes(self) -> int:
+        constants = {view for _, view in self.words.views if view.buffer.array is not None}
+        sizes = [view.size * view.dtype.itemsize for view in constants]
+        return sum(size for size in sizes if isinstance(size, int))
 
     @property
     def buffers(self) -> list[Buffer]:

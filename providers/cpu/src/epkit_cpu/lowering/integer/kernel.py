@@ -50,7 +50,13 @@ class IntegerKernel:
 
     def emit(self, output: View, **finishing: Any) -> None:
         operations = 2 * output.size * self.terms
-        self.builder.emit("integer_product", operations, **self.arguments_for(output), **finishing)
+        self.builder.emit(
+            "integer_product",
+            operations,
+            in_integers=True,
+            **self.arguments_for(output),
+            **finishing,
+        )
 
     def arguments_for(self, output: View) -> dict[str, Any]:
         bias = self.sum_bias

@@ -51,6 +51,7 @@ def matmul_n_bits(builder: Builder, node: Node) -> None:
         builder.emit(
             "block_matmul_integers" if in_integers else "block_matmul",
             operations=2 * rows * depth * matrix.columns,
+            in_integers=in_integers,
             matrix=packed,
             left=left,
             output=output,

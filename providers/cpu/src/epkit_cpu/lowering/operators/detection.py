@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from epkit_api import Array, Node, RunContext, RunError
-from epkit_api.dims import at_least, product
+from epkit_api.dims import at_least, minimum, product
+from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import dense
@@ -28,8 +29,11 @@ def suppress(builder: Builder, node: Node) -> None:
     )
     chosen = builder.new((images, classes, boxes), _INDEX)
     counts = builder.new((images, classes), _INDEX)
+    limit = scalar_of(node.input(2))
+    kept = boxes if limit is None else minimum(boxes, int(min(max(limit, 0), 2**32)))
     builder.emit(
         "suppress",
+        worst_case=16 * images * classes * boxes * kept,
         corners=corners,
         scores=scores,
         most=most,

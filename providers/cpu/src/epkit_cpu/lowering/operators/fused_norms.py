@@ -7,8 +7,8 @@ import numpy as np
 from epkit_api import Node, Value
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.chain import Chain, apply
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.chain import apply, computed
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.epilogue import Product
 from epkit_cpu.lowering.operators.rows import normalize
@@ -50,7 +50,7 @@ def _sum_in_chain(builder: Builder, node: Node, bias: Value | None) -> View:
     term = apply("ADD", x, skip)
     if bias is not None:
         term = apply("ADD", term, builder.view(bias))
-    return Chain((node,), x.shape, FLOAT, term).emit(builder)
+    return computed(builder, x.shape, term)
 
 
 @lowers("EmbedLayerNormalization", domain=MICROSOFT)

@@ -9,8 +9,8 @@ from epkit_api.dims import Dim, ceil_divide, maximum, product
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.raising import DOMAIN
 from epkit_api.toolkit.views import View, channels_last
-from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.chain import Chain, apply
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.chain import apply, computed
 from epkit_cpu.lowering.copies import dense
 from epkit_cpu.lowering.epilogue import Product, Unary
 from epkit_cpu.lowering.registry import lowers
@@ -40,7 +40,7 @@ def microsoft_group_norm(builder: Builder, node: Node) -> None:
             builder
         )
     elif attributes["activation"]:
-        result = Chain((node,), x.shape, FLOAT, apply(swish, result)).emit(builder)
+        result = computed(builder, x.shape, apply(swish, result))
     if attributes["channels_last"]:
         result = result.transposed(channels_last(x.rank))
     builder.set(node.output, result)

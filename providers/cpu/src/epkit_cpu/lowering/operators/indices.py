@@ -49,7 +49,9 @@ def index_map(builder: Builder, node: Node) -> None:
     if node.is_a("Div", "Mod") and not _is_positive(node.reads[1]):
         raise Decline
     views = [builder.view(node.reads[index]) for index in picks]
-    views = [(reshaped(builder, v, ()) if v.size == 1 else v).broadcast_to(shape) for v in views]
+    if node.is_a("Clip"):
+        views[1:] = [reshaped(builder, bound, ()) for bound in views[1:]]
+    views = [view.broadcast_to(shape) for view in views]
     if len(merged_axes(shape, [view.strides for view in views])) > _RANK:
         views = [dense(builder, view) for view in views]
     axes = merged_axes(shape, [view.strides for view in views], _RANK)

@@ -35,7 +35,7 @@ def matrix_product(
         return batch_axes(merged_axes(tuple(batch), strides, BATCH_RANK))
 
     def launch(output: View, epilogue: Mapping[str, Any]) -> None:
-        arguments = {
+        arguments: dict[str, Any] = {
             "left": left,
             "packed": panels,
             "output": output,
@@ -49,8 +49,13 @@ def matrix_product(
         }
         operations = 2 * product(full) * depth
         if isinstance(right, Unpacked):
-            parts = {"right": right.arguments(), "batch": axes_with(right.source, 2)}
-            builder.emit("unpacked_matmul", operations, product=arguments, **parts)
+            builder.emit(
+                "unpacked_matmul",
+                operations,
+                product=arguments,
+                right=right.arguments(),
+                batch=axes_with(right.source, 2),
+            )
         else:
             builder.emit("matmul", operations, **arguments)
 

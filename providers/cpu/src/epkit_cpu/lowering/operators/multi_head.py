@@ -15,8 +15,8 @@ from epkit_cpu.lowering.attending import (
     scale_for,
     split_heads,
 )
-from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.chain import Chain, Term, apply
+from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.chain import Term, apply, computed
 from epkit_cpu.lowering.copies import dense, reshaped
 from epkit_cpu.lowering.operators.matmul import matrix_product
 from epkit_cpu.lowering.packing import packed
@@ -94,7 +94,7 @@ def _with_bias(builder: Builder, node: Node, parts: list[View]) -> list[View]:
         shift = reshaped(
             builder, builder.view(bias).sliced(0, start, heads * size), (heads, 1, size)
         )
-        results.append(Chain((node,), part.shape, FLOAT, apply("ADD", part, shift)).emit(builder))
+        results.append(computed(builder, part.shape, apply("ADD", part, shift)))
         start += heads * size
     return results + parts[count:]
 
@@ -108,7 +108,7 @@ def _scoring(
         shape, term = _penalties(builder, node, builder.view(mask), scores)
         if bias is not None:
             shape, term = builder.site(node).broadcast(shape, bias.shape), apply("ADD", bias, term)
-        bias = term if isinstance(term, View) else Chain((node,), shape, FLOAT, term).emit(builder)
+        bias = term if isinstance(term, View) else computed(builder, shape, term)
     after = 0 if node.attributes["unidirectional"] else UNLIMITED
     return Scoring(scale=scale, bias=bias, start=scores[3] - scores[2], after=after)
 

@@ -55,11 +55,14 @@ def pool(builder: Builder, node: Node) -> None:
 
 
 def _windows(builder: Builder, node: Node) -> list[Window]:
-    sizes = builder.shape(node.reads[0])[2:]
+    _, channels, *sizes = builder.shape(node.reads[0])
     if len(sizes) > 3:
         raise Decline
+    # The search for indices takes a window whole, and the plain path an axis at a time.
+    most_taps = _MOST_TAPS * (4 if builder.facts.estimate(channels) >= 16 else 1)
     if node.has_output(1) and (
         node.attributes["storage_order"]
+        or math.prod(node.attributes["kernel_shape"]) > most_taps
         or not builder.facts.assume(at_least(2**31 - 1, product(sizes)))
     ):
         raise Decline

@@ -43,6 +43,7 @@ def dynamic_quantize_lstm(builder: Builder, node: Node) -> None:
         builder.emit(
             "quantized_lstm",
             operations=2 * steps * rows * width * (features + units),
+            in_integers=True,
             of_input=_product(builder, w, index, steps * rows, bias),
             of_state=_product(builder, r, index, rows, None),
             input=x,

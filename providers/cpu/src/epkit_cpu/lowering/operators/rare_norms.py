@@ -40,7 +40,8 @@ def mean_variance_normalization(builder: Builder, node: Node) -> None:
     builder.require_floats(node.output)
     x = builder.view(node.reads[0])
     axes = {axis % x.rank for axis in node.attributes["axes"]} or set(range(x.rank))
-    x = computed(builder, x.shape, apply("SUB", x, reduced(builder, x, axes, "MEAN")))
+    for _ in range(2):  # the mean's rounding error would be all the spread of equal numbers
+        x = computed(builder, x.shape, apply("SUB", x, reduced(builder, x, axes, "MEAN")))
     squares = computed(builder, x.shape, apply(Unary("SQUARE"), x))
     variance = reduced(builder, squares, axes, "MEAN")
     spread = apply("ADD", apply(Unary("SQRT"), variance), node.attributes["epsilon"])
@@ -52,7 +53,7 @@ def mean_variance_normalization(builder: Builder, node: Node) -> None:
 def local_response_normalization(builder: Builder, node: Node) -> None:
     builder.require_floats(node.output)
     x, attributes, size = builder.view(node.reads[0]), node.attributes, node.attributes["size"]
-    if size > _WIDEST_LRN:
+    if size > _WIDEST_LRN or min(attributes["alpha"], attributes["beta"], attributes["bias"]) <= 0:
         raise Decline
     amounts: list[tuple[Dim, Dim]] = [(0, 0)] * x.rank
     amounts[1] = (size - 1) // 2, size // 2
@@ -60,6 +61,7 @@ def local_response_normalization(builder: Builder, node: Node) -> None:
     squares = padded(builder, squares, amounts, View.of(np.zeros((), FLOAT)), builder.order(x))
     neighbours: list[Term] = [squares.sliced(1, start, x.shape[1]) for start in range(size)]
     total = functools.reduce(functools.partial(apply, "ADD"), neighbours)
-    base = apply("ADD", apply("MUL", total, attributes["alpha"] / size), attributes["bias"])
-    result = apply("MUL", x, apply(Unary("POW", -attributes["beta"]), base))
-    builder.set(node.output, computed(builder, x.shape, result))
+    scaled = apply("MUL", total, attributes["alpha"] / size)
+    base = computed(builder, x.shape, apply("ADD", scaled, attributes["bias"]))
+    factor = apply(Unary("EXP"), apply("MUL", apply(Unary("LOG"), base), -attributes["beta"]))
+    builder.set(node.output, computed(builder, x.shape, apply("MUL", x, factor)))

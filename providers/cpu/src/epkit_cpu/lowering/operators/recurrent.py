@@ -78,7 +78,7 @@ def _customs(builder: Builder, node: Node) -> dict[str, Any]:
     attributes, peepholes = node.attributes, node.input(7)
     activations, *others = {direction.activations for direction in directions_of(node)}
     clip = attributes.get("clip", math.inf)
-    if others or not clip >= 0 or not all(a.name in _FUNCTIONS for a in activations):
+    if others or not all(a.name in _FUNCTIONS for a in activations):
         raise Decline
     is_usual = [a.name for a in activations] == _USUAL[node.op_type] and clip == math.inf
     if is_usual and not attributes.get("input_forget") and not peepholes:

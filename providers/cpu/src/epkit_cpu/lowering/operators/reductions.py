@@ -28,7 +28,7 @@ _KINDS = {
     "ReduceSumSquare": "SUM_SQUARE",
 }
 _LAST_FUNCTIONS = {"ReduceL2": "SQRT", "ReduceLogSum": "LOG", "ReduceLogSumExp": "LOG"}
-_SHORT_ROW = 8
+_SHORT_ROW = 4
 """Rows no longer than this would leave vectors nearly empty, and are made into columns first."""
 _FINITE = Unary("CLIP", float(np.finfo(FLOAT).min), float(np.finfo(FLOAT).max))
 

@@ -1,5 +1,6 @@
 """Resize and Upsample, of floats and of 8-bit images."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from epkit_api.ops.semantics.resizing import (
 )
 from epkit_api.toolkit.views import Order, View, channels_last
 from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.chain import Chain, computed
+from epkit_cpu.lowering.chain import Chain, computed, element_type
 from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
 from epkit_cpu.lowering.integer.codes import BYTES
 from epkit_cpu.lowering.placement import placed
@@ -50,14 +51,14 @@ def resize(builder: Builder, node: Node) -> None:
             shrinks = builder.facts.estimate(new) < builder.facts.estimate(old)
             changes[axis] = exact if blends else _rounded(attributes, exact, shrinks)
     x = builder.view(node.reads[0])
-    x = x if dtype == FLOAT else computed(builder, sizes, x)
     if attributes["mode"] == "cubic" or (blends and attributes.get("antialias")):
-        for axis in sorted(changes, key=builder.order(x).index):
+        x = x if dtype == FLOAT else computed(builder, sizes, x)
+        for axis in _in_turn(builder, sorted(changes, key=builder.order(x).index), ratios):
             x = _filtered(builder, attributes, x, axis, changes[axis], ratios[axis])
     else:
         x = _interpolated(builder, x, changes, blends, node.output)
     x = reshaped(builder, x, outputs) if x.shape != outputs else x
-    builder.set(node.output, x if dtype == FLOAT else Chain((node,), outputs, dtype, x))
+    builder.set(node.output, x if x.dtype == dtype else Chain((node,), outputs, dtype, x))
 
 
 def _interpolated(
@@ -73,9 +74,20 @@ def _interpolated(
     while changes:
         at = min(map(order.index, changes))
         axes = [changes.pop(axis) for axis in order[at : at + 2] if axis in changes]
+        if blends and changes and x.dtype != FLOAT:  # it must be rounded only once
+            x = computed(builder, x.shape, x)
         is_last = not changes and result.dtype == FLOAT
         x = _resized(builder, x, order, at, axes, blends, result if is_last else None)
     return x
+
+
+def _in_turn(builder: Builder, axes: list[int], ratios: Sequence[tuple[Dim, Dim]]) -> list[int]:
+    """As given, unless an axis would grow well before another shrinks."""
+    pairs = itertools.combinations([ratios[axis] for axis in axes], 2)
+    if all(builder.facts.assume(at_least(4 * c * b, a * d)) for (a, b), (c, d) in pairs):
+        return axes
+    estimate = builder.facts.estimate
+    return sorted(axes, key=lambda a: estimate(ratios[a][0]) / max(estimate(ratios[a][1]), 1))
 
 
 def _filtered(
@@ -205,7 +217,7 @@ def _resized(
     if result is not None and end == x.rank - 1:
         output, stride = placed(builder, result, order)
     else:
-        output, stride = builder.new(tuple(shape), order=order), inner
+        output, stride = builder.new(tuple(shape), x.dtype, order), inner
     down, across = (
         {**axis._asdict(), "size": source.shape[index], "pitch": source.strides[index]}
         for index, axis in enumerate([*[_Axis(1)] * missing, *axes], 1)
@@ -214,6 +226,7 @@ def _resized(
         "resize",
         input=source,
         output=output,
+        type=element_type(builder, x.dtype),
         blends=int(blends),
         outer=outer,
         outer_pitch=source.strides[0],

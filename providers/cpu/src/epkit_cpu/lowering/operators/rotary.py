@@ -13,7 +13,7 @@ from epkit_api.toolkit.raising import DOMAIN
 from epkit_api.toolkit.views import View, dense_strides
 from epkit_cpu.lowering.attending import matrices, merge_heads, split_heads
 from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.chain import Chain, apply
+from epkit_cpu.lowering.chain import apply, computed
 from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
 from epkit_cpu.lowering.registry import lowers
 
@@ -75,7 +75,7 @@ def rotate_halves(builder: Builder, node: Node) -> None:
     x, cos, sin = (_in_halves(builder.view(value)) for value in node.reads)
     swapped, signs = x.sliced(x.rank - 2, 1, 2, -1), View.of(np.array([[-1], [1]], FLOAT))
     term = apply("ADD", apply("MUL", x, cos), apply("MUL", apply("MUL", swapped, signs), sin))
-    result = Chain((node,), x.shape, FLOAT, term).emit(builder)
+    result = computed(builder, x.shape, term)
     builder.set(node.output, reshaped(builder, result, builder.shape(node.output)))
 
 

@@ -110,11 +110,11 @@ def _narrowed(values: Array, dtype: DType) -> Array:
 def _blended(x: Array, axis: int, sources: Sources) -> Array:
     weights = sources.weights.astype(x.real.dtype).T
     weights = weights.reshape(*weights.shape, *[1] * (x.ndim - 1 - axis))
-    y: Array = x.take(sources.indices[:, 0], axis) * weights[0]
-    for indices, weight in zip(sources.indices.T[1:], weights[1:], strict=True):
+    y = np.zeros((*x.shape[:axis], len(sources.indices), *x.shape[axis + 1 :]), x.dtype)
+    for indices, weight in zip(sources.indices.T, weights, strict=True):
         share = x.take(indices, axis)
         share *= weight
-        y += share
+        np.add(y, share, out=y, where=weight != 0)  # or an infinity would turn into NaN
     return y
 
 
