@@ -68,13 +68,14 @@ def _interpolated(
     # A single pixel has every order, and a convolution is likely to follow.
     has_pixels = x.rank > 3 and 1 not in changes and x.is_adjacent(1)
     order = channels_last(x.rank) if has_pixels else builder.order(x)
-    estimate, size = builder.facts.estimate, product(builder.shape(result))
-    if builder.graph.is_output(result) and estimate(size) > estimate(x.size):
+    grows = builder.facts.estimate(product(builder.shape(result))) > builder.facts.estimate(x.size)
+    if builder.graph.is_output(result) and grows:
         order = tuple(range(x.rank))  # transposing costs less before it grows
     while changes:
         at = min(map(order.index, changes))
         axes = [changes.pop(axis) for axis in order[at : at + 2] if axis in changes]
-        if blends and changes and x.dtype != FLOAT:  # it must be rounded only once
+        # Bytes must be rounded only once, and the fast way to enlarge planes takes floats.
+        if x.dtype != FLOAT and ((blends and changes) or (grows and at + len(axes) == x.rank)):
             x = computed(builder, x.shape, x)
         is_last = not changes and result.dtype == FLOAT
         x = _resized(builder, x, order, at, axes, blends, result if is_last else None)
