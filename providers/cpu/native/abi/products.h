@@ -55,7 +55,7 @@ typedef struct {
     Ref input;
     Ref packed;
     Ref output;
-    Ref zeros; /* `depth` of them, which stand for padding */
+    Ref zeros; /* `depth` of them for each group, which stand for padding */
     int64_t images;
     int64_t image_pitch;
     int64_t groups;

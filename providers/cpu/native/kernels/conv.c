@@ -16,10 +16,13 @@ Status epkit_conv(const ConvArgs *args, Run *run) {
     Pixels pixels;
     find_pixels(args, run, &pixels);
     int64_t taps = pixels.footprint.taps;
+    bool has_narrow_groups = args->groups > 1 && args->columns <= PANEL_WIDTH;
+    int64_t merged = has_narrow_groups ? args->groups : 1;
     BatchAxis groups[3] = {
         {.count = 1},
         {.count = 1},
-        {args->groups, args->depth, packed_size(taps * args->depth, args->columns), args->columns},
+        {args->groups / merged, args->depth, packed_size(taps * args->depth, args->columns),
+         args->columns},
     };
     Product product = {
         .run = run,
@@ -29,9 +32,10 @@ Status epkit_conv(const ConvArgs *args, Run *run) {
         .output = at(run, args->output),
         .output_stride = args->output_stride,
         .rows = pixel_count(args),
-        .columns = args->columns,
+        .columns = merged * args->columns,
         .taps = taps,
         .depth = args->depth,
+        .group_width = has_narrow_groups ? args->columns : 0,
         .batch = groups,
         .batch_of_columns = true,
         .epilogue = &args->epilogue,

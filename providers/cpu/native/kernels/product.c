@@ -6,6 +6,8 @@ enum {
     /* This much of a panel stays in the second cache while a task's rows pass over it. */
     BLOCK_DEPTH = 128 * 1024 / (PANEL_WIDTH * sizeof(float)),
     BLOCK_TAPS = 64,
+    /* Shallow panels are taken a strip at a time, so that rows are read once for them all. */
+    STRIP_FLOATS = 64 * 1024 / sizeof(float),
     MAX_TASK_TILES = 32,
     TASKS_PER_THREAD = 8,
     LOW_BAND_TILES = 5, /* fewer cannot hide the fetching of the next panel */
@@ -13,30 +15,40 @@ enum {
     FEW_TILES = 8, /* for one thread to pass over all the weights */
 };
 
-/* A task is one panel times one band of rows. */
+/* A task is one strip of panels times one band of rows. */
 typedef struct {
     Product product;
-    int64_t panels, bands, tiles;
+    int64_t panel_width, whole_panels; /* a narrower last panel is a strip of its own */
+    int64_t whole_strips, strips, bands, tiles;
     int64_t block_taps, block_depth; /* a block is some whole taps, or a part of one */
-    bool panel_major;
+    bool strip_major;
 } Schedule;
 
 typedef struct {
     BatchAxis offsets;
-    int64_t column, first_tile, end_tile;
+    int64_t first_panel, panels, column, first_tile, end_tile;
     bool fetches_next; /* whether the weights after these are new to this thread */
 } Place;
 
+static int64_t first_panel(const Schedule *schedule, int64_t strip) {
+    if (strip >= schedule->whole_strips)
+        return schedule->whole_panels + strip - schedule->whole_strips;
+    return schedule->whole_panels * strip / schedule->whole_strips;
+}
+
 static Place place_of(const Schedule *schedule, int64_t task) {
-    int64_t per_item = schedule->panels * schedule->bands, within = task % per_item;
-    int64_t panel = schedule->panel_major ? within / schedule->bands : within % schedule->panels;
-    int64_t band = schedule->panel_major ? within % schedule->bands : within / schedule->panels;
+    int64_t per_item = schedule->strips * schedule->bands, within = task % per_item;
+    int64_t strip = schedule->strip_major ? within / schedule->bands : within % schedule->strips;
+    int64_t band = schedule->strip_major ? within % schedule->bands : within / schedule->strips;
+    int64_t panel = first_panel(schedule, strip);
     return (Place){
         .offsets = batch_offsets(schedule->product.batch, task / per_item),
-        .column = panel * PANEL_WIDTH,
+        .first_panel = panel,
+        .panels = first_panel(schedule, strip + 1) - panel,
+        .column = panel * schedule->panel_width,
         .first_tile = schedule->tiles * band / schedule->bands,
         .end_tile = schedule->tiles * (band + 1) / schedule->bands,
-        .fetches_next = !schedule->panel_major || band == schedule->bands - 1,
+        .fetches_next = !schedule->strip_major || band == schedule->bands - 1,
     };
 }
 
@@ -56,18 +68,20 @@ static Finish finish_of(const Product *product, const Place *place, int64_t row)
     return finish;
 }
 
-/* One block of one panel, times each tile of the band. Meanwhile the next block is fetched. */
+/* One block of one strip, times each tile of the band. Meanwhile the next block is fetched. */
 static void multiply_block(const Schedule *schedule, const Place *place, Tile tile, int64_t tap,
                            int64_t k) {
     const Product *product = &schedule->product;
     const float *rows[BLOCK_TAPS * TILE_ROWS];
     bool is_last = tap + tile.taps == product->taps && k + tile.depth == product->depth;
-    int64_t terms = tile.taps * tile.depth, row_bytes = round_up(tile.width, LANES) * 4;
+    int64_t terms = place->panels * tile.taps * tile.depth,
+            row_bytes = round_up(tile.width, LANES) * 4;
     tile.rows = rows;
     tile.ahead = (uintptr_t)tile.panel + (uintptr_t)(terms * row_bytes);
     if (!is_last || place->fetches_next)
         tile.ahead_step =
             min_of(CACHE_LINE, ceil_div(row_bytes, place->end_tile - place->first_tile));
+    int64_t offset = place->offsets.left + place->first_panel * tile.shift + k;
     int64_t row = first_row(schedule, place->first_tile);
     Finish finish = finish_of(product, place, row);
     tile.finish = is_last ? &finish : NULL;
@@ -75,8 +89,7 @@ static void multiply_block(const Schedule *schedule, const Place *place, Tile ti
         tile.height = (int)(first_row(schedule, index + 1) - row);
         tile.output =
             product->output + place->offsets.output + row * tile.output_stride + place->column;
-        product->locate(product->source, row, tile.height, tap, tile.taps, place->offsets.left + k,
-                        rows);
+        product->locate(product->source, row, tile.height, tap, tile.taps, offset, rows);
         multiply_tile(&tile);
         tile.ahead += (uintptr_t)(terms * tile.ahead_step);
         row += tile.height;
@@ -84,15 +97,20 @@ static void multiply_block(const Schedule *schedule, const Place *place, Tile ti
     }
 }
 
+static int64_t panel_floats(const Schedule *schedule) {
+    return packed_size(schedule->product.taps * schedule->product.depth, schedule->panel_width);
+}
+
 static void multiply_task(const void *context, int64_t task, int thread) {
     const Schedule *schedule = context;
     const Product *product = &schedule->product;
     Place place = place_of(schedule, task);
     Tile tile = {
-        .panel =
-            product->packed + place.offsets.right + place.column * product->taps * product->depth,
+        .panel = product->packed + place.offsets.right + place.first_panel * panel_floats(schedule),
         .output_stride = product->output_stride,
-        .width = (int)min_of(PANEL_WIDTH, product->columns - place.column),
+        .width = (int)min_of(schedule->panel_width, product->columns - place.column),
+        .more_panels = place.panels - 1,
+        .shift = product->group_width ? product->depth : 0,
     };
     (void)thread;
     for (int64_t tap = 0; tap < product->taps; tap += schedule->block_taps) {
@@ -113,20 +131,33 @@ static int64_t even_part(int64_t total, int64_t limit) {
     return total ? ceil_div(total, ceil_div(total, limit)) : 1;
 }
 
+/* Only panels that are a single block share a strip. */
+static void cut_strips(Schedule *schedule, int64_t fewest) {
+    const Product *product = &schedule->product;
+    bool is_one_block =
+        schedule->block_taps >= product->taps && schedule->block_depth >= product->depth;
+    int64_t fitting = is_one_block ? STRIP_FLOATS / max_of(1, panel_floats(schedule)) : 1;
+    schedule->whole_panels = product->columns / schedule->panel_width;
+    int64_t strips = round_up(ceil_div(schedule->whole_panels, max_of(1, fitting)), fewest);
+    schedule->whole_strips = min_of(strips, schedule->whole_panels);
+    schedule->strips = schedule->whole_strips + (product->columns % schedule->panel_width > 0);
+}
+
 /* Threads split the rows if there are enough, since each then reads what it has just written.
  * Otherwise they split whichever operand is larger. Several tasks each let a fast one take more. */
 static void divide(Schedule *schedule, int64_t items, int threads) {
     const Product *product = &schedule->product;
     bool by_rows = threads > 1 && items == 1 && schedule->tiles >= threads * FEW_TILES;
     int64_t step = by_rows ? threads : 1;
+    cut_strips(schedule, threads > 1 && !by_rows ? ceil_div(threads * TASKS_PER_THREAD, items) : 1);
     int64_t bands = round_up(ceil_div(schedule->tiles, MAX_TASK_TILES), step);
     for (; threads > 1 && bands < schedule->tiles; bands += step) {
-        int64_t tasks = items * schedule->panels * bands;
+        int64_t tasks = items * schedule->strips * bands;
         bool is_low = schedule->tiles < (bands + step) * LOW_BAND_TILES;
         if (tasks >= threads * TASKS_PER_THREAD || (is_low && tasks % threads == 0)) break;
     }
     schedule->bands = min_of(bands, schedule->tiles);
-    schedule->panel_major = !by_rows && product->columns * product->taps > product->rows;
+    schedule->strip_major = !by_rows && product->columns * product->taps > product->rows;
 }
 
 Status multiply(const Product *product, Run *run) {
@@ -134,16 +165,17 @@ Status multiply(const Product *product, Run *run) {
     if (!items || !product->rows || !product->columns) return STATUS_OK;
     Schedule schedule = {
         .product = *product,
-        .panels = ceil_div(product->columns, PANEL_WIDTH),
+        .panel_width = product->group_width ? product->group_width : PANEL_WIDTH,
         .tiles = ceil_div(product->rows, TILE_ROWS),
         .block_depth = even_part(product->depth, BLOCK_DEPTH),
     };
     int64_t whole_taps = product->depth > BLOCK_DEPTH ? 1 : BLOCK_DEPTH / schedule.block_depth;
     schedule.block_taps = even_part(product->taps, min_of(whole_taps, BLOCK_TAPS));
 
-    double steps = (double)items * (double)(schedule.tiles * schedule.panels);
+    double steps =
+        (double)items * (double)(schedule.tiles * ceil_div(product->columns, schedule.panel_width));
     int threads = threads_for(run, steps * (20 + 3 * (double)(product->taps * product->depth)));
     divide(&schedule, items, threads);
-    return run_tasks(run, threads, items * schedule.panels * schedule.bands, multiply_task,
+    return run_tasks(run, threads, items * schedule.strips * schedule.bands, multiply_task,
                      &schedule);
 }

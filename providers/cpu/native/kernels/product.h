@@ -16,6 +16,9 @@ typedef struct {
     float *output;
     int64_t output_stride;
     int64_t rows, columns, taps, depth; /* a sum has taps * depth terms */
+    /* Groups no wider than a panel may be the panels of one product: each is `group_width` of the
+     * columns, and reads the next `depth` floats of the rows. Otherwise this is 0. */
+    int64_t group_width;
     const BatchAxis *batch;
     bool batch_of_columns; /* whether items lie side by side in the output, as groups do */
     const Epilogue *epilogue;

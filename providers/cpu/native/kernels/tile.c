@@ -2,21 +2,27 @@
 
 typedef Vector Sums[TILE_ROWS][TILE_VECTORS];
 
+/* Where one of a tile's panels starts. */
+typedef struct {
+    const float *panel;
+    int64_t k, column;
+    uintptr_t ahead;
+} Cursor;
+
 /* `height` and `vectors` are constants in each copy of these, so the sums stay in registers. */
-INLINE void accumulate(const Tile *tile, Sums sums, int height, int vectors) {
-    const float *panel = tile->panel;
-    uintptr_t ahead = tile->ahead;
+INLINE void accumulate(const Tile *tile, Cursor *cursor, Sums sums, int height, int vectors) {
+    const int64_t end = cursor->k + tile->depth;
     for (int64_t tap = 0; tap < tile->taps; tap++) {
         const float *const *rows = tile->rows + tap * TILE_ROWS;
         if (!rows[0]) {
-            panel += tile->depth * vectors * LANES;
+            cursor->panel += tile->depth * vectors * LANES;
             continue;
         }
 #pragma GCC unroll 2
-        for (int64_t k = 0; k < tile->depth; k++) {
+        for (int64_t k = cursor->k; k < end; k++) {
             Vector columns[TILE_VECTORS];
 #pragma GCC unroll 4
-            for (int v = 0; v < vectors; v++) columns[v] = load(panel + v * LANES);
+            for (int v = 0; v < vectors; v++) columns[v] = load(cursor->panel + v * LANES);
 #pragma GCC unroll 8
             for (int r = 0; r < height; r++) {
                 Vector left = splat(rows[r][k]);
@@ -24,9 +30,9 @@ INLINE void accumulate(const Tile *tile, Sums sums, int height, int vectors) {
                 for (int v = 0; v < vectors; v++)
                     sums[r][v] = multiply_add(left, columns[v], sums[r][v]);
             }
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            ahead += (uintptr_t)tile->ahead_step;
-            panel += vectors * LANES;
+            __builtin_prefetch((const void *)cursor->ahead, 0, 2);
+            cursor->ahead += (uintptr_t)tile->ahead_step;
+            cursor->panel += vectors * LANES;
         }
     }
 }
@@ -44,11 +50,13 @@ INLINE void combine(Sums sums, int height, int vectors, int64_t last, const floa
     }
 }
 
-INLINE void finish_sums(const Finish *finish, Sums sums, int height, int vectors, int64_t last) {
-    if (finish->scale) combine(sums, height, vectors, last, finish->scale, 0, true);
-    if (finish->bias) combine(sums, height, vectors, last, finish->bias, 0, false);
+INLINE void finish_sums(const Finish *finish, int64_t column, Sums sums, int height, int vectors,
+                        int64_t last) {
+    if (finish->scale) combine(sums, height, vectors, last, finish->scale + column, 0, true);
+    if (finish->bias) combine(sums, height, vectors, last, finish->bias + column, 0, false);
     if (finish->residual)
-        combine(sums, height, vectors, last, finish->residual, finish->residual_stride, false);
+        combine(sums, height, vectors, last, finish->residual + column, finish->residual_stride,
+                false);
     if (finish->low == -INFINITY && finish->high == INFINITY) return;
 #pragma GCC unroll 8
     for (int r = 0; r < height; r++) {
@@ -57,11 +65,13 @@ INLINE void finish_sums(const Finish *finish, Sums sums, int height, int vectors
     }
 }
 
-INLINE void write_back(const Tile *tile, Sums sums, int height, int vectors) {
-    const int64_t stride = tile->output_stride, last = tile->width - (vectors - 1) * LANES;
-    float *const output = tile->output;
+/* The last vector has `last` columns. */
+INLINE void write_back(const Tile *tile, int64_t column, Sums sums, int height, int vectors,
+                       int64_t last) {
+    const int64_t stride = tile->output_stride;
+    float *const output = tile->output + column;
     if (tile->accumulate) combine(sums, height, vectors, last, output, stride, false);
-    if (tile->finish) finish_sums(tile->finish, sums, height, vectors, last);
+    if (tile->finish) finish_sums(tile->finish, column, sums, height, vectors, last);
 #pragma GCC unroll 8
     for (int r = 0; r < height; r++) {
 #pragma GCC unroll 4
@@ -78,26 +88,39 @@ INLINE void prefetch_rows(const float *first, int64_t stride, int height, int ve
 }
 
 /* The output and the residuals are seldom near, and there is time to get them while multiplying. */
-INLINE void prefetch_targets(const Tile *tile, int height, int vectors) {
+INLINE void prefetch_targets(const Tile *tile, int64_t column, int height, int vectors) {
     const Finish *finish = tile->finish;
     for (int r = 0; r < height; r++)
-        prefetch_to_write(tile->output + r * tile->output_stride, vectors * LANES);
+        prefetch_to_write(tile->output + column + r * tile->output_stride, vectors * LANES);
     if (finish && finish->residual)
-        prefetch_rows(finish->residual, finish->residual_stride, height, vectors);
+        prefetch_rows(finish->residual + column, finish->residual_stride, height, vectors);
     if (finish && finish->late_residual)
-        prefetch_rows(finish->late_residual, finish->late_residual_stride, height, vectors);
+        prefetch_rows(finish->late_residual + column, finish->late_residual_stride, height,
+                      vectors);
 }
 
-INLINE void multiply_fixed(const Tile *tile, int height, int vectors) {
+INLINE void multiply_panel(const Tile *tile, Cursor *cursor, int height, int vectors) {
+    const int64_t last = tile->width - (vectors - 1) * LANES;
     Sums sums;
 #pragma GCC unroll 8
     for (int r = 0; r < height; r++) {
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) sums[r][v] = splat(0.0f);
     }
-    prefetch_targets(tile, height, vectors);
-    accumulate(tile, sums, height, vectors);
-    write_back(tile, sums, height, vectors);
+    prefetch_targets(tile, cursor->column, height, vectors);
+    accumulate(tile, cursor, sums, height, vectors);
+    if (last == LANES) write_back(tile, cursor->column, sums, height, vectors, LANES);
+    else write_back(tile, cursor->column, sums, height, vectors, last);
+}
+
+INLINE void multiply_fixed(const Tile *tile, int height, int vectors) {
+    Cursor cursor = {.panel = tile->panel, .ahead = tile->ahead};
+    for (int64_t left = tile->more_panels; left >= 0; left--) {
+        __asm__("" : "+r"(tile)); /* or GCC works out every address beforehand, and spills them */
+        multiply_panel(tile, &cursor, height, vectors);
+        cursor.k += tile->shift;
+        cursor.column += tile->width;
+    }
 }
 
 INLINE void multiply_any_height(const Tile *tile, int vectors) {
@@ -119,7 +142,8 @@ void multiply_tile(const Tile *tile) {
     else if (TILE_VECTORS > 2 && vectors == 2) multiply_any_height(tile, 2);
     else if (TILE_VECTORS > 3) multiply_any_height(tile, 3);
     if (tile->finish)
-        finish_stored(tile->finish, tile->output, tile->height, tile->width, tile->output_stride);
+        finish_stored(tile->finish, tile->output, tile->height,
+                      (tile->more_panels + 1) * tile->width, tile->output_stride);
 }
 
 void multiply_rows(const float *left, int64_t left_stride, int height, const float *packed,
@@ -132,10 +156,11 @@ void multiply_rows(const float *left, int64_t left_stride, int height, const flo
                  .output_stride = output_stride,
                  .height = height,
                  .ahead = (uintptr_t)left};
-    for (int64_t column = 0; column < columns; column += PANEL_WIDTH) {
+    for (int64_t column = 0; column < columns; column += (tile.more_panels + 1) * tile.width) {
         tile.panel = packed + column * depth;
         tile.output = output + column;
         tile.width = (int)min_of(PANEL_WIDTH, columns - column);
+        tile.more_panels = max_of(0, (columns - column) / PANEL_WIDTH - 1);
         multiply_tile(&tile);
     }
 }

@@ -23,6 +23,9 @@ typedef struct {
     int64_t output_stride;
     int height;
     int width;
+    /* More panels of this width follow the first, as their outputs do. Each reads the rows
+     * `shift` floats further on, as a convolution's groups do. */
+    int64_t more_panels, shift;
     bool accumulate;      /* whether the output holds earlier partial sums */
     const Finish *finish; /* null for partial sums */
     uintptr_t ahead;      /* memory to fetch meanwhile, moving `ahead_step` bytes a panel row */

@@ -42,7 +42,7 @@ INLINE Vector compute(UnaryKind kind, Vector x, float alpha, float beta) {
     case UNARY_SOFTPLUS: return softplus(x);
     case UNARY_SQRT: return square_root(x);
     case UNARY_SQUARE: return x * x;
-    case UNARY_SWISH: return x * sigmoid(x * alpha);
+    case UNARY_SWISH: return x / one_plus_exp(x * -alpha);
     case UNARY_TANH: return hyperbolic_tangent(x);
     }
     return x;
@@ -55,17 +55,35 @@ typedef struct {
     float alpha, beta;
 } Block;
 
+/* A function is a longer chain of dependent steps than a processor looks ahead, so a few overlap.
+ */
+enum { AT_ONCE = 3 };
+
+/* `count` vectors from `offset` on, which lie `step` floats apart. */
+INLINE void map_vectors(UnaryKind kind, Block block, int64_t offset, int64_t count, int64_t step) {
+    for (; count >= AT_ONCE; count -= AT_ONCE, offset += AT_ONCE * step) {
+        Vector x[AT_ONCE];
+#pragma GCC unroll 4
+        for (int i = 0; i < AT_ONCE; i++)
+            x[i] = compute(kind, load(block.source + offset + i * step), block.alpha, block.beta);
+#pragma GCC unroll 4
+        for (int i = 0; i < AT_ONCE; i++) store(block.target + offset + i * step, x[i]);
+    }
+    for (; count; count--, offset += step)
+        store(block.target + offset,
+              compute(kind, load(block.source + offset), block.alpha, block.beta));
+}
+
 INLINE void map(UnaryKind kind, Block block) {
-    for (int64_t row = 0; row < block.rows; row++) {
-        const float *source = block.source + row * block.stride;
-        float *target = block.target + row * block.stride;
-        int64_t i = 0;
-        for (; i + LANES <= block.width; i += LANES)
-            store(target + i, compute(kind, load(source + i), block.alpha, block.beta));
-        if (i < block.width) {
-            Vector x = load_some(source + i, block.width - i);
-            store_some(target + i, compute(kind, x, block.alpha, block.beta), block.width - i);
-        }
+    const int64_t vectors = block.width / LANES, rest = block.width % LANES;
+    const bool goes_down = block.rows > vectors;
+    for (int64_t line = 0; line < (goes_down ? vectors : block.rows); line++)
+        map_vectors(kind, block, line * (goes_down ? LANES : block.stride),
+                    goes_down ? block.rows : vectors, goes_down ? block.stride : LANES);
+    for (int64_t row = 0; rest && row < block.rows; row++) {
+        int64_t offset = row * block.stride + vectors * LANES;
+        Vector x = load_some(block.source + offset, rest);
+        store_some(block.target + offset, compute(kind, x, block.alpha, block.beta), rest);
     }
 }
 

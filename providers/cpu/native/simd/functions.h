@@ -15,7 +15,7 @@ INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
     return sum;
 }
 
-/* 2 to the power n, for n from -126 to 127. -127 gives 0. */
+/* 2 to the power n, for n from -126 to 127. -127 gives 0, and 128 infinity. */
 INLINE Vector power_of_two(Bits n) { return (Vector)((n + 127) << 23); }
 
 /* Writes e^x as 2^n * (1 + the result). */
@@ -73,10 +73,14 @@ INLINE Vector logarithm(Vector x) {
     return choose(x <= 0.0f, choose(x == 0.0f, splat(-INFINITY), splat(NAN)), result);
 }
 
-INLINE Vector sigmoid(Vector x) {
-    Vector small = exp_bounded(-magnitude(x));
-    return choose(x < 0.0f, small, splat(1.0f)) / (1.0f + small);
+/* 1 + e^x. It is infinite above 88.4, where its reciprocal would be subnormal. */
+INLINE Vector one_plus_exp(Vector x) {
+    Bits n;
+    Vector fraction = exp_parts(clamp(x, -88.0f, 89.0f), &n);
+    return multiply_add(fraction + 1.0f, power_of_two(n), splat(1.0f));
 }
+
+INLINE Vector sigmoid(Vector x) { return 1.0f / one_plus_exp(-x); }
 
 INLINE Vector softplus(Vector x) {
     Vector small = exp_bounded(-magnitude(x));
@@ -115,7 +119,7 @@ INLINE Vector gelu(Vector x) {
 }
 
 INLINE Vector gelu_tanh(Vector x) {
-    return x * sigmoid(x * multiply_add(x * x, splat(0.0713548163f), splat(1.59576912f)));
+    return x / one_plus_exp(x * multiply_add(x * x, splat(-0.0713548163f), splat(-1.59576912f)));
 }
 
 INLINE Vector error_function(Vector x) {

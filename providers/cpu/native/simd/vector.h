@@ -71,6 +71,22 @@ INLINE Vector load_some(const float *source, int64_t count) {
 INLINE void store_some(float *target, Vector v, int64_t count) {
 #if defined(USE_AVX512)
     _mm512_mask_storeu_ps(target, (__mmask16)((1u << count) - 1), v);
+#elif defined(USE_AVX2)
+    /* The masked store is slow on AMD's processors, and a loop would become a call. */
+    if (count == LANES) {
+        store(target, v);
+        return;
+    }
+    __m128 rest = _mm256_castps256_ps128(v);
+    if (count & 4) {
+        _mm_storeu_ps(target, rest);
+        rest = _mm256_extractf128_ps(v, 1);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(target + (count & 4), (__m128i)rest);
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (count & 1) _mm_store_ss(target + (count & 6), rest);
 #else
     if (count == LANES) {
         store(target, v);

@@ -146,13 +146,14 @@ def _by_pixels(
 ) -> Launch:
     """A kernel that takes ConvArgs: by themselves, or beside `more`."""
     x, depth = with_adjacent(builder, conv.x, channels_last(conv.x.rank)), conv.depth
+    zeros = conv.groups * depth
 
     def launch(output: View, epilogue: Mapping[str, Any]) -> None:
         arguments = {
             "input": x,
             "packed": weights,
             "output": output,
-            "zeros": View.of(shared(("zeros", depth), lambda: np.zeros(depth, FLOAT))),
+            "zeros": View.of(shared(("zeros", zeros), lambda: np.zeros(zeros, FLOAT))),
             "images": x.shape[0],
             "image_pitch": x.strides[0],
             "groups": conv.groups,
