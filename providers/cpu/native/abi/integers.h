@@ -56,7 +56,7 @@ typedef struct {
     Ref input;      /* operands; or codes, if it is depthwise */
     Ref zero_point; /* one code */
     Ref padding;    /* room for one tap of the input */
-    Ref weights;    /* packed; if depthwise, as floats, [vector][tap][lane], and then the sums */
+    Ref weights;    /* packed; if depthwise, as int32, [vector][tap][lane], and then the sums */
     Ref output;
     Ref input_scale; /* one float, or absent */
     /* One number for each column, or absent. */

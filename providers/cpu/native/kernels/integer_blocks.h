@@ -8,13 +8,18 @@
 
 enum { MAX_BLOCKS = 1024 };
 
-/* For each whole block of each tap, whether some row's operands are too large. */
+/* Where some row's operands are too large: over a block, and even over one of its halves. */
+enum { LARGE_BLOCK = 1, LARGE_FIRST_HALF = 2, LARGE_SECOND_HALF = 8 };
+
+/* Those bits, for each whole block of each tap. */
 typedef struct {
-    bool is_large[MAX_BLOCKS + LANES];
+    uint8_t large[MAX_BLOCKS + LANES];
 } BlockSizes;
 
 /* Returns whether enough blocks are small for `multiply_in_blocks` to gain. */
 bool measure_blocks(const IntegerTile *tile, BlockSizes *sizes);
 
-/* As `multiply_integer_tile`, but it multiplies every row and vector that a tile can have. */
-void multiply_in_blocks(const IntegerTile *tile, const BlockSizes *sizes, IntegerSums sums);
+/* The whole panel that starts at the tile's vector `first`, times every row that a tile can have.
+ */
+void multiply_in_blocks(const IntegerTile *tile, const BlockSizes *sizes, int first,
+                        IntegerSums sums);

@@ -32,26 +32,31 @@ static void store_sums(const Target *to, const TilePlace *place, IntegerSums sum
         memcpy(output + r * to->stride, sums[r], (size_t)place->width * sizeof(int32_t));
 }
 
-/* `width` is a constant for whole panels, so that the loop over their vectors unrolls. */
-INLINE void store_floats(const Target *to, TilePlace place, IntegerSums sums, int width) {
+INLINE void store_vector_of_floats(const Finish *finish, const TilePlace *place, IntegerSums sums,
+                                   int64_t column, int64_t count, float *output, int64_t stride) {
+    const Vector scale = load(place->scale + column);
+    for (int r = 0; r < place->height; r++) {
+        Vector x = as_floats(sums[r][column / LANES]) * scale;
+        store_some(output + r * stride + column, finish_vector(finish, x, r, column, count), count);
+    }
+}
+
+static void store_floats(const Target *to, TilePlace place, IntegerSums sums) {
     const int64_t stride = to->stride;
     float *output = (float *)to->output + place.row * stride + place.column;
     const Finish finish = finish_at(to->run, to->epilogue, place.row, place.column);
-    for (int r = 0; r < place.height; r++) {
-#pragma GCC unroll 4
-        for (int column = 0; column < width; column += LANES) {
-            int64_t count = min_of(LANES, width - column);
-            Vector x = as_floats(sums[r][column / LANES]) * load(place.scale + column);
-            store_some(output + r * stride + column, finish_vector(&finish, x, r, column, count),
-                       count);
-        }
-    }
-    finish_stored(&finish, output, place.height, width, stride);
+    int64_t column = 0;
+    for (; column + LANES <= place.width; column += LANES)
+        store_vector_of_floats(&finish, &place, sums, column, LANES, output, stride);
+    if (column < place.width)
+        store_vector_of_floats(&finish, &place, sums, column, place.width - column, output, stride);
+    finish_stored(&finish, output, place.height, place.width, stride);
 }
 
 typedef enum { ADDS_NOTHING, ADDS_UNSIGNED, ADDS_SIGNED } Adding;
 
-/* The codes of `count` sums, in the low bytes. They lie `offset` into the output. */
+/* The codes of `count` sums, less the zero point, in the low bytes. They lie `offset` into the
+ * output. */
 INLINE Ints codes_of(const Target *to, Ints sums, Vector scale, Vector bias, int64_t offset,
                      int64_t count, Adding adding) {
     Vector x = clamp(multiply_add(as_floats(sums), scale, bias), to->low, to->high);
@@ -61,26 +66,29 @@ INLINE Ints codes_of(const Target *to, Ints sums, Vector scale, Vector bias, int
         x = multiply_add(nearest_whole(x), splat(to->own_scale), other);
         x = clamp(x, to->sum_low, to->sum_high);
     }
-    return nearest_low_bits(x) + to->zero_point;
+    return nearest_low_bits(x);
 }
 
-INLINE void store_panel_of_codes(Target to, TilePlace place, IntegerSums sums, Adding adding) {
-    Vector scale[INTEGER_VECTORS], bias[INTEGER_VECTORS];
+/* `vectors` of them, an even constant, from `first` on. */
+INLINE void store_vectors_of_codes(Target to, TilePlace place, IntegerSums sums, int first,
+                                   int vectors, Adding adding) {
+    Vector scale[4], bias[4];
 #pragma GCC unroll 4
-    for (int v = 0; v < INTEGER_VECTORS; v++) {
-        scale[v] = load(place.scale + v * LANES);
-        bias[v] = load(place.bias + v * LANES);
+    for (int v = 0; v < vectors; v++) {
+        scale[v] = load(place.scale + (first + v) * LANES);
+        bias[v] = load(place.bias + (first + v) * LANES);
     }
-    int64_t offset = place.row * to.stride + place.column;
+    int64_t offset = place.row * to.stride + place.column + first * LANES;
     for (int r = 0; r < place.height; r++, offset += to.stride) {
-        Ints codes[INTEGER_VECTORS];
+        Ints codes[4];
 #pragma GCC unroll 4
-        for (int v = 0; v < INTEGER_VECTORS; v++)
-            codes[v] =
-                codes_of(&to, sums[r][v], scale[v], bias[v], offset + v * LANES, LANES, adding);
-#pragma GCC unroll 2
-        for (int v = 0; v < INTEGER_VECTORS; v += 2)
-            store_bytes_of_two((uint8_t *)to.output + offset + v * LANES, codes[v], codes[v + 1]);
+        for (int v = 0; v < vectors; v++)
+            codes[v] = codes_of(&to, sums[r][first + v], scale[v], bias[v], offset + v * LANES,
+                                LANES, adding);
+        if (vectors == 4) store_bytes_of_four((uint8_t *)to.output + offset, codes, to.zero_point);
+        else
+            store_bytes_of_two((uint8_t *)to.output + offset, codes[0] + to.zero_point,
+                               codes[1] + to.zero_point);
     }
 }
 
@@ -90,25 +98,21 @@ INLINE void store_vector_of_codes(Target to, TilePlace place, IntegerSums sums, 
     int64_t offset = place.row * to.stride + place.column + v * LANES;
     for (int r = 0; r < place.height; r++, offset += to.stride) {
         Ints codes = codes_of(&to, sums[r][v], scale, bias, offset, count, adding);
-        store_bytes((uint8_t *)to.output + offset, codes, count);
+        store_bytes((uint8_t *)to.output + offset, codes + to.zero_point, count);
     }
 }
 
 INLINE void store_codes(const Target *to, const TilePlace *place, IntegerSums sums, Adding adding) {
-    if (place->width == INTEGER_WIDTH) {
-        store_panel_of_codes(*to, *place, sums, adding);
-        return;
-    }
     const int whole = place->width / LANES, rest = place->width % LANES;
-    for (int v = 0; v < whole; v++) store_vector_of_codes(*to, *place, sums, v, LANES, adding);
+    for (int v = 0; v + 4 <= whole; v += 4) store_vectors_of_codes(*to, *place, sums, v, 4, adding);
+    if (whole & 2) store_vectors_of_codes(*to, *place, sums, whole & ~3, 2, adding);
+    if (whole & 1) store_vector_of_codes(*to, *place, sums, whole - 1, LANES, adding);
     if (rest) store_vector_of_codes(*to, *place, sums, whole, rest, adding);
 }
 
 void finish_integer_tile(const Target *to, const TilePlace *place, IntegerSums sums) {
-    const bool is_whole = place->width == INTEGER_WIDTH;
     if (to->type == TYPE_INT32) store_sums(to, place, sums);
-    else if (to->type == TYPE_FLOAT32 && is_whole) store_floats(to, *place, sums, INTEGER_WIDTH);
-    else if (to->type == TYPE_FLOAT32) store_floats(to, *place, sums, place->width);
+    else if (to->type == TYPE_FLOAT32) store_floats(to, *place, sums);
     else if (!to->other) store_codes(to, place, sums, ADDS_NOTHING);
     else if (to->other_is_signed) store_codes(to, place, sums, ADDS_SIGNED);
     else store_codes(to, place, sums, ADDS_UNSIGNED);

@@ -33,7 +33,8 @@ INLINE void prefetch_target(const Target *target, const TilePlace *place) {
     for (int r = 0; r < place->height; r++, offset += target->stride) {
         for (int64_t byte = 0; byte < place->width * size; byte += 64)
             __builtin_prefetch((char *)target->output + offset * size + byte, 1, 3);
-        if (target->other) __builtin_prefetch(target->other + offset);
+        for (int64_t byte = 0; target->other && byte < place->width; byte += 64)
+            __builtin_prefetch(target->other + offset + byte);
     }
 }
 

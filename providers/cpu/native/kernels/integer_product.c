@@ -3,6 +3,7 @@
  * The tiles multiply operands and weights as they are. With zero points p and q, the sum of
  * (a - p)(w - q) is that of a * w, less p times the column's sum, less q times the sum of a - p. */
 #include "kernels/integer_blocks.h"
+#include "kernels/integer_depthwise.h"
 #include "kernels/integer_finish.h"
 #include "kernels/integer_rows.h"
 #include "simd/bytes.h"
@@ -29,6 +30,7 @@ typedef struct {
     int64_t column_bytes; /* of weights */
     int32_t zero_point;   /* as the input has it */
     int64_t tiles, bands, strips, strip_columns;
+    int64_t line_tiles; /* how many tiles slide along each line, or 0 if they do not */
     bool strip_major;
     bool tries_blocks; /* a low zero point promises small operands */
 } Schedule;
@@ -103,24 +105,32 @@ static void subtract_weight_zeros(const IntegerTile *tile, const uint32_t *total
     }
 }
 
-/* One tile's rows times each panel of the strip. */
+INLINE void multiply_panels(const IntegerTile *tile, const BlockSizes *sizes, IntegerSums sums) {
+    for (int first = 0; first * LANES < tile->width; first += INTEGER_VECTORS) {
+        if (SUMS_PAIRS && sizes && tile->width > (first + INTEGER_VECTORS - 1) * LANES)
+            multiply_in_blocks(tile, sizes, first, sums);
+        else multiply_integer_panel(tile, first, sums);
+    }
+}
+
+/* One tile's rows times the strip, TILE_COLUMNS at a time. */
 static void multiply_strip(const Schedule *schedule, const Strip *strip, IntegerTile *tile,
                            int64_t row) {
     const IntegerProductArgs *args = schedule->args;
     const int64_t steps = schedule->column_bytes / LANE_TERMS;
     const Target *target = &schedule->target;
-    const bool has_zeros = is_present(args->weight_zeros);
+    const bool has_zeros = is_present(args->weight_zeros), is_signed = args->code_type == TYPE_INT8;
     uint32_t totals[INTEGER_ROWS];
     IntegerSums sums;
     BlockSizes sizes;
     const bool in_blocks = SUMS_PAIRS && schedule->tries_blocks &&
                            tile->height > INTEGER_ROWS * 2 / 3 && measure_blocks(tile, &sizes);
     if (has_zeros) sum_rows(schedule, tile, totals);
-    for (int64_t i = 0; i < strip->width; i += INTEGER_WIDTH) {
+    for (int64_t i = 0; i < strip->width; i += TILE_COLUMNS) {
         tile->panel = strip->weights + i * schedule->column_bytes;
         tile->hazards = strip->hazards + i / LANES * hazard_bytes(schedule->column_bytes);
         tile->start = strip->start + i;
-        tile->width = (int)min_of(INTEGER_WIDTH, strip->width - i);
+        tile->width = (int)min_of(TILE_COLUMNS, strip->width - i);
         TilePlace place = {
             .row = row,
             .column = strip->output_column + i,
@@ -130,12 +140,12 @@ static void multiply_strip(const Schedule *schedule, const Strip *strip, Integer
             .bias = strip->bias + i,
         };
         prefetch_target(target, &place);
-        if (args->is_depthwise)
-            multiply_depthwise_tile(tile, strip->column + i, args->code_type == TYPE_INT8, sums);
-        else if (in_blocks && tile->width > INTEGER_WIDTH - LANES)
-            multiply_in_blocks(tile, &sizes, sums);
-        else multiply_integer_tile(tile, sums);
-        tile->ahead += (uintptr_t)(steps * tile->ahead_step);
+        if (schedule->line_tiles)
+            slide_depthwise_tile(tile, &args->window[2], strip->column + i, is_signed, sums);
+        else if (args->is_depthwise)
+            multiply_depthwise_tile(tile, strip->column + i, is_signed, sums);
+        else multiply_panels(tile, in_blocks ? &sizes : NULL, sums);
+        tile->ahead += (uintptr_t)(ceil_div(tile->width, INTEGER_WIDTH) * steps * tile->ahead_step);
         if (has_zeros) subtract_weight_zeros(tile, totals, strip->zeros + i, sums);
         finish_integer_tile(target, &place, sums);
     }
@@ -148,6 +158,9 @@ static void multiply_strip(const Schedule *schedule, const Strip *strip, Integer
 
 /* Tiles differ in height by one row at most, since a low one would leave the core idle. */
 static int64_t first_row(const Schedule *schedule, int64_t tile) {
+    if (schedule->line_tiles)
+        return tile / schedule->line_tiles * schedule->args->window[2].output +
+               tile % schedule->line_tiles * SLIDING_ROWS;
     int64_t full = schedule->rows - schedule->tiles * (INTEGER_ROWS - 1);
     if (full < 0) return schedule->rows * tile / schedule->tiles;
     return tile * INTEGER_ROWS - max_of(0, tile - full);
@@ -177,11 +190,14 @@ static void multiply_task(const void *context, int64_t task, int thread) {
     tile.ahead = (uintptr_t)strip.weights + (uintptr_t)(bytes + part);
     tile.ahead_step = min_of(CACHE_LINE, ceil_div(INTEGER_WIDTH * LANE_TERMS, sharers));
     Position pixel = position_of(first_row(schedule, begin), schedule->locator->outputs);
+    const WindowAxis *across = &schedule->args->window[2];
+    const int64_t span = sliding_span(across->kernel, across->stride);
     (void)thread;
-    for (int64_t index = begin; index < end; index++) {
-        int64_t row = first_row(schedule, index);
+    for (int64_t index = begin, row = first_row(schedule, begin); index < end;
+         index++, row += tile.height) {
         tile.height = (int)(first_row(schedule, index + 1) - row);
-        locate_tile(schedule->locator, strip.group, &pixel, tile.height, rows);
+        if (schedule->line_tiles) locate_spans(schedule->locator, span, &pixel, tile.height, rows);
+        else locate_tile(schedule->locator, strip.group, &pixel, tile.height, rows);
         multiply_strip(schedule, &strip, &tile, strip.output_row + row);
     }
 }
@@ -235,10 +251,14 @@ Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
         .target = target_of(args, run),
         .rows = rows,
         .taps = taps,
-        .column_bytes = taps * (args->is_depthwise ? (int64_t)sizeof(float) : args->depth),
+        .column_bytes = taps * (args->is_depthwise ? (int64_t)sizeof(int32_t) : args->depth),
         .zero_point = spread_zero_point(args, run),
         .tiles = ceil_div(rows, INTEGER_ROWS),
     };
+    if (args->is_depthwise && can_slide(&window[2])) {
+        schedule.line_tiles = ceil_div(window[2].output, SLIDING_ROWS);
+        schedule.tiles = rows / window[2].output * schedule.line_tiles;
+    }
     schedule.tries_blocks = SUMS_PAIRS && !args->is_depthwise &&
                             schedule.zero_point < LOW_ZERO_POINT &&
                             args->columns >= 2 * INTEGER_WIDTH;

@@ -95,3 +95,26 @@ void locate_tile(const Locator *locator, int64_t group, Position *pixel, int hei
         for (int64_t tap = 0; tap < taps; tap++)
             rows[tap * INTEGER_ROWS + r] = rows[tap * INTEGER_ROWS];
 }
+
+void locate_spans(const Locator *locator, int64_t span, Position *pixel, int height,
+                  const char **restrict rows) {
+    const WindowAxis *window = locator->window, *across = &window[2];
+    const int64_t origin = pixel->along[2] * across->stride - across->before;
+    const int64_t begin = min_of(max_of(-origin, 0), span),
+                  end = max_of(min_of(across->size - origin, span), 0);
+    const int64_t *offset = locator->offsets, pitch = across->pitch;
+    const uintptr_t corner = corner_of(locator, pixel);
+    for (int64_t i = 0; i < window[0].kernel; i++) {
+        for (int64_t j = 0; j < window[1].kernel; j++, offset += across->kernel, rows += span) {
+            bool has_line = is_inside(&window[0], pixel->along[0], i) &&
+                            is_inside(&window[1], pixel->along[1], j);
+            uintptr_t first = corner + (uintptr_t)*offset;
+            for (int64_t q = 0; q < span; q++)
+                rows[q] = (const char *)(first + (uintptr_t)(q * pitch));
+            for (int64_t q = 0; q < begin; q++) rows[q] = locator->padding;
+            for (int64_t q = has_line ? end : 0; q < span; q++) rows[q] = locator->padding;
+        }
+    }
+    pixel->along[2] += height - 1;
+    advance(pixel, locator->outputs);
+}

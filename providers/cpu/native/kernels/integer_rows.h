@@ -20,3 +20,8 @@ void prepare_locator(Locator *locator, const IntegerProductArgs *args, const Run
  * that repeat the first. */
 void locate_tile(const Locator *locator, int64_t group, Position *pixel, int height,
                  const char **rows);
+
+/* For a tile that slides: `span` pointers for each line of the kernel. It moves `pixel` likewise.
+ */
+void locate_spans(const Locator *locator, int64_t span, Position *pixel, int height,
+                  const char **rows);

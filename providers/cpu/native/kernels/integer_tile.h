@@ -1,4 +1,4 @@
-/* The core of every 8-bit product: a few rows, read in place, times one panel of packed columns.
+/* The core of every 8-bit product: a few rows, read in place, times a few panels of packed columns.
  *
  * Without VNNI, x86's fastest product of bytes saturates if a pair of weights sums to more than 128
  * in size. Few trained ones do. Packing marks such a vector of a step as a hazard, and a tile takes
@@ -17,7 +17,9 @@ enum {
     INTEGER_VECTORS = 2,
 #endif
     INTEGER_WIDTH = INTEGER_VECTORS * LANES,
-    MAX_TAPS = 256, /* few enough that a depthwise sum is exact in a float */
+    TILE_COLUMNS = 128, /* enough that starting and finishing a tile cost little */
+    SLIDING_ROWS = 8,   /* of a depthwise tile that lies along one line */
+    MAX_TAPS = 256,     /* few enough that a depthwise sum is exact in a float */
     FIRST_OF_PAIRS = 0x00ff00ff,
 };
 
@@ -25,7 +27,7 @@ typedef struct {
     const char *const *rows; /* INTEGER_ROWS pointers for each tap */
     int64_t taps;
     int64_t depth;
-    const int8_t *panel;
+    const int8_t *panel;    /* the first of those that cover `width` */
     const uint8_t *hazards; /* for each step, a bit for each vector; only if SUMS_PAIRS */
     const int32_t *start;   /* what each column's sum starts from */
     int height;
@@ -34,13 +36,10 @@ typedef struct {
     int64_t ahead_step;
 } IntegerTile;
 
-typedef Ints IntegerSums[INTEGER_ROWS][INTEGER_VECTORS];
+typedef Ints IntegerSums[SLIDING_ROWS][TILE_COLUMNS / LANES];
 
-void multiply_integer_tile(const IntegerTile *tile, IntegerSums sums);
-
-/* Each column has a channel of its own in the rows, from `channel` on. */
-void multiply_depthwise_tile(const IntegerTile *tile, int64_t channel, bool is_signed,
-                             IntegerSums sums);
+/* The panel that starts at the tile's vector `first`. */
+void multiply_integer_panel(const IntegerTile *tile, int first, IntegerSums sums);
 
 /* A group's panels are followed by its columns' sums, and then by its panels' hazards. */
 INLINE int64_t panel_bytes(int64_t terms, int64_t columns) {
@@ -50,6 +49,20 @@ INLINE int64_t panel_bytes(int64_t terms, int64_t columns) {
 /* Each vector of columns has room for a panel's. */
 INLINE int64_t hazard_bytes(int64_t terms) {
     return SUMS_PAIRS ? round_up(terms / LANE_TERMS, LANES) : 0;
+}
+
+/* Where the tile's vector `v` of columns finds its panel, and what is fetched meanwhile. */
+typedef struct {
+    const int8_t *weights;
+    const uint8_t *hazards;
+    uintptr_t ahead;
+} IntegerPanel;
+
+INLINE IntegerPanel panel_at(const IntegerTile *tile, int v) {
+    const int64_t terms = tile->taps * tile->depth;
+    return (IntegerPanel){
+        tile->panel + v * LANES * terms, tile->hazards + v * hazard_bytes(terms),
+        tile->ahead + (uintptr_t)(v / INTEGER_VECTORS * (terms / LANE_TERMS) * tile->ahead_step)};
 }
 
 /* Of the panel that starts at `column`. */

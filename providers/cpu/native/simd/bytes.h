@@ -73,6 +73,20 @@ INLINE void store_bytes_of_two(void *target, Ints a, Ints b) {
 #endif
 }
 
+/* The same for four vectors, with `shift` added to each byte. */
+INLINE void store_bytes_of_four(void *target, const Ints v[4], int32_t shift) {
+#if defined(USE_AVX2)
+    __m256i low = _mm256_packus_epi32((__m256i)(v[0] & 255), (__m256i)(v[1] & 255));
+    __m256i high = _mm256_packus_epi32((__m256i)(v[2] & 255), (__m256i)(v[3] & 255));
+    __m256i bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high),
+                                                _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    _mm256_storeu_si256(target, _mm256_add_epi8(bytes, _mm256_set1_epi8((char)shift)));
+#else
+    store_bytes_of_two(target, v[0] + shift, v[1] + shift);
+    store_bytes_of_two((char *)target + 2 * LANES, v[2] + shift, v[3] + shift);
+#endif
+}
+
 /* The nearest integer, ties to even, of a number below 2^22 in size: as a float, and in the low
  * bits of an integer. */
 INLINE Vector nearest_whole(Vector x) { return (x + ROUNDING_SHIFT) - ROUNDING_SHIFT; }

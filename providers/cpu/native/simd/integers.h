@@ -56,13 +56,35 @@ INLINE Ints add_pair_products(Ints sums, Shorts a, Shorts b) {
 #endif
 }
 
+/* The low halves of the lanes of two vectors, side by side. */
+INLINE Ints halves_joined(Ints low, Ints high) { return (low & 0xffff) | (Ints)((Bits)high << 16); }
+
+/* Adds two products of any size to each lane, whose halves are taken as 16-bit numbers. */
+INLINE Ints add_short_products(Ints sums, Ints a, Ints b) {
 #if defined(USE_VNNI)
-/* Adds one product to each lane: of a code and a 16-bit weight, whose upper half is zero. */
-INLINE Ints add_code_products(Ints sums, Ints codes, Ints weights) {
-    __asm__(WORD_VNNI " %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(weights));
+    __asm__(WORD_VNNI " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
-}
+#elif defined(USE_AVX512) || defined(USE_AVX2) || defined(USE_SSE)
+    sums = add_pair_products(sums, (Shorts)a, (Shorts)b);
+    __asm__("" : "+v"(sums)); /* or GCC multiplies far ahead of adding, and runs out of registers */
+    return sums;
+#elif defined(USE_NEON)
+    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    return add_wrapping(sums, (Ints)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b)));
+#else
+    sums = add_wrapping(sums, ((Ints)((Bits)a << 16) >> 16) * ((Ints)((Bits)b << 16) >> 16));
+    return add_wrapping(sums, (a >> 16) * (b >> 16));
 #endif
+}
+
+/* Adds one product to each lane, of numbers that fit in 16 bits. */
+INLINE Ints add_code_products(Ints sums, Ints codes, Ints weights) {
+#if defined(USE_AVX512) || defined(USE_AVX2) || defined(USE_SSE)
+    return add_short_products(sums, codes, weights & 0xffff);
+#else
+    return add_wrapping(sums, codes * weights);
+#endif
+}
 
 /* Adds four products to each lane. */
 INLINE Ints add_products(Ints sums, UnsignedBytes a, SignedBytes b) {

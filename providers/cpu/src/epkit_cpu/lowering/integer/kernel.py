@@ -159,7 +159,10 @@ def convolution_kernel(
         images, windows, tap_depth = _in_taps(builder, images, zero_point, windows, groups, depth)
         weights = packed_weights(builder, w.codes, arrange, ("conv", groups))
         own = {"groups": groups, "depth": tap_depth, "columns": channels // groups}
-    has_padding = any((window.before, window.after) != (0, 0) for window in windows)
+    # A depthwise tile may reach past the end of a line, for outputs that it then drops.
+    has_padding = "is_depthwise" in own or any(
+        (window.before, window.after) != (0, 0) for window in windows
+    )
     arguments = {
         **_input_arguments(builder, images, x, zero_point),
         **own,

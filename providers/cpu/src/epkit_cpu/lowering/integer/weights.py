@@ -10,7 +10,7 @@ from epkit_api import Array, Constant, Value
 from epkit_api.dims import Dim, ceil_divide, evaluate
 from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import FLOAT, Builder
+from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.chain import element_type
 
 _SUM_BYTES = 4
@@ -79,9 +79,9 @@ def depthwise_weights(builder: Builder, weights: Constant, zeros: Array) -> View
         centered = weights.read().reshape(channels, taps).astype(np.int32) - zeros[:, None]
         centered -= 128 if weights.dtype == np.uint8 else 0
         centered = np.pad(centered, ((0, -channels % lanes), (0, 0)))
-        array = builder.machine.weights.empty((centered.size + len(centered),), FLOAT)
+        array = builder.machine.weights.empty((centered.size + len(centered),), np.int32)
         array[: centered.size] = centered.reshape(-1, lanes, taps).swapaxes(1, 2).ravel()
-        array[centered.size :].view(np.int32)[:] = centered.sum(1)
+        array[centered.size :] = centered.sum(1)
         return array
 
     return View.of(shared((weights.key, zeros.tobytes(), "integer depthwise", lanes), pack))
