@@ -65,12 +65,16 @@ class Formula:
 
 
 def assert_steps(formula, outputs, steps, *more_feeds, atol=0):
-    """Every build gives the plain path's answers by these steps, but for copies and recoding."""
+    """Every build gives the plain path's answers by these steps, but for copies and recoding.
+
+    Which method an integer product takes depends on the build, so both have the plain one's name.
+    """
     model = formula.model(*outputs)
     cases = [(feeds, run_plain(model, feeds)) for feeds in (formula.feeds, *more_feeds)]
     for build in builds():
         session = cpu_session(model, kernels=build)
         for feeds, wanted in cases:
             got, ran = run_with_steps(session, feeds)
+            ran = [name.replace("integer_winograd", "integer_product") for name in ran]
             assert [name for name in ran if name not in ("copy", "recode")] == steps, ran
             assert_same(got, wanted, rtol=atol, atol=atol)

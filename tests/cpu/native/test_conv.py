@@ -55,6 +55,17 @@ def test_a_video_is_convolved_frame_by_frame(groups, step):
     assert_native(model, *feeds, steps=[step], atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("groups", "depth", "columns"), [(70, 9, 8), (33, 13, 11), (5, 2100, 3), (19, 40, 20)]
+)
+def test_groups_that_are_panels_of_one_product(groups, depth, columns):
+    model = conv_model(
+        any_images(groups * depth), groups * columns, (3, 3), group=groups, pads=[1, 2, 0, 1]
+    )
+    feeds = [{"x": floats(n, groups * depth, h, w)} for n, h, w in [(1, 2, 1), (2, 9, 11)]]
+    assert_native(model, *feeds, steps=["conv"])
+
+
 def test_pointwise_is_a_matrix_product():
     x = floats(2, 21, 5, 7)
     assert_native(conv_model(x, 33, (1, 1)), {"x": x}, steps=["matmul"])

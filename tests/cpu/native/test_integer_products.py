@@ -59,6 +59,17 @@ def test_small_operands_on_either_side_of_overflowing_16_bits(total, depth):
     assert_exact(f, f.op("MatMulInteger", f.input(a), b))
 
 
+@pytest.mark.parametrize("total", [255, 256, 257, 510])
+@pytest.mark.parametrize("half", [0, 8])
+def test_half_a_block_on_either_side_of_overflowing_16_bits(total, half):
+    a = np.zeros((12, 160), np.uint8)
+    a[:, 32:48] = 40
+    a[1::6, 32 + half + np.array([0, 1, 4, 5])] = (total + np.arange(4)) // 4
+    a[6:] = np.roll(a[6:], 2, axis=1)
+    f = Formula()
+    assert_exact(f, f.op("MatMulInteger", f.input(a), np.tile(np.int8([-128, 127]), (160, 80))))
+
+
 @pytest.mark.parametrize("zero", [0, 9])
 @pytest.mark.parametrize(("depth", "groups"), [(16, 1), (84, 2), (1900, 1)])
 def test_convolution_of_mostly_small_operands(zero, depth, groups):

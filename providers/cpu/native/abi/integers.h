@@ -84,6 +84,17 @@ typedef struct {
 
 Status epkit_integer_product(const IntegerProductArgs *args, Run *run);
 
+/* The same results from fewer products, for a 3 by 3 kernel with no stride, dilation, groups or
+ * `weight_zeros`. It is for builds with no dot product of bytes, and always needs `padding`. */
+typedef struct {
+    IntegerProductArgs product;
+    Scratch scratch; /* INTEGER_WINOGRAD_FIXED words, and INTEGER_WINOGRAD_EACH for each channel */
+} IntegerWinogradArgs;
+
+enum { INTEGER_WINOGRAD_FIXED = 160000, INTEGER_WINOGRAD_EACH = 540 };
+
+Status epkit_integer_winograd(const IntegerWinogradArgs *args, Run *run);
+
 /* Replaces each byte by its entry in a table of 256. */
 typedef struct {
     Ref input;

@@ -116,4 +116,8 @@ void finish_integer_tile(const Target *to, const TilePlace *place, IntegerSums s
     else if (!to->other) store_codes(to, place, sums, ADDS_NOTHING);
     else if (to->other_is_signed) store_codes(to, place, sums, ADDS_SIGNED);
     else store_codes(to, place, sums, ADDS_UNSIGNED);
+    for (int r = 0; to->table && r < place->height; r++) {
+        uint8_t *codes = (uint8_t *)to->output + (place->row + r) * to->stride + place->column;
+        look_up_bytes(to->table, codes, codes, place->width);
+    }
 }

@@ -6,12 +6,11 @@
 #include "kernels/integer_depthwise.h"
 #include "kernels/integer_finish.h"
 #include "kernels/integer_rows.h"
-#include "simd/bytes.h"
+#include "kernels/integer_strip.h"
 
 enum {
     /* A strip of panels stays in the nearest cache while a band's rows pass over it. */
     STRIP_BYTES = 24 * 1024,
-    MAX_STRIP_COLUMNS = 512,
     MAX_BAND_TILES = 64,
     MEASURED_PANELS = 4,  /* that one measuring of blocks should serve */
     LOW_ZERO_POINT = 32,  /* eight of them make a large block */
@@ -34,48 +33,6 @@ typedef struct {
     bool strip_major;
     bool tries_blocks; /* a low zero point promises small operands */
 } Schedule;
-
-typedef struct {
-    int64_t group, column, width;
-    int64_t output_row, output_column; /* of its corner */
-    const int8_t *weights;
-    const uint8_t *hazards;
-    alignas(CACHE_LINE) int32_t start[MAX_STRIP_COLUMNS];
-    alignas(CACHE_LINE) int32_t zeros[MAX_STRIP_COLUMNS];
-    alignas(CACHE_LINE) float scale[MAX_STRIP_COLUMNS];
-    alignas(CACHE_LINE) float bias[MAX_STRIP_COLUMNS];
-} Strip;
-
-/* `count` of the 32-bit numbers that an optional argument has for each column. */
-INLINE Vector column_numbers(const Run *run, Ref ref, int64_t column, int64_t count, float absent) {
-    return is_present(ref) ? load_some((const float *)at(run, ref) + column, count) : splat(absent);
-}
-
-static void prepare_strip(const Schedule *schedule, Strip *strip) {
-    const IntegerProductArgs *args = schedule->args;
-    const Run *run = schedule->run;
-    const int8_t *weights = at(run, args->weights);
-    weights += strip->group * group_bytes(schedule->column_bytes, args->columns);
-    const int8_t *sums = weights + panel_bytes(schedule->column_bytes, args->columns);
-    float input_scale = column_numbers(run, args->input_scale, 0, 1, 1.0f)[0];
-    strip->output_row = args->is_batch ? strip->group * schedule->rows : 0;
-    strip->output_column = strip->column + (args->is_batch ? 0 : strip->group * args->columns);
-    strip->weights = weights + strip->column * schedule->column_bytes;
-    strip->hazards = (const uint8_t *)weights +
-                     hazards_offset(schedule->column_bytes, args->columns, strip->column);
-    for (int64_t i = 0; i < strip->width; i += LANES) {
-        int64_t column = strip->output_column + i;
-        int64_t count = min_of(LANES, strip->width - i);
-        Bits sum = (Bits)load_ints(sums + (strip->column + i) * (int64_t)sizeof(int32_t));
-        Bits bias = (Bits)column_numbers(run, args->sum_bias, column, count, 0.0f);
-        store_ints(strip->start + i, (Ints)(bias - sum * (uint32_t)schedule->zero_point));
-        store_ints(strip->zeros + i,
-                   (Ints)column_numbers(run, args->weight_zeros, column, count, 0.0f));
-        store(strip->scale + i,
-              column_numbers(run, args->scale, column, count, 1.0f) * input_scale);
-        store(strip->bias + i, column_numbers(run, args->bias, column, count, 0.0f));
-    }
-}
 
 /* The sum of each row's operands, less their zero points. */
 static void sum_rows(const Schedule *schedule, const IntegerTile *tile, uint32_t *totals) {
@@ -149,11 +106,6 @@ static void multiply_strip(const Schedule *schedule, const Strip *strip, Integer
         if (has_zeros) subtract_weight_zeros(tile, totals, strip->zeros + i, sums);
         finish_integer_tile(target, &place, sums);
     }
-    for (int r = 0; r < tile->height && target->table; r++) {
-        uint8_t *codes =
-            (uint8_t *)target->output + (row + r) * target->stride + strip->output_column;
-        look_up_bytes(target->table, codes, codes, strip->width);
-    }
 }
 
 /* Tiles differ in height by one row at most, since a low one would leave the core idle. */
@@ -178,7 +130,7 @@ static void multiply_task(const void *context, int64_t task, int thread) {
     strip.column =
         (schedule->strip_major ? within / bands : within % strips) * schedule->strip_columns;
     strip.width = min_of(schedule->strip_columns, schedule->args->columns - strip.column);
-    prepare_strip(schedule, &strip);
+    prepare_strip(schedule->args, schedule->run, schedule->zero_point, &strip);
 
     const char *rows[MAX_TAPS * INTEGER_ROWS];
     IntegerTile tile = {.rows = rows, .taps = schedule->taps, .depth = schedule->args->depth};
@@ -200,19 +152,6 @@ static void multiply_task(const void *context, int64_t task, int thread) {
         else locate_tile(schedule->locator, strip.group, &pixel, tile.height, rows);
         multiply_strip(schedule, &strip, &tile, strip.output_row + row);
     }
-}
-
-/* Reads the zero point, and fills the tap that stands for padding with it. */
-static int32_t spread_zero_point(const IntegerProductArgs *args, const Run *run) {
-    const void *code = at(run, args->zero_point);
-    int32_t zero = args->code_type == TYPE_INT8 ? *(const int8_t *)code : *(const uint8_t *)code;
-    if (!args->is_depthwise) zero += operand_shift(args->code_type);
-    if (!is_present(args->padding)) return zero;
-    Operand *padding = at(run, args->padding);
-    if (args->is_depthwise) memset(padding, zero, (size_t)args->columns);
-    else
-        for (int64_t k = 0; k < args->depth; k++) padding[k] = (Operand)zero;
-    return zero;
 }
 
 /* Chooses the strips and the bands, so that the threads get equal shares. */
@@ -239,8 +178,7 @@ static void divide(Schedule *schedule, int threads) {
 
 Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
     const WindowAxis *window = args->window;
-    int64_t taps = window[0].kernel * window[1].kernel * window[2].kernel;
-    int64_t rows = args->images * window[0].output * window[1].output * window[2].output;
+    const int64_t rows = rows_of(args);
     if (!rows || !args->groups || !args->columns) return STATUS_OK;
     Locator locator;
     prepare_locator(&locator, args, run);
@@ -250,8 +188,8 @@ Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
         .locator = &locator,
         .target = target_of(args, run),
         .rows = rows,
-        .taps = taps,
-        .column_bytes = taps * (args->is_depthwise ? (int64_t)sizeof(int32_t) : args->depth),
+        .taps = taps_of(args),
+        .column_bytes = column_bytes_of(args),
         .zero_point = spread_zero_point(args, run),
         .tiles = ceil_div(rows, INTEGER_ROWS),
     };

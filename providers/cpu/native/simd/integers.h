@@ -56,15 +56,17 @@ INLINE Ints add_pair_products(Ints sums, Shorts a, Shorts b) {
 #endif
 }
 
-/* The low halves of the lanes of two vectors, side by side. */
-INLINE Ints halves_joined(Ints low, Ints high) { return (low & 0xffff) | (Ints)((Bits)high << 16); }
-
 /* Adds two products of any size to each lane, whose halves are taken as 16-bit numbers. */
 INLINE Ints add_short_products(Ints sums, Ints a, Ints b) {
 #if defined(USE_VNNI)
     __asm__(WORD_VNNI " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
-#elif defined(USE_AVX512) || defined(USE_AVX2) || defined(USE_SSE)
+#elif defined(USE_AVX512) || defined(USE_AVX2)
+    /* Left to itself, GCC moves the sums about, and reads `b` from memory for each. */
+    Ints pairs;
+    __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sums), "=&v"(pairs) : "v"(a), "v"(b));
+    return sums;
+#elif defined(USE_SSE)
     sums = add_pair_products(sums, (Shorts)a, (Shorts)b);
     __asm__("" : "+v"(sums)); /* or GCC multiplies far ahead of adding, and runs out of registers */
     return sums;

@@ -29,6 +29,11 @@ class IntegerFormat(NamedTuple):
     marks_hazards: bool
     """Whether packed weights say which of them could saturate a sum."""
 
+    @property
+    def has_dot_product(self) -> bool:
+        """Whether one instruction multiplies bytes and adds them to 32-bit sums."""
+        return self.operand_dtype is not None and not self.marks_hazards
+
 
 class Library:
     """One build. Weights packed for one do not suit another."""

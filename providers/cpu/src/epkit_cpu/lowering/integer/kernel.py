@@ -44,19 +44,21 @@ class IntegerKernel:
     scale: Array | None = None
     input_scale: View | None = None
     sum_bias: Array | View | None = None
+    by_winograd: bool = False
 
     def __call__(self, output: View, epilogue: Mapping[str, Any]) -> None:
         self.emit(output, epilogue=epilogue)
 
     def emit(self, output: View, **finishing: Any) -> None:
-        operations = 2 * output.size * self.terms
-        self.builder.emit(
-            "integer_product",
-            operations,
-            in_integers=True,
-            **self.arguments_for(output),
-            **finishing,
-        )
+        builder, operations = self.builder, 2 * output.size * self.terms
+        kernel, arguments = "integer_product", {**self.arguments_for(output), **finishing}
+        if self.by_winograd:
+            fixed, each = (
+                builder.library.constant(f"INTEGER_WINOGRAD_{n}") for n in ("FIXED", "EACH")
+            )
+            scratch = builder.scratch(fixed + each * arguments["depth"])
+            kernel, arguments = "integer_winograd", {"product": arguments, "scratch": scratch}
+        builder.emit(kernel, operations, in_integers=True, **arguments)
 
     def arguments_for(self, output: View) -> dict[str, Any]:
         bias = self.sum_bias
@@ -159,10 +161,11 @@ def convolution_kernel(
         images, windows, tap_depth = _in_taps(builder, images, zero_point, windows, groups, depth)
         weights = packed_weights(builder, w.codes, arrange, ("conv", groups))
         own = {"groups": groups, "depth": tap_depth, "columns": channels // groups}
-    # A depthwise tile may reach past the end of a line, for outputs that it then drops.
-    has_padding = "is_depthwise" in own or any(
-        (window.before, window.after) != (0, 0) for window in windows
-    )
+    is_plain = groups == 1 and not weight_zeros.any()
+    by_winograd = is_plain and _suits_winograd(builder, windows, channels)
+    # Patches and depthwise tiles may reach past the image, for outputs that they then drop.
+    overhangs = by_winograd or "is_depthwise" in own
+    has_padding = overhangs or any((window.before, window.after) != (0, 0) for window in windows)
     arguments = {
         **_input_arguments(builder, images, x, zero_point),
         **own,
@@ -176,7 +179,14 @@ def convolution_kernel(
         "group_pitch": own["depth"],
         "window": window_axes(images, windows, 3),
     }
-    return IntegerKernel(builder, arguments, channels, depth * taps)
+    return IntegerKernel(builder, arguments, channels, depth * taps, by_winograd=by_winograd)
+
+
+def _suits_winograd(builder: Builder, windows: Sequence[Window], columns: int) -> bool:
+    """Its products are of 16-bit numbers, so it gains little on a dot product of bytes."""
+    is_square = [(w.kernel, w.stride, w.dilation) for w in windows] == [(3, 1, 1)] * 2
+    library = builder.library
+    return is_square and columns >= library.lanes and not library.integers.has_dot_product
 
 
 def _groups_to_merge(builder: Builder, weights: Value, groups: int) -> int:

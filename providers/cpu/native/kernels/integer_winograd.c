@@ -1,0 +1,215 @@
+/* A whole 8-bit convolution by Winograd's method. The weights are packed as for the direct sum, and
+ * are transformed as they are used. */
+#include "kernels/integer_winograd.h"
+#include "kernels/integer_finish.h"
+#include "kernels/integer_strip.h"
+#include "kernels/short_product.h"
+
+enum {
+    POSITIONS = PATCH_POINTS * PATCH_POINTS,
+    MAX_PATCHES = 30, /* in a block, which transforms the weights anew */
+    TASKS_PER_THREAD = 4,
+    LINE_WORDS = 16,
+    /* Pitches in vectors. The spare ones put the positions into different sets of the cache. */
+    WEIGHTS_PITCH = CHUNK_STEPS * PARTS * INTEGER_VECTORS + LINE_WORDS / LANES,
+    PRODUCTS_PITCH = MAX_PATCHES * INTEGER_VECTORS + LINE_WORDS / LANES,
+    /* What these cost, in pixels of the direct sum. */
+    PATCH_COST = 8,
+    BLOCK_COST = 26,
+};
+
+/* A thread's scratch. */
+typedef struct {
+    Ints weights[PATCH_POINTS][WEIGHTS_PITCH];
+    Ints products[POSITIONS][PRODUCTS_PITCH];
+    PatchSums sums[MAX_PATCHES];
+    int32_t inputs[]; /* [position][chunk][patch][part][step] */
+} Workspace;
+
+_Static_assert(sizeof(Workspace) / 4 + POSITIONS * 2 * LINE_WORDS <= INTEGER_WINOGRAD_FIXED &&
+                   POSITIONS * MAX_PATCHES / 2 <= INTEGER_WINOGRAD_EACH,
+               "the scratch has room");
+
+/* A task is one block of patches times one strip of columns. */
+typedef struct {
+    const IntegerProductArgs *args;
+    const Run *run;
+    Scratch scratch;
+    Target target;
+    int32_t zero_point;
+    int64_t down, across, patches; /* counts of patches */
+    int64_t blocks, strips, strip_columns;
+    int64_t steps, chunk_steps, inputs_pitch;
+    int64_t *held; /* for each thread, the block whose inputs are in its scratch */
+} Schedule;
+
+/* The first output of a patch. */
+typedef struct {
+    int64_t image, y, x;
+} Corner;
+
+static Corner corner_of(const Schedule *schedule, int64_t patch) {
+    int64_t line = patch / schedule->across;
+    return (Corner){line / schedule->down, line % schedule->down * PATCH_SIDE,
+                    patch % schedule->across * PATCH_SIDE};
+}
+
+static void locate_patch(const Schedule *schedule, Corner corner, const char **pixels) {
+    const IntegerProductArgs *args = schedule->args;
+    const WindowAxis *y = &args->window[1], *x = &args->window[2];
+    const Operand *image =
+        (const Operand *)at(schedule->run, args->input) + corner.image * args->image_pitch;
+    const Operand *padding = at(schedule->run, args->padding);
+    for (int i = 0; i < PATCH_POINTS; i++) {
+        for (int j = 0; j < PATCH_POINTS; j++) {
+            int64_t row = corner.y + i - y->before, column = corner.x + j - x->before;
+            bool is_inside =
+                (uint64_t)row < (uint64_t)y->size && (uint64_t)column < (uint64_t)x->size;
+            *pixels++ =
+                (const char *)(is_inside ? image + row * y->pitch + column * x->pitch : padding);
+        }
+    }
+}
+
+static int64_t steps_from(const Schedule *schedule, int64_t step) {
+    return min_of(schedule->chunk_steps, schedule->steps - step);
+}
+
+static void transform_block(const Schedule *schedule, int64_t first, int64_t patches,
+                            int32_t *inputs) {
+    for (int64_t i = 0; i < patches; i++) {
+        const char *pixels[POSITIONS];
+        locate_patch(schedule, corner_of(schedule, first + i), pixels);
+        for (int64_t step = 0; step < schedule->steps; step += schedule->chunk_steps) {
+            int64_t steps = steps_from(schedule, step);
+            transform_integer_patch(pixels, step, steps,
+                                    inputs + (step * patches + i * steps) * PARTS,
+                                    schedule->inputs_pitch);
+        }
+    }
+}
+
+/* All the positions of one chunk, which starts at `step`. */
+static void multiply_chunk(const Schedule *schedule, Workspace *space, const WeightChunk *chunk,
+                           int64_t step, ShortProduct *product) {
+    product->pairs = chunk->steps * PARTS;
+    for (int row = 0; row < PATCH_POINTS; row++) {
+        transform_integer_weights(chunk, row, space->weights[0], WEIGHTS_PITCH);
+        for (int point = 0; point < PATCH_POINTS; point++) {
+            int position = row * PATCH_POINTS + point;
+            product->inputs =
+                space->inputs + position * schedule->inputs_pitch + step * product->rows * PARTS;
+            product->weights = space->weights[point];
+            product->products = space->products[position];
+            multiply_shorts(product);
+        }
+    }
+}
+
+/* The panel that starts at the strip's vector `first`. Meanwhile the next is fetched. */
+static void sum_panel(const Schedule *schedule, Workspace *space, int64_t patches,
+                      const Strip *strip, int first) {
+    const int vectors = (int)min_of(INTEGER_VECTORS, ceil_div(strip->width, LANES) - first);
+    const int64_t step_bytes = vectors * LANES * LANE_TERMS,
+                  tap_bytes = schedule->steps * step_bytes;
+    const int8_t *panel = strip->weights + first * LANES * column_bytes_of(schedule->args);
+    ShortProduct product = {
+        .rows = patches,
+        .vectors = vectors,
+        .ahead = (uintptr_t)(panel + 9 * tap_bytes),
+        .ahead_step = ceil_div(9 * step_bytes, POSITIONS * PARTS * ceil_div(patches, INTEGER_ROWS)),
+    };
+    for (int64_t step = 0; step < schedule->steps; step += schedule->chunk_steps) {
+        WeightChunk chunk = {panel + step * step_bytes, tap_bytes, steps_from(schedule, step),
+                             vectors};
+        multiply_chunk(schedule, space, &chunk, step, &product);
+        for (int64_t patch = 0; patch < patches; patch++)
+            for (int v = 0; v < vectors; v++)
+                recover_integer_patch(&space->products[0][patch * INTEGER_VECTORS + v],
+                                      PRODUCTS_PITCH, space->sums[patch], first + v);
+    }
+}
+
+static void start_sums(const Strip *strip, PatchSums sums) {
+    for (int v = 0; v * LANES < strip->width; v++) {
+        Ints start = load_ints(strip->start + v * LANES);
+        for (int pixel = 0; pixel < PATCH_SIDE * PATCH_SIDE; pixel++) sums[pixel][v] = start;
+    }
+}
+
+static void finish_patch(const Schedule *schedule, const Strip *strip, Corner corner,
+                         PatchSums sums) {
+    const WindowAxis *y = &schedule->args->window[1], *x = &schedule->args->window[2];
+    for (int i = 0; i < PATCH_SIDE && corner.y + i < y->output; i++) {
+        TilePlace place = {
+            .row = (corner.image * y->output + corner.y + i) * x->output + corner.x,
+            .column = strip->column,
+            .height = (int)min_of(PATCH_SIDE, x->output - corner.x),
+            .width = (int)strip->width,
+            .scale = strip->scale,
+            .bias = strip->bias,
+        };
+        finish_integer_tile(&schedule->target, &place, sums + i * PATCH_SIDE);
+    }
+}
+
+static void convolve_task(const void *context, int64_t task, int thread) {
+    const Schedule *schedule = context;
+    const int64_t block = task / schedule->strips,
+                  first = schedule->patches * block / schedule->blocks;
+    const int64_t patches = schedule->patches * (block + 1) / schedule->blocks - first;
+    Workspace *space = scratch_of(schedule->run, schedule->scratch, thread);
+    if (schedule->held[thread] != block) transform_block(schedule, first, patches, space->inputs);
+    schedule->held[thread] = block;
+
+    Strip strip;
+    strip.group = 0;
+    strip.column = task % schedule->strips * schedule->strip_columns;
+    strip.width = min_of(schedule->strip_columns, schedule->args->columns - strip.column);
+    prepare_strip(schedule->args, schedule->run, schedule->zero_point, &strip);
+    for (int64_t i = 0; i < patches; i++) start_sums(&strip, space->sums[i]);
+    for (int v = 0; v * LANES < strip.width; v += INTEGER_VECTORS)
+        sum_panel(schedule, space, patches, &strip, v);
+    for (int64_t i = 0; i < patches; i++)
+        finish_patch(schedule, &strip, corner_of(schedule, first + i), space->sums[i]);
+}
+
+/* Threads share the patches if there are enough for a block each, and the columns besides. */
+static void divide(Schedule *schedule, int threads) {
+    const int64_t columns = schedule->args->columns, panels = ceil_div(columns, INTEGER_WIDTH);
+    if (schedule->blocks >= threads || panels < threads)
+        schedule->blocks = min_of(round_up(schedule->blocks, threads), schedule->patches);
+    int64_t wanted = threads > 1 ? ceil_div(threads * TASKS_PER_THREAD, schedule->blocks) : 1;
+    int64_t strips = max_of(ceil_div(columns, TILE_COLUMNS), wanted);
+    schedule->strip_columns = ceil_div(panels, strips) * INTEGER_WIDTH;
+    schedule->strips = ceil_div(columns, schedule->strip_columns);
+}
+
+Status epkit_integer_winograd(const IntegerWinogradArgs *winograd, Run *run) {
+    const IntegerProductArgs *args = &winograd->product;
+    int64_t held[POOL_MAX_THREADS];
+    Schedule schedule = {
+        .args = args,
+        .run = run,
+        .scratch = winograd->scratch,
+        .target = target_of(args, run),
+        .down = ceil_div(args->window[1].output, PATCH_SIDE),
+        .across = ceil_div(args->window[2].output, PATCH_SIDE),
+        .steps = args->depth / LANE_TERMS,
+        .held = held,
+    };
+    schedule.patches = args->images * schedule.down * schedule.across;
+    schedule.blocks = ceil_div(schedule.patches, MAX_PATCHES);
+    const int64_t cost = schedule.patches * PATCH_COST + schedule.blocks * BLOCK_COST;
+    if (cost >= rows_of(args)) return epkit_integer_product(args, run);
+
+    int threads = threads_for(run, 0.05 * (double)cost * (double)(args->depth * args->columns));
+    for (int thread = 0; thread < threads; thread++) held[thread] = -1;
+    divide(&schedule, threads);
+    const int64_t even_steps = ceil_div(schedule.steps, ceil_div(schedule.steps, CHUNK_STEPS));
+    schedule.chunk_steps = min_of(round_up(even_steps, LANES), CHUNK_STEPS);
+    const int64_t words = ceil_div(schedule.patches, schedule.blocks) * PARTS * schedule.steps;
+    schedule.inputs_pitch = (ceil_div(words, LINE_WORDS) | 1) * LINE_WORDS;
+    schedule.zero_point = spread_zero_point(args, run);
+    return run_tasks(run, threads, schedule.blocks * schedule.strips, convolve_task, &schedule);
+}

@@ -1,0 +1,15 @@
+/* A few rows of 16-bit numbers times one panel of them. They lie in pairs along the depth. */
+#pragma once
+#include "kernels/integer_tile.h"
+
+typedef struct {
+    const int32_t *inputs; /* [row][pair] */
+    const Ints *weights;   /* [pair][vector] */
+    Ints *products;        /* [row][INTEGER_VECTORS] */
+    int64_t rows, pairs;
+    int vectors;
+    uintptr_t ahead; /* memory to fetch meanwhile, which moves on by `ahead_step` bytes a pair */
+    int64_t ahead_step;
+} ShortProduct;
+
+void multiply_shorts(ShortProduct *product);

@@ -1,0 +1,90 @@
+"""3 by 3 convolutions of codes, which builds with no dot product take by Winograd's method."""
+
+import numpy as np
+import pytest
+
+from epkit_cpu.native.library import load_library
+from tests.support.native import builds, cpu_session, run_with_steps
+from tests.support.oracles import assert_same, run_plain
+from tests.support.quantized import BYTE_TYPES, Formula, codes, middle
+
+
+def assert_exact(formula, output, *more, threads=(0,), by_winograd=True):
+    model = formula.model(output)
+    cases = [(feeds, run_plain(model, feeds)) for feeds in (formula.feeds, *more)]
+    for build in builds():
+        is_used = by_winograd and not load_library(build).integers.has_dot_product
+        for count in threads:
+            session = cpu_session(model, count, kernels=build)
+            for feeds, wanted in cases:
+                outputs, steps = run_with_steps(session, feeds)
+                assert ("integer_winograd" if is_used else "integer_product") in steps
+                assert_same(outputs, wanted, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", BYTE_TYPES)
+@pytest.mark.parametrize(
+    ("depth", "columns", "pads"),
+    [(16, 16, [1] * 4), (19, 37, [0] * 4), (97, 24, [2, 0, 1, 5]), (204, 150, [1, 1, 0, 0])],
+)
+def test_any_size_of_image(dtype, depth, columns, pads):
+    f = Formula()
+    x = f.input(codes(dtype, 1, depth, 12, 14), ["n", depth, "h", "w"])
+    y = f.op("ConvInteger", x, codes(np.int8, columns, depth, 3, 3), middle(dtype, 9), pads=pads)
+    sizes = [(0, 9, 9), (1, 3, 3), (3, 10, 9), (1, 6, 131)]
+    assert_exact(f, y, *({x: codes(dtype, n, depth, h, w)} for n, h, w in sizes))
+
+
+@pytest.mark.parametrize("dtype", BYTE_TYPES)
+def test_sums_past_26_bits(dtype):
+    f, ends = Formula(), np.iinfo(dtype)
+    x = f.input(np.full((1, 700, 10, 10), ends.max, dtype))
+    w = np.int8([-128, 127] * 8).reshape(16, 1, 1, 1) * np.ones((700, 3, 3), np.int8)
+    y = f.op("ConvInteger", x, w)
+    assert_exact(f, y, {x: np.full_like(f.feeds[x], ends.min)})
+
+
+@pytest.mark.parametrize("dtype", BYTE_TYPES)
+def test_extreme_codes_in_every_pattern(dtype):
+    """Signs that follow a transform's own give it its largest values."""
+    rng, f, ends = np.random.default_rng(0), Formula(), np.iinfo(dtype)
+    signs = rng.choice([-1, 1], (64, 14, 1)) * rng.choice([-1, 1], (64, 1, 14))
+    x = f.input(np.where(signs > 0, ends.max, ends.min).astype(dtype)[None])
+    signs = rng.choice([-1, 1], (16, 64, 3, 1)) * rng.choice([-1, 1], (16, 64, 1, 3))
+    assert_exact(f, f.op("ConvInteger", x, np.where(signs > 0, 127, -128).astype(np.int8)))
+
+
+def test_weights_that_are_an_input():
+    f = Formula()
+    x, w = f.input(codes(np.uint8, 1, 20, 14, 14)), f.input(codes(np.uint8, 20, 20, 3, 3))
+    assert_exact(f, f.op("ConvInteger", x, w, np.uint8(3), np.uint8(128)))
+
+
+def test_weights_off_centre_take_the_direct_sum():
+    f = Formula()
+    x, w = f.input(codes(np.uint8, 1, 20, 14, 14)), codes(np.uint8, 20, 20, 3, 3)
+    assert_exact(f, f.op("ConvInteger", x, w, np.uint8(3), np.uint8(120)), by_winograd=False)
+
+
+@pytest.mark.parametrize("dtype", BYTE_TYPES)
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_residual_block(dtype, is_quantized):
+    f = Formula()
+    x = f.dequantize(f.input(codes(dtype, 2, 44, 15, 13)), 1 / 16, middle(dtype, 5))
+    w = f.dequantize(codes(np.int8, 44, 44, 3, 3), 2.0**-10, np.int8(0))
+    bias = f.dequantize(codes(np.int16, 44).astype(np.int32), 2.0**-14)
+    y = f.op("Conv", x, w, bias, pads=[1] * 4)
+
+    def rounded(value):
+        zero = middle(dtype, -3)
+        return f.dequantize(f.quantize(value, 1 / 8, zero), 1 / 8, zero) if is_quantized else value
+
+    y = rounded(f.op("Add", rounded(y), x))
+    assert_exact(f, rounded(f.op("LeakyRelu", y, alpha=0.25)))
+
+
+@pytest.mark.parametrize(("side", "columns"), [(14, 300), (45, 16)])
+def test_results_do_not_depend_on_the_threads(side, columns):
+    f = Formula()
+    x, w = f.input(codes(np.uint8, 1, 64, side, side)), codes(np.int8, columns, 64, 3, 3)
+    assert_exact(f, f.op("ConvInteger", x, w, np.uint8(5), pads=[1] * 4), threads=(1, 2, 5))
