@@ -7,27 +7,49 @@ typedef int8_t SignedByteLanes __attribute__((vector_size(LANES)));
 
 INLINE Vector as_floats(Ints v) { return __builtin_convertvector(v, Vector); }
 
+/* Fewer than eight bytes, to and from the low end of a word. Copying a varying number would take a
+ * call, and reading what was just written in parts would stall. */
+INLINE uint64_t read_few_bytes(const char *source, int64_t count) {
+    uint64_t word = 0;
+#pragma GCC unroll 3
+    for (int size = 1; size < 8; size *= 2) {
+        uint32_t part = 0;
+        if (!(count & size)) continue;
+        memcpy(&part, source + (count & -2 * size), (size_t)size);
+        word = word << 8 * size | part;
+    }
+    return word;
+}
+
+INLINE void write_few_bytes(char *target, uint64_t word, int64_t count) {
+#pragma GCC unroll 3
+    for (int size = 4; size; size /= 2) {
+        if (!(count & size)) continue;
+        memcpy(target + (count & -2 * size), &word, (size_t)size);
+        word >>= 8 * size;
+    }
+}
+
 /* Reads `count` bytes, at most LANES, and no more. The other lanes are zero. */
 INLINE Ints load_bytes(const void *source, int64_t count, bool is_signed) {
 #if defined(USE_AVX512)
     __m128i bytes = count == LANES ? _mm_loadu_si128(source)
                                    : _mm_maskz_loadu_epi8((__mmask16)((1u << count) - 1), source);
     return (Ints)(is_signed ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
+#elif defined(USE_AVX2)
+    __m128i half = count == LANES ? _mm_loadl_epi64(source)
+                                  : _mm_cvtsi64_si128((int64_t)read_few_bytes(source, count));
+    return (Ints)(is_signed ? _mm256_cvtepi8_epi32(half) : _mm256_cvtepu8_epi32(half));
+#elif defined(USE_NEON)
+    uint8x8_t half = vcreate_u8(read_few_bytes(source, count));
+    return is_signed ? (Ints)vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)half)))
+                     : (Ints)vmovl_u16(vget_low_u16(vmovl_u8(half)));
 #else
     ByteLanes bytes = {0};
     if (count == LANES) memcpy(&bytes, source, LANES);
     else memcpy(&bytes, source, (size_t)count % LANES);
-#if defined(USE_AVX2)
-    __m128i half = count == LANES ? _mm_loadl_epi64(source) : _mm_cvtsi64_si128((int64_t)bytes);
-    return (Ints)(is_signed ? _mm256_cvtepi8_epi32(half) : _mm256_cvtepu8_epi32(half));
-#elif defined(USE_NEON)
-    uint8x8_t half = vcreate_u8((uint32_t)bytes);
-    return is_signed ? (Ints)vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)half)))
-                     : (Ints)vmovl_u16(vget_low_u16(vmovl_u8(half)));
-#else
     return is_signed ? __builtin_convertvector((SignedByteLanes)bytes, Ints)
                      : __builtin_convertvector(bytes, Ints);
-#endif
 #endif
 }
 
@@ -37,16 +59,16 @@ INLINE void store_bytes(void *target, Ints v, int64_t count) {
     __m128i bytes = _mm512_cvtepi32_epi8((__m512i)v);
     if (count == LANES) _mm_storeu_si128(target, bytes);
     else _mm_mask_storeu_epi8(target, (__mmask16)((1u << count) - 1), bytes);
-#else
-#if defined(USE_AVX2)
+#elif defined(USE_AVX2)
     __m256i fours = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
     int64_t bytes = _mm_cvtsi128_si64(
         _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1)));
+    if (count == LANES) memcpy(target, &bytes, LANES);
+    else write_few_bytes(target, (uint64_t)bytes, count);
 #elif defined(USE_NEON)
-    uint8x8_t bytes = vqtbl1_u8((uint8x16_t)v, vcreate_u8(0x0c080400));
+    write_few_bytes(target, (uint64_t)vqtbl1_u8((uint8x16_t)v, vcreate_u8(0x0c080400)), count);
 #else
     ByteLanes bytes = __builtin_convertvector(v, ByteLanes);
-#endif
     if (count == LANES) memcpy(target, &bytes, LANES);
     else memcpy(target, &bytes, (size_t)count % LANES);
 #endif
