@@ -146,8 +146,31 @@ void multiply_tile(const Tile *tile) {
                       (tile->more_panels + 1) * tile->width, tile->output_stride);
 }
 
+/* One row times a whole panel and the next, of `vectors`. One alone has too few sums to keep the
+ * core busy. */
+INLINE void multiply_two_panels(const float *row, const float *packed, int64_t depth, int vectors,
+                                float *output) {
+    const float *second = packed + depth * PANEL_WIDTH;
+    Vector sums[2 * TILE_VECTORS] = {{0}};
+    for (int64_t k = 0; k < depth; k++, packed += PANEL_WIDTH, second += vectors * LANES) {
+#pragma GCC unroll 8
+        for (int v = 0; v < TILE_VECTORS + vectors; v++) {
+            const float *weights =
+                v < TILE_VECTORS ? packed + v * LANES : second + (v - TILE_VECTORS) * LANES;
+            sums[v] = multiply_add(splat(row[k]), load(weights), sums[v]);
+        }
+    }
+#pragma GCC unroll 8
+    for (int v = 0; v < TILE_VECTORS + vectors; v++) store(output + v * LANES, sums[v]);
+}
+
 void multiply_rows(const float *left, int64_t left_stride, int height, const float *packed,
                    int64_t depth, int64_t columns, float *output, int64_t output_stride) {
+    if (height == 1 && (columns == PANEL_WIDTH + LANES || columns == PANEL_WIDTH + 2 * LANES)) {
+        if (columns == PANEL_WIDTH + LANES) multiply_two_panels(left, packed, depth, 1, output);
+        else multiply_two_panels(left, packed, depth, 2, output);
+        return;
+    }
     const float *rows[TILE_ROWS];
     for (int r = 0; r < height; r++) rows[r] = left + r * left_stride;
     Tile tile = {.rows = rows,
