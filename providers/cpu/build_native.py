@@ -25,6 +25,7 @@ PACKAGE = ROOT / "src" / "epkit_cpu" / "native"
 
 # Contraction is off so that only explicit multiply-adds fuse, whatever the compiler.
 FLAGS = "-std=gnu11 -O3 -Wall -Wextra -fPIC -pthread -ffp-contract=off -fno-math-errno".split()
+FLAGS.append("-falign-loops=64")  # a short loop that straddles two cache lines runs at half speed
 _AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mprfchw"]  # Haswell takes PREFETCHW as a no-op
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 

@@ -2,10 +2,12 @@
 
 import os
 from dataclasses import replace
+from unittest import mock
 
 import epkit
 from epkit_api.contract.profiling import Profiler
 from epkit_cpu.native.library import instruction_sets
+from epkit_cpu.native.system import usable_cores
 from tests.support.oracles import assert_same, run_plain
 
 
@@ -16,8 +18,10 @@ def builds():
 
 
 def cpu_session(model, threads=0, **options):
+    """It gets the threads that it asks for, even on a machine with fewer cores."""
     settings = epkit.SessionOptions(intra_op_num_threads=threads)
-    return epkit.InferenceSession(model.SerializeToString(), settings, [("cpu", options)])
+    with mock.patch("epkit_cpu.provider.usable_cores", return_value=threads or usable_cores()):
+        return epkit.InferenceSession(model.SerializeToString(), settings, [("cpu", options)])
 
 
 def run_with_steps(session, feeds):

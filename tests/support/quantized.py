@@ -67,7 +67,7 @@ class Formula:
 def assert_steps(formula, outputs, steps, *more_feeds, atol=0):
     """Every build gives the plain path's answers by these steps, but for copies and recoding.
 
-    Which method an integer product takes depends on the build, so both have the plain one's name.
+    `integer_winograd` counts as `integer_product`, since the build chooses between them.
     """
     model = formula.model(*outputs)
     cases = [(feeds, run_plain(model, feeds)) for feeds in (formula.feeds, *more_feeds)]

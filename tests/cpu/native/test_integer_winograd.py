@@ -60,6 +60,12 @@ def test_weights_that_are_an_input():
     assert_exact(f, f.op("ConvInteger", x, w, np.uint8(3), np.uint8(128)))
 
 
+def test_a_small_image_takes_the_direct_sum():
+    f = Formula()
+    x, w = f.input(codes(np.uint8, 1, 20, 7, 7)), codes(np.int8, 20, 20, 3, 3)
+    assert_exact(f, f.op("ConvInteger", x, w), by_winograd=False)
+
+
 def test_weights_off_centre_take_the_direct_sum():
     f = Formula()
     x, w = f.input(codes(np.uint8, 1, 20, 14, 14)), codes(np.uint8, 20, 20, 3, 3)

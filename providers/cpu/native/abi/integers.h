@@ -55,7 +55,7 @@ typedef struct {
 typedef struct {
     Ref input;      /* operands; or codes, if it is depthwise */
     Ref zero_point; /* one code */
-    Ref padding;    /* room for one tap of the input */
+    Ref padding;    /* room for one tap of the input, if it is padded or depthwise */
     Ref weights;    /* packed; if depthwise, as int32, [vector][tap][lane], and then the sums */
     Ref output;
     Ref input_scale; /* one float, or absent */
@@ -88,10 +88,20 @@ Status epkit_integer_product(const IntegerProductArgs *args, Run *run);
  * `weight_zeros`. It is for builds with no dot product of bytes, and always needs `padding`. */
 typedef struct {
     IntegerProductArgs product;
-    Scratch scratch; /* INTEGER_WINOGRAD_FIXED words, and INTEGER_WINOGRAD_EACH for each channel */
+    Scratch scratch;
 } IntegerWinogradArgs;
 
-enum { INTEGER_WINOGRAD_FIXED = 160000, INTEGER_WINOGRAD_EACH = 540 };
+/* A patch is 4 by 4 outputs. The direct sum is taken after all if it costs no more. */
+enum {
+    INTEGER_BLOCK_PATCHES = 30, /* at most; each block transforms the weights anew */
+    /* In pixels of the direct sum. */
+    INTEGER_PATCH_COST = 8,
+    INTEGER_BLOCK_COST = 26,
+    /* Words of scratch: for a block, for each of its patches, and for each channel of each. */
+    INTEGER_BLOCK_WORDS = 90000,
+    INTEGER_PATCH_WORDS = 2048,
+    INTEGER_CHANNEL_WORDS = 18,
+};
 
 Status epkit_integer_winograd(const IntegerWinogradArgs *args, Run *run);
 

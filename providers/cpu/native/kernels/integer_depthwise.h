@@ -6,10 +6,12 @@
 void multiply_depthwise_tile(const IntegerTile *tile, int64_t channel, bool is_signed,
                              IntegerSums sums);
 
-/* Whether tiles can slide along this last axis, which widens each input once for all its taps. */
+/* Whether tiles can slide along this last axis, which widens each input once for all its taps.
+ * A short line would leave too much of its last tile idle. */
 INLINE bool can_slide(const WindowAxis *across) {
     return (across->kernel == 3 || across->kernel == 5) && across->stride <= 2 &&
-           across->dilation == 1 && across->output > SLIDING_ROWS / 2;
+           across->dilation == 1 &&
+           3 * across->output >= 2 * round_up(across->output, SLIDING_ROWS);
 }
 
 /* How many inputs along that axis a sliding tile reads. */

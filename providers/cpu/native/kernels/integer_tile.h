@@ -24,7 +24,7 @@ enum {
 };
 
 typedef struct {
-    const char *const *rows; /* INTEGER_ROWS pointers for each tap */
+    const char *const *rows; /* INTEGER_ROWS pointers for each tap, unless the tile slides */
     int64_t taps;
     int64_t depth;
     const int8_t *panel;    /* the first of those that cover `width` */
@@ -51,18 +51,19 @@ INLINE int64_t hazard_bytes(int64_t terms) {
     return SUMS_PAIRS ? round_up(terms / LANE_TERMS, LANES) : 0;
 }
 
-/* Where the tile's vector `v` of columns finds its panel, and what is fetched meanwhile. */
+/* The panel that starts at the tile's vector `first`, and what is fetched meanwhile. */
 typedef struct {
     const int8_t *weights;
     const uint8_t *hazards;
     uintptr_t ahead;
 } IntegerPanel;
 
-INLINE IntegerPanel panel_at(const IntegerTile *tile, int v) {
+INLINE IntegerPanel panel_at(const IntegerTile *tile, int first) {
     const int64_t terms = tile->taps * tile->depth;
-    return (IntegerPanel){
-        tile->panel + v * LANES * terms, tile->hazards + v * hazard_bytes(terms),
-        tile->ahead + (uintptr_t)(v / INTEGER_VECTORS * (terms / LANE_TERMS) * tile->ahead_step)};
+    return (IntegerPanel){tile->panel + first * LANES * terms,
+                          tile->hazards + first * hazard_bytes(terms),
+                          tile->ahead + (uintptr_t)(first / INTEGER_VECTORS * (terms / LANE_TERMS) *
+                                                    tile->ahead_step)};
 }
 
 /* Of the panel that starts at `column`. */

@@ -7,28 +7,29 @@
 
 enum {
     POSITIONS = PATCH_POINTS * PATCH_POINTS,
-    MAX_PATCHES = 30, /* in a block, which transforms the weights anew */
     TASKS_PER_THREAD = 4,
     LINE_WORDS = 16,
     /* Pitches in vectors. The spare ones put the positions into different sets of the cache. */
     WEIGHTS_PITCH = CHUNK_STEPS * PARTS * INTEGER_VECTORS + LINE_WORDS / LANES,
-    PRODUCTS_PITCH = MAX_PATCHES * INTEGER_VECTORS + LINE_WORDS / LANES,
-    /* What these cost, in pixels of the direct sum. */
-    PATCH_COST = 8,
-    BLOCK_COST = 26,
+    PRODUCTS_PITCH = INTEGER_BLOCK_PATCHES * INTEGER_VECTORS + LINE_WORDS / LANES,
 };
 
-/* A thread's scratch. */
+/* A thread's scratch. The block's inputs follow its sums, as [position][chunk][patch][part][step].
+ */
 typedef struct {
     Ints weights[PATCH_POINTS][WEIGHTS_PITCH];
     Ints products[POSITIONS][PRODUCTS_PITCH];
-    PatchSums sums[MAX_PATCHES];
-    int32_t inputs[]; /* [position][chunk][patch][part][step] */
+    PatchSums sums[];
 } Workspace;
 
-_Static_assert(sizeof(Workspace) / 4 + POSITIONS * 2 * LINE_WORDS <= INTEGER_WINOGRAD_FIXED &&
-                   POSITIONS * MAX_PATCHES / 2 <= INTEGER_WINOGRAD_EACH,
+_Static_assert(sizeof(Workspace) / 4 + POSITIONS * 2 * LINE_WORDS <= INTEGER_BLOCK_WORDS &&
+                   sizeof(PatchSums) / 4 <= INTEGER_PATCH_WORDS &&
+                   POSITIONS / 2 <= INTEGER_CHANNEL_WORDS,
                "the scratch has room");
+
+INLINE int32_t *inputs_of(Workspace *space, int64_t patches) {
+    return (int32_t *)(space->sums + patches);
+}
 
 /* A task is one block of patches times one strip of columns. */
 typedef struct {
@@ -97,8 +98,8 @@ static void multiply_chunk(const Schedule *schedule, Workspace *space, const Wei
         transform_integer_weights(chunk, row, space->weights[0], WEIGHTS_PITCH);
         for (int point = 0; point < PATCH_POINTS; point++) {
             int position = row * PATCH_POINTS + point;
-            product->inputs =
-                space->inputs + position * schedule->inputs_pitch + step * product->rows * PARTS;
+            product->inputs = inputs_of(space, product->rows) + position * schedule->inputs_pitch +
+                              step * product->rows * PARTS;
             product->weights = space->weights[point];
             product->products = space->products[position];
             multiply_shorts(product);
@@ -159,7 +160,8 @@ static void convolve_task(const void *context, int64_t task, int thread) {
                   first = schedule->patches * block / schedule->blocks;
     const int64_t patches = schedule->patches * (block + 1) / schedule->blocks - first;
     Workspace *space = scratch_of(schedule->run, schedule->scratch, thread);
-    if (schedule->held[thread] != block) transform_block(schedule, first, patches, space->inputs);
+    if (schedule->held[thread] != block)
+        transform_block(schedule, first, patches, inputs_of(space, patches));
     schedule->held[thread] = block;
 
     Strip strip;
@@ -199,8 +201,9 @@ Status epkit_integer_winograd(const IntegerWinogradArgs *winograd, Run *run) {
         .held = held,
     };
     schedule.patches = args->images * schedule.down * schedule.across;
-    schedule.blocks = ceil_div(schedule.patches, MAX_PATCHES);
-    const int64_t cost = schedule.patches * PATCH_COST + schedule.blocks * BLOCK_COST;
+    schedule.blocks = ceil_div(schedule.patches, INTEGER_BLOCK_PATCHES);
+    const int64_t cost =
+        schedule.patches * INTEGER_PATCH_COST + schedule.blocks * INTEGER_BLOCK_COST;
     if (cost >= rows_of(args)) return epkit_integer_product(args, run);
 
     int threads = threads_for(run, 0.05 * (double)cost * (double)(args->depth * args->columns));

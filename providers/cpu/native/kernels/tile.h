@@ -1,4 +1,4 @@
-/* The core of every float product: a few rows, read in place, times one panel of packed columns. */
+/* The core of every float product: a few rows, read in place, times panels of packed columns. */
 #pragma once
 #include "kernels/finish.h"
 

@@ -73,7 +73,7 @@ INLINE Vector logarithm(Vector x) {
     return choose(x <= 0.0f, choose(x == 0.0f, splat(-INFINITY), splat(NAN)), result);
 }
 
-/* 1 + e^x. It is infinite above 88.4, where its reciprocal would be subnormal. */
+/* 1 + e^x. It is infinite from 88.4 on, where its true reciprocal is already subnormal. */
 INLINE Vector one_plus_exp(Vector x) {
     Bits n;
     Vector fraction = exp_parts(clamp(x, -88.0f, 89.0f), &n);

@@ -40,7 +40,7 @@ INLINE Ints splat_four_bytes(const void *source) {
 
 INLINE Ints add_wrapping(Ints a, Ints b) { return (Ints)((Bits)a + (Bits)b); }
 
-/* Adds two products to each lane. Each product must fit in 16 bits. */
+/* Adds two products to each lane. Except on x86, each must fit in 16 bits. */
 INLINE Ints add_pair_products(Ints sums, Shorts a, Shorts b) {
 #if defined(USE_AVX512)
     return add_wrapping(sums, (Ints)_mm512_madd_epi16((__m512i)a, (__m512i)b));

@@ -17,6 +17,7 @@ from epkit_cpu.lowering.chain import element_type
 from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
 from epkit_cpu.lowering.integer.codes import BYTES
 from epkit_cpu.lowering.integer.weights import depthwise_weights, packed_weights, with_merged_groups
+from epkit_cpu.lowering.integer.winograd import winograd_scratch
 from epkit_cpu.lowering.registry import Decline
 from epkit_cpu.lowering.windows import window_axes
 
@@ -44,7 +45,7 @@ class IntegerKernel:
     scale: Array | None = None
     input_scale: View | None = None
     sum_bias: Array | View | None = None
-    by_winograd: bool = False
+    winograd_scratch: Mapping[str, Any] | None = None
 
     def __call__(self, output: View, epilogue: Mapping[str, Any]) -> None:
         self.emit(output, epilogue=epilogue)
@@ -52,12 +53,9 @@ class IntegerKernel:
     def emit(self, output: View, **finishing: Any) -> None:
         builder, operations = self.builder, 2 * output.size * self.terms
         kernel, arguments = "integer_product", {**self.arguments_for(output), **finishing}
-        if self.by_winograd:
-            fixed, each = (
-                builder.library.constant(f"INTEGER_WINOGRAD_{n}") for n in ("FIXED", "EACH")
-            )
-            scratch = builder.scratch(fixed + each * arguments["depth"])
-            kernel, arguments = "integer_winograd", {"product": arguments, "scratch": scratch}
+        if self.winograd_scratch:
+            kernel = "integer_winograd"
+            arguments = {"product": arguments, "scratch": self.winograd_scratch}
         builder.emit(kernel, operations, in_integers=True, **arguments)
 
     def arguments_for(self, output: View) -> dict[str, Any]:
@@ -161,10 +159,11 @@ def convolution_kernel(
         images, windows, tap_depth = _in_taps(builder, images, zero_point, windows, groups, depth)
         weights = packed_weights(builder, w.codes, arrange, ("conv", groups))
         own = {"groups": groups, "depth": tap_depth, "columns": channels // groups}
-    is_plain = groups == 1 and not weight_zeros.any()
-    by_winograd = is_plain and _suits_winograd(builder, windows, channels)
+    scratch = None
+    if groups == 1 and not weight_zeros.any():
+        scratch = winograd_scratch(builder, shape[0], windows, own["depth"], channels)
     # Patches and depthwise tiles may reach past the image, for outputs that they then drop.
-    overhangs = by_winograd or "is_depthwise" in own
+    overhangs = scratch is not None or "is_depthwise" in own
     has_padding = overhangs or any((window.before, window.after) != (0, 0) for window in windows)
     arguments = {
         **_input_arguments(builder, images, x, zero_point),
@@ -179,14 +178,7 @@ def convolution_kernel(
         "group_pitch": own["depth"],
         "window": window_axes(images, windows, 3),
     }
-    return IntegerKernel(builder, arguments, channels, depth * taps, by_winograd=by_winograd)
-
-
-def _suits_winograd(builder: Builder, windows: Sequence[Window], columns: int) -> bool:
-    """Its products are of 16-bit numbers, so it gains little on a dot product of bytes."""
-    is_square = [(w.kernel, w.stride, w.dilation) for w in windows] == [(3, 1, 1)] * 2
-    library = builder.library
-    return is_square and columns >= library.lanes and not library.integers.has_dot_product
+    return IntegerKernel(builder, arguments, channels, depth * taps, winograd_scratch=scratch)
 
 
 def _groups_to_merge(builder: Builder, weights: Value, groups: int) -> int:
