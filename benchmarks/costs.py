@@ -114,10 +114,15 @@ def batch() -> None:
 
 
 def float16() -> None:
+    """The session that is made first gets huge pages first, so each takes that place in turn."""
     for name in ["minilm", "resnet50"]:
         paths = [ZOO / folder / "model.onnx" for folder in (name, f"{name}-fp16")]
-        jobs = [runner(epkit.InferenceSession(path), feeds_of(name)) for path in paths]
-        single, half = take_turns(jobs, [3, 3], 60)
+        times = []
+        for order in (1, -1):
+            jobs = [runner(epkit.InferenceSession(path), feeds_of(name)) for path in paths[::order]]
+            times.append(take_turns(jobs, [3, 3], 30)[::order])
+            del jobs
+        single, half = np.sqrt(times[0] * times[1])
         print(f"{name}: float16 runs at {ratio(single, half)} times float32's speed")
 
 
