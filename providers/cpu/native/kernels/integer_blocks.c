@@ -6,6 +6,7 @@ enum {
     BLOCK_TERMS = BLOCK_STEPS * LANE_TERMS,
     VECTOR_BLOCKS = LANES / BLOCK_STEPS,
     STEP_BYTES = INTEGER_WIDTH * LANE_TERMS,
+    EACH_BLOCK = 0x1111, /* repeats one block's bits for all in a vector */
     SUMS_PITCH = TILE_COLUMNS / LANES,
 };
 
@@ -22,8 +23,9 @@ INLINE uint32_t large_blocks(const char *const *rows, int64_t offset, int64_t st
         halves |= sums;
         wholes |= sums + (Shorts)picked((Vector)sums, lane_numbers() ^ 2);
     }
-    return (lane_bits((Ints)(wholes >> 8) != 0) & 0x1111) |
-           (lane_bits((Ints)(halves >> 8) != 0) & 0x5555) << 1;
+    return (lane_bits((Ints)(wholes >> 8) != 0) & LARGE_BLOCK * EACH_BLOCK) |
+           (lane_bits((Ints)(halves >> 8) != 0) << 1 &
+            (LARGE_FIRST_HALF | LARGE_SECOND_HALF) * EACH_BLOCK);
 }
 
 bool measure_blocks(const IntegerTile *tile, BlockSizes *sizes) {

@@ -3,12 +3,12 @@
 #include "kernels/integer_winograd.h"
 #include "kernels/integer_finish.h"
 #include "kernels/integer_strip.h"
+#include "kernels/patches.h"
 #include "kernels/short_product.h"
 
 enum {
     POSITIONS = PATCH_POINTS * PATCH_POINTS,
     TASKS_PER_THREAD = 4,
-    LINE_WORDS = 16,
     /* Pitches in vectors. The spare ones put the positions into different sets of the cache. */
     WEIGHTS_PITCH = CHUNK_STEPS * PARTS * INTEGER_VECTORS + LINE_WORDS / LANES,
     PRODUCTS_PITCH = INTEGER_BLOCK_PATCHES * INTEGER_VECTORS + LINE_WORDS / LANES,
@@ -43,11 +43,6 @@ typedef struct {
     int64_t steps, chunk_steps, inputs_pitch;
     int64_t *held; /* for each thread, the block whose inputs are in its scratch */
 } Schedule;
-
-/* The first output of a patch. */
-typedef struct {
-    int64_t image, y, x;
-} Corner;
 
 static Corner corner_of(const Schedule *schedule, int64_t patch) {
     int64_t line = patch / schedule->across;
@@ -209,10 +204,10 @@ Status epkit_integer_winograd(const IntegerWinogradArgs *winograd, Run *run) {
     int threads = threads_for(run, 0.05 * (double)cost * (double)(args->depth * args->columns));
     for (int thread = 0; thread < threads; thread++) held[thread] = -1;
     divide(&schedule, threads);
-    const int64_t even_steps = ceil_div(schedule.steps, ceil_div(schedule.steps, CHUNK_STEPS));
+    const int64_t even_steps = even_part(schedule.steps, CHUNK_STEPS);
     schedule.chunk_steps = min_of(round_up(even_steps, LANES), CHUNK_STEPS);
     const int64_t words = ceil_div(schedule.patches, schedule.blocks) * PARTS * schedule.steps;
-    schedule.inputs_pitch = (ceil_div(words, LINE_WORDS) | 1) * LINE_WORDS;
+    schedule.inputs_pitch = pitch_for(words);
     schedule.zero_point = spread_zero_point(args, run);
     return run_tasks(run, threads, schedule.blocks * schedule.strips, convolve_task, &schedule);
 }

@@ -126,11 +126,6 @@ static void multiply_task(const void *context, int64_t task, int thread) {
     }
 }
 
-/* The largest of the fewest equal parts of `total` that are no larger than `limit`. */
-static int64_t even_part(int64_t total, int64_t limit) {
-    return total ? ceil_div(total, ceil_div(total, limit)) : 1;
-}
-
 /* Only panels that are a single block share a strip. */
 static void cut_strips(Schedule *schedule, int64_t fewest) {
     const Product *product = &schedule->product;

@@ -179,11 +179,10 @@ void multiply_rows(const float *left, int64_t left_stride, int height, const flo
                  .output_stride = output_stride,
                  .height = height,
                  .ahead = (uintptr_t)left};
-    for (int64_t column = 0; column < columns; column += (tile.more_panels + 1) * tile.width) {
+    for (int64_t column = 0; column < columns; column += PANEL_WIDTH) {
         tile.panel = packed + column * depth;
         tile.output = output + column;
         tile.width = (int)min_of(PANEL_WIDTH, columns - column);
-        tile.more_panels = max_of(0, (columns - column) / PANEL_WIDTH - 1);
         multiply_tile(&tile);
     }
 }

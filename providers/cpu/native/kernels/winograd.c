@@ -182,9 +182,6 @@ static Winograd plan_of(const WinogradArgs *args, const Run *run) {
     return plan;
 }
 
-/* An odd number of cache lines, so that the positions fall into different sets of the cache. */
-static int64_t pitch_for(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
-
 /* Blocks are as large as the scratch allows, unless threads would then be left idle. */
 static void cut_blocks(Schedule *schedule, int64_t largest, int threads) {
     for (int64_t blocks = ceil_div(schedule->patches, largest);; blocks++) {
@@ -228,7 +225,7 @@ Status epkit_winograd(const WinogradArgs *args, Run *run) {
     for (int thread = 0; thread < threads; thread++) held[thread] = -1;
     cut_blocks(&schedule, min_of(args->block_patches, MAX_PATCHES), threads);
     int64_t width = min_of(PANEL_WIDTH, round_up(conv->columns, LANES));
-    schedule.chunk = ceil_div(plan->depth, ceil_div(plan->depth, args->chunk_depth));
+    schedule.chunk = even_part(plan->depth, args->chunk_depth);
     plan->weights_pitch = pitch_for(schedule.chunk * width);
     plan->products_pitch = pitch_for(schedule.block_size * width);
     /* Narrower builds have too few registers, or too few lanes to a chunk. */

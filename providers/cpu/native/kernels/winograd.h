@@ -5,15 +5,11 @@
  * segments. These lengthen the depth of the products, which runs segment by segment. */
 #pragma once
 #include "abi/products.h"
+#include "kernels/patches.h"
 #include "kernels/tile.h"
 #include "kernels/winograd_transforms.h"
 
 enum { SQUARE_POINTS = 6, FEW_PATCHES = 4 };
-
-/* The first output of a patch. The others follow at the kernel's dilation. */
-typedef struct {
-    int64_t image, y, x;
-} Corner;
 
 typedef struct {
     const ConvArgs *conv;

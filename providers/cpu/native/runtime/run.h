@@ -40,6 +40,11 @@ INLINE int64_t max_of(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 INLINE int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
+/* The largest of the fewest equal parts of `total` that are no larger than `limit`. */
+INLINE int64_t even_part(int64_t total, int64_t limit) {
+    return total ? ceil_div(total, ceil_div(total, limit)) : 1;
+}
+
 /* How many threads `nanoseconds` of work for one thread pay for. Estimates may be rough. */
 int threads_for(const Run *run, double nanoseconds);
 

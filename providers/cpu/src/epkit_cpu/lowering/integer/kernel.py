@@ -51,12 +51,12 @@ class IntegerKernel:
         self.emit(output, epilogue=epilogue)
 
     def emit(self, output: View, **finishing: Any) -> None:
-        builder, operations = self.builder, 2 * output.size * self.terms
+        operations = 2 * output.size * self.terms
         kernel, arguments = "integer_product", {**self.arguments_for(output), **finishing}
         if self.winograd_scratch:
             kernel = "integer_winograd"
             arguments = {"product": arguments, "scratch": self.winograd_scratch}
-        builder.emit(kernel, operations, in_integers=True, **arguments)
+        self.builder.emit(kernel, operations, in_integers=True, **arguments)
 
     def arguments_for(self, output: View) -> dict[str, Any]:
         bias = self.sum_bias
