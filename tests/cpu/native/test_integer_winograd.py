@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from epkit_cpu.native.library import load_library
 from tests.support.native import builds, cpu_session, run_with_steps
 from tests.support.oracles import assert_same, run_plain
 from tests.support.quantized import BYTE_TYPES, Formula, codes, middle
@@ -13,7 +12,7 @@ def assert_exact(formula, output, *more, threads=(0,), by_winograd=True):
     model = formula.model(output)
     cases = [(feeds, run_plain(model, feeds)) for feeds in (formula.feeds, *more)]
     for build in builds():
-        is_used = by_winograd and not load_library(build).integers.has_dot_product
+        is_used = by_winograd and not build.removesuffix(".so").endswith(("vnni", "dotprod"))
         for count in threads:
             session = cpu_session(model, count, kernels=build)
             for feeds, wanted in cases:
