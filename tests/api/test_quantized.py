@@ -65,6 +65,16 @@ def test_folded_weights_lead_back_to_their_codes_through_a_transpose():
     assert_same(found.codes.constant.read(), weights.T)
 
 
+def test_a_copied_dequantizer_takes_the_one_of_its_scales_along():
+    f = Formula()
+    scales = f.dequantize(f.input(codes(np.uint8, 2)), 0.5)
+    x = f.op("DequantizeLinear", f.input(codes(np.int8, 4)), scales, axis=0, block_size=2)
+    graph = graph_of(f, f.op("Neg", x), f.op("Abs", x))
+    unshared, arrays = with_unshared_dequantizers(graph), list(f.feeds.values())
+    assert [node.op_type for node in unshared.nodes].count("DequantizeLinear") == 4
+    assert_same(interpret(unshared, arrays), interpret(graph, arrays))
+
+
 def test_each_reader_gets_its_own_dequantizer():
     f = Formula()
     x = f.dequantize(f.input(codes(np.uint8, 4)), 0.5)

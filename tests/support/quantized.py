@@ -35,6 +35,10 @@ class Formula:
         self._inputs[name] = (array.dtype, array.shape if shape is None else shape)
         return name
 
+    def constant(self, array):
+        """For one that several nodes read."""
+        return self._name(array)
+
     def op(self, op_type, *inputs, outputs=1, **attributes):
         names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
         given = " ".join(map(self._name, inputs))

@@ -7,6 +7,7 @@ Only float32 numbers with constant parameters count, for the whole tensor or alo
 
 import math
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -150,15 +151,26 @@ def with_unshared_dequantizers(graph: Graph) -> Graph:
     """Give each reader of a dequantizer its own, so that no two groups have a node in common."""
     replacements: dict[Node, list[Node]] = {}
     for node in graph.nodes:
-        copies: dict[Value | None, Node] = {}
+        copies: dict[Value | None, list[Node]] = {}
         for value in filter(None, node.inputs):
             source = graph.producer(value)
             if source and is_dequantizer(source) and graph.sole_consumer(value) is None:
-                copies[value] = replace(source, outputs=(replace(value),))
+                copies[value] = _copied_with_scale(graph, source)
         if copies:
-            inputs = tuple(copies[v].output if v in copies else v for v in node.inputs)
-            replacements[node] = [*copies.values(), replace(node, inputs=inputs)]
+            inputs = tuple(copies[v][-1].output if v in copies else v for v in node.inputs)
+            replacements[node] = [*chain(*copies.values()), replace(node, inputs=inputs)]
     return graph.rewritten(replacements)
+
+
+def _copied_with_scale(graph: Graph, dequantizer: Node) -> list[Node]:
+    """The scales of blocks may come from a dequantizer too."""
+    inputs, before = list(dequantizer.inputs), []
+    source = graph.producer(inputs[1])
+    if source and is_dequantizer(source):
+        before.append(replace(source, outputs=(replace(source.output),)))
+        inputs[1] = before[0].output
+    copy = replace(dequantizer, inputs=tuple(inputs), outputs=(replace(dequantizer.output),))
+    return [*before, copy]
 
 
 def _transposed(source: Quantized, transpose: Node) -> Quantized | None:

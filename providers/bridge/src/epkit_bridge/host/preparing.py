@@ -1,8 +1,7 @@
 """Bringing a graph into the form that plugins assume, and asking which nodes they take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from epkit_api import HOST, Graph, MemoryInfo, Node, TensorType, Value
 from epkit_api.contract.foreign import is_context
@@ -28,6 +27,8 @@ class Answer:
     """For each group, the nodes that it stands for in the graph that was asked about."""
     refusals: dict[Node, str]
     """Of the latter graph's nodes."""
+    torn: Sequence[Node]
+    """The refused nodes that were shown as several, of which the plugin claimed some."""
 
 
 def why_unshowable(node: Node, memory: MemoryInfo) -> str | None:
@@ -58,35 +59,35 @@ def unused_constants(graph: Graph) -> set[Node]:
     return unused
 
 
-def ask(instance: Instance, graph: Graph, path: Path | None = None) -> Answer:
+def ask(instance: Instance, graph: Graph, restate: Callable[[Graph], Graph]) -> Answer:
     """As ONNX Runtime does: once, and again if claimed nodes had to be converted."""
     # Rewrites carry `sources` along, so here they say which of the graph's nodes is meant.
     marked = [replace(node, sources=(str(index),)) for index, node in enumerate(graph.nodes)]
-    prepared = _with_whole_units(replace(graph, nodes=tuple(marked)))
+    prepared = _with_whole_units(restate(replace(graph, nodes=tuple(marked))))
     refusals: dict[Node, str] = {}
 
-    def original(node: Node) -> Node:
-        return graph.nodes[int(node.sources[0])]
+    def originals(nodes: Iterable[Node]) -> list[Node]:
+        return list(dict.fromkeys(graph.nodes[int(i)] for node in nodes for i in node.sources))
 
     def consult(form: Graph) -> tuple[ShownModel, list[Group], list[Node]]:
         written = {as_written(node): node for node in form.nodes}
-        model = ShownModel(replace(form, nodes=tuple(written)), path)
+        model = ShownModel(replace(form, nodes=tuple(written)))
         claims = instance.claims(model)
-        refusals.update(dict.fromkeys(map(original, claims.for_kernels), NO_KERNELS))
+        refusals.update(dict.fromkeys(originals(claims.for_kernels), NO_KERNELS))
         fused = claims.fused
-        for node in written.keys() - fused:
-            refusals.setdefault(original(node), NOT_CLAIMED)
+        for node in originals(written.keys() - fused):
+            refusals.setdefault(node, NOT_CLAIMED)
         return model, claims.groups, [written[node] for node in written if node in fused]
 
     model, groups, claimed = consult(prepared)
     converted = set(filter(instance.wants_channels_last, claimed))
     if converted:
         model.drop_weights()
-        model, groups, _ = consult(
+        model, groups, claimed = consult(
             with_channels_last(prepared, converted, set(claimed), CHANNELS_LAST)
         )
-    originals = [list(dict.fromkeys(map(original, group.nodes))) for group in groups]
-    return Answer(model, groups, originals, refusals)
+    torn = [node for node in originals(claimed) if node in refusals]
+    return Answer(model, groups, [originals(group.nodes) for group in groups], refusals, torn)
 
 
 def among_strangers(partition: Graph) -> tuple[Graph, list[Node]]:

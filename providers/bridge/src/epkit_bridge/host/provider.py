@@ -98,6 +98,10 @@ class PluginProvider(SavingProvider):
         reasons = {node: why_unshowable(node, self.memory) for node in graph.nodes}
         return {node: reason for node, reason in reasons.items() if reason}
 
+    def restated(self, graph: Graph) -> Graph:
+        """What to show the plugin in its place. A new node has the `sources` of all it replaces."""
+        return graph
+
     def get_capability(self, graph: Graph) -> Capability:
         if own := self._own_contexts(graph):
             reason = "the plugin left it out when the model was compiled"
@@ -108,16 +112,18 @@ class PluginProvider(SavingProvider):
         for node in filter(instance.wants_channels_last, shown):
             if obstacle := why_inconvertible(node):
                 capability.refuse(node, obstacle)
-        for node in unused_constants(
-            graph.subgraph(n for n in shown if n not in capability.refusals)
-        ):
-            capability.refuse(node, "it computes a constant for a node that runs elsewhere")
-        shown = [node for node in shown if node not in capability.refusals]
-        if not shown:
-            return capability
-        with holding_messages():  # plugins warn of each node that they leave
-            answer = ask(instance, graph.subgraph(shown))
-        answer.model.drop_weights()
+        while True:
+            shown = _worth_showing(graph, capability)
+            if not shown:
+                return capability
+            with holding_messages():  # plugins warn of each node that they leave
+                answer = ask(instance, graph.subgraph(shown), self.restated)
+            answer.model.drop_weights()
+            if not answer.torn:
+                break
+            # What it claimed beside these may have depended on them.
+            capability.refusals.update({node: answer.refusals[node] for node in answer.torn})
+            instance = self.new_instance()
         for node in shown:
             if node in answer.refusals:
                 capability.refuse(node, answer.refusals[node])
@@ -209,7 +215,7 @@ class PluginProvider(SavingProvider):
         for graph, strangers in ((partition, []), among_strangers(partition)):
             instance = self.new_instance(entries)
             with holding_messages():
-                answer = ask(instance, graph)
+                answer = ask(instance, graph, self.restated)
             if answer.refusals.keys() == set(strangers):
                 return instance, answer
         left = ", ".join(sorted({n.op_type for n in answer.refusals if n not in strangers}))
@@ -257,6 +263,13 @@ class PluginProvider(SavingProvider):
         if copy.size:
             transfer.copy(weight.tensor, copy, None)
         return ShownTensor(copy, self._offers[0].memory)
+
+
+def _worth_showing(graph: Graph, capability: Capability) -> list[Node]:
+    left = graph.subgraph(node for node in graph.nodes if node not in capability.refusals)
+    for node in unused_constants(left):
+        capability.refuse(node, "it computes a constant for a node that runs elsewhere")
+    return [node for node in graph.nodes if node not in capability.refusals]
 
 
 def _unique_name() -> str:
