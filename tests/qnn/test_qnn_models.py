@@ -1,16 +1,15 @@
 """Small models on the HTP simulator: as in stock ONNX Runtime, and near the exact answer."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 
+from tests.qnn.products import LOW_POWER, quantized_product, rounder
 from tests.support.models import floats
 from tests.support.oracles import run_plain
-from tests.support.qnn import NAME, assert_near, on_cpu, open_session, stock_on_cpu, stock_session
+from tests.support.qnn import assert_near, on_cpu, open_session, stock_on_cpu, stock_session
 from tests.support.quantized import Formula, codes
 
 FLOAT, EIGHT_BITS = 5e-3, 2e-2
-NO_BIAS = np.zeros(32, np.float32)
 EDGES = ["DequantizeLinear", "QuantizeLinear"]
 
 
@@ -22,11 +21,6 @@ def assert_as_in_stock(formula, outputs, share, left_to_cpu=()):
     assert_near(results, stock.run(None, feeds), 1e-6)
     assert_near(results, run_plain(model, feeds), share)
     return session
-
-
-def rounder(formula, dtype, span=8):
-    half = 2 ** (8 * np.dtype(dtype).itemsize - 1)
-    return lambda x: formula.rounded(x, span / half, dtype(np.iinfo(dtype).min + half))
 
 
 @pytest.mark.parametrize(
@@ -60,45 +54,8 @@ def test_a_float_network(dtype):
     assert_as_in_stock(f, [y, f.op("Flatten", y)], FLOAT)
 
 
-def low_power_product(op_type, *bias, from_floats=False, **attributes):
-    """Each block of 16 weights has a scale that is a small integer times its channel's scale."""
-    f, generator, depth = Formula(), np.random.default_rng(0), attributes.get("transB", 0)
-    rounded = rounder(f, np.uint16)
-    steps = np.moveaxis(generator.integers(1, 16, (4, 32), np.uint8), 0, depth)
-    w = np.moveaxis(generator.integers(-8, 8, (64, 32)), 0, depth).astype(ml_dtypes.int4)
-    by_channel = generator.uniform(1e-3, 2e-3, 32), np.zeros(32, np.uint8)
-    blocks = f.dequantize(steps, *by_channel, axis=1 - depth), np.zeros(steps.shape, ml_dtypes.int4)
-    if from_floats:
-        w = f.op("QuantizeLinear", floats(*w.shape) / 20, *blocks, axis=depth, block_size=16)
-    w = f.op("DequantizeLinear", w, *blocks, axis=depth, block_size=16)
-    return f, [rounded(f.op(op_type, rounded(f.input(floats(4, 64))), w, *bias, **attributes))]
-
-
 def test_low_power_block_quantization_of_matmul():
-    assert_as_in_stock(*low_power_product("MatMul"), FLOAT, EDGES)
-
-
-def test_low_power_block_quantization_of_gemm():
-    assert_as_in_stock(*low_power_product("Gemm", NO_BIAS, transB=1), FLOAT, EDGES)
-
-
-def test_low_power_weights_that_the_model_holds_as_floats():
-    formula, outputs = low_power_product("MatMul", from_floats=True)
-    session = open_session(model := formula.model(*outputs))
-    assert_near(session.run(None, formula.feeds), run_plain(model, formula.feeds), FLOAT)
-    assert on_cpu(session) == EDGES
-
-
-@pytest.mark.parametrize(
-    ("bias", "transposed", "reason"),
-    [(floats(32), 1, "drops the bias"), (NO_BIAS, 0, "linear layer")],
-)
-def test_low_power_gemms_that_the_library_gets_wrong_are_withheld(bias, transposed, reason):
-    formula, outputs = low_power_product("Gemm", bias, transB=transposed)
-    session = open_session(model := formula.model(*outputs))
-    assert_near(session.run(None, formula.feeds), run_plain(model, formula.feeds), FLOAT)
-    (gemm,) = [node for node in session.placement().nodes if node.op_type == "Gemm"]
-    assert reason in gemm.refusals[NAME]
+    assert_as_in_stock(*quantized_product("MatMul", **LOW_POWER), FLOAT, EDGES)
 
 
 def test_int64_outputs():

@@ -80,18 +80,6 @@ def _resize(node: Node, graph: Graph) -> str | None:
     return None
 
 
-def _gemm(node: Node, graph: Graph) -> str | None:
-    """Only in low-power block quantization are the blocks' scales computed."""
-    weights, bias = graph.producer(node.input(1)), node.input(2)
-    if not (weights and weights.attributes.get("block_size")) or weights.reads[1].constant:
-        return None
-    if bias and (bias.constant is None or bias.constant.read().any()):
-        return "QNN drops the bias of a Gemm with LPBQ weights"
-    if [node.attributes[name] for name in ("transA", "transB", "alpha")] != [0, 1, 1]:
-        return "QNN is right on a Gemm with LPBQ weights only in the form of a linear layer"
-    return None
-
-
 def _cast(node: Node, graph: Graph) -> str | None:
     source, result = np.dtype(node.reads[0].dtype), np.dtype(node.output.dtype)
     narrows = source.kind in "iu" and result.kind in "iub" and not np.can_cast(source, result)
@@ -138,7 +126,6 @@ _RULES: dict[str, Callable[[Node, Graph], str | None]] = {
     "Cast": _cast,
     "ConvTranspose": _conv_transpose,
     "GatherElements": _element_indices,
-    "Gemm": _gemm,
     "GridSample": _grid_sample,
     "IsInf": _not_finite,
     "IsNaN": _not_finite,

@@ -22,6 +22,7 @@ from epkit_bridge.host.settings import holding_messages
 from epkit_qnn import system
 from epkit_qnn.library import native_factory
 from epkit_qnn.options import as_text
+from epkit_qnn.quantized.restating import with_checked_forms
 from epkit_qnn.refusals import refusals
 
 
@@ -43,6 +44,9 @@ class QnnProvider(PluginProvider):
 
     def withheld(self, graph: Graph) -> Mapping[Node, str]:
         return {**refusals(graph, exact_integers=self._exact_integers), **super().withheld(graph)}
+
+    def restated(self, graph: Graph) -> Graph:
+        return with_checked_forms(graph)
 
     def compatibility_info(self) -> str:
         return f"{super().compatibility_info()}, QNN {system.sdk_version()}, chip {self._chip}"

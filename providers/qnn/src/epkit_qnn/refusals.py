@@ -3,6 +3,7 @@
 from epkit_api import Graph, Node
 from epkit_qnn.deviations import why_different
 from epkit_qnn.integers import narrowed
+from epkit_qnn.quantized.withholding import why_unfit
 
 _EMPTY_MEANS_OMITTED = ("Reshape", "Resize", "Squeeze")
 _NARROWED = "QNN computes int64 in 32 bits. Set exact_integers to false if the values fit"
@@ -11,7 +12,7 @@ _NARROWED = "QNN computes int64 in 32 bits. Set exact_integers to false if the v
 def refusals(graph: Graph, *, exact_integers: bool) -> dict[Node, str]:
     found = dict.fromkeys(narrowed(graph) if exact_integers else (), _NARROWED)
     for node in graph.nodes:
-        if reason := _why_fatal(node) or why_different(node, graph):
+        if reason := _why_fatal(node) or why_different(node, graph) or why_unfit(node, graph):
             found[node] = reason
     return found
 

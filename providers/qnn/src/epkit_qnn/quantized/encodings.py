@@ -1,0 +1,39 @@
+"""The plugin keeps one scale and zero point for each tensor of codes: the first that it meets."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from epkit_api import Graph, Node, Value
+from epkit_api.toolkit.quantized import is_dequantizer, is_quantizer
+from epkit_qnn.quantized.product import is_symmetric
+
+
+def is_second_encoding(dequantizer: Node, graph: Graph) -> bool:
+    """Whether it reads computed codes otherwise than their quantizer, or their first reader."""
+    codes = dequantizer.reads[0]
+    if codes.constant:
+        return False
+    first = graph.producer(codes)
+    if first is None or not is_quantizer(first):
+        first = next(filter(is_dequantizer, graph.consumers(codes)))
+    return _encoding(first) != _encoding(dequantizer)
+
+
+def with_codes_for_each_encoding(graph: Graph) -> Graph:
+    """Constant codes get another name for each way in which they are read."""
+    named: dict[tuple[Value, Hashable], Value] = {}
+    replacements = {}
+    for node in filter(is_dequantizer, graph.nodes):
+        codes = node.reads[0]
+        if codes.constant:
+            own = named.setdefault((codes, _encoding(node)), replace(codes))
+            replacements[node] = [replace(node, inputs=(own, *node.inputs[1:]))]
+    return graph.rewritten(replacements)
+
+
+def _encoding(node: Node) -> Hashable:
+    parameters = node.reads[1:2] if is_symmetric(node) else node.reads[1:]
+    keys = tuple(value.constant.key if value.constant else value for value in parameters)
+    if node.reads[1].shape in ((), (1,)):
+        return keys
+    return keys, node.attributes["axis"], node.attributes.get("block_size", 0)
