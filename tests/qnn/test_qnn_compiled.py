@@ -1,5 +1,6 @@
 """Context models, in both directions between epkit and stock ONNX Runtime, and the cache."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -141,5 +142,7 @@ with pytest.raises(epkit.InvalidModel, match="usual name"):
     reloaded("q")
 """
     root = Path(__file__).parents[2]
-    done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
+    # With freed memory overwritten, grading through a provider that was released aborts.
+    command, variables = [sys.executable, "-c", script], {**os.environ, "MALLOC_PERTURB_": "170"}
+    done = subprocess.run(command, cwd=root, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

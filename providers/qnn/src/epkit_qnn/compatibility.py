@@ -3,6 +3,7 @@
 import re
 
 from epkit_api import Compatibility
+from epkit_bridge.host.grading import graded
 from epkit_qnn import system
 from epkit_qnn.library import native_factory
 
@@ -19,4 +20,4 @@ def grade(info: str) -> Compatibility:
     if system.is_simulated():  # it runs any chip's binary, and the plugin grades nothing there
         return Compatibility.EP_SUPPORTED_OPTIMAL
     native = native_factory()
-    return Compatibility(native.grade(info, native.offers[:1]))
+    return graded(native, info, native.offers[:1])

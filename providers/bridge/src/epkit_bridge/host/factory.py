@@ -18,6 +18,7 @@ from epkit_api import (
 )
 from epkit_bridge.abi import DeviceMemoryType, ffi
 from epkit_bridge.host.devices import HOST_MEMORY, Memory, Offer
+from epkit_bridge.host.grading import graded
 from epkit_bridge.host.library import NativeFactory
 from epkit_bridge.host.provider import PluginProvider
 from epkit_bridge.host.status import check
@@ -80,7 +81,7 @@ class PluginFactory(ProviderFactory):
         return PluginStream(out[0], self._native) if out[0] else None
 
     def grade_compatibility(self, info: str, devices: Sequence[ProviderDevice]) -> Compatibility:
-        return Compatibility(self._native.grade(info, list(map(self._offer, devices))))
+        return graded(self._native, info, list(map(self._offer, devices)))
 
     def _allocator(self, memory: Memory) -> Allocator | None:
         native = self._native.allocator_for(memory)

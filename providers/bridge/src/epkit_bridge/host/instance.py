@@ -54,6 +54,8 @@ class Instance:
         check(status, f"{factory.name} failed to start", ProviderUnavailable)
         if not out[0]:
             raise ProviderUnavailable(f"{factory.name} created no provider")
+        if "ep.context_enable" not in entries:  # those serve one compilation
+            factory.last_setup = offers, entries
         self._native, self._run_options = out[0], Pairs()
         self._kernels: list[Kernel] = []
         self.borrowed: list[object] = [options]

@@ -3,12 +3,12 @@
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from epkit_api import HOST, DeviceType, HardwareDevice, InvalidArgument, ProviderUnavailable
-from epkit_bridge.abi import CData, Compatibility, ffi
+from epkit_bridge.abi import CData, ffi
 from epkit_bridge.host import system
 from epkit_bridge.host.devices import Hardware, Memory, Offer
 from epkit_bridge.host.handles import decoded, encoded, resolved
@@ -73,6 +73,8 @@ class NativeFactory:
         self.lock = threading.RLock()
         """Plugins keep state in their factories, so providers are created one at a time."""
         self.offers: list[Offer] = []
+        self.last_setup: tuple[Sequence[Offer], Mapping[str, str]] | None = None
+        """The devices and entries of its latest provider."""
         self._allocators: dict[Memory, CData] = {}
         parts = native, release, self._allocators
         release_with(self, lambda: _release(*parts), hardware, self.offers, library)
@@ -97,15 +99,6 @@ class NativeFactory:
                 check(status, f"{self.name} failed to create an allocator")
                 self._allocators[own[0]] = out[0]
         return self._allocators[own[0]]
-
-    def grade(self, info: str, offers: Sequence[Offer]) -> Compatibility:
-        validate, out = self.native.ValidateCompiledModelCompatibilityInfo, ffi.new("int*")
-        if validate:
-            hardware = [offer.hardware.pointer for offer in offers]
-            with self.lock:
-                status = validate(self.native, hardware, len(hardware), encoded(info), out)
-            check(status, f"{self.name} failed to grade {info!r}")
-        return Compatibility(out[0])
 
     def _offers_among(self, hardware: Sequence[Hardware]) -> list[Offer]:
         made, count = ffi.new("OrtEpDevice*[]", _MAX_OFFERS), ffi.new("size_t*")
