@@ -6,6 +6,7 @@ import numpy as np
 from tests.support.models import floats
 from tests.support.quantized import Formula
 
+EDGES = ["DequantizeLinear", "QuantizeLinear"]
 LOW_POWER = {"codes": ml_dtypes.int4, "scales": "low power"}
 BLOCKS = {"codes": ml_dtypes.int4, "scales": "blocks"}
 

@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.qnn.products import LOW_POWER, quantized_product, rounder
+from tests.qnn.products import EDGES, LOW_POWER, quantized_product, rounder
 from tests.support.models import floats
 from tests.support.oracles import run_plain
 from tests.support.qnn import assert_near, on_cpu, open_session, stock_on_cpu, stock_session
 from tests.support.quantized import Formula, codes
 
 FLOAT, EIGHT_BITS = 5e-3, 2e-2
-EDGES = ["DequantizeLinear", "QuantizeLinear"]
 
 
 def assert_as_in_stock(formula, outputs, share, left_to_cpu=()):

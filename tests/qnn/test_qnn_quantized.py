@@ -1,6 +1,6 @@
 """Quantized nodes: right on the NPU, or withheld for a stated reason.
 
-Stock ONNX Runtime is no oracle here, since with the same plugin it gets most of these wrong.
+Stock ONNX Runtime is no oracle here, since with the same plugin it gets several of these wrong.
 """
 
 import json
@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.qnn.products import BLOCKS, LOW_POWER, quantized_product, rounder
+from tests.qnn.products import BLOCKS, EDGES, LOW_POWER, quantized_product, rounder
 from tests.support.models import floats
 from tests.support.oracles import run_plain
 from tests.support.qnn import NAME, assert_near, on_cpu, open_session
@@ -18,7 +18,6 @@ from tests.support.quantized import Formula, codes
 
 pytestmark = pytest.mark.filterwarnings("error:.*failed to compile")
 
-EDGES = ["DequantizeLinear", "QuantizeLinear"]
 SHARE = 5e-3
 LOW_POWER_ENCODING = 5
 LINEAR = {**LOW_POWER, "transB": 1}
@@ -59,6 +58,7 @@ WITHHELD = {
     "scales of groups": ("ConvTranspose", {"group": 2}, "output's channels"),
     "unsigned four bits": ("Gemm", {"codes": ml_dtypes.uint4}, "4-bit"),
     "stack by blocks": ("MatMul", {**BLOCKS, "rows": (2, 3)}, "stack"),
+    "transposed by blocks": ("ConvTranspose", BLOCKS, "no transposed convolution"),
     "bias past 32 bits": ("Conv", {"bias": "huge"}, "32-bit"),
     "low-power vector": ("MatMul", {**LOW_POWER, "rows": ()}, "does not claim"),
     "tiny low-power blocks": ("MatMul", {**LOW_POWER, "block": 4}, "does not claim"),
@@ -83,6 +83,14 @@ def test_the_rest_stay_on_the_cpu(case):
     nodes = checked_session(*quantized_product(op_type, **form)).placement().nodes
     (product,) = [node for node in nodes if node.op_type == op_type]
     assert product.provider != NAME and reason in product.refusals[NAME]
+
+
+def test_data_with_a_scale_for_each_column_stays_on_the_cpu():
+    f = Formula()
+    x = f.dequantize(f.input(codes(np.uint8, 4, 8)), np.arange(1, 9) / 2048, axis=1)
+    y = rounder(f, np.uint16)(f.op("MatMul", x, f.dequantize(codes(np.int8, 8, 6), 1 / 256)))
+    (product,) = [n for n in checked_session(f, [y]).placement().nodes if n.op_type == "MatMul"]
+    assert product.provider != NAME and "only one for the first input" in product.refusals[NAME]
 
 
 @pytest.mark.parametrize(("op_type", "expected"), [("MatMul", True), ("Gemm", False)])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from epkit_api import Graph, Node, Value
 from epkit_api.toolkit.quantized import is_dequantizer, is_quantizer
-from epkit_qnn.quantized.product import is_symmetric
+from epkit_qnn.quantized.product import has_one_scale, is_symmetric
 
 
 def is_second_encoding(dequantizer: Node, graph: Graph) -> bool:
@@ -34,6 +34,6 @@ def with_codes_for_each_encoding(graph: Graph) -> Graph:
 def _encoding(node: Node) -> Hashable:
     parameters = node.reads[1:2] if is_symmetric(node) else node.reads[1:]
     keys = tuple(value.constant.key if value.constant else value for value in parameters)
-    if node.reads[1].shape in ((), (1,)):
+    if has_one_scale(node):
         return keys
     return keys, node.attributes["axis"], node.attributes.get("block_size", 0)

@@ -77,11 +77,9 @@ class Product:
     @cached_property
     def bias_codes(self) -> Array | None:
         """The bias in those units. None unless it is a constant row, and fits in 32 bits."""
-        bias, result = (
-            numbers_of(self.graph, self.node.input(2)),
-            self.node.output.static_shape or (),
-        )
-        if bias is None or bias.shape not in (result[1:2], (1, *result[1:2])):
+        bias = numbers_of(self.graph, self.node.input(2))
+        row = (self.node.output.static_shape or ())[1:2]
+        if bias is None or bias.shape not in (row, (1, *row)):
             return None
         with np.errstate(all="ignore"):
             codes = np.rint(bias.ravel().astype(np.float64) / self.sum_scales)
@@ -123,6 +121,10 @@ def numbers_of(graph: Graph, value: Value | None) -> Array | None:
     along = [-1 if axis == how.axis else 1 for axis in range(codes.ndim)]
     steps = codes.astype(np.int64) - how.zero_point.astype(np.int64).reshape(along)
     return np.asarray(steps.astype(np.float32) * how.scale.reshape(along))
+
+
+def has_one_scale(coder: Node) -> bool:
+    return coder.reads[1].shape in ((), (1,))
 
 
 def is_symmetric(dequantizer: Node) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from epkit_api import Graph, Node
 from epkit_api.toolkit.quantized import codes_behind, is_dequantizer
 from epkit_qnn.quantized.encodings import is_second_encoding
-from epkit_qnn.quantized.product import Product, is_symmetric
+from epkit_qnn.quantized.product import Product, has_one_scale, is_symmetric
 
 
 def why_unfit(node: Node, graph: Graph) -> str | None:
@@ -25,7 +25,7 @@ def _why_unfit_dequantizer(node: Node, graph: Graph) -> str | None:
     if is_second_encoding(node, graph):
         return "QNN keeps only one scale and zero point for a tensor of codes"
     # With several scales, the library gets the codes only as a product's weights.
-    return _why_unfit_codes(node) if node.reads[1].shape in ((), (1,)) else None
+    return _why_unfit_codes(node) if has_one_scale(node) else None
 
 
 def _why_unfit_product(product: Product) -> str | None:
