@@ -1,7 +1,6 @@
 """The on-disk compile cache, which all providers share. It may lose anything at any time."""
 
 import contextlib
-import functools
 import os
 import re
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from epkit.compiled import files
 from epkit_api import InvalidArgument
+from epkit_api.caching import cached_property
 
 FOLDER, LIMIT = "epkit.cache_dir", "epkit.cache_bytes"
 
@@ -27,7 +27,7 @@ class CompileCache:
             raise InvalidArgument(f"the cache's size must be a number of bytes, got '{limit}'")
         self._limit = int(limit)
 
-    @functools.cached_property
+    @cached_property
     def _folder(self) -> Path:
         return Path(self._root or files.default_cache_folder(), "compiled")
 

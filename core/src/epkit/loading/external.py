@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from onnx import TensorProto
@@ -11,6 +10,7 @@ from epkit.loading import files
 from epkit.loading.lookalikes import head_of, lookalike
 from epkit.loading.names import quoted, text
 from epkit.loading.storage import BytesLike, Memory, Span, Storage
+from epkit_api.caching import cached_property
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Array
 

@@ -1,7 +1,6 @@
 """One device's memory: its arena, its transfers, and the streams that runs borrow."""
 
 import contextlib
-import functools
 import weakref
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +15,7 @@ from epkit_api import (
     ProviderFactory,
     Stream,
 )
+from epkit_api.caching import cached_property
 from epkit_api.contract.memory import Tensor
 from epkit_api.graph import DType
 from epkit_api.toolkit.arena import Arena
@@ -74,7 +74,7 @@ class DeviceMemory:
             self.pinned_arena.end_run(None)  # no run would ever make it give memory back
         return tensor.as_array()
 
-    @functools.cached_property
+    @cached_property
     def pinned_arena(self) -> Arena | None:
         with blaming(self.factory.name, "setting up pinned memory"):
             allocator = self.factory.create_pinned_allocator(self.device)

@@ -15,6 +15,7 @@ from epkit_api import (
     ProviderFactory,
     ProviderUnavailable,
 )
+from epkit_api.caching import cached_property
 from epkit_api.contract.options import suggestion
 from epkit_api.plugins import Plugin, check_factory, load_plugins
 
@@ -55,7 +56,7 @@ class Entry:
             self._memories.setdefault(device.memory, DeviceMemory(self.factory, device))
         return self._memories[device.memory]
 
-    @functools.cached_property
+    @cached_property
     def _probe(self) -> tuple[Sequence[ProviderDevice], ProviderUnavailable | None]:
         if self.factory is None:
             return (), self.load_problem

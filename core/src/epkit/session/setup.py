@@ -1,6 +1,5 @@
 """What a model and its options come to, before anything is compiled."""
 
-import functools
 import os
 import warnings
 from collections.abc import Sequence
@@ -31,6 +30,7 @@ from epkit.session.interface import with_defaults, with_overrides
 from epkit.session.options import GraphOptimizationLevel, SessionOptions
 from epkit.session.process import settings
 from epkit_api import FallbackFactory, InvalidArgument, ModelMetadata, ProviderConfig
+from epkit_api.caching import cached_property
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.inference import Simplifier
@@ -102,7 +102,7 @@ class Setup:
         self.record = Record()
         """The refusals met while precompiling."""
 
-    @functools.cached_property
+    @cached_property
     def node_types(self) -> dict[str, tuple[str, str]]:
         """The domain and operator of each of the model's own nodes."""
         nodes = self.model.graph.walk()

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
+from epkit_api.caching import cached_property
 from epkit_api.dims import Dim, Shape, Symbol, static, symbols_of
 from epkit_api.graph.constant import Constant
 from epkit_api.graph.types import Array, DType, TensorType, Type
