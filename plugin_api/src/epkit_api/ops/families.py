@@ -1,9 +1,10 @@
 """Importing families of operators only as far as a model needs them, which shortens start-up."""
 
-import functools
 import importlib
 import pkgutil
 from collections.abc import Container, Hashable
+
+from epkit_api.caching import cached_property
 
 # Most models need no others.
 _COMMON = """
@@ -30,7 +31,7 @@ class Families:
                 return
         self._is_complete = True
 
-    @functools.cached_property
+    @cached_property
     def _names(self) -> list[str]:
         path = importlib.import_module(self._package).__path__
         return [module.name for module in pkgutil.iter_modules(path)]

@@ -1,6 +1,5 @@
 """The entry point. Nothing of NVIDIA's is imported unless the machine has a card of theirs."""
 
-import functools
 import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from epkit_api import (
     Stream,
     hookimpl,
 )
+from epkit_api.caching import cached_property
 from epkit_cuda import discovery
 from epkit_cuda.options import OPTIONS
 
@@ -39,7 +39,7 @@ class CudaFactory(ProviderFactory):
         self._devices: dict[int, Device] = {}
         self._lock = threading.Lock()
 
-    @functools.cached_property
+    @cached_property
     def stack(self) -> "Stack":
         from epkit_cuda.nvidia.stack import Stack
 

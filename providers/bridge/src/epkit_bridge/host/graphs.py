@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import onnx
 from onnx import AttributeProto, helper
 
 from epkit_api import Constant, Graph, Node, Value
+from epkit_api.caching import cached_property
 from epkit_api.dims import Dim
 from epkit_api.graph import dtype_to_onnx
 from epkit_api.ops import schema_of
@@ -46,7 +46,7 @@ class ShownValue(Handle):
         self.consumers: list[tuple[ShownNode, int]] = []
         self.is_input = self.is_output = False
 
-    @functools.cached_property
+    @cached_property
     def type(self) -> ShownType:
         dtype, shape = self.value.dtype, self.value.shape
         sizes = None if shape is None else [dim if isinstance(dim, int) else -1 for dim in shape]
@@ -70,7 +70,7 @@ class ShownNode(Handle):
     def since_version(self) -> int:
         return self.schema.onnx.since_version if self.schema else 1
 
-    @functools.cached_property
+    @cached_property
     def attributes(self) -> dict[str, ShownAttribute]:
         declared = self.schema.attribute_types if self.schema else {}
         given = {name: value for name, value in self.node.attributes.items() if value is not None}
@@ -167,7 +167,7 @@ class ShownModel:
         """Now, and not when the collector finds the cycles among the views."""
         self._weights.clear()
 
-    @functools.cached_property
+    @cached_property
     def opsets(self) -> dict[str, int]:
         opsets = common_opsets(self.graph.nodes)
         return {"": opsets.get(CHANNELS_LAST, _USUAL_OPSET), MICROSOFT: 1, **opsets}

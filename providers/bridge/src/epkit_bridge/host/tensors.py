@@ -1,6 +1,5 @@
 """Tensors and their types, as a plugin sees them."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -8,6 +7,7 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from epkit_api import Array, DeviceTensor
+from epkit_api.caching import cached_property
 from epkit_api.graph import DType, dtype_to_onnx
 from epkit_bridge.abi import CData, ffi
 from epkit_bridge.host.devices import HOST_MEMORY, Memory
@@ -60,7 +60,7 @@ class ShownTensor(Handle):
         bits = _BITS.get(self.element, 8 * self.tensor.dtype.itemsize)
         return math.ceil(self.tensor.size * bits / 8)
 
-    @functools.cached_property
+    @cached_property
     def c_shape(self) -> CData:
         return ffi.new("int64_t[]", self.tensor.shape)
 

@@ -1,11 +1,11 @@
 """NVIDIA's libraries, each loaded when it is first needed."""
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from epkit_api import ProviderUnavailable
+from epkit_api.caching import cached_property
 from epkit_cuda.nvidia.foreign import Resolver, resolver_of
 
 if TYPE_CHECKING:
@@ -18,26 +18,26 @@ NEWER_DRIVER = "Install NVIDIA's driver, release 580 or later"
 class Stack:
     """Each member raises ProviderUnavailable if its library cannot be had."""
 
-    @functools.cached_property
+    @cached_property
     def driver(self) -> "Driver":
         with _needing("cuda-bindings", "pip install cuda-bindings"):
             from epkit_cuda.nvidia.driver import Driver
         with _needing("the CUDA driver", NEWER_DRIVER):
             return Driver()
 
-    @functools.cached_property
+    @cached_property
     def nvrtc(self) -> "Nvrtc":
         with _needing("NVRTC", "pip install cuda-bindings nvidia-cuda-nvrtc"):
             from epkit_cuda.nvidia.nvrtc import Nvrtc
 
             return Nvrtc()
 
-    @functools.cached_property
+    @cached_property
     def cublas(self) -> Resolver:
         with _needing("cuBLAS", "pip install nvidia-cublas"):
             return resolver_of("cublas")
 
-    @functools.cached_property
+    @cached_property
     def cudnn(self) -> Resolver:
         with _needing("cuDNN", "pip install nvidia-cudnn-cu13"):
             resolve = resolver_of("cudnn")

@@ -1,12 +1,12 @@
 """One GPU, as all sessions in the process share it."""
 
 import contextlib
-import functools
 import threading
 import weakref
 from collections.abc import Callable
 
 from epkit_api import ProviderError
+from epkit_api.caching import cached_property
 from epkit_cuda.discovery import memory_of_card
 from epkit_cuda.nvidia.cublas import Cublas
 from epkit_cuda.nvidia.cudnn import Cudnn
@@ -33,12 +33,12 @@ class Device:
     def __exit__(self, *error: object) -> None:
         self.driver.pop_context()
 
-    @functools.cached_property
+    @cached_property
     def cublas(self) -> Cublas:
         with self:
             return Cublas(self.stack.cublas)
 
-    @functools.cached_property
+    @cached_property
     def cudnn(self) -> Cudnn:
         with self:
             return Cudnn(self.stack.cudnn)

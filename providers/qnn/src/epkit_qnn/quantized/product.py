@@ -1,13 +1,13 @@
 """The parts of a quantized product."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import ml_dtypes
 import numpy as np
 
 from epkit_api import Array, Graph, Node, Value
+from epkit_api.caching import cached_property
 from epkit_api.toolkit.quantized import is_dequantizer, quantized_by
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
