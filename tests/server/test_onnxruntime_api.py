@@ -84,7 +84,7 @@ def test_slips_are_warned_of_unless_the_log_is_quiet(path, check, recwarn):
 )
 def test_a_provider_that_is_not_installed_is_skipped_with_a_warning(path, name):
     for providers in ([name, CPU], [CPU, name]):
-        with pytest.warns(RuntimeWarning, match=f"{name} is not available"):
+        with pytest.warns(RuntimeWarning, match=f"{name} is not installed"):
             assert InferenceSession(path, providers=providers).get_providers() == [CPU]
 
 

@@ -1,3 +1,6 @@
+import tomllib
+from pathlib import Path
+
 import pytest
 
 import epkit
@@ -44,10 +47,10 @@ def test_the_default_takes_only_real_accelerators():
 @pytest.mark.parametrize("unusable", ["absent", "TensorrtExecutionProvider"])
 def test_an_unusable_provider_is_skipped_with_one_warning(unusable):
     register("Absent")
-    with pytest.warns(RuntimeWarning, match="is not available") as warnings:
+    with pytest.warns(RuntimeWarning, match=r"is not (available|installed)") as warnings:
         assert chosen(providers=[unusable, "cpu"]) == ["CPU"]
     assert len(warnings) == 1
-    with pytest.raises(ProviderUnavailable, match="is not available"):
+    with pytest.raises(ProviderUnavailable, match=r"is not (available|installed)"):
         chosen(providers=[unusable])
 
 
@@ -56,6 +59,7 @@ def test_an_unusable_provider_is_skipped_with_one_warning(unusable):
     [
         ("tyo", "Did you mean 'toy'"),
         ("TooyExecutionProvider", f"Did you mean '{TOY}'"),
+        ("ToyExecutionProvder", f"Did you mean '{TOY}'"),
         (("toy", {"deviceid": 1}), "Did you mean 'device_id'"),
         (("toy", {"device_id": "one"}), "must be of type int"),
         (("toy", {"device_id": 2}), "one of 0, 1"),
@@ -65,6 +69,22 @@ def test_a_misspelling_is_an_error(provider, words):
     epkit.register_execution_provider(Logged())
     with pytest.raises(InvalidArgument, match=words):
         chosen(providers=[provider, "cpu"])
+
+
+@pytest.mark.parametrize("name", ["CUDA", "OpenVINO", "QNN", "VitisAI"])
+def test_naming_a_provider_that_is_not_installed_says_how_to_get_it(name):
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
+    assert name.lower() in project["optional-dependencies"]
+    session = open_session(NODES, providers=["cpu"])
+    for given in (name.lower(), f"{name}ExecutionProvider"):
+        words = rf'^{given} is not installed\. .* pip install "\.\[{name.lower()}\]"'
+        for ask in (
+            lambda provider: session.set_providers([provider]),
+            session.register_execution_provider,
+            lambda provider: epkit.get_model_compatibility(provider, ""),
+        ):
+            with pytest.raises(epkit.EpkitError, match=words):
+                ask(given)
 
 
 def test_an_option_beats_its_environment_variable(monkeypatch):
@@ -80,7 +100,7 @@ def test_registering_on_the_process():
         register("Mine", DeviceType.CPU)
     assert chosen(providers=["mine"]) == ["Mine", "CPU"]
     epkit.unregister_execution_provider("mine")
-    with pytest.raises(InvalidArgument, match="no provider 'mine'"):
+    with pytest.raises(InvalidArgument, match="mine is not installed"):
         chosen(providers=["mine"])
     with pytest.raises(InvalidArgument, match="cannot be removed"):
         epkit.unregister_execution_provider("cpu")

@@ -1,5 +1,6 @@
 """The process's providers: those that are installed, and those that were registered by hand."""
 
+import difflib
 import functools
 import threading
 from collections.abc import Sequence
@@ -45,6 +46,10 @@ class Entry:
     @property
     def is_fallback(self) -> bool:
         return isinstance(self.factory, FallbackFactory)
+
+    @property
+    def is_installed(self) -> bool:
+        return bool(self.origin)
 
     def answers_to(self, name: str) -> bool:
         return _short(name) == _short(self.name)
@@ -152,11 +157,29 @@ class Registry:
         matches = matches or [entry for entry in self.entries if entry.library == name]
         if matches:
             return min(matches, key=lambda entry: entry.factory is None)
-        raise InvalidArgument(f"there is no provider '{name}'. {suggestion(name, self.names)}")
+        if meant := self.meant_by(name):
+            raise InvalidArgument(f"there is no provider '{name}'. Did you mean '{meant}'?")
+        raise InvalidArgument(str(self.not_installed(name)))
+
+    def meant_by(self, name: str) -> str | None:
+        """The installed provider that this is a misspelling of, long or short as it was given."""
+        if misspelt := difflib.get_close_matches(_short(name), self._names, n=1, cutoff=0.65):
+            return misspelt[0] if _short(name) == name.lower() else self._names[misspelt[0]]
+        # The slip may be in the suffix, which says little: all long names share it.
+        close = difflib.get_close_matches(name, self._names.values(), n=1, cutoff=0.85)
+        return close[0] if close and _short(name) == name.lower() else None
+
+    def not_installed(self, name: str) -> ProviderUnavailable:
+        """Each provider in epkit's repository is an extra, under its short name."""
+        return ProviderUnavailable(
+            f"{name} is not installed",
+            f'If docs/providers.md lists it, run pip install ".[{_short(name)}]" in a clone of '
+            f"epkit; if not, install its maker's plugin. You have: {', '.join(self._names)}",
+        )
 
     @property
-    def names(self) -> list[str]:
-        return [name for entry in self.entries for name in (entry.name, _short(entry.name))]
+    def _names(self) -> dict[str, str]:
+        return {_short(entry.name): entry.name for entry in self.entries}
 
 
 def _short(name: str) -> str:

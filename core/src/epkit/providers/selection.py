@@ -1,6 +1,5 @@
 """From the provider list that a user gives to the providers of a session."""
 
-import difflib
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -121,8 +120,10 @@ def activate(requests: Sequence[Request], config: ProviderConfig) -> list[Active
         try:
             active.append(_create(request, config))
         except ProviderUnavailable as problem:
-            cause = f"{request.entry.name} is not available: {problem.cause}"
-            skipped.append(ProviderUnavailable(cause, problem.cure))
+            prefix = (
+                f"{request.entry.name} is not available: " if request.entry.is_installed else ""
+            )
+            skipped.append(ProviderUnavailable(prefix + problem.cause, problem.cure))
             continue
         for unusable in skipped:
             warnings.warn(
@@ -151,15 +152,9 @@ def _entry_for(provider: object) -> Entry:
         return registry().find(provider)
     except InvalidArgument:
         # A well-formed name far from any installed one is another machine's provider, no typo.
-        stem = provider.removesuffix("ExecutionProvider")
-        if stem == provider or difflib.get_close_matches(
-            stem.lower(), registry().names, cutoff=0.65
-        ):
+        if not provider.endswith("ExecutionProvider") or registry().meant_by(provider):
             raise
-    problem = ProviderUnavailable(
-        "it is not installed", "Install its package; `epkit devices` lists what is"
-    )
-    return Entry(provider, "", None, problem)
+    return Entry(provider, "", None, registry().not_installed(provider))
 
 
 def _create(request: Request, config: ProviderConfig) -> ActiveProvider:
