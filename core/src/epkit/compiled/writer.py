@@ -13,6 +13,7 @@ from onnx import ModelProto, TensorProto, numpy_helper
 from epkit.compiled import files, nodes
 from epkit.session.options import SessionOptions
 from epkit_api import Constant, Graph, InvalidArgument, Node, Value
+from epkit_api.forking import fork_safe
 from epkit_api.graph import dtype_to_onnx
 from epkit_api.toolkit.export import to_onnx
 
@@ -155,7 +156,7 @@ def _put_beside(contexts: Sequence[Node], destination: Destination) -> dict[Node
 
 _groups: dict[Path, tuple[Path, dict[str, int]]] = {}
 """For each folder, the file that sharing sessions are writing, and what is in it."""
-_groups_lock = threading.Lock()
+_groups_lock = fork_safe(threading.Lock())
 
 
 @contextlib.contextmanager

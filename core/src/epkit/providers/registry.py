@@ -18,6 +18,7 @@ from epkit_api import (
 )
 from epkit_api.caching import cached_property
 from epkit_api.contract.options import suggestion
+from epkit_api.forking import fork_safe
 from epkit_api.plugins import Plugin, check_factory, load_plugins
 
 
@@ -84,7 +85,7 @@ class Registry:
         self.library_hosts = [plugin.library_host for plugin in plugins if plugin.library_host]
         self._displaced: dict[str, list[Entry]] = {}
         """For each registered library, the providers whose names it took."""
-        self._lock = threading.Lock()
+        self._lock = fork_safe(threading.Lock())
         found = [(plugin, factory) for plugin in plugins for factory in plugin.factories]
         # The fallback goes first, so that no plugin can take its name.
         for plugin, factory in sorted(

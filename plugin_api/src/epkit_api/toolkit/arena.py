@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from epkit_api.contract.memory import Allocator, DeviceTensor, Stream
+from epkit_api.forking import fork_safe
 
 ALIGNMENT = 256
 SMALL_REGION = 1 << 20
@@ -79,7 +80,7 @@ class Arena:
         # A block may die in any thread, even one that holds the lock, so it only joins a queue.
         self._returned: deque[_Span] = deque()
         self._ticks = itertools.count()
-        self._lock = threading.Lock()
+        self._lock = fork_safe(threading.Lock())
         self._in_use = self._peak_in_use = self._reserved = self._peak_reserved = 0
         self._allocations = self._extensions = self._recent_peak = self._lean_runs = 0
         self._regions: set[_Region] = set()

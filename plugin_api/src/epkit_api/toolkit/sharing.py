@@ -7,10 +7,12 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from epkit_api.forking import fork_safe
+
 Packed = TypeVar("Packed")
 
 _in_use: weakref.WeakValueDictionary[Hashable, object] = weakref.WeakValueDictionary()
-_lock = threading.RLock()
+_lock = fork_safe(threading.RLock())
 
 
 def shared(key: Hashable, make: Callable[[], Packed]) -> Packed:

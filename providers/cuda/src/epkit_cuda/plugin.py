@@ -20,6 +20,7 @@ from epkit_api import (
     hookimpl,
 )
 from epkit_api.caching import cached_property
+from epkit_api.forking import fork_safe
 from epkit_cuda import discovery
 from epkit_cuda.options import OPTIONS
 
@@ -37,7 +38,7 @@ class CudaFactory(ProviderFactory):
 
     def __init__(self) -> None:
         self._devices: dict[int, Device] = {}
-        self._lock = threading.Lock()
+        self._lock = fork_safe(threading.Lock())
 
     @cached_property
     def stack(self) -> "Stack":

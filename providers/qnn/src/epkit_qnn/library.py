@@ -4,11 +4,12 @@ import functools
 import threading
 
 from epkit_api import DeviceType, HardwareDevice, ProviderUnavailable
+from epkit_api.forking import fork_safe
 from epkit_bridge.host.library import NativeFactory, load_library
 from epkit_qnn import system
 from epkit_qnn.plugin import QnnFactory
 
-_lock = threading.Lock()
+_lock = fork_safe(threading.Lock())
 
 
 def native_factory() -> NativeFactory:

@@ -8,6 +8,7 @@ from types import ModuleType
 
 from epkit_api import FallbackFactory, InvalidArgument, ProviderFactory, ProviderUnavailable
 from epkit_api.contract.options import suggestion
+from epkit_api.forking import fork_safe
 from epkit_api.plugins import Plugin, check_factory, load_plugins
 from epkit_bridge.abi import API_VERSION, CData, ffi
 from epkit_bridge.export import shim
@@ -18,7 +19,7 @@ _PREFIX = "Epkit"
 """ONNX Runtime keeps names such as OpenVINOExecutionProvider for its own providers."""
 
 _exported: dict[str, ExportedFactory] = {}
-_lock = threading.Lock()
+_lock = fork_safe(threading.Lock())
 
 
 def register(provider: str | ProviderFactory, options: Mapping[str, object]) -> str:

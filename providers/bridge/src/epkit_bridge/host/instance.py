@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from epkit_api import Node, ProviderError, ProviderUnavailable, RunError
+from epkit_api.forking import fork_safe
 from epkit_api.toolkit.channels_last import is_image_operator
 from epkit_bridge.abi import CData, DataLayout, ffi
 from epkit_bridge.host.answers import Claims, MadeNode
@@ -64,7 +65,9 @@ class Instance:
         release_with(self, lambda: _release(*parts), self.borrowed)
         if not self._native.Compile:
             raise ProviderUnavailable(NO_KERNELS)
-        self._turn = contextlib.nullcontext() if self._runs_concurrently() else threading.Lock()
+        self._turn = (
+            contextlib.nullcontext() if self._runs_concurrently() else fork_safe(threading.Lock())
+        )
 
     def wants_channels_last(self, node: Node) -> bool:
         native, out = self._native, ffi.new("int*")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from epkit_api import HOST, DeviceType, HardwareDevice, InvalidArgument, ProviderUnavailable
+from epkit_api.forking import fork_safe
 from epkit_bridge.abi import CData, ffi
 from epkit_bridge.host import system
 from epkit_bridge.host.devices import Hardware, Memory, Offer
@@ -70,7 +71,7 @@ class NativeFactory:
     ) -> None:
         self.native, self.name = native, decoded(native.GetName(native))
         self.logger = _logger(self.name)
-        self.lock = threading.RLock()
+        self.lock = fork_safe(threading.RLock())
         """Plugins keep state in their factories, so providers are created one at a time."""
         self.offers: list[Offer] = []
         self.last_setup: tuple[Sequence[Offer], Mapping[str, str]] | None = None

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from epkit_api import ProviderError
 from epkit_api.caching import cached_property
+from epkit_api.forking import fork_safe
 from epkit_cuda.discovery import memory_of_card
 from epkit_cuda.nvidia.cublas import Cublas
 from epkit_cuda.nvidia.cudnn import Cudnn
@@ -19,7 +20,7 @@ class Device:
     def __init__(self, stack: Stack, ordinal: int) -> None:
         self.stack, self.driver = stack, stack.driver
         self.card, self.memory = self.driver.cards()[ordinal], memory_of_card(ordinal)
-        self.lock = threading.RLock()
+        self.lock = fork_safe(threading.RLock())
         """Held while the libraries' handles, the capture stream or a graph are in use."""
         self.idle_fault_cells: list[int] = []
         self._context = self.driver.primary_context(ordinal)
