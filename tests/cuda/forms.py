@@ -74,6 +74,14 @@ def products(dtype):
 
 
 @form
+def pools_that_outgrow_their_input(dtype):
+    window = {"kernel_shape": [2, 3], "strides": [2, 2], "pads": [0, 1, 0, 0]}
+    nodes = [node("MaxPool", f"x{i}", f"x{i + 1}", **window) for i in range(8)]
+    nodes.append(node("AveragePool", "x2", "mean", count_include_pad=1, **window))
+    return _model(nodes, [{"x0": _random(dtype, 1, 2, h, w)} for h, w in ((256, 260), (5, 19))])
+
+
+@form
 def images(dtype):
     nodes = [
         node("Conv", "x w b", "a", pads=[0, 1, 2, 1], dilations=[2, 1], group=2),

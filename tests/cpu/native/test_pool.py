@@ -71,3 +71,12 @@ def test_indices_are_those_of_the_first_maximum(window, channels, outputs):
     only = node("MaxPool", "x", "y i", **window)
     model = make_model([only], {"x": any_images(channels, rank)}, outputs)
     assert_native(model, *({"x": x} for x in arrays))
+
+
+@pytest.mark.parametrize(("op_type", "counting"), KINDS)
+@pytest.mark.parametrize("channels", [1, 19])
+def test_a_window_longer_than_its_input(op_type, counting, channels):
+    outputs = "y i" if op_type == "MaxPool" else "y"
+    only = node(op_type, "x", outputs, kernel_shape=[2, 5], strides=[2, 3], **counting)
+    feeds = ({"x": floats(2, channels, *sizes)} for sizes in [(6, 8), (1, 8), (1, 3), (4, 2)])
+    assert_native(make_model([only], {"x": any_images(channels, 2)}, outputs), *feeds)

@@ -185,6 +185,8 @@ def test_movement_stays_in_codes(dtype):
         ("MaxPool", {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1}),
         ("AveragePool", {"kernel_shape": [3, 2], "pads": [1, 1, 2, 0]}),
         ("AveragePool", {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1], "count_include_pad": 1}),
+        ("MaxPool", {"kernel_shape": [8, 2], "strides": [2, 2]}),
+        ("AveragePool", {"kernel_shape": [8, 8], "strides": [3, 3], "count_include_pad": 1}),
         ("GlobalAveragePool", {}),
     ],
 )

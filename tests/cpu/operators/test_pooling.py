@@ -1,6 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 
+from epkit_api.dims import Facts, depth, evaluate, symbol, symbols_of
+from epkit_api.ops.semantics.windows import Window, pooling_windows
 from tests.support.layers import assert_like_onnxruntime, assert_refused, f32, symbolic_shapes
 from tests.support.models import floats
 from tests.support.oracles import assert_same, run_op
@@ -46,9 +50,40 @@ def test_what_ceil_mode_overhangs_is_not_averaged(count_include_pad):
     assert_same(got, [f32([[2, 5]])])
 
 
-def test_ceil_mode_does_not_change_auto_pad():
-    options = {"kernel_shape": [2], "strides": [2], "auto_pad": "VALID"}
-    assert_same(run_op("MaxPool", f32([[1, 3, 5]]), ceil_mode=1, **options), [f32([[3]])])
+@pytest.mark.parametrize("auto_pad", ["VALID", "SAME_UPPER"])
+def test_ceil_mode_beside_auto_pad(auto_pad):
+    options = {"kernel_shape": [2], "strides": [2], "auto_pad": auto_pad}
+    assert_same(run_op("MaxPool", f32([[1, 3, 5]]), ceil_mode=1, **options), [f32([[3, 5]])])
+
+
+@pytest.mark.parametrize(
+    ("size", "kernel", "stride", "pads"),
+    [(1, 2, 2, [0, 0]), (2, 3, 2, [0, 0]), (1, 3, 2, [0, 0]), (2, 4, 3, [1, 0]), (1, 4, 3, [0, 1])],
+)
+def test_a_window_longer_than_its_input(size, kernel, stride, pads):
+    x = floats(2, 3, size)
+    options = {"kernel_shape": [kernel], "strides": [stride], "pads": pads, "opset": 18}
+    assert_like_onnxruntime("MaxPool", x, outputs=2, **options)
+    assert_like_onnxruntime("MaxPool", (x * 9).astype(np.int8), **options)
+    assert_like_onnxruntime("LpPool", x, **options)
+    for flag in (0, 1):
+        assert_like_onnxruntime("AveragePool", x, count_include_pad=flag, **options)
+
+
+def test_general_sizes_agree_with_numeric_ones():
+    size = symbol()
+    (name,) = symbols_of([size])
+    for kernel, stride, before in itertools.product((1, 2, 3, 5), (1, 2, 4), (0, 1)):
+        attributes = {"kernel_shape": [kernel], "strides": [stride], "pads": [before, 0]}
+        attributes["count_include_pad"] = 1
+        (window,) = pooling_windows(attributes, [size], Facts())
+        for number in range(7):
+            bound = Window(*[evaluate(field, {name: number}) for field in window])
+            assert [bound] == pooling_windows(attributes, [number], Facts())
+
+
+def test_an_empty_axis_gets_no_window():
+    assert_same(run_op("MaxPool", floats(1, 1, 0), kernel_shape=[2], strides=[3]), [f32([[]])])
 
 
 def test_nan_wins_and_padding_never_does():
@@ -90,6 +125,8 @@ def test_sizes_stay_plain_expressions():
     options = {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1}
     (n, c, h, w), shape = symbolic_shapes("MaxPool", floats(1, 2, 7, 7), **options)
     assert shape == (n, c, (h + 1) // 2, w // 2)
+    _, shape = symbolic_shapes("MaxPool", floats(1, 2, 7), kernel_shape=[2], strides=[2])
+    assert depth(shape[2]) == 1
 
 
 def test_refusals():

@@ -181,7 +181,7 @@ def is_tangled(dim: Expr) -> bool:
     """Whether it is cheaper to look at this size mid-run than to carry it through a graph."""
     if max(map(abs, dim.terms.values())) > 2**64:
         return True
-    return len(dim.terms) > 48 or depth(dim) > 12 or max(map(len, dim.terms)) > 32
+    return len(dim.terms) > 48 or depth(dim) > 24 or max(map(len, dim.terms)) > 32
 
 
 def product(dims: Iterable[Dim]) -> Dim:

@@ -8,7 +8,7 @@ from epkit_api.ops.checks.expectations import (
     positive_attribute,
 )
 from epkit_api.ops.definition import Inferred, define
-from epkit_api.ops.semantics.windows import sliding_sizes, transposed_sizes
+from epkit_api.ops.semantics.windows import pooling_sizes, transposed_sizes
 from epkit_api.ops.site import Site
 
 
@@ -22,7 +22,7 @@ def max_pool(site: Site) -> list[Inferred]:
 @define("AveragePool")
 def pool(site: Site) -> Shape:
     x = batched_shape(site, 0, 3)
-    return x[:2] + sliding_sizes(site, x[2:], site.attributes["kernel_shape"])
+    return x[:2] + pooling_sizes(site, x[2:])
 
 
 @define("LpPool")

@@ -6,7 +6,7 @@ Attributes that do not fit raise ValueError.
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from epkit_api.dims import Dim, Shape, at_least, ceil_divide, maximum, minimum
+from epkit_api.dims import Dim, Facts, Shape, at_least, ceil_divide, maximum, minimum
 from epkit_api.ops.checks.expectations import blaming
 from epkit_api.ops.site import Site
 
@@ -40,14 +40,23 @@ class Window(NamedTuple):
 def sliding_windows(
     attributes: Mapping[str, Any], sizes: Sequence[Dim], kernel: Sequence[int]
 ) -> list[Window]:
-    """The geometry of Conv and the poolings. An output is negative if the input is too short."""
-    auto_pad = _auto_pad(attributes)
-    # ONNX's formulas for auto_pad give the same size with and without ceil_mode.
-    rounds_up = auto_pad == "NOTSET" and bool(attributes.get("ceil_mode"))
+    """The geometry of Conv. An output is negative if the input is too short."""
+    auto_pad, rounds_up = _auto_pad(attributes), bool(attributes.get("ceil_mode"))
     return [
         _keeping_size(window, auto_pad) if auto_pad in _SAME else _counted(window, rounds_up)
         for window in _as_declared(attributes, sizes, kernel)
     ]
+
+
+def pooling_windows(
+    attributes: Mapping[str, Any], sizes: Sequence[Dim], facts: Facts
+) -> list[Window]:
+    """As `sliding_windows`, but an input that is less than a stride too short gets one window."""
+    windows = sliding_windows(attributes, sizes, attributes["kernel_shape"])
+    if attributes.get("ceil_mode") or _auto_pad(attributes) in _SAME:
+        return windows
+    counts_padding = bool(attributes.get("count_include_pad"))
+    return [_overhanging(window, counts_padding, facts) for window in windows]
 
 
 def transposed_windows(
@@ -81,7 +90,22 @@ def transposed_windows(
 def sliding_sizes(site: Site, sizes: Shape, kernel: Sequence[int]) -> Shape:
     """For a shape rule: the outputs of `sliding_windows`, with their constraints stated."""
     with blaming(site):
-        windows = sliding_windows(site.attributes, sizes, kernel)
+        return _fitting_sizes(site, sliding_windows(site.attributes, sizes, kernel))
+
+
+def pooling_sizes(site: Site, sizes: Shape) -> Shape:
+    """For a shape rule: the outputs of `pooling_windows`, with their constraints stated."""
+    with blaming(site):
+        return _fitting_sizes(site, pooling_windows(site.attributes, sizes, site.facts))
+
+
+def transposed_sizes(site: Site, sizes: Shape, kernel: Sequence[int]) -> Shape:
+    """For a shape rule: the outputs of `transposed_windows`."""
+    with blaming(site):
+        return tuple(window.output for window in transposed_windows(site.attributes, sizes, kernel))
+
+
+def _fitting_sizes(site: Site, windows: Sequence[Window]) -> Shape:
     for window in windows:
         message = "a window of {} does not fit an axis of {} with padding {} and {}"
         details = window.span, window.size, window.before, window.after
@@ -89,10 +113,17 @@ def sliding_sizes(site: Site, sizes: Shape, kernel: Sequence[int]) -> Shape:
     return tuple(window.output for window in windows)
 
 
-def transposed_sizes(site: Site, sizes: Shape, kernel: Sequence[int]) -> Shape:
-    """For a shape rule: the outputs of `transposed_windows`."""
-    with blaming(site):
-        return tuple(window.output for window in transposed_windows(site.attributes, sizes, kernel))
+def _overhanging(window: Window, counts_padding: bool, facts: Facts) -> Window:
+    """ONNX Runtime rounds the number of strides towards zero, and models have come to need it."""
+    needed = window.span - window.before - window.after
+    can_overhang = window.stride > 1 and maximum(needed, 1) != 1
+    # Assuming that the window fits keeps the sizes of a whole network plain quotients.
+    if not can_overhang or facts.assume(at_least(window.size, needed)):
+        return window
+    too_short = maximum(needed - window.stride, 0)
+    output = maximum(window.output, minimum(window.size - too_short, 1))
+    overhang = maximum(needed - window.size, 0) if counts_padding else 0
+    return window._replace(after=window.after + overhang, output=output)
 
 
 def _keeping_size(window: Window, auto_pad: str) -> Window:

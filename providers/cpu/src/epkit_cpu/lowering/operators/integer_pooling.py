@@ -2,7 +2,7 @@
 
 from epkit_api import Node, Value
 from epkit_api.dims import at_least, product
-from epkit_api.ops.semantics.windows import Window, sliding_windows
+from epkit_api.ops.semantics.windows import Window, pooling_windows
 from epkit_api.toolkit.quantized import codes_behind
 from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.builder import Builder
@@ -43,7 +43,7 @@ def _pool(
     if is_global:
         windows = [Window(size, 1, 1, 1, 0, 0, 1) for size in shape[2:]]
     else:
-        windows = sliding_windows(node.attributes, shape[2:], node.attributes["kernel_shape"])
+        windows = pooling_windows(node.attributes, shape[2:], builder.facts)
     taps = product(window.size if is_global else window.kernel for window in windows)
     if not builder.facts.assume(at_least(_MAX_TAPS, taps)):
         raise Decline

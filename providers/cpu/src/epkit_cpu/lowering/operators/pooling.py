@@ -8,7 +8,7 @@ import numpy as np
 
 from epkit_api import Node
 from epkit_api.dims import Dim, at_least, product
-from epkit_api.ops.semantics.windows import Window, sliding_windows
+from epkit_api.ops.semantics.windows import Window, pooling_windows
 from epkit_api.toolkit.views import Order, View, channels_last
 from epkit_cpu.lowering.builder import Builder
 from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
@@ -66,7 +66,7 @@ def _windows(builder: Builder, node: Node) -> list[Window]:
         or not builder.facts.assume(at_least(2**31 - 1, product(sizes)))
     ):
         raise Decline
-    windows = sliding_windows(node.attributes, sizes, node.attributes["kernel_shape"])
+    windows = pooling_windows(node.attributes, sizes, builder.facts)
     for window in windows:  # a window that holds only padding is the plain path's
         limits = [
             (window.kernel - 1, window.before),

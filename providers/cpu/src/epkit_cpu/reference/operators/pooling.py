@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from epkit_api.dims import Facts
 from epkit_api.graph import Array, Node
-from epkit_api.ops.semantics.windows import Window, sliding_windows, transposed_windows
+from epkit_api.ops.semantics.windows import Window, pooling_windows, transposed_windows
 from epkit_cpu.reference.common.taps import number, output_sizes, overlap, tap_overlap
 from epkit_cpu.reference.registry import implements
 
@@ -102,7 +103,7 @@ def reduce_windows(x: Array, axis: int, window: Window, combine: np.ufunc, initi
 
 
 def _windows(node: Node, x: Array) -> list[Window]:
-    return sliding_windows(node.attributes, x.shape[2:], node.attributes["kernel_shape"])
+    return pooling_windows(node.attributes, x.shape[2:], Facts())
 
 
 def _pooled(x: Array, windows: Sequence[Window], combine: np.ufunc, initial: float) -> Array:

@@ -1,7 +1,7 @@
 """MaxPool and AveragePool."""
 
 from epkit_api import Node
-from epkit_api.ops.semantics.windows import Window, sliding_windows
+from epkit_api.ops.semantics.windows import Window, pooling_windows
 from epkit_api.toolkit.views import channels_last
 from epkit_cuda.lowering.builder import Builder
 from epkit_cuda.lowering.copies import dense
@@ -16,7 +16,7 @@ def pool(builder: Builder, node: Node) -> None:
     dtype, x = builder.float_type(*node.reads), builder.view(node.reads[0])
     if x.rank > 5 or node.has_output(1):
         raise Decline("it pools over at most three axes, and gives no indices")
-    windows = sliding_windows(node.attributes, x.shape[2:], node.attributes["kernel_shape"])
+    windows = pooling_windows(node.attributes, x.shape[2:], builder.facts)
     if any(map(_may_hold_only_padding, windows)):
         raise Decline("it takes no window that may hold only padding")
     is_last = not x.is_dense() and x.is_dense(channels_last(x.rank))
