@@ -1,6 +1,10 @@
 """`alias_onnxruntime` and `epkit exec`, each in a process of its own."""
 
 import os
+import signal
+import subprocess
+import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -83,8 +87,56 @@ def test_exec_runs_a_program_as_python_would_and_reaches_its_children(python, mo
     assert done.stdout.splitlines() == ["epkit epkit program.py --help -m", "onnxruntime"]
 
 
-def test_exec_runs_a_module(python):
-    Path("tool.py").write_text(
-        "import onnxruntime, sys; print(onnxruntime.__spec__.origin, sys.argv[1])"
-    )
-    assert python("", launcher=[*EXEC, "-m", "tool"]).stdout == "epkit program.py\n"
+REPORT = "import onnxruntime, sys; print(onnxruntime.__spec__.origin, *sys.argv[1:]); sys.exit(7)"
+
+
+def executable(name, text):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+    Path(name).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        ["-m", "report"],
+        ["-c", REPORT],
+        ["python", "report.py"],
+        [sys.executable, "-c", REPORT],
+        ["serve"],
+        ["./wrapper.sh"],
+        ["./foreign"],
+    ],
+    ids=["module", "code", "python", "interpreter", "console script", "shell script", "shebang"],
+)
+def test_exec_runs_each_kind_of_program(python, monkeypatch, launch):
+    Path("report.py").write_text(REPORT)
+    Path("serve").mkdir()  # a project's folder often has the name of its command
+    executable("bin/serve", f"#!{sys.executable}\n{REPORT}")
+    executable("wrapper.sh", '#!/bin/sh\nexec serve "$@"')
+    executable("foreign", f"#!/absent/bin/python\n{REPORT}")
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()))
+    done = python("", "-c", "--", "--help", launcher=[*EXEC, *launch], status=7)
+    assert done.stdout == "epkit program.py -c -- --help\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGPIPE])
+def test_exec_leaves_signals_to_the_program(number):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, *EXEC, "cat"], bufsize=0, **pipes) as process:
+        process.stdin.write(b"ready\n")
+        assert process.stdout.readline() == b"ready\n"
+        process.send_signal(number)
+    assert process.returncode == -number
+
+
+def test_exec_names_a_program_that_it_cannot_find(python):
+    assert "'absent' is no Python file" in python("", launcher=[*EXEC, "absent"], status=2).stderr
+
+
+def test_exec_says_when_another_python_has_no_epkit(python, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    venv.create("other", symlinks=True)
+    Path("onnxruntime.py").write_text("print('its own')")
+    done = python("import onnxruntime", launcher=[*EXEC, "other/bin/python"])
+    assert done.stdout == "its own\n" and "other/bin/python has no epkit" in done.stderr

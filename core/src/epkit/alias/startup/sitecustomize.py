@@ -3,6 +3,8 @@
 epkit is imported only once onnxruntime is asked for: a program may set up numpy first.
 """
 
+from __future__ import annotations  # another environment may have an older Python
+
 import importlib.util
 import os
 import sys
@@ -12,8 +14,11 @@ from pathlib import Path
 
 class _OnFirstImport:
     def find_spec(self, fullname: str, path: object, target: object = None) -> ModuleSpec | None:
-        # A child may be another environment's Python, which keeps its own onnxruntime.
-        if fullname != "onnxruntime" or importlib.util.find_spec("epkit") is None:
+        if fullname != "onnxruntime":
+            return None
+        if importlib.util.find_spec("epkit") is None:
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+            print(f"{sys.executable} has no epkit, and keeps its own onnxruntime", file=sys.stderr)
             return None
         import epkit
 
