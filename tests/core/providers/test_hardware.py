@@ -53,6 +53,27 @@ def test_gpus_and_npus(root):
     }
 
 
+def pci_device(root, vendor, pci_class, card=None):
+    folder = root / "bus/pci/devices/0000:05:00.0"
+    write(folder, vendor=vendor, **{"class": pci_class})
+    if card:
+        write(folder / "drm" / card)
+    return hardware.discover_hardware()[1]
+
+
+@pytest.mark.parametrize(
+    ("vendor", "card", "kind"),
+    [("0x1002", None, "GPU"), ("0x8086", "card1", "GPU"), ("0x8086", None, "NPU")],
+)
+def test_a_processing_accelerator_may_be_a_gpu(root, vendor, card, kind):
+    assert pci_device(root, vendor, "0x120000", card).type.name == kind
+
+
+def test_a_gpu_has_onnx_runtimes_metadata(root):
+    metadata = pci_device(root, "0x10de", "0x030000", "card0").metadata
+    assert metadata == {"pci_bus_id": "0000:05:00.0", "card_idx": "0", "Discrete": "1"}
+
+
 @pytest.mark.parametrize(
     ("folder", "files", "vendor"),
     [

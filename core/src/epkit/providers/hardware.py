@@ -19,7 +19,8 @@ VENDORS = {
 }
 _X86_VENDORS = {0: 0x8086, 2: 0x1022}  # by the kernel's numbers
 _ARM_IMPLEMENTERS = {0x41: 0x13B5, 0x4E: 0x10DE, 0x51: 0x17CB, 0x61: 0x106B}
-_PCI_CLASSES = {0x03: DeviceType.GPU, 0x12: DeviceType.NPU}
+_DISPLAY_CLASS, _ACCELERATOR_CLASS = 0x03, 0x12
+_AMD_GRAPHICS, _NVIDIA = 0x1002, 0x10DE
 
 
 def discover_hardware() -> list[HardwareDevice]:
@@ -50,10 +51,23 @@ def _accelerators(root: Path) -> tuple[HardwareDevice, ...]:
     }
     kinds = dict.fromkeys(nodes, DeviceType.NPU)
     for folder in root.glob("bus/pci/devices/*"):
-        if kind := _PCI_CLASSES.get(_number(folder / "class") >> 16):
+        if kind := _pci_kind(folder):
             kinds.setdefault(folder.resolve(), kind)
     folders = sorted(kinds, key=lambda folder: folder.name)
     return tuple(_device(folder, kinds[folder], nodes.get(folder, "")) for folder in folders)
+
+
+def _pci_kind(folder: Path) -> DeviceType | None:
+    pci_class = _number(folder / "class") >> 16
+    if pci_class != _ACCELERATOR_CLASS:
+        return DeviceType.GPU if pci_class == _DISPLAY_CLASS else None
+    # GPUs that drive no display state this class too, as AMD's MI300 does.
+    is_gpu = _number(folder / "vendor") == _AMD_GRAPHICS or _card_index(folder)
+    return DeviceType.GPU if is_gpu else DeviceType.NPU
+
+
+def _card_index(folder: Path) -> str:
+    return next((card.name.removeprefix("card") for card in folder.glob("drm/card*")), "")
 
 
 def _device(folder: Path, kind: DeviceType, node: str) -> HardwareDevice:
@@ -63,6 +77,9 @@ def _device(folder: Path, kind: DeviceType, node: str) -> HardwareDevice:
         "revision": _text(folder / "revision"),
         "driver": driver.resolve().name if driver.is_symlink() else "",
         "device_node": node,
+        # ONNX Runtime's keys, by which plugins choose among GPUs.
+        "card_idx": _card_index(folder),
+        "Discrete": "1" if (kind, vendor) == (DeviceType.GPU, _NVIDIA) else "",
     }
     return HardwareDevice(
         type=kind,
