@@ -57,7 +57,9 @@ def test_each_missing_part_is_named(tmp_path, monkeypatch):
 
 def test_the_worker_gets_amds_libraries_and_none_of_our_packages(tmp_path, monkeypatch):
     packages = tmp_path / "lib/python3.12/site-packages"
-    libraries = [packages / name for name in ("voe/lib", "flexmlrt/lib", "onnxruntime/capi")]
+    in_packages = "voe/lib", "flexmlrt/lib", "flexml/flexml_extras/lib", "onnxruntime/capi"
+    libraries = [packages / name for name in in_packages]
+    libraries += [tmp_path / "onnxruntime/lib", tmp_path / "deployment/lib"]
     for folder in (*libraries, tmp_path / "bin"):
         folder.mkdir(parents=True)
     (tmp_path / "bin/python").symlink_to(sys.executable)
@@ -66,7 +68,7 @@ def test_the_worker_gets_amds_libraries_and_none_of_our_packages(tmp_path, monke
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     environment = Installation.find("", has_plugin=False).environment()
     folders = list(map(Path, environment["LD_LIBRARY_PATH"].split(os.pathsep)))
-    assert folders[-4:] == [*libraries, Path("own")]
+    assert folders[-7:] == [*libraries, Path("own")]
     assert "PYTHONPATH" not in environment
     assert environment["ORT_DISABLE_TELEMETRY"] == "1"
 

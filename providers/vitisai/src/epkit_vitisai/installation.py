@@ -13,7 +13,14 @@ VARIABLE = "RYZEN_AI_INSTALLATION_PATH"
 REPORT_NAME = "offload_report.json"
 CURE = f"Install Ryzen AI Software, and set {VARIABLE} or the option 'python'"
 _XRT = Path("/opt/xilinx/xrt")
-_LIBRARY_FOLDERS = ("voe/lib", "flexmlrt/lib", "onnxruntime/capi", "*/tools/peano/lib")
+_PACKAGE_LIBRARIES = (
+    "voe/lib",
+    "flexmlrt/lib",
+    "flexml/flexml_extras/lib",
+    "onnxruntime/capi",
+    "*/tools/peano/lib",
+)
+_OWN_LIBRARIES = ("onnxruntime/lib", "deployment/lib")
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,8 @@ class Installation:
             # Our numpy must not take the place of the older one that AMD's runtime needs.
             for name in ("PYTHONPATH", "PYTHONHOME"):
                 variables.pop(name, None)
-        libraries = [folder for name in _LIBRARY_FOLDERS for folder in self._in_packages(name)]
+        libraries = [folder for name in _PACKAGE_LIBRARIES for folder in self._in_packages(name)]
+        libraries += [folder for name in _OWN_LIBRARIES for folder in self._in_home(name)]
         if _XRT.is_dir():
             libraries.insert(0, _XRT / "lib")  # the driver's own, before any bundled copy
             variables.setdefault("XILINX_XRT", str(_XRT))
@@ -55,7 +63,7 @@ class Installation:
 
     def phoenix_xclbin(self) -> Path:
         pattern = "voe*/xclbins/phoenix/4x4.xclbin"
-        found = [*self.python.parents[1].glob(pattern), *self._in_packages(pattern)]
+        found = [*self._in_home(pattern), *self._in_packages(pattern)]
         if not found:
             raise ProviderUnavailable(
                 "this NPU needs phoenix/4x4.xclbin, which the installation lacks",
@@ -64,4 +72,7 @@ class Installation:
         return found[0]
 
     def _in_packages(self, pattern: str) -> list[Path]:
-        return sorted(self.python.parents[1].glob(f"lib/python3*/site-packages/{pattern}"))
+        return self._in_home(f"lib/python3*/site-packages/{pattern}")
+
+    def _in_home(self, pattern: str) -> list[Path]:
+        return sorted(self.python.parents[1].glob(pattern))
