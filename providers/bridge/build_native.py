@@ -1,4 +1,4 @@
-"""Builds the bridge's cffi bindings from the declarations in `abi/`, and the export shim.
+"""Builds the bridge's cffi bindings from the declarations in `abi/`, and the shims.
 
     python build_native.py
 
@@ -18,6 +18,10 @@ import cffi
 ROOT = Path(__file__).resolve().parent
 PACKAGE = ROOT / "src" / "epkit_bridge"
 
+_SHIMS = {
+    "export_shim.c": "export/libepkit_export.so",
+    "local_loading.c": "host/libepkit_local_loading.so",
+}
 _STATUS = "OrtStatus*"
 _OUTSIDE_TABLES = """
 typedef void (*OrtParallelTask)(void*, size_t);
@@ -83,20 +87,20 @@ def write_bindings() -> Path:
     return target
 
 
-def build_export_shim() -> Path:
+def build_shim(source: Path, target: Path) -> Path:
     """`CC` names the compiler."""
-    target, source = PACKAGE / "export" / "libepkit_export.so", ROOT / "shim" / "export_shim.c"
     # Renamed into place, since a running process may have the old file mapped.
     fresh = target.with_suffix(f".{os.getpid()}.so")
     flags = "-std=gnu11 -O2 -Wall -Wextra -fPIC -shared".split()
     compiler = shlex.split(os.environ.get("CC", "cc"))
-    subprocess.run([*compiler, *flags, "-o", str(fresh), str(source)], check=True)
+    subprocess.run([*compiler, *flags, "-o", str(fresh), str(source), "-ldl"], check=True)
     return fresh.replace(target)
 
 
 def build() -> list[Path]:
     """Build into the package, and return the files made."""
-    return [write_bindings(), build_export_shim()]
+    shims = [build_shim(ROOT / "shim" / source, PACKAGE / made) for source, made in _SHIMS.items()]
+    return [write_bindings(), *shims]
 
 
 if __name__ == "__main__":

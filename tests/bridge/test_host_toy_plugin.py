@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,9 @@ import pytest
 from onnx import helper
 
 import epkit
+from epkit_api import DeviceType, HardwareDevice
 from epkit_bridge.host import probe
+from epkit_bridge.host.library import load_library
 from tests.support.hosting import no_missing_entries, operators_on, registered
 from tests.support.models import floats, make_model, node
 from tests.support.symbolic import parsed
@@ -41,7 +44,9 @@ def library(tmp_path_factory):
     (folder / "declarations.h").write_text(declarations())
     source, target = Path(__file__).with_name("toy_plugin.c"), folder / "libtoy.so"
     flags = ["-Wall", "-Werror", "-shared", "-fPIC", "-I", folder]
-    subprocess.run(["cc", *flags, source, "-o", target], check=True)
+    subprocess.run(["cc", *flags, source, "-o", target, "-ldl", "-Wl,-rpath,$ORIGIN"], check=True)
+    backend = ["cc", *flags, "-xc", "-", "-o", folder / "libtoy_backend.so"]
+    subprocess.run(backend, input=b"int toy_backend_version;", check=True)
     return target
 
 
@@ -97,6 +102,41 @@ def test_a_dead_session_leaves_nothing_in_the_plugin(counter):
     del session
     gc.collect()
     assert (counter("living_providers"), counter("living_blocks")) == (0, blocks)
+
+
+def test_a_providers_streams_and_allocators_come_before_its_factorys(counter):
+    gc.collect()
+    blocks, queued = counter("living_blocks"), counter("queued_total")
+    session = session_with(fault="own streams and memory")
+    assert_right(session)
+    assert operators_on(session, NAME) == ["Neg", "Add", "Add"]
+    assert (counter("providers_streams"), counter("queued_total") - queued) == (1, 6)
+    assert counter("providers_blocks") > 0 and counter("living_blocks") == blocks
+    del session
+    gc.collect()
+    names = "providers_streams providers_blocks providers_allocators living_providers"
+    assert [counter(name) for name in names.split()] == [0] * 4
+
+
+def test_it_is_shown_npus_then_gpus_then_the_cpu(library, tmp_path):
+    kinds = DeviceType.CPU, DeviceType.GPU, DeviceType.NPU, DeviceType.GPU
+    copy = Path(shutil.copy(library, tmp_path))
+    load_library("toy", copy, [HardwareDevice(type=k, device_id=i) for i, k in enumerate(kinds)])
+    assert (ctypes.c_char * 8).in_dll(ctypes.CDLL(copy), "seen_hardware").value == b"2130"
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_plugin_that_claims_nothing_is_offered_no_function_body(counter, isolate):
+    model = make_model([node("Relu", "x", "a"), node("Neg", "a", "y")], {"x": X}, "y")
+    session = session_with(model, fault="tiny models only", isolate=isolate)
+    assert operators_on(session, "CPUExecutionProvider") == ["Relu", "Neg"]
+
+
+def test_what_it_loads_is_found_on_its_run_path_and_stays_local(counter, library):
+    assert operators_on(session_with(fault="global backend"), NAME) == ["Neg", "Add", "Add"]
+    backend = ctypes.CDLL(library.with_name("libtoy_backend.so"), os.RTLD_NOLOAD)
+    assert hasattr(backend, "toy_backend_version")
+    assert not hasattr(ctypes.CDLL(None), "toy_backend_version")
 
 
 def test_it_reads_the_models_metadata(counter, library):

@@ -4,6 +4,7 @@
  * waits until somebody asks for its end. TOY_PLUGIN_FAULT in the environment, and the option
  * `fault`, make it misbehave. Only one thread may use it at a time.
  */
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -28,7 +29,8 @@ static char fault[32];
 
 /* The tests read these. */
 int living_providers, living_blocks, open_runs, queued_total;
-char seen_metadata[64];
+int providers_streams, providers_allocators, providers_blocks;
+char seen_metadata[64], seen_hardware[8];
 
 static bool has_fault(const char *name) {
     const char *everywhere = getenv("TOY_PLUGIN_FAULT");
@@ -106,6 +108,13 @@ static OrtStatus *end_stream_run(OrtSyncStreamImpl *self) { return NULL; }
 static OrtSyncStreamImpl stream = {VERSION, release_stream, stream_handle,
                                    notify,  flush,          end_stream_run};
 
+static void release_providers_stream(OrtSyncStreamImpl *self) {
+    if (!living_providers) abort(); /* it would point to the one that made it */
+    providers_streams--;
+}
+static OrtSyncStreamImpl providers_stream = {
+    VERSION, release_providers_stream, stream_handle, notify, flush, end_stream_run};
+
 /* Memory. */
 
 static void *allocate(OrtAllocator *self, size_t bytes) {
@@ -118,6 +127,18 @@ static void deallocate(OrtAllocator *self, void *block) {
 }
 static OrtMemoryInfo *allocator_memory(OrtAllocator *self) { return memory; }
 static OrtAllocator allocator = {VERSION, allocate, deallocate, allocator_memory};
+
+static void *allocate_for_provider(OrtAllocator *self, size_t bytes) {
+    providers_blocks++;
+    return malloc(bytes);
+}
+static void deallocate_for_provider(OrtAllocator *self, void *block) {
+    if (!providers_allocators) abort();
+    providers_blocks--;
+    free(block);
+}
+static OrtAllocator providers_allocator = {VERSION, allocate_for_provider, deallocate_for_provider,
+                                           allocator_memory};
 
 static bool is_ours(OrtMemoryDevice *device) {
     return ep_api->MemoryDevice_AreEqual(device, ep_api->MemoryInfo_GetMemoryDevice(memory));
@@ -134,7 +155,7 @@ static OrtStatus *copy(OrtDataTransferImpl *self, OrtValue **from, OrtValue **to
         TRY(api->GetTensorMutableData(to[i], (void **)&work.result));
         TRY(api->GetTensorSizeInBytes(from[i], &work.count));
         work.count /= sizeof(float);
-        submit(work, streams && ep_api->SyncStream_GetImpl(streams[i]) == &stream);
+        submit(work, streams && ep_api->SyncStream_GetImpl(streams[i])->Flush == flush);
     }
     return NULL;
 }
@@ -205,6 +226,8 @@ static OrtStatus *get_capability(OrtEp *self, OrtGraph *graph, OrtEpGraphSupport
     TRY(api->Graph_GetNumNodes(graph, &count));
     OrtNode *nodes[count];
     TRY(api->Graph_GetNodes(graph, nodes, count));
+    if (has_fault("tiny models only"))
+        return count > 1 ? NULL : ep_api->EpGraphSupportInfo_AddNodesToFuse(claims, nodes, 1, NULL);
     for (size_t i = 0; i < count; i++) {
         char *op_type;
         TRY(api->Node_GetOperatorType(nodes[i], &op_type));
@@ -231,6 +254,17 @@ static OrtStatus *end_run(OrtEp *self, OrtRunOptions *options, bool synchronize)
     open_runs--;
     return NULL;
 }
+static OrtStatus *create_providers_stream(OrtEp *self, OrtMemoryDevice *device,
+                                          OrtSyncStreamImpl **out) {
+    providers_streams++;
+    *out = &providers_stream;
+    return NULL;
+}
+static OrtStatus *create_providers_allocator(OrtEp *self, OrtMemoryInfo *info, OrtAllocator **out) {
+    providers_allocators++;
+    *out = &providers_allocator;
+    return NULL;
+}
 static OrtEp provider = {.ort_version_supported = VERSION,
                          .GetCapability = get_capability,
                          .ReleaseNodeComputeInfos = release_infos,
@@ -247,6 +281,9 @@ static OrtStatus *supported_devices(OrtEpFactory *self, OrtHardwareDevice **know
                                     OrtEpDevice **out, size_t room, size_t *made) {
     OrtHardwareDevice *hardware;
     if (has_fault("crash")) abort();
+    memset(seen_hardware, 0, sizeof seen_hardware);
+    for (size_t i = 0; i < count && i + 1 < sizeof seen_hardware; i++)
+        seen_hardware[i] = '0' + api->HardwareDevice_DeviceId(known[i]);
     TRY(ep_api->CreateHardwareDevice(GPU, VENDOR, 1, "tests", NULL, &hardware));
     TRY(ep_api->CreateEpDevice(self, hardware, NULL, NULL, out));
     *made = 1;
@@ -264,6 +301,11 @@ static OrtStatus *create_provider(OrtEpFactory *self, OrtHardwareDevice **device
     if (has_fault("complaint"))
         TRY(api->Logger_LogMessage(logger, WARNING, "the toy is 100% old", __FILE__, __LINE__, ""));
     provider.Compile = has_fault("kernels") ? NULL : compile;
+    bool has_own = has_fault("own streams and memory");
+    provider.CreateSyncStreamForDevice = has_own ? create_providers_stream : NULL;
+    provider.CreateAllocator = has_own ? create_providers_allocator : NULL;
+    if (has_fault("global backend") && !dlopen("libtoy_backend.so", RTLD_NOW | RTLD_GLOBAL))
+        return api->CreateStatus(EP_FAIL, dlerror());
     living_providers++;
     *out = &provider;
     return NULL;
@@ -280,7 +322,9 @@ static OrtStatus *create_allocator(OrtEpFactory *self, OrtMemoryInfo *info,
     *out = &allocator;
     return NULL;
 }
-static void release_allocator(OrtEpFactory *self, OrtAllocator *released) {}
+static void release_allocator(OrtEpFactory *self, OrtAllocator *released) {
+    providers_allocators -= released == &providers_allocator;
+}
 static OrtStatus *create_transfer(OrtEpFactory *self, OrtDataTransferImpl **out) {
     *out = &transfer;
     return NULL;

@@ -22,6 +22,12 @@ NONE = np.float32([])
 LARGE = np.int64([2**40, -(2**33), 5])
 
 
+def run_alone(script):
+    root = Path(__file__).parents[2]
+    done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True)
+    assert (done.returncode, done.stderr.decode()) == (0, "")
+
+
 def test_on_x86_it_is_a_simulator_that_says_so_and_is_not_automatic():
     (device,) = Entry(NAME, "", QnnFactory()).devices
     assert device.hardware.type is epkit.DeviceType.CPU
@@ -77,9 +83,42 @@ assert ":43:" in epkit.get_compatibility_info_from_model(compiled("43"), "qnn")
 assert "onnxruntime" not in sys.modules
 assert "libonnxruntime.so" not in open("/proc/self/maps").read()
 """
-    root = Path(__file__).parents[2]
-    done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True)
-    assert (done.returncode, done.stderr.decode()) == (0, "")
+    run_alone(script)
+
+
+def test_later_imports_bind_to_nothing_of_qualcomms():
+    run_alone("""
+import ctypes
+import epkit
+from epkit_qnn import system
+from epkit_qnn.plugin import QnnFactory
+from tests.support.models import floats, single_op
+model, feeds = single_op("Abs", floats(2))
+def run(**options):
+    providers = [(QnnFactory(), options)]
+    session = epkit.InferenceSession(model.SerializeToString(), providers=providers)
+    assert (session.run(None, feeds)[0] == abs(feeds["x0"])).all()
+    assert session.placement().counts() == {QnnFactory.name: 1}
+    return session
+def is_global(symbol):
+    return hasattr(ctypes.CDLL(None), symbol)
+first = run()
+assert not is_global("QnnInterface_getProviders") and not is_global("_ZNSt3__15mutex4lockEv")
+import onnxruntime
+onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+del first
+second = run()
+system.share_symbols(str(system.backend_path("htp")))
+assert is_global("QnnInterface_getProviders") and is_global("_ZNSt3__15mutex4lockEv")
+""")
+
+
+def test_a_refused_operator_is_offered_as_its_function_body():
+    layers = [node("Neg", "x", "a"), node("ReduceL1", "a", "y")]
+    model, feeds = make_model(layers, {"x": IMAGE}, "y"), {"x": IMAGE}
+    session = open_session(model)
+    assert_near(session.run(None, feeds), run_plain(model, feeds), 5e-3)
+    assert on_cpu(session) == []
 
 
 def test_each_shape_is_compiled_for_and_threads_share_the_programs():

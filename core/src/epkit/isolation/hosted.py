@@ -61,6 +61,7 @@ class Hosted:
             [[index[node] for node in group] for group in capability.groups],
             [[index[node] for node in group] for group in capability.preferred_groups],
             {index[node]: why for node, why in capability.refusals.items() if node in index},
+            capability.wants_bodies,
         ]
 
     def compile(self, key: int, description: list[Any]) -> list[str]:

@@ -115,8 +115,9 @@ class _Provider(Provider):
         with self._child.turn("claiming nodes") as process:
             description, made = self._child.describe(process, graph)
             answer = self._child.ask(process, ["claim", description], makes=made)
-        claimed, groups, preferred_groups, refusals = answer
+        claimed, groups, preferred_groups, refusals, wants_bodies = answer
         capability, nodes = Capability(), graph.nodes
+        capability.wants_bodies = wants_bodies
         for index in claimed:
             capability.claim(nodes[index])
         for group in groups:

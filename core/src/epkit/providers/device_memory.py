@@ -10,6 +10,7 @@ from epkit_api import (
     EpkitError,
     InvalidArgument,
     MemoryInfo,
+    Provider,
     ProviderDevice,
     ProviderError,
     ProviderFactory,
@@ -28,11 +29,19 @@ shared_arenas: dict[MemoryInfo, Arena] = {}
 
 class DeviceMemory:
     def __init__(
-        self, factory: ProviderFactory, device: ProviderDevice, arena: Arena | None = None
+        self,
+        factory: ProviderFactory,
+        device: ProviderDevice,
+        arena: Arena | None = None,
+        provider: Provider | None = None,
     ) -> None:
+        """`provider` is that of the session whose memory this is."""
+        self._provider = provider and weakref.ref(provider)  # a tensor must not keep it alive
         self.factory, self.device, self.info = factory, device, device.memory
         with blaming(factory.name, "setting up its memory"):
-            allocator, transfer = factory.create_allocator(device), factory.create_data_transfer()
+            own = provider.create_session_allocator() if provider else None
+            allocator = own or factory.create_allocator(device)
+            transfer = factory.create_data_transfer()
         if allocator is None or transfer is None or allocator.memory != self.info:
             raise ProviderError(
                 f"{factory.name} has memory of its own, so its factory must create an allocator "
@@ -44,8 +53,10 @@ class DeviceMemory:
         _living[id(self)] = self
 
     def create_stream(self) -> Stream | None:
+        provider = self._provider() if self._provider else None
         with blaming(self.factory.name, "creating a stream"):
-            return self.factory.create_stream(self.device)
+            own = provider.create_session_stream() if provider else None
+            return own or self.factory.create_stream(self.device)
 
     def borrow_stream(self) -> Stream | None:
         try:

@@ -13,6 +13,8 @@ class Capability:
         self.groups: list[tuple[Node, ...]] = []
         self.preferred_groups: list[tuple[Node, ...]] = []
         self.refusals: dict[Node, str] = {}
+        self.wants_bodies = True
+        """Whether core should offer each refused operator again, as its function body."""
 
     @classmethod
     def by_node(cls, graph: Graph, why_not: Callable[[Node], str | None]) -> "Capability":

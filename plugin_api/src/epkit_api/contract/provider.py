@@ -72,7 +72,10 @@ class Provider(ABC):
 
     @abstractmethod
     def compile(self, partition: Graph) -> Program:
-        """Turn claimed nodes into a program. If this raises, they go to the next provider."""
+        """Turn claimed nodes into a program. If this raises, they go to the next provider.
+
+        MemoryError from a provider with its own `memory` takes it out of a new session altogether.
+        """
 
     def load_foreign(self, nodes: Sequence[Node], files: ModelFiles) -> Sequence[Program] | None:
         """A program for each claimed EPContext node in the vendor's form, or None to `compile` it.
@@ -89,6 +92,14 @@ class Provider(ABC):
         so a provider that saves programs should answer from what it saved.
         """
         return [HOST if stays_on_host(value) else self.memory for value in partition.inputs]
+
+    def create_session_allocator(self) -> Allocator | None:
+        """An allocator of `memory` for this session alone, or None to use its factory's."""
+        return None
+
+    def create_session_stream(self) -> Stream | None:
+        """A new stream for this session's runs, or None to use one of its factory's."""
+        return None
 
     def on_run_start(self, context: RunContext) -> None:  # noqa: B027
         """Called before a run in which the provider has a part."""

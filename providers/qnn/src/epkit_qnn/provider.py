@@ -41,6 +41,8 @@ class QnnProvider(PluginProvider):
         native = native_factory()
         with native.lock:
             super().__init__(factory, native, native.offers[:1], options, config.session_config)
+        if "op_packages" in options:
+            system.share_symbols(options["backend_path"])
 
     def withheld(self, graph: Graph) -> Mapping[Node, str]:
         return {**refusals(graph, exact_integers=self._exact_integers), **super().withheld(graph)}

@@ -1,5 +1,6 @@
 """Where Qualcomm's libraries and device are."""
 
+import ctypes
 import importlib.util
 import os
 import platform
@@ -38,6 +39,11 @@ def is_simulated() -> bool:
 
 def npu_node() -> Path | None:
     return min(DEVICE_FOLDER.glob("fastrpc-cdsp*"), default=None)
+
+
+def share_symbols(backend: str) -> None:
+    """Packages of custom operators look for the backend's functions in the global scope."""
+    ctypes.CDLL(backend, os.RTLD_GLOBAL)
 
 
 def show_libraries_to_npu() -> None:

@@ -26,12 +26,14 @@ class Device:
         self, factory: ProviderFactory, devices: Sequence[ProviderDevice], provider: Provider
     ) -> None:
         device = next((d for d in devices if d.memory == provider.memory), None)
-        allocator = factory.create_allocator(device) if device else None
+        allocator = device and (
+            provider.create_session_allocator() or factory.create_allocator(device)
+        )
         transfer = factory.create_data_transfer()
         if device is None or allocator is None or transfer is None:
             raise ProviderError(f"it has no allocator or no data transfer for {provider.memory}")
         self._arena, self._transfer = Arena(allocator), transfer
-        self._factory, self._device, self._own_stream = factory, device, provider.stream
+        self._factory, self._device, self._provider = factory, device, provider
         self._idle_streams: list[Stream | None] = []
 
     def on_host(
@@ -41,7 +43,7 @@ class Device:
             try:
                 stream = self._idle_streams.pop()
             except IndexError:
-                stream = self._own_stream or self._factory.create_stream(self._device)
+                stream = self._provider.stream or self._new_stream()
             try:
                 pairs = zip(inputs, memories, strict=True)
                 placed = [a if memory == HOST else self._upload(a, stream) for a, memory in pairs]
@@ -53,6 +55,9 @@ class Device:
             return outputs
 
         return run
+
+    def _new_stream(self) -> Stream | None:
+        return self._provider.create_session_stream() or self._factory.create_stream(self._device)
 
     def _upload(self, array: Array, stream: Stream | None) -> DeviceTensor:
         tensor = self._arena.empty(array.shape, array.dtype, stream)

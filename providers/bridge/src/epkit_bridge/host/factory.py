@@ -74,7 +74,7 @@ class PluginFactory(ProviderFactory):
 
     def create_stream(self, device: ProviderDevice) -> Stream | None:
         native, out = self._native.native, ffi.new("OrtSyncStreamImpl**")
-        if native.IsStreamAware and native.IsStreamAware(native):
+        if self._native.has_streams and native.CreateSyncStreamForDevice:
             memory = self._offer(device).memory
             status = native.CreateSyncStreamForDevice(native, memory.pointer, ffi.NULL, out)
             check(status, f"{self.name} failed to create a stream")
@@ -84,7 +84,7 @@ class PluginFactory(ProviderFactory):
         return graded(self._native, info, list(map(self._offer, devices)))
 
     def _allocator(self, memory: Memory) -> Allocator | None:
-        native = self._native.allocator_for(memory)
+        native = self._native.allocators.of(memory)
         return PluginAllocator(native, memory, self._native) if native else None
 
     def _offer(self, device: ProviderDevice) -> Offer:

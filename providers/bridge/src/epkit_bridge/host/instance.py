@@ -5,6 +5,7 @@ compiles partition by partition, so each question and each partition gets an ins
 """
 
 import contextlib
+import functools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from epkit_api import Node, ProviderError, ProviderUnavailable, RunError
 from epkit_api.forking import fork_safe
 from epkit_api.toolkit.channels_last import is_image_operator
 from epkit_bridge.abi import CData, DataLayout, ffi
+from epkit_bridge.host.allocators import Allocators
 from epkit_bridge.host.answers import Claims, MadeNode
 from epkit_bridge.host.computing import NodeName
 from epkit_bridge.host.devices import Offer
@@ -24,6 +26,8 @@ from epkit_bridge.host.library import NativeFactory
 from epkit_bridge.host.lifetime import release_with
 from epkit_bridge.host.settings import Pairs
 from epkit_bridge.host.status import check
+from epkit_bridge.host.streams import PluginStream
+from epkit_bridge.host.transfers import PluginAllocator
 
 _FIRST_TO_STATE_CONCURRENCY = 24
 
@@ -61,13 +65,36 @@ class Instance:
         self._kernels: list[Kernel] = []
         self.borrowed: list[object] = [options]
         """What the plugin may point to for as long as it lives."""
-        parts = factory, self._native, self._kernels
+        self.allocators = factory.allocators
+        if self._native.CreateAllocator:
+            create = functools.partial(self._native.CreateAllocator, self._native)
+            self.allocators = Allocators(offers, create, factory.lock)
+        parts = factory, self._native, self._kernels, self.allocators
         release_with(self, lambda: _release(*parts), self.borrowed)
         if not self._native.Compile:
             raise ProviderUnavailable(NO_KERNELS)
         self._turn = (
             contextlib.nullcontext() if self._runs_concurrently() else fork_safe(threading.Lock())
         )
+
+    @property
+    def creates_streams(self) -> bool:
+        return bool(self._native.CreateSyncStreamForDevice) and self.factory.has_streams
+
+    @property
+    def creates_allocators(self) -> bool:
+        return self.allocators is not self.factory.allocators
+
+    def create_stream(self) -> PluginStream | None:
+        native, out = self._native, ffi.new("OrtSyncStreamImpl**")
+        if self.creates_streams:
+            status = native.CreateSyncStreamForDevice(native, self.memory.pointer, out)
+            check(status, f"{self.factory.name} failed to create a stream")
+        return PluginStream(out[0], self.factory, self) if out[0] else None
+
+    def create_allocator(self) -> PluginAllocator | None:
+        native = self.allocators.of(self.memory)
+        return PluginAllocator(native, self.memory, self) if native else None
 
     def wants_channels_last(self, node: Node) -> bool:
         native, out = self._native, ffi.new("int*")
@@ -149,7 +176,9 @@ class Instance:
         return bool(out[0])
 
 
-def _release(factory: NativeFactory, native: CData, kernels: Sequence[Kernel]) -> None:
+def _release(
+    factory: NativeFactory, native: CData, kernels: Sequence[Kernel], allocators: Allocators
+) -> None:
     with factory.lock, deferring_interrupt():
         for kernel in kernels:
             if kernel.state[0] and kernel.native.ReleaseState:
@@ -158,4 +187,6 @@ def _release(factory: NativeFactory, native: CData, kernels: Sequence[Kernel]) -
             native.ReleaseNodeComputeInfos(
                 native, [kernel.native for kernel in kernels], len(kernels)
             )
+        if allocators is not factory.allocators:
+            allocators.release(factory.native)
         factory.native.ReleaseEp(factory.native, native)

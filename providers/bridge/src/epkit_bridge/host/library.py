@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from epkit_api import HOST, DeviceType, HardwareDevice, InvalidArgument, ProviderUnavailable
+from epkit_api import DeviceType, HardwareDevice, InvalidArgument, ProviderUnavailable
 from epkit_api.forking import fork_safe
 from epkit_bridge.abi import CData, ffi
 from epkit_bridge.host import system
-from epkit_bridge.host.devices import Hardware, Memory, Offer
+from epkit_bridge.host.allocators import Allocators
+from epkit_bridge.host.devices import Hardware, Offer
 from epkit_bridge.host.handles import decoded, encoded, resolved
-from epkit_bridge.host.host_allocator import HOST_ALLOCATOR
 from epkit_bridge.host.lifetime import release_with
 from epkit_bridge.host.settings import Logger
 from epkit_bridge.host.status import check
@@ -42,7 +42,7 @@ def load_library(
     made, count = ffi.new("OrtEpFactory*[]", _MAX_FACTORIES), ffi.new("size_t*")
     status = create(encoded(name), table("OrtApiBase"), logger.pointer, made, len(made), count)
     check(status, f"{path.name} failed to start", ProviderUnavailable)
-    shown = [Hardware(_as_shown(device)) for device in hardware]
+    shown = [Hardware(_as_shown(device)) for device in sorted(hardware, key=_rank)]
     return [NativeFactory(made[i], release, shown, library) for i in range(count[0])]
 
 
@@ -50,6 +50,11 @@ def load_library(
 def _logger(name: str) -> Logger:
     """It never dies, since plugins keep any logger that they get, in static variables too."""
     return Logger(name).given()
+
+
+def _rank(device: HardwareDevice) -> int:
+    """ONNX Runtime lists hardware in this order, and plugins rely on a device's index."""
+    return (DeviceType.NPU, DeviceType.GPU, DeviceType.CPU).index(device.type)
 
 
 def _as_shown(device: HardwareDevice) -> HardwareDevice:
@@ -76,8 +81,8 @@ class NativeFactory:
         self.offers: list[Offer] = []
         self.last_setup: tuple[Sequence[Offer], Mapping[str, str]] | None = None
         """The devices and entries of its latest provider."""
-        self._allocators: dict[Memory, CData] = {}
-        parts = native, release, self._allocators
+        self.allocators = Allocators(self.offers, functools.partial(_allocator, native), self.lock)
+        parts = native, release, self.allocators
         release_with(self, lambda: _release(*parts), hardware, self.offers, library)
         if native.ort_version_supported < _FIRST_TO_COMPILE:
             cause = f"{self.name} is of API version {native.ort_version_supported}"
@@ -86,20 +91,9 @@ class NativeFactory:
         self.version = decoded(native.GetVersion(native)) if native.GetVersion else ""
         self.offers += self._offers_among(hardware)
 
-    def allocator_for(self, memory: Memory) -> CData:
-        """The factory's own, which lasts as long as it does, or else ours for host memory."""
-        own = [
-            m for offer in self.offers for m in offer.memories.values() if m.place == memory.place
-        ]
-        if not own:
-            return HOST_ALLOCATOR if memory.info == HOST else ffi.NULL
-        with self.lock:
-            if own[0] not in self._allocators:
-                out = ffi.new("OrtAllocator**")
-                status = self.native.CreateAllocator(self.native, own[0].pointer, ffi.NULL, out)
-                check(status, f"{self.name} failed to create an allocator")
-                self._allocators[own[0]] = out[0]
-        return self._allocators[own[0]]
+    @property
+    def has_streams(self) -> bool:
+        return bool(self.native.IsStreamAware and self.native.IsStreamAware(self.native))
 
     def _offers_among(self, hardware: Sequence[Hardware]) -> list[Offer]:
         made, count = ffi.new("OrtEpDevice*[]", _MAX_OFFERS), ffi.new("size_t*")
@@ -111,10 +105,15 @@ class NativeFactory:
         offers = [resolved(made[i], Offer) for i in range(count[0]) if made[i]]
         for offer in offers:
             offer.release()  # they are ours now
-        return sorted(offers, key=lambda offer: -offer.hardware.device.type.value)
+        return sorted(offers, key=lambda offer: _rank(offer.hardware.device))
 
 
-def _release(native: CData, release: CData, allocators: dict[Memory, CData]) -> None:
-    for allocator in filter(None, allocators.values()):
-        native.ReleaseAllocator(native, allocator)
+def _allocator(native: CData, memory: CData, out: CData) -> CData:
+    """A plugin whose providers create allocators need not have any of its own."""
+    create = native.CreateAllocator
+    return create(native, memory, ffi.NULL, out) if create else ffi.NULL
+
+
+def _release(native: CData, release: CData, allocators: Allocators) -> None:
+    allocators.release(native)
     check(release(native), "releasing a plugin's factory")

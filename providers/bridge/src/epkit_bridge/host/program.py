@@ -71,7 +71,7 @@ class PluginProgram:
             make_output,
             run,
             instance.memory,
-            instance.factory.allocator_for,
+            instance.allocators.of,
             instance.factory.logger,
         )
         status = kernel.native.Compute(kernel.native, kernel.state[0], context.pointer)

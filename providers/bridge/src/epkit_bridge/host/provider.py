@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from epkit_api import (
     HOST,
+    Allocator,
     Capability,
     Constant,
     Graph,
@@ -19,6 +20,7 @@ from epkit_api import (
     ProviderFactory,
     RunContext,
     SavingProvider,
+    Stream,
     Unsupported,
 )
 from epkit_api.contract.foreign import ForeignForm, ModelFiles, is_context
@@ -83,11 +85,21 @@ class PluginProvider(SavingProvider):
             **{k: v for k, v in session_config.items() if not k.startswith(_CORES_OWN)},
             **{prefix + key: value for key, value in options.items()},
         }
+        self._resident: Instance | None = None
+        """The one that creates the session's streams or allocators, if its factory does not."""
         self.start()
 
     def start(self) -> None:
         """Try the options now, and let the plugin say once what it has to say of them."""
-        Instance(self._native, self._offers, self._entries)
+        instance = Instance(self._native, self._offers, self._entries)
+        if self.memory != HOST and (instance.creates_streams or instance.creates_allocators):
+            self._resident = instance
+
+    def create_session_allocator(self) -> Allocator | None:
+        return self._resident.create_allocator() if self._resident else None
+
+    def create_session_stream(self) -> Stream | None:
+        return self._resident.create_stream() if self._resident else None
 
     def new_instance(self, entries: Mapping[str, str] | None = None) -> Instance:
         with holding_messages():
@@ -103,34 +115,9 @@ class PluginProvider(SavingProvider):
         return graph
 
     def get_capability(self, graph: Graph) -> Capability:
-        if own := self._own_contexts(graph):
-            reason = "the plugin left it out when the model was compiled"
-            return Capability.by_node(graph, lambda node: None if node in own else reason)
-        capability, instance = Capability(), self.new_instance()
-        capability.refusals.update(self.withheld(graph))
-        shown = [node for node in graph.nodes if node not in capability.refusals]
-        for node in filter(instance.wants_channels_last, shown):
-            if obstacle := why_inconvertible(node):
-                capability.refuse(node, obstacle)
-        while True:
-            shown = _worth_showing(graph, capability)
-            if not shown:
-                return capability
-            with holding_messages():  # plugins warn of each node that they leave
-                answer = ask(instance, graph.subgraph(shown), self.restated)
-            answer.model.drop_weights()
-            if not answer.torn:
-                break
-            # What it claimed beside these may have depended on them.
-            capability.refusals.update({node: answer.refusals[node] for node in answer.torn})
-            instance = self.new_instance()
-        for node in shown:
-            if node in answer.refusals:
-                capability.refuse(node, answer.refusals[node])
-            else:
-                capability.claim(node)
-        for group in answer.originals:
-            capability.prefer_group(node for node in group if node not in answer.refusals)
+        capability = self._capability(graph)
+        # A plugin may turn down a model as a whole. It would take each body for a model of its own.
+        capability.wants_bodies = bool(capability.claimed)
         return capability
 
     def compile(self, partition: Graph) -> Program:
@@ -188,6 +175,37 @@ class PluginProvider(SavingProvider):
             zip((g.nodes[0].node for g in compiled.graphs), self._steps(compiled), strict=True)
         )
         return [PluginProgram(compiled.instance, [steps[n]], n.reads, n.writes) for n in moved]
+
+    def _capability(self, graph: Graph) -> Capability:
+        if own := self._own_contexts(graph):
+            reason = "the plugin left it out when the model was compiled"
+            return Capability.by_node(graph, lambda node: None if node in own else reason)
+        capability, instance = Capability(), self.new_instance()
+        capability.refusals.update(self.withheld(graph))
+        shown = [node for node in graph.nodes if node not in capability.refusals]
+        for node in filter(instance.wants_channels_last, shown):
+            if obstacle := why_inconvertible(node):
+                capability.refuse(node, obstacle)
+        while True:
+            shown = _worth_showing(graph, capability)
+            if not shown:
+                return capability
+            with holding_messages():  # plugins warn of each node that they leave
+                answer = ask(instance, graph.subgraph(shown), self.restated)
+            answer.model.drop_weights()
+            if not answer.torn:
+                break
+            # What it claimed beside these may have depended on them.
+            capability.refusals.update({node: answer.refusals[node] for node in answer.torn})
+            instance = self.new_instance()
+        for node in shown:
+            if node in answer.refusals:
+                capability.refuse(node, answer.refusals[node])
+            else:
+                capability.claim(node)
+        for group in answer.originals:
+            capability.prefer_group(node for node in group if node not in answer.refusals)
+        return capability
 
     def _own_contexts(self, graph: Graph) -> set[Node]:
         found = list(filter(is_context, graph.nodes))
@@ -255,7 +273,8 @@ class PluginProvider(SavingProvider):
         return steps
 
     def _uploaded(self, weight: ShownTensor) -> ShownTensor:
-        allocator = self._factory.create_allocator(self._offers[0].described())
+        device = self._offers[0].described()
+        allocator = self.create_session_allocator() or self._factory.create_allocator(device)
         transfer = self._factory.create_data_transfer()
         if allocator is None or transfer is None:
             raise ProviderError(f"{self._native.name} has memory, but no allocator or no transfer")

@@ -10,14 +10,15 @@ from epkit_bridge.host.status import check
 
 
 class PluginStream(Handle, Stream):
-    def __init__(self, native: CData, plugin: object) -> None:
+    def __init__(self, native: CData, plugin: object, maker: object = None) -> None:
+        """`maker` is the provider that created it, if its factory did not."""
         super().__init__()
         self.native, self.plugin = native, plugin
         self.handle = address_of(native.GetHandle(native))
         self.sync_id = 0
         """How many events it has recorded."""
         self.waited_for: weakref.WeakKeyDictionary[PluginStream, int] = weakref.WeakKeyDictionary()
-        release_with(self, lambda: native.Release(native), plugin)
+        release_with(self, lambda: native.Release(native), plugin, maker)
 
     def record(self) -> Event:
         out = ffi.new("OrtSyncNotificationImpl**")

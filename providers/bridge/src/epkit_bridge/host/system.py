@@ -9,6 +9,8 @@ from pathlib import Path
 
 from epkit_bridge.abi import CData, ffi
 
+_LOCAL_LOADING = Path(__file__).with_name("libepkit_local_loading.so")
+
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = ctypes.c_void_p
 
@@ -26,7 +28,17 @@ def open_library(path: Path, *, private: bool) -> CData:
         with path.open("rb") as source, os.fdopen(descriptor, "wb", closefd=False) as copy:
             shutil.copyfileobj(source, copy)
         path = Path(f"/proc/self/fd/{descriptor}")
-    return ffi.dlopen(str(path), os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE)
+    library = ffi.dlopen(str(path), os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE)
+    _keep_loads_local(path)
+    return library
+
+
+def _keep_loads_local(path: Path) -> None:
+    """A C++ runtime in the global scope, such as Qualcomm's, crashes extensions imported later."""
+    redirect = ctypes.CDLL(str(_LOCAL_LOADING)).epkit_keep_loads_local
+    redirect.argtypes, redirect.restype = [ctypes.c_void_p], ctypes.c_bool
+    if not redirect(ctypes.CDLL(str(path), os.RTLD_NOLOAD)._handle):
+        raise OSError(f"what {path} loads cannot be kept out of the global scope")
 
 
 def _is_loaded(path: Path) -> bool:
