@@ -22,6 +22,7 @@ from epkit_api import (
     MemoryInfo,
     Node,
     Program,
+    ProviderError,
     RunContext,
     RunError,
     Value,
@@ -30,6 +31,12 @@ from epkit_api.contract.memory import HOST
 from epkit_api.dims import Facts
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.specializer import Binder, Specializer
+
+
+class DeviceFull(ProviderError):
+    """A partition did not fit. The rest would not either, or would leave no room for a run."""
+
+    provider: str
 
 
 class GraphRunner:
@@ -119,6 +126,10 @@ class _Planner:
             successors = partitioner.providers[partitioner.providers.index(owner) + 1 :]
             if not successors:
                 raise
+            if owner.memory and isinstance(error.__cause__, MemoryError):
+                full = DeviceFull(f"{owner.name} has no room for the model: {error.__cause__}")
+                full.provider = owner.name
+                raise full from error
             self._note_failure(owner, part, error)
             return self._calls(part, replace(partitioner, providers=successors))
         memories = input_memories(owner, part, compiled.program)
