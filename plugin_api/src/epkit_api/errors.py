@@ -9,8 +9,20 @@ class InvalidModel(EpkitError):
     """The file is not a model, or the model breaks a rule of ONNX or a limit of epkit."""
 
 
+class MissingModel(InvalidModel):
+    """There is no file at the path."""
+
+
+class NotAModel(InvalidModel):
+    """The bytes are no whole ONNX file."""
+
+
 class InvalidArgument(EpkitError, ValueError):
     """An input, an option or a name that the caller gave is wrong."""
+
+
+class WrongType(InvalidArgument, TypeError):
+    """The caller gave the wrong kind of Python object."""
 
 
 class Unsupported(EpkitError):
@@ -23,6 +35,10 @@ class RunError(EpkitError):
 
 class Cancelled(RunError):
     """The run was asked to stop."""
+
+
+class OutOfMemory(RunError, MemoryError):
+    """An allocation was refused, while loading or running. Nothing is wrong with the model."""
 
 
 class ProviderError(EpkitError):

@@ -10,6 +10,7 @@ import pluggy
 from epkit_api.contract.devices import HardwareDevice
 from epkit_api.contract.provider import API_VERSION, ProviderFactory
 from epkit_api.errors import ProviderUnavailable
+from epkit_api.failures import is_shortage
 from epkit_api.records import record
 
 GROUP = "epkit"
@@ -90,5 +91,7 @@ def _load(entry: importlib.metadata.EntryPoint) -> Plugin:
     except ProviderUnavailable as problem:
         return Plugin(entry.name, distribution, problem=problem.detached())
     except (Exception, SystemExit) as error:
+        if is_shortage(error):
+            raise  # or the plugin would count as broken for the life of the process
         cause = f"{entry.value} failed to load: {type(error).__name__}: {error}"
         return Plugin(entry.name, distribution, problem=ProviderUnavailable(cause, cure))

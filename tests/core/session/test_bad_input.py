@@ -65,7 +65,6 @@ def test_broken_graphs(text, error, words):
         ((None, {"pixels": [[1, 2], [3]]}), "not a tensor"),
         ((None, {"pixels": [["a", "b"]]}), "must hold float32"),
         ((None, {"pixels": None}), "got None"),
-        ((None, {"pixels": np.broadcast_to(np.float32(0), (2**55, 2))}), "memory"),
         ((None, [floats(3, 2)]), "must be a dict"),
         ((["z"], GOOD), "no output 'z'"),
         (("y", GOOD), "must be a list"),

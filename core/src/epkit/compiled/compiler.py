@@ -29,6 +29,7 @@ from epkit_api import (
 )
 from epkit_api.contract.foreign import ForeignForm
 from epkit_api.contract.profiling import Profiler
+from epkit_api.failures import blamed
 from epkit_api.records import record
 
 SHARE = "ep.share_ep_contexts"
@@ -170,7 +171,7 @@ class Compiler:
         except EpkitError:
             raise
         except Exception as error:
-            raise ProviderError(f"{owner.name}: {type(error).__name__}: {error}") from error
+            raise blamed(error, owner.name) from error
         if self._profiler:
             self._profiler.add(what, "compile", start, time.monotonic_ns(), provider=owner.name)
 

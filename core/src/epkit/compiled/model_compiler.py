@@ -12,6 +12,7 @@ from epkit.providers.registry import registry
 from epkit.providers.selection import ProviderSpec
 from epkit.session.options import SessionOptions
 from epkit.session.setup import Setup, open_model, requests_for
+from epkit.session.shortage import reporting_shortage
 from epkit_api import Compatibility, InvalidArgument, Unsupported
 
 Source = str | os.PathLike[str] | bytes
@@ -38,7 +39,8 @@ class ModelCompiler:
         providers: Sequence[ProviderSpec] | None = None,
     ) -> None:
         self._options = (sess_options or SessionOptions()).snapshot()
-        self._model = open_model(input_model_path_or_bytes, self._options)
+        with reporting_shortage():
+            self._model = open_model(input_model_path_or_bytes, self._options)
         self._requests = requests_for(self._options, providers, None, self._model.graph.metadata)
         self._embed, self._flags = embed_compiled_data_into_model, OrtCompileApiFlags(flags)
         self._weights = external_initializers_file_path
@@ -55,6 +57,7 @@ class ModelCompiler:
         """The model with its compiled data embedded, since bytes have nothing beside them."""
         return self._compile(None, embed=True)
 
+    @reporting_shortage()
     def _compile(self, path: Path | None, *, embed: bool) -> bytes:
         setup = Setup(self._model, self._options, self._requests, compile_only=True)
         weights = None if self._weights is None else os.fspath(self._weights)

@@ -18,6 +18,7 @@ from epkit_api import (
     Value,
 )
 from epkit_api.dims import Dim
+from epkit_api.failures import blamed
 from epkit_api.toolkit.ownership import owned
 
 
@@ -39,10 +40,7 @@ def guarded(
         except EpkitError:
             raise
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise ProviderError(
-                f"{provider} failed while running {_span(partition)}: {cause}"
-            ) from error
+            raise blamed(error, f"{provider} failed while running {_span(partition)}") from error
         if not isinstance(results, list | tuple) or len(results) != len(outputs):
             got = f"{len(results)}" if isinstance(results, list | tuple) else type(results).__name__
             raise ProviderError(

@@ -18,7 +18,8 @@ import numpy as np
 
 from epkit.loading.names import quoted
 from epkit.loading.storage import Memory, Storage
-from epkit_api.errors import InvalidModel
+from epkit_api.errors import InvalidModel, MissingModel, NotAModel
+from epkit_api.failures import is_shortage
 from epkit_api.graph import Array
 
 SMALL_FILE_BYTES = 4 << 20
@@ -78,7 +79,7 @@ class File:
         self._close.atexit = False
         if not stat.S_ISREG(status.st_mode):
             self._close()
-            raise InvalidModel(
+            raise NotAModel(
                 f"{quoted(str(path))} is a folder. Name the file inside it"
                 if stat.S_ISDIR(status.st_mode)
                 else f"{quoted(str(path))} is a pipe or a device. Read it, and pass its bytes"
@@ -155,7 +156,9 @@ def _reporting(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise InvalidModel(f"the file {quoted(str(path))} does not exist") from None
+        raise MissingModel(f"the file {quoted(str(path))} does not exist") from None
     except (OSError, ValueError) as error:
+        if is_shortage(error):
+            raise
         reason = error.strerror if isinstance(error, OSError) else error
         raise InvalidModel(f"cannot read {quoted(str(path))}: {reason}") from error

@@ -1,7 +1,7 @@
 """Constants from a model's tensors. Large ones stay where they lie."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -73,7 +73,7 @@ class Tensors:
         load = partial(_densified, values, positions, shape)
         if dense_bytes < LARGE_BYTES:
             return Constant.of(load())
-        return Constant(values.dtype, shape, partial(_within_memory, load), object())
+        return Constant(values.dtype, shape, load, object())
 
 
 def _shape(dims: Sequence[int]) -> tuple[int, ...]:
@@ -95,18 +95,11 @@ def _stored(span: Span, dtype: DType, shape: tuple[int, ...]) -> Constant:
     in_place = isinstance(span.storage, Memory) and encoding.is_stored_as_held(dtype)
     if in_place and (view := load()).flags.aligned:
         return Constant.of(view, key)
-    return Constant(dtype, shape, partial(_within_memory, load), key)
+    return Constant(dtype, shape, load, key)
 
 
 def _decoded(span: Span, dtype: DType, shape: tuple[int, ...]) -> Array:
     return encoding.from_raw(span.storage.read(span.offset, span.length), dtype, shape)
-
-
-def _within_memory(load: Callable[[], Array]) -> Array:
-    try:
-        return load()
-    except MemoryError as error:
-        raise InvalidModel(f"a tensor is too large for this machine's memory: {error}") from None
 
 
 def _positions(indices: Constant, count: int, shape: tuple[int, ...]) -> Array:

@@ -18,6 +18,7 @@ from epkit_api import (
 )
 from epkit_api.caching import cached_property
 from epkit_api.contract.options import suggestion
+from epkit_api.failures import is_shortage
 from epkit_api.forking import fork_safe
 from epkit_api.plugins import Plugin, check_factory, load_plugins
 
@@ -74,6 +75,8 @@ class Entry:
         except ProviderUnavailable as problem:
             return (), problem.detached()
         except Exception as error:
+            if is_shortage(error):
+                raise  # or the provider would count as broken for the life of the process
             cause = f"looking for its devices failed: {type(error).__name__}: {error}"
             return (), ProviderUnavailable(cause, f"Report this to {self.factory.vendor}")
         return devices, None if devices else ProviderUnavailable("it supports no device here")

@@ -9,6 +9,7 @@ from epkit.memory.value import OrtValue
 from epkit.session.interface import NodeArg
 from epkit_api import Array, DeviceTensor, InvalidArgument, TensorType, Value
 from epkit_api.contract.options import suggestion
+from epkit_api.errors import WrongType
 from epkit_api.graph import DType, MapType, OptionalType, SequenceType, Type
 
 
@@ -110,22 +111,19 @@ def _tensor(item: Any, dtype: DType | None, what: str) -> Array:
     try:
         array = np.asarray(item)
     except (TypeError, ValueError) as error:
-        raise InvalidArgument(f"{what} is not a tensor: {error}") from error
+        raise WrongType(f"{what} is not a tensor: {error}") from error
     native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
     if dtype is not None and native != dtype:
         if hasattr(item, "dtype"):
             raise InvalidArgument(f"{what} must be {dtype}, got {native}. Convert it with astype")
         return _from_python_numbers(array, dtype, what)
-    try:
-        return np.require(array, native, ["C", "A", "E"])
-    except MemoryError as error:
-        raise InvalidArgument(f"{what} does not fit in memory once contiguous: {error}") from None
+    return np.require(array, native, ["C", "A", "E"])
 
 
 def _from_python_numbers(array: Array, dtype: DType, what: str) -> Array:
     """Lists and scalars have no dtype of their own, so they take the input's if they fit it."""
     if array.dtype.kind not in "iubf":
-        raise InvalidArgument(f"{what} must hold {dtype} numbers, got {array.dtype} elements")
+        raise WrongType(f"{what} must hold {dtype} numbers, got {array.dtype} elements")
     with np.errstate(all="ignore"):
         converted = array.astype(dtype, order="C")
     is_whole = dtype.kind in "iub" or "int" in dtype.name

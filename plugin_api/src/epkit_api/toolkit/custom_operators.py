@@ -10,6 +10,7 @@ import numpy as np
 
 from epkit_api.dims import Expr, symbol
 from epkit_api.errors import InvalidArgument, RunError
+from epkit_api.failures import blamed, is_shortage
 from epkit_api.graph import (
     Array,
     Constant,
@@ -41,7 +42,7 @@ class CustomOperator:
         try:
             returned = self.function(*arguments, **_keywords(node))
         except Exception as error:
-            raise RunError(f"{node}: {type(error).__name__}: {error}") from error
+            raise blamed(error, str(node), RunError) from error
         results = returned if isinstance(returned, tuple) else (returned,)
         if len(results) < len(node.outputs):
             raise RunError(
@@ -96,6 +97,8 @@ def _rule(custom: CustomOperator, site: Site) -> list[Inferred]:
         types = custom.infer(*[value and value.type for value in node.inputs], **_keywords(node))
         return list(map(_settled, [types] if isinstance(types, TensorType) else types))
     except Exception as error:
+        if is_shortage(error):
+            raise
         # Expressions refuse to be compared, and a rule that needs to has nothing to say of them.
         if isinstance(error, TypeError) and "Expr" in str(error):
             raise NotKnown from error

@@ -11,7 +11,7 @@ _OWN = {
     f"{errors.__name__}.{name}": kind
     for name, kind in vars(errors).items()
     if isinstance(kind, type) and issubclass(kind, EpkitError)
-}
+} | {"builtins.MemoryError": errors.OutOfMemory}
 
 
 @contextlib.contextmanager

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import Program, RunContext, RunError
+from epkit_api import Program, RunContext
 from epkit_api.dims import DimTable, Facts, Sizes
+from epkit_api.errors import OutOfMemory
+from epkit_api.failures import out_of_memory
 from epkit_api.toolkit.memory_plan import Lifetime, MemoryPlan
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.shape_tensors import ShapeTensors
@@ -81,7 +83,7 @@ class StagePlan:
         offsets = self._memory.offsets(values)
         arena_size = offsets[-1]
         if arena_size > _MAX_BYTES or max(map(abs, values), default=0) >= 2**62:
-            raise RunError("the tensors of this run are too large for any machine's memory")
+            raise OutOfMemory("the tensors of this run are too large for any machine's memory")
         numbers, starts = np.array(values, np.int64), np.array(offsets, np.int64)
         runners = [stretch.bind(numbers, starts) for stretch in self._stretches]
         stretches = list(zip(runners, self._spent, strict=True))
@@ -99,7 +101,7 @@ class StagePlan:
                     objects.append(np.empty(shape, dtype))
                 arena = arenas.take(arena_size, user)
             except (MemoryError, ValueError) as error:
-                raise RunError(f"there is not enough memory for this run: {error}") from None
+                raise out_of_memory(error) from None
             objects[ARENA] = arena.array
             return arena, objects + rest
 
@@ -111,7 +113,7 @@ class StagePlan:
                     for place in spent:
                         objects[place] = None
             except MemoryError as error:
-                raise RunError(f"there is not enough memory for this run: {error}") from None
+                raise out_of_memory(error) from None
             finally:
                 arenas.give_back(arena)
             results = [objects[outputs[0]]] if has_one else [objects[place] for place in outputs]

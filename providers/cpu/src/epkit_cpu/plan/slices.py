@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import Graph, InvalidArgument, Program, RunContext, RunError
+from epkit_api import Graph, InvalidArgument, Program, RunContext
 from epkit_api.dims import Facts, Sizes, Symbol, evaluate, symbols_of
+from epkit_api.failures import out_of_memory
 from epkit_api.toolkit.shape_tensors import ShapeTensors
 from epkit_cpu.plan.program import StagePlan
 
@@ -47,7 +48,7 @@ class SlicedPlan:
             try:
                 outputs = [np.empty(shape, dtype) for shape, dtype in layouts]
             except (MemoryError, ValueError) as error:
-                raise RunError(f"there is not enough memory for this run: {error}") from None
+                raise out_of_memory(error) from None
             for start in range(0, items, length):
                 end, fed = min(start + length, items), list(inputs)
                 for index in self._cut:

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from epkit_api.errors import EpkitError, RunError, Unsupported
+from epkit_api.failures import out_of_memory
 from epkit_api.graph import DType, Node
 from epkit_api.ops import definition_of
 from epkit_api.ops.families import Families
@@ -67,7 +68,7 @@ def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
     except EpkitError:
         raise
     except MemoryError as error:
-        raise RunError(f"{node}: not enough memory: {error}") from error
+        raise out_of_memory(error, str(node)) from error
     except Exception as error:
         raise RunError(f"{node}: {error}") from error
     outputs = [np.asarray(r) if isinstance(r, np.generic) else r for r in _as_tuple(results)]
