@@ -133,11 +133,18 @@ def _from_python_numbers(array: Array, dtype: DType, what: str) -> Array:
 
 
 def _strings(item: Any, what: str) -> Array:
-    array = np.array(item, object, order="C")
+    """Any element counts as its `str`, as in ONNX Runtime: pandas leaves NaN and None in text."""
+    is_array = hasattr(item, "__array__")
+    given = np.asarray(item) if is_array else np.array(item, object)
+    if given.size and given.dtype.kind not in "OSTU":
+        raise InvalidArgument(f"{what} must hold strings, got {given.dtype}")
+    if not is_array and not isinstance(item, Sequence):
+        raise InvalidArgument(f"{what} must hold strings, got {type(item).__name__}")
+    array = np.array(given, object, order="C")
     flat = array.reshape(-1)
     for index, text in enumerate(flat):
-        if not isinstance(text, str | bytes):
-            raise InvalidArgument(f"{what} must hold strings, got {type(text).__name__}")
+        if not is_array and isinstance(text, list | tuple):
+            raise InvalidArgument(f"{what} is not a tensor: its rows differ in length")
         try:
             flat[index] = text.decode() if isinstance(text, bytes) else str(text)
         except UnicodeDecodeError as error:
