@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import weakref
 from ctypes import c_float, c_int, c_size_t, c_void_p
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from onnx import TensorProto
 
 from epkit_api import ProviderError
+from epkit_api.graph import dtype_from_onnx
 from epkit_cuda.nvidia.foreign import ONE, ZERO, Foreign, Prototypes, Resolver, require_int32
 from epkit_cuda.plan.calls import Convolution
 
@@ -42,7 +44,13 @@ ELEMENTS: dict[int, int] = {
     TensorProto.BFLOAT16: CUDNN_DATA_BFLOAT16,
 }
 
+MOST_ELEMENTS = 2**31 - 1
 _MOST_WORKSPACE = 2**30
+_ALIGNMENT = 16
+_CURE = "Set the option use_cudnn=0"
+# IMPLICIT_GEMM, IMPLICIT_PRECOMP_GEMM, GEMM and DIRECT. The FFT and Winograd forms mix the pixels
+# of a tile, so a NaN or a huge value would reach outputs whose windows do not hold it.
+_WINDOW_BY_WINDOW = range(4)
 
 
 class Candidate(ctypes.Structure):
@@ -98,9 +106,18 @@ def _math_type(c: Convolution[int]) -> int:
     return CUDNN_DEFAULT_MATH if c.tf32 else CUDNN_FMA_MATH
 
 
-class Prepared(NamedTuple):
+class Piece(NamedTuple):
+    """The call for some of the images. Its offsets are in bytes."""
+
     descriptors: Descriptors
     algorithm: int
+    workspace_bytes: int
+    input_offset: int
+    output_offset: int
+
+
+class Prepared(NamedTuple):
+    pieces: list[Piece]
     workspace_bytes: int
 
 
@@ -120,15 +137,30 @@ class Cudnn:
         self._library.call("cudnnSetStream", self._handle, stream)
 
     def convolve(self, prepared: Prepared, x: int, filters: int, y: int, workspace: int) -> None:
-        d, algorithm, nbytes = prepared
-        self._library.call(
-            "cudnnConvolutionForward",
-            *(self._handle, ONE, d.input, x, d.filters, filters, d.convolution, algorithm),
-            *(workspace, nbytes, ZERO, d.output, y),
-        )
+        for d, algorithm, nbytes, x_offset, y_offset in prepared.pieces:
+            self._library.call(
+                "cudnnConvolutionForward",
+                *(self._handle, ONE, d.input, x + x_offset, d.filters, filters, d.convolution),
+                *(algorithm, workspace, nbytes, ZERO, d.output, y + y_offset),
+            )
 
-    def _prepare(self, call: Convolution[int]) -> Prepared:
-        """The first algorithm in cuDNN's ranking that works in the precision that we chose."""
+    def _prepare(self, c: Convolution[int]) -> Prepared:
+        """A batch that is too large for cuDNN is split, at images that start aligned."""
+        sizes = c.channels * c.height * c.width, c.filters * c.output_height * c.output_width
+        x_bytes, y_bytes = (size * dtype_from_onnx(c.element).itemsize for size in sizes)
+        most = MOST_ELEMENTS // max(sizes)
+        if most < c.images:
+            most -= most % (_ALIGNMENT // math.gcd(_ALIGNMENT, x_bytes, y_bytes))
+        if not most:
+            raise ProviderError(f"the images of {c} are too large for cuDNN. {_CURE}")
+        pieces = []
+        for first in range(0, c.images, most):
+            chosen = self._choose(c._replace(images=min(most, c.images - first)))
+            pieces.append(Piece(*chosen, first * x_bytes, first * y_bytes))
+        return Prepared(pieces, max(piece.workspace_bytes for piece in pieces))
+
+    def _choose(self, call: Convolution[int]) -> tuple[Descriptors, int, int]:
+        """The first algorithm in cuDNN's ranking that we allow, and the bytes of its workspace."""
         d = Descriptors(self._library, call)
         problem = self._handle, d.input, d.filters, d.convolution, d.output
         # An algorithm may be listed twice: with tensor cores, and without.
@@ -142,7 +174,9 @@ class Cudnn:
             c_size_t(),
         )
         for candidate in ranking[: count.value]:
+            if candidate.algo not in _WINDOW_BY_WINDOW:
+                continue
             fails = candidate.status or measure(*problem, candidate.algo, ctypes.byref(nbytes))
             if not fails and nbytes.value <= _MOST_WORKSPACE:
-                return Prepared(d, candidate.algo, nbytes.value)
-        raise ProviderError(f"cuDNN has no algorithm for {call}. Set the option use_cudnn=0")
+                return d, candidate.algo, nbytes.value
+        raise ProviderError(f"cuDNN has no algorithm for {call}. {_CURE}")
