@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 
+from benchmarks.cuda_first_contact import manners  # noqa: F401 (it adds its checks)
 from benchmarks.cuda_first_contact.checks import CHECKS, Absent
 from benchmarks.cuda_first_contact.race import race
 from epkit_api import ProviderUnavailable
@@ -49,7 +50,7 @@ def main() -> int:
     if arguments.here:
         return max(map(run_here, steps))
     results = {step: run_apart(step) for step in steps}
-    print("\n" + "\n".join(f"{step:18} {result}" for step, result in results.items()))
+    print("\n" + "\n".join(f"{step:20} {result}" for step, result in results.items()))
     return int(any(result.startswith("FAILED") for result in results.values()))
 
 

@@ -5,7 +5,9 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import ModuleType
 
 import numpy as np
 import onnx
@@ -14,7 +16,6 @@ import epkit
 from benchmarks.cuda_first_contact.networks import SMALL
 from benchmarks.cuda_first_contact.onnx_layers import build
 from benchmarks.cuda_first_contact.sessions import (
-    Provider,
     expect_as_on_cpu,
     expect_close,
     on_card,
@@ -23,6 +24,7 @@ from benchmarks.cuda_first_contact.sessions import (
 from epkit.testing import check_provider
 from epkit_api import RunError
 from epkit_api.graph import dtype_from_onnx
+from epkit_cuda.plugin import CudaFactory
 
 FLOAT, HALF, BFLOAT = (
     np.dtype(np.float32),
@@ -30,25 +32,31 @@ FLOAT, HALF, BFLOAT = (
     dtype_from_onnx(onnx.TensorProto.BFLOAT16),
 )
 
-CHECKS: dict[str, Callable[[Provider], None]] = {}
+CHECKS: dict[str, Callable[[CudaFactory], None]] = {}
 
 
 class Absent(Exception):
     """Something optional is not installed."""
 
 
-def check(function: Callable[[Provider], None]) -> Callable[[Provider], None]:
+def check(function: Callable[[CudaFactory], None]) -> Callable[[CudaFactory], None]:
     CHECKS[function.__name__] = function
     return function
 
 
-def _model(text: str) -> bytes:
+def pytorch() -> ModuleType:
+    if importlib.util.find_spec("torch") is None:
+        raise Absent("PyTorch")
+    return importlib.import_module("torch")
+
+
+def parse(text: str) -> bytes:
     return onnx.parser.parse_model(
         f'<ir_version: 10, opset_import: ["": 21]> g {text}'
     ).SerializeToString()
 
 
-def _floats(*shape: int) -> np.ndarray:
+def floats(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
@@ -56,16 +64,16 @@ _RELU = "(float[n] x) => (float[n] y) { y = Relu(x) }"
 
 
 @check
-def driver(provider: Provider) -> None:
-    (device,) = on_card(provider, _model(_RELU)).get_input_epdevices()
+def driver(provider: CudaFactory) -> None:
+    (device,) = on_card(provider, parse(_RELU)).get_input_epdevices()
     assert device is not None
     print(dict(device.ep_metadata))
 
 
 @check
-def copies(provider: Provider) -> None:
-    session = on_card(provider, _model(_RELU))
-    x, (memory,) = _floats(2**20), session.get_input_memory_infos()
+def copies(provider: CudaFactory) -> None:
+    session = on_card(provider, parse(_RELU))
+    x, (memory,) = floats(2**20), session.get_input_memory_infos()
     first, second = (
         epkit.OrtValue.ortvalue_from_shape_and_type(x.shape, x.dtype, memory_info=memory)
         for _ in range(2)
@@ -76,40 +84,51 @@ def copies(provider: Provider) -> None:
 
 
 @check
-def kernel_arguments(provider: Provider) -> None:
-    model = _model(
-        "(float[n, m] x, float[m] b) => (float[n, m] y) { s = Add(x, b) y = Softmax(s) }"
-    )
-    samples = [{"x": _floats(n, m), "b": _floats(m)} for n, m in ((3, 5), (0, 4), (70, 1025))]
+def kernel_arguments(provider: CudaFactory) -> None:
+    model = parse("(float[n, m] x, float[m] b) => (float[n, m] y) { s = Add(x, b) y = Softmax(s) }")
+    samples = [{"x": floats(n, m), "b": floats(m)} for n, m in ((3, 5), (0, 4), (70, 1025))]
     expect_as_on_cpu(provider, model, *samples, enable_cuda_graph=False)
 
 
 @check
-def cublas(provider: Provider) -> None:
+def cublas(provider: CudaFactory) -> None:
     """The bound for float32 is one that TF32 breaks."""
-    model = _model(
-        "(float[b, m, k] x, float[b, k, n] w) => (float[b, m, n] y) { y = MatMul(x, w) }"
-    )
-    samples = [{"x": _floats(b, 33, k), "w": _floats(b, k, 20)} for b, k in ((1, 7), (3, 256))]
+    model = parse("(float[b, m, k] x, float[b, k, n] w) => (float[b, m, n] y) { y = MatMul(x, w) }")
+    samples = [{"x": floats(b, 33, k), "w": floats(b, k, 20)} for b, k in ((1, 7), (3, 256))]
     expect_as_on_cpu(provider, model, *samples, enable_cuda_graph=False)
 
 
 @check
-def cudnn(provider: Provider) -> None:
+def cudnn(provider: CudaFactory) -> None:
     inputs = "float[n, 32, 14, 14] x, float[16, 16, 3, 3] w"
-    model = _model(f"({inputs}) => (float[n, 16, 12, 12] y) {{ y = Conv<group = 2>(x, w) }}")
+    model = parse(f"({inputs}) => (float[n, 16, 12, 12] y) {{ y = Conv<group = 2>(x, w) }}")
     (partition,) = on_card(provider, model).placement().partitions
     assert "convolution" in partition.note, "cuDNN did not load"
-    feeds = {"x": _floats(2, 32, 14, 14), "w": _floats(16, 16, 3, 3)}
+    feeds = {"x": floats(2, 32, 14, 14), "w": floats(16, 16, 3, 3)}
     expect_as_on_cpu(provider, model, feeds, enable_cuda_graph=False)
 
 
 @check
-def bad_index(provider: Provider) -> None:
+def own_window(provider: CudaFactory) -> None:
+    """A pixel reaches only the outputs whose windows hold it, and zeros give exactly the bias."""
+    for side in (3, 5, 7):
+        inputs = f"float[2, 64, 28, 28] x, float[64, 64, {side}, {side}] w, float[64] b"
+        body = 'y = Conv<auto_pad = "SAME_UPPER">(x, w, b)'
+        session = on_card(provider, parse(f"({inputs}) => (float[2, 64, 28, 28] y) {{ {body} }}"))
+        x, w, b = np.zeros((2, 64, 28, 28), FLOAT), floats(64, 64, side, side), floats(64)
+        x[:, 0, 13, 13] = 1e30, np.nan
+        (y,) = session.run(None, {"x": x, "w": w, "b": b})
+        reached, near = np.zeros(y.shape, bool), slice(13 - side // 2, 14 + side // 2)
+        reached[..., near, near] = True
+        assert np.array_equal(y != b[:, None, None], reached), f"with a window of {side}"
+
+
+@check
+def bad_index(provider: CudaFactory) -> None:
     session = on_card(
-        provider, _model("(float[3] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
+        provider, parse("(float[3] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
     )
-    x = _floats(3)
+    x = floats(3)
     try:
         session.run(None, {"x": x, "i": np.array([2**40])})
     except RunError:
@@ -119,7 +138,7 @@ def bad_index(provider: Provider) -> None:
 
 
 @check
-def networks(provider: Provider) -> None:
+def networks(provider: CudaFactory) -> None:
     for name, network in SMALL.items():
         for dtype in (FLOAT, HALF, BFLOAT):
             print(name, dtype)
@@ -128,16 +147,23 @@ def networks(provider: Provider) -> None:
 
 
 @check
-def replay(provider: Provider) -> None:
-    """Warnings are errors here, so a failed capture fails the check."""
-    for network in SMALL.values():
-        feeds = network.feeds(2, FLOAT)
-        flipped = {name: array[::-1].copy() for name, array in feeds.items()}
-        expect_as_on_cpu(provider, build(network, FLOAT)[0], feeds, feeds, flipped, feeds, flipped)
+def replay(provider: CudaFactory) -> None:
+    """Captured whole, and then in parts, as beside another thread. A failed graph warns."""
+
+    def repeat() -> None:
+        for network in SMALL.values():
+            feeds = network.feeds(2, FLOAT)
+            flipped = {name: array[::-1].copy() for name, array in feeds.items()}
+            samples = feeds, feeds, flipped, feeds, flipped
+            expect_as_on_cpu(provider, build(network, FLOAT)[0], *samples)
+
+    repeat()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(repeat).result()
 
 
 @check
-def compiled_model(provider: Provider) -> None:
+def compiled_model(provider: CudaFactory) -> None:
     network = replace(SMALL["decoder"], past=0, length=21)
     model, feeds = build(network, FLOAT)[0], network.feeds(1, FLOAT)
     compiled = epkit.ModelCompiler(None, model, providers=[provider]).compile_to_bytes()
@@ -145,15 +171,12 @@ def compiled_model(provider: Provider) -> None:
 
 
 @check
-def pytorch_tensors(provider: Provider) -> None:
-    if importlib.util.find_spec("torch") is None:
-        raise Absent("PyTorch")
-    import torch
-
+def pytorch_tensors(provider: CudaFactory) -> None:
+    torch = pytorch()
     stream = torch.cuda.Stream()
     with torch.cuda.stream(stream):
         x, y = torch.randn(1001, device="cuda")[1:], torch.empty(1000, device="cuda")
-        session = on_card(provider, _model(_RELU), user_compute_stream=stream.cuda_stream)
+        session = on_card(provider, parse(_RELU), user_compute_stream=stream.cuda_stream)
         binding = session.io_binding()
         binding.bind_ortvalue_input("x", epkit.OrtValue.from_dlpack(x))
         binding.bind_ortvalue_output("y", epkit.OrtValue.from_dlpack(y))
@@ -163,7 +186,7 @@ def pytorch_tensors(provider: Provider) -> None:
 
 
 @check
-def sanitizer(provider: Provider) -> None:
+def sanitizer(provider: CudaFactory) -> None:
     if (program := shutil.which("compute-sanitizer")) is None:
         raise Absent("compute-sanitizer")
     for kind in ("memcheck", "racecheck"):
@@ -172,7 +195,7 @@ def sanitizer(provider: Provider) -> None:
 
 
 @check
-def conformance(provider: Provider) -> None:
+def conformance(provider: CudaFactory) -> None:
     report = check_provider(provider)
     print(report)
     report.assert_passed()

@@ -92,6 +92,7 @@ def with_torch(course: Course, *, compiles: bool, device: str = "cuda") -> Runne
 def entrants(provider: Provider) -> dict[str, Entrant]:
     found: dict[str, Entrant] = {
         OURS: functools.partial(with_epkit, provider),
+        f"{OURS}, captured": functools.partial(with_epkit, provider, enable_cuda_graph=True),
         f"{OURS}, no graphs": functools.partial(with_epkit, provider, enable_cuda_graph=False),
     }
     installed = {each.name for each in importlib.metadata.distributions()}

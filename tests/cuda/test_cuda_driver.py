@@ -1,8 +1,10 @@
 """The thin layer over NVIDIA's real bindings, each time in a process of its own."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,18 +25,44 @@ def discover(vendor):
     except ProviderUnavailable as problem:
         print(problem)
 """
+INSTALLED = """
+import os, subprocess, sys
+import epkit, pytest
+from benchmarks.cuda_first_contact.checks import parse
+from benchmarks.cuda_first_contact.manners import in_forked_child, list_devices
+from epkit.providers.registry import registry
+from epkit_cuda import discovery
+from epkit_cuda.plugin import CudaFactory
+
+discovery.hidden_hardware = lambda: [discovery._SOME_GPU]
+registry().entries = [registry().fallback, registry().find("cuda")]
+MODEL, SECOND = parse("(double[1] x) => (double[1] y) { y = Neg(x) }"), {"device_id": 1}
+
+def cuda_devices():
+    return registry().find("cuda").devices
+"""
 
 
 @pytest.fixture(scope="module")
-def libcuda():
-    return build('#include "libcuda.cpp"', "-Wl,-soname,libcuda.so.1")
+def libcuda(tmp_path_factory):
+    """The folder that holds it."""
+    folder = tmp_path_factory.mktemp("driver")
+    shutil.move(
+        build('#include "libcuda.cpp"', "-Wl,-soname,libcuda.so.1"), folder / "libcuda.so.1"
+    )
+    return folder
 
 
-def run(script, libcuda=None, version=13000):
-    preload = f"import ctypes; ctypes.CDLL({str(libcuda)!r})\n" if libcuda else ""
-    environment = {**os.environ, "DRIVER_VERSION": str(version), "CUDA_VISIBLE_DEVICES": ""}
+def run(script, libcuda=None, **variables):
+    environment = {**os.environ, "DRIVER_VERSION": "13000", "CUDA_VISIBLE_DEVICES": "0"} | variables
+    if libcuda:
+        environment["LD_LIBRARY_PATH"] = str(libcuda)
     done = subprocess.run(
-        [sys.executable, "-c", preload + script], env=environment, capture_output=True, text=True
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parents[2],
+        env=environment,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -52,7 +80,66 @@ def test_without_a_driver_it_says_why():
 
 
 def test_an_old_driver(libcuda):
-    assert "runs CUDA 12.4, and 13 is needed" in run(DISCOVER + "discover(0x10DE)", libcuda, 12040)
+    said = run(DISCOVER + "discover(0x10DE)", libcuda, DRIVER_VERSION="12040")
+    assert "runs CUDA 12.4, and 13 is needed" in said
+
+
+@pytest.mark.parametrize(
+    ("variables", "reason"),
+    [
+        ({"CUDA_VISIBLE_DEVICES": ""}, "Check CUDA_VISIBLE_DEVICES"),
+        ({"DRIVER_STATUS": "2"}, "cannot be used: it reports CUDA_ERROR_OUT_OF_MEMORY"),
+        ({"DRIVER_STATUS": "12345"}, "cannot be used: it reports 12345"),
+    ],
+)
+def test_a_driver_that_does_not_start(libcuda, variables, reason):
+    assert reason in run(DISCOVER + "discover(0x10DE)", libcuda, **variables)
+
+
+def test_a_child_forked_after_a_listing_has_the_cards_that_it_chooses(libcuda):
+    script = """
+assert [device.options["device_id"] for device in cuda_devices()] == ["0", "1", "2"]
+list_devices()
+
+def child():
+    os.environ["CUDA_VISIBLE_DEVICES"] = "2"
+    assert epkit.InferenceSession(MODEL).get_providers()[0] == CudaFactory.name
+    refusal = pytest.raises(ValueError, epkit.InferenceSession, MODEL, None, [("cuda", SECOND)])
+    assert "one of [0]" in str(refusal.value)
+
+in_forked_child(child)
+"""
+    run(INSTALLED + script, libcuda, CUDA_VISIBLE_DEVICES="012")
+
+
+def test_a_child_forked_after_a_session_is_told_why_it_has_no_card(libcuda):
+    script = """
+assert epkit.InferenceSession(MODEL).get_providers()[0] == CudaFactory.name
+
+def child():
+    with pytest.warns(RuntimeWarning, match="Fork before the first use"):
+        assert CudaFactory.name not in epkit.InferenceSession(MODEL).get_providers()
+
+in_forked_child(child)
+"""
+    run(INSTALLED + script, libcuda)
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "epkit.InferenceSession(MODEL, providers=['cuda'])",
+        "sys.frozen = True",
+        "sys.executable = ''",
+    ],
+)
+def test_no_process_is_started_if_the_driver_runs_or_there_is_no_python(libcuda, cause):
+    script = f"subprocess.run = None\n{cause}\nassert len(cuda_devices()) == 1"
+    run(INSTALLED + script, libcuda)
+
+
+def test_a_program_that_embeds_python_still_finds_its_card(libcuda):
+    run(INSTALLED + "sys.executable = '/bin/false'; assert len(cuda_devices()) == 1", libcuda)
 
 
 def test_a_card_is_matched_with_its_hardware(libcuda):
@@ -94,7 +181,16 @@ def test_what_reaches_the_driver(libcuda):
         f"load_module(b'cubin') == {HANDLE}": [("cuModuleLoadData",)],
         f"unload_module({a})": [("cuModuleUnload", a)],
         f"function({a}, 'k') == {HANDLE}": [("cuModuleGetFunction", any_, a)],
-        f"launch({a}, 5, 64, {b}, {c})": [("cuLaunchKernel", a, 5, 1, 1, 64, 1, 1, 0, b, c, 0)],
+        f"launch(Launch({a}, 5, 64, {c}), {b})": [
+            ("cuLaunchKernel", a, 5, 1, 1, 64, 1, 1, 0, b, c, 0)
+        ],
+        f"build_graph([Launch({a}, 5, 64, {b}), Launch({b}, 7, 32, {c})]) == {HANDLE}": [
+            ("cuGraphCreate", any_, 0),
+            ("cuGraphAddKernelNode", GRAPH, 0, 0, a, 5, 1, 1, 64, 1, 1, 0, b, 0),
+            ("cuGraphAddKernelNode", GRAPH, 1, HANDLE, b, 7, 1, 1, 32, 1, 1, 0, c, 0),
+            ("cuGraphInstantiateWithFlags", any_, GRAPH, 0),
+            ("cuGraphDestroy", GRAPH),
+        ],
         f"begin_capture({a})": [("cuStreamBeginCapture", a, 2)],
         f"end_capture({a}) == {HANDLE}": [
             ("cuStreamEndCapture", a),
@@ -107,8 +203,9 @@ def test_what_reaches_the_driver(libcuda):
     script = """
 import pytest
 from epkit_api import ProviderError
-from epkit_cuda.nvidia.driver import Driver
+from epkit_cuda.nvidia.driver import Driver, Launch
 driver = Driver()
+driver.start()
 pytest.raises(MemoryError, driver.allocate, 2**60)
 pytest.raises(ProviderError, driver.free, 0).match("CUDA_ERROR_INVALID_VALUE")
 print("start", flush=True)

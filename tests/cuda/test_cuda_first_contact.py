@@ -8,17 +8,20 @@ from pathlib import Path
 import pytest
 
 from benchmarks.cuda_first_contact import race
-from benchmarks.cuda_first_contact.checks import CHECKS
+from benchmarks.cuda_first_contact.__main__ import CHECKS
 from benchmarks.cuda_first_contact.networks import Encoder
 
-# Two need a real card, and other tests do the work of the two others.
-_ELSEWHERE = ("pytorch_tensors", "sanitizer", "conformance", "networks")
+_NEED_A_CARD = ("pytorch_tensors", "pytorch_after_fork", "memory_comes_back", "sanitizer")
+_ELSEWHERE = (*_NEED_A_CARD, "conformance", "networks")
+_WITHOUT_COPIES = ("driver", "fork_after_listing")
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning:epkit")
 @pytest.mark.parametrize("name", [name for name in CHECKS if name not in _ELSEWHERE])
-def test_each_check_passes_on_the_stand_in(only_factory, name):
-    CHECKS[name](only_factory)
-    assert only_factory.stack.driver.calls["copy"] or name == "driver"
+def test_each_check_passes_on_the_stand_in(installed, name):
+    installed.stack.driver.room.value = 2**26
+    CHECKS[name](installed)
+    assert installed.stack.driver.calls["copy"] or name in _WITHOUT_COPIES
 
 
 def test_it_goes_on_after_a_failure():
@@ -45,7 +48,7 @@ def test_the_race(only_factory, capsys, monkeypatch):
         only_factory, {"tiny": Encoder(depth=1, width=8, heads=1, words=5, length=2)}, repeats=2
     )
     said = capsys.readouterr().out
-    assert said.count("differs by 0.0e+00") == 8 and said.count("failed: ZeroDivisionError") == 4
+    assert said.count("differs by 0.0e+00") == 12 and said.count("failed: ZeroDivisionError") == 4
     assert only_factory.stack.driver.calls["launch_graph"]
 
 

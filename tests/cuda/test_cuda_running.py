@@ -1,6 +1,7 @@
 import gc
 import json
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import epkit
 from benchmarks.cuda_first_contact.checks import FLOAT
+from benchmarks.cuda_first_contact.manners import layers, run_layers
 from benchmarks.cuda_first_contact.networks import SMALL
 from benchmarks.cuda_first_contact.onnx_layers import build
 from benchmarks.cuda_first_contact.sessions import expect_as_on_cpu, expect_close, on_card, on_cpu
@@ -36,7 +38,7 @@ def run_layer(session, rows, seed=0):
 
 
 def test_a_shape_that_repeats_is_captured_once_and_replayed(factory):
-    session, calls = on_card(factory, LAYER), factory.stack.driver.calls
+    session, calls = on_card(factory, LAYER, enable_cuda_graph=True), factory.stack.driver.calls
     for seed in range(6):
         run_layer(session, 3, seed)
     assert calls["end_capture"] == 1 and calls["launch_graph"] >= 4
@@ -44,7 +46,7 @@ def test_a_shape_that_repeats_is_captured_once_and_replayed(factory):
 
 
 def test_new_shapes_compile_and_capture_nothing(factory):
-    session = on_card(factory, LAYER)
+    session = on_card(factory, LAYER, enable_cuda_graph=True)
     for rows in range(6):
         run_layer(session, rows)
     assert len(factory.stack.nvrtc.texts) == 1 and not factory.stack.driver.calls["begin_capture"]
@@ -54,7 +56,7 @@ def test_graphs_can_be_turned_off(factory):
     session = on_card(factory, LAYER, enable_cuda_graph=False)
     for _ in range(4):
         run_layer(session, 3)
-    assert not factory.stack.driver.calls["begin_capture"]
+    assert not factory.stack.driver.calls["launch_graph"]
 
 
 def test_a_failed_capture_warns_once_and_the_runs_go_on(factory):
@@ -65,8 +67,8 @@ def test_a_failed_capture_warns_once_and_the_runs_go_on(factory):
         raise ProviderError("the CUDA driver reports CUDA_ERROR_STREAM_CAPTURE_INVALIDATED")
 
     driver.end_capture = end_capture
-    session = on_card(factory, LAYER)
-    with pytest.warns(RuntimeWarning, match="could not be captured") as caught:
+    session = on_card(factory, LAYER, enable_cuda_graph=True)
+    with pytest.warns(RuntimeWarning, match="could not be made") as caught:
         for seed in range(5):
             run_layer(session, 3, seed)
     assert len(caught) == 1
@@ -111,7 +113,7 @@ def test_the_users_stream_may_be_the_default_one(factory):
         streams.add(stream)
         real(stream, work)
 
-    session = on_card(factory, LAYER, user_compute_stream=0)
+    session = on_card(factory, LAYER, user_compute_stream=0, enable_cuda_graph=True)
     driver.enqueue = enqueue
     for seed in range(4):
         run_layer(session, 3, seed)
@@ -173,13 +175,15 @@ def test_a_cache_stays_on_the_device_and_the_arena_does_not_grow(factory):
     assert max(map(generate, [3, 17, 9, 12, 19])) <= settled
 
 
-def test_a_session_gives_everything_back(factory):
+@pytest.mark.parametrize("options", [{}, {"enable_cuda_graph": True}], ids=["parts", "captured"])
+def test_a_session_gives_everything_back(factory, options):
     driver = factory.stack.driver
-    factory.device_at(0)
+    factory.device_at(0).start()
     before = set(driver.objects)
-    session = on_card(factory, LAYER)
-    for _ in range(3):
-        run_layer(session, 3)
+    session = on_card(factory, layers(), **options)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run_layers, session, times=3).result()
+    assert driver.calls["launch_graph"]
     del session
     gc.collect()
     assert not driver.allocations
@@ -192,9 +196,8 @@ def test_a_session_gives_everything_back(factory):
 def test_a_bad_index_is_an_error_in_a_replay_too(factory, index):
     x = floats(3, 2)
     nodes = [node("Gather", "x i", "y", name="lookup")]
-    session = on_card(
-        factory, make_model(nodes, {"i": (np.int64, [1])}, "y", {"x": x}).SerializeToString()
-    )
+    model = make_model(nodes, {"i": (np.int64, [1])}, "y", {"x": x}).SerializeToString()
+    session = on_card(factory, model, enable_cuda_graph=True)
     for _ in range(3):
         np.testing.assert_array_equal(session.run(None, {"i": np.array([-3])})[0], x[:1])
         with pytest.raises(RunError, match=r"'lookup'.*out of range"):

@@ -5,6 +5,7 @@ It takes the place of the driver, NVRTC, cuBLAS and cuDNN, and is stricter than 
 
 from epkit_api import DeviceType, HardwareDevice
 from epkit_cuda.discovery import NVIDIA
+from epkit_cuda.nvidia.inventory import Card, Inventory
 from epkit_cuda.plugin import CudaFactory
 from tests.cuda.stand_in.compiler import HostCompiler
 from tests.cuda.stand_in.cublas import HostCublas
@@ -14,9 +15,13 @@ from tests.cuda.stand_in.driver import HostDriver
 
 class HostStack:
     def __init__(self, capabilities):
-        self.driver = HostDriver(capabilities)
+        self.cards = [Card("Stand-in", capability, "", 2**30) for capability in capabilities]
+        self.driver = HostDriver()
         self.nvrtc = HostCompiler()
         self.cublas, self.cudnn = HostCublas(self.driver), HostCudnn(self.driver)
+
+    def inventory(self):
+        return Inventory(13000, self.cards)
 
 
 class HostFactory(CudaFactory):

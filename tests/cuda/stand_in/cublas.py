@@ -10,13 +10,11 @@ _COMPUTE_32F, _FAST_TF32 = 68, 77
 
 
 class HostCublas(HostLibrary):
+    cublasCreate_v2 = HostLibrary.create_handle
+
     def __init__(self, driver):
         super().__init__(driver, PROTOTYPES, "cublasGetStatusString")
         self.products = 0
-
-    def cublasCreate_v2(self, result):
-        self.driver.require_context()
-        self.create(result)
 
     def cublasSetMathMode(self, handle, mode):
         assert handle in self.objects and mode in (0, 16)

@@ -3,16 +3,18 @@
 import ctypes
 import functools
 import itertools
+import mmap
+import os
 import threading
 import time
 from collections import Counter, deque
 
 import numpy as np
 
-from epkit_api import ProviderError
-from epkit_cuda.nvidia.driver import Card
+from epkit_api import ProviderError, ProviderUnavailable
 from tests.cuda.stand_in import compiler
 
+CONTEXT_BYTES, HANDLE_BYTES, MODULE_BYTES, GRAPH_BYTES = 2**24, 2**20, 2**16, 2**12
 POISON = 0xFF  # NaN in every float type
 _MOST_BLOCKS = 7  # so that kernels must loop, as they do on a card for huge tensors
 _ITEM_BYTES = {"bool": 1, "char": 1, "short": 2, "Half": 2, "BFloat": 2, "Index": 8, "long": 8}
@@ -35,25 +37,37 @@ class _Event:
 
 
 class HostDriver:
-    def __init__(self, capabilities):
+    def __init__(self):
         self.calls = Counter()
         self.allocations = {}
         self.objects = {}
         """Streams, events, modules, functions and graphs, by handle."""
-        self._capabilities, self._captures = capabilities, {}
+        self.room = ctypes.c_int64.from_buffer(mmap.mmap(-1, 8))
+        """The card's free bytes, which forked processes share."""
+        self.room.value = 2**40
+        self.started_in = None
+        self._contexts, self._charges, self._captures = set(), {}, {}
         self._handles = itertools.count(0x1000)
         self._lock, self._thread = threading.RLock(), threading.local()
 
-    def version(self):
-        return 13000
+    def start(self):
+        if self.started_in not in (None, os.getpid()):
+            raise ProviderUnavailable("the driver was started before a fork")
+        self.started_in = os.getpid()
 
-    def cards(self):
-        return [Card("Stand-in", capability, "", 2**30) for capability in self._capabilities]
+    def take(self, nbytes):
+        if nbytes > self.room.value:
+            raise MemoryError("the CUDA driver is out of memory")
+        self.room.value -= nbytes
 
     def primary_context(self, ordinal):
+        self._require_start()
+        self.take(0 if ordinal in self._contexts else CONTEXT_BYTES)
+        self._contexts.add(ordinal)
         return 1 + ordinal
 
     def push_context(self, context):
+        self._require_start()
         self._thread.__dict__.setdefault("contexts", []).append(context)
 
     def pop_context(self):
@@ -87,6 +101,13 @@ class HostDriver:
 
     @_in_context
     def allocate(self, nbytes):
+        self.take(nbytes)
+        address = self.allocate_pinned(nbytes)
+        self._charges[address] = nbytes
+        return address
+
+    @_in_context
+    def allocate_pinned(self, nbytes):
         block = np.full(nbytes + 256, POISON, np.uint8)
         address = -(-block.ctypes.data // 256) * 256
         self.allocations[address] = nbytes, block
@@ -95,8 +116,9 @@ class HostDriver:
     @_in_context
     def free(self, address):
         self.allocations.pop(address)[1].fill(POISON)
+        self.room.value += self._charges.pop(address, 0)
 
-    allocate_pinned, free_pinned = allocate, free
+    free_pinned = free
 
     @_in_context
     def copy(self, target, source, nbytes, stream):
@@ -106,7 +128,11 @@ class HostDriver:
 
     @_in_context
     def synchronize_context(self):
-        assert not self._captures
+        """A capture of any thread forbids it, and is spoilt by the attempt."""
+        for works in self._captures.values():
+            works.append(None)
+        if self._captures:
+            raise ProviderError("the CUDA driver reports CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED")
         for queue in [item for item in self.objects.values() if isinstance(item, deque)]:
             self._drain(queue)
 
@@ -142,14 +168,21 @@ class HostDriver:
 
     @_in_context
     def load_module(self, cubin):
-        return self._new(compiler.load(cubin))
+        return self._new(compiler.load(cubin), MODULE_BYTES)
 
     @_in_context
     def function(self, module, name):
         return self._new((module, self.objects[module][name]))
 
     @_in_context
-    def launch(self, function, blocks, threads, stream, table):
+    def launch(self, launch, stream):
+        self.enqueue(stream, self._work_of(*launch))
+
+    @_in_context
+    def build_graph(self, launches):
+        return self._new([self._work_of(*launch) for launch in launches], GRAPH_BYTES)
+
+    def _work_of(self, function, blocks, threads, table):
         module, kernel = self.objects[function]
         assert 0 < blocks < 2**31 and 0 < threads <= 256 and threads % 32 == 0
         pointers = (ctypes.c_void_p * len(kernel.parameters)).from_address(table)
@@ -161,7 +194,7 @@ class HostDriver:
                 self._check_argument(type_, word)
             kernel.run((ctypes.c_int64 * len(words))(*words), min(blocks, _MOST_BLOCKS), threads)
 
-        self.enqueue(stream, run)
+        return run
 
     @_in_context
     def begin_capture(self, stream):
@@ -170,7 +203,9 @@ class HostDriver:
 
     @_in_context
     def end_capture(self, stream):
-        return self._new(self._captures.pop(stream))
+        if None in (works := self._captures.pop(stream)):
+            raise ProviderError("the CUDA driver reports CUDA_ERROR_STREAM_CAPTURE_INVALIDATED")
+        return self._new(works, GRAPH_BYTES)
 
     @_in_context
     def launch_graph(self, graph, stream):
@@ -179,6 +214,7 @@ class HostDriver:
     @_in_context
     def destroy(self, handle):
         del self.objects[handle]
+        self.room.value += self._charges.pop(handle)
 
     destroy_stream = destroy_event = destroy_graph = unload_module = destroy
 
@@ -189,9 +225,14 @@ class HostDriver:
         elif type_ == "float ":
             assert 0 <= word < 2**32
 
-    def _new(self, item):
+    def _require_start(self):
+        if self.started_in != os.getpid():
+            raise ProviderError("the CUDA driver reports CUDA_ERROR_NOT_INITIALIZED")
+
+    def _new(self, item, nbytes=0):
+        self.take(nbytes)
         handle = next(self._handles)
-        self.objects[handle] = item
+        self.objects[handle], self._charges[handle] = item, nbytes
         return handle
 
     def _reach(self, event):

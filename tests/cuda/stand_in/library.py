@@ -7,6 +7,7 @@ import numpy as np
 from onnx import TensorProto
 
 from epkit_api.graph import dtype_from_onnx
+from tests.cuda.stand_in.driver import HANDLE_BYTES
 
 BFLOAT16 = dtype_from_onnx(TensorProto.BFLOAT16)
 
@@ -40,6 +41,12 @@ class HostLibrary:
     def create(self, result):
         handle = ctypes.c_void_p.from_address(result).value = next(self._handles)
         self.objects[handle] = {}
+
+    def create_handle(self, result):
+        """On a full card its status is that of any other failure."""
+        self.driver.require_context()
+        self.driver.take(HANDLE_BYTES)
+        self.create(result)
 
     def destroy(self, handle):
         del self.objects[handle]

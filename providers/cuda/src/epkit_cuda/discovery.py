@@ -38,11 +38,16 @@ def hidden_hardware() -> list[HardwareDevice]:
     return [_SOME_GPU] if is_there else []
 
 
+def gpus_among(hardware: Sequence[HardwareDevice]) -> list[HardwareDevice]:
+    return [each for each in hardware if each.vendor_id == NVIDIA and each.type is DeviceType.GPU]
+
+
 def usable_devices(stack: "Stack", gpus: Sequence[HardwareDevice]) -> list[ProviderDevice]:
     """In the driver's order, which obeys CUDA_VISIBLE_DEVICES."""
     from epkit_cuda.nvidia.stack import NEWER_DRIVER
 
-    if (version := stack.driver.version()) < _OLDEST_DRIVER:
+    version, cards = stack.inventory()
+    if version < _OLDEST_DRIVER:
         newest = f"{version // 1000}.{version % 1000 // 10}"
         raise ProviderUnavailable(f"the driver runs CUDA {newest}, and 13 is needed", NEWER_DRIVER)
     by_bus = {gpu.metadata.get("pci_bus_id"): gpu for gpu in gpus}
@@ -58,7 +63,7 @@ def usable_devices(stack: "Stack", gpus: Sequence[HardwareDevice]) -> list[Provi
             automatic=True,
             memory=memory_of_card(ordinal),
         )
-        for ordinal, card in enumerate(stack.driver.cards())
+        for ordinal, card in enumerate(cards)
         if card.capability >= OLDEST_CAPABILITY
     ]
     if not devices:

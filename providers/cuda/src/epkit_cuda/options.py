@@ -15,7 +15,12 @@ OPTIONS = (
     Option("arch", str, "", "What to compile for, such as sm_90. By default, the card's own."),
     Option("use_tf32", bool, False, "Let float32 products and convolutions round to TF32."),
     Option("use_cudnn", bool, True, "Convolve through cuDNN, rather than as matrix products."),
-    Option("enable_cuda_graph", bool, True, "Capture a run that repeats, and replay it."),
+    Option(
+        "enable_cuda_graph",
+        bool,
+        None,
+        "Capture a run that repeats even beside other threads (true), or replay none (false).",
+    ),
     Option("user_compute_stream", int, None, "The handle of a stream of your own, for all runs."),
     *(
         Option(name, str, "", "ONNX Runtime's. It changes nothing here.")

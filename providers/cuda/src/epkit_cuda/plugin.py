@@ -1,6 +1,6 @@
 """The entry point. Nothing of NVIDIA's is imported unless the machine has a card of theirs."""
 
-import threading
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,6 @@ from epkit_api import (
     Allocator,
     Compatibility,
     DataTransfer,
-    DeviceType,
     HardwareDevice,
     InvalidArgument,
     Provider,
@@ -20,7 +19,6 @@ from epkit_api import (
     hookimpl,
 )
 from epkit_api.caching import cached_property
-from epkit_api.forking import fork_safe
 from epkit_cuda import discovery
 from epkit_cuda.options import OPTIONS
 
@@ -38,7 +36,6 @@ class CudaFactory(ProviderFactory):
 
     def __init__(self) -> None:
         self._devices: dict[int, Device] = {}
-        self._lock = fork_safe(threading.Lock())
 
     @cached_property
     def stack(self) -> "Stack":
@@ -49,19 +46,28 @@ class CudaFactory(ProviderFactory):
     def device_at(self, ordinal: int) -> "Device":
         from epkit_cuda.runtime.device import Device
 
-        with self._lock:
-            if ordinal not in self._devices:
-                self._devices[ordinal] = Device(self.stack, ordinal)
-            return self._devices[ordinal]
+        if ordinal not in self._devices:
+            self._devices.setdefault(ordinal, Device(self.stack, ordinal))
+        return self._devices[ordinal]
 
     def discover_hardware(self) -> Sequence[HardwareDevice]:
         return discovery.hidden_hardware()
 
     def get_supported_devices(self, hardware: Sequence[HardwareDevice]) -> Sequence[ProviderDevice]:
-        gpus = [h for h in hardware if h.vendor_id == discovery.NVIDIA and h.type is DeviceType.GPU]
-        if not gpus:
+        if not (gpus := discovery.gpus_among(hardware)):
             cure = "To compile for one without it, give the option arch, such as arch=sm_90"
             raise ProviderUnavailable("this machine has no NVIDIA GPU", cure)
+        return discovery.usable_devices(self.stack, gpus)
+
+    def get_devices_for_options(
+        self, hardware: Sequence[HardwareDevice], options: Mapping[str, Any]
+    ) -> Sequence[ProviderDevice] | None:
+        """A session starts the driver anyway. CUDA_VISIBLE_DEVICES may differ from a listing's."""
+        gpus = discovery.gpus_among([*hardware, *self.discover_hardware()])
+        if not gpus or self.has_target(options):
+            return None
+        with contextlib.suppress(Exception):  # the inventory says why, or else `Device.start`
+            self.stack.driver.start()
         return discovery.usable_devices(self.stack, gpus)
 
     def has_target(self, options: Mapping[str, Any]) -> bool:
@@ -75,7 +81,9 @@ class CudaFactory(ProviderFactory):
         ordinal, usable = config.options["device_id"], [d.memory.device_id for d in config.devices]
         if ordinal not in usable:
             raise InvalidArgument(f"cuda: 'device_id' must be one of {usable}, got {ordinal}")
-        return CudaProvider(config, self.stack, self.device_at(ordinal))
+        device = self.device_at(ordinal)
+        device.start()
+        return CudaProvider(config, self.stack, device)
 
     def create_allocator(self, device: ProviderDevice) -> Allocator:
         from epkit_cuda.runtime.memory import DeviceAllocator

@@ -1,19 +1,23 @@
 // A libcuda.so.1 that does nothing but print its calls. NVIDIA's real bindings
 // load it, which shows what they make of the arguments that the provider gives
-// them.
+// them. As the real one, it must be started, which a forked child cannot do if
+// its parent has.
 #include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <unistd.h>
 #include <utility>
 
 namespace {
 
 using Word = unsigned long long;
-constexpr int MOST_FUNCTIONS = 2048, OUT_OF_MEMORY = 2, INVALID_VALUE = 1;
+constexpr int MOST_FUNCTIONS = 2048;
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100 };
 std::string names[MOST_FUNCTIONS];
-int count;
+int count, cards;
+pid_t started_in;
 
 template <class T> void give(Word address, T value) {
   *reinterpret_cast<T *>(address) = value;
@@ -23,7 +27,22 @@ bool is_in(const std::string &name, const std::string &list) {
   return (" " + list + " ").find(" " + name + " ") != std::string::npos;
 }
 
+// It shows a card for each character of CUDA_VISIBLE_DEVICES.
+int start() {
+  if (const char *status = getenv("DRIVER_STATUS"))
+    return atoi(status);
+  if (!started_in) {
+    started_in = getpid();
+    cards = strlen(getenv("CUDA_VISIBLE_DEVICES"));
+  }
+  return started_in != getpid() ? NOT_INITIALIZED : cards ? 0 : NO_DEVICE;
+}
+
 int answer(const std::string &name, Word a, Word b) {
+  if (is_in(name, "cuInit"))
+    return start();
+  if (!is_in(name, "cuDriverGetVersion") && (started_in != getpid() || !cards))
+    return NOT_INITIALIZED;
   if (is_in(name, "cuMemAlloc") && b >> 50)
     return OUT_OF_MEMORY;
   if (is_in(name, "cuMemFree") && !a)
@@ -31,7 +50,7 @@ int answer(const std::string &name, Word a, Word b) {
   if (is_in(name, "cuDriverGetVersion"))
     give<int>(a, atoi(getenv("DRIVER_VERSION")));
   if (is_in(name, "cuDeviceGetCount"))
-    give<int>(a, 1);
+    give<int>(a, cards);
   if (is_in(name, "cuDeviceGet"))
     give<int>(a, 0);
   if (is_in(name, "cuDeviceGetAttribute"))
@@ -42,19 +61,39 @@ int answer(const std::string &name, Word a, Word b) {
     strcpy(reinterpret_cast<char *>(a), "0000:3B:00.0");
   if (is_in(name, "cuEventElapsedTime"))
     give<float>(a, 1.5f);
+  if (is_in(name, "cuGraphCreate"))
+    give<Word>(a, 0x7f0000000002);
   if (is_in(name, "cuStreamEndCapture"))
     give<Word>(b, 0x7f0000000002);
   if (is_in(
           name,
           "cuDeviceTotalMem cuDevicePrimaryCtxRetain cuMemAlloc cuMemHostAlloc "
           "cuStreamCreate cuEventCreate cuModuleLoadData cuModuleGetFunction "
-          "cuGraphInstantiateWithFlags"))
+          "cuGraphInstantiateWithFlags cuGraphAddKernelNode"))
     give<Word>(a, 0x7f0000000001);
   return 0;
 }
 
+struct KernelNode {
+  Word function;
+  unsigned grid[3], block[3], shared_bytes;
+  Word table, extra, kernel, context;
+};
+
+// In place of a node's pointers, what they point at.
+void print_node(Word graph, const Word *before, Word count, KernelNode *node) {
+  printf(" %llu %llu %llu %llu", graph, count, count ? *before : 0,
+         node->function);
+  for (unsigned *sizes : {node->grid, node->block})
+    printf(" %u %u %u", sizes[0], sizes[1], sizes[2]);
+  printf(" %u %llu %llu", node->shared_bytes, node->table, node->extra);
+}
+
 int record(int number, std::array<Word, 11> words) {
   printf("%s", names[number].c_str());
+  if (is_in(names[number], "cuGraphAddKernelNode"))
+    print_node(words[1], reinterpret_cast<Word *>(words[2]), words[3],
+               reinterpret_cast<KernelNode *>(words[4]));
   for (Word word : words)
     printf(" %llu", word);
   printf("\n");
@@ -75,6 +114,22 @@ void *function_at(int number, std::integer_sequence<int, Numbers...>) {
 }
 
 } // namespace
+
+#define EXPORT(name, suffix)                                                   \
+  extern "C" int name##suffix(Word a, Word b) { return answer(#name, a, b); }
+EXPORT(cuInit, )
+EXPORT(cuDriverGetVersion, )
+EXPORT(cuDeviceGetCount, )
+EXPORT(cuDeviceGet, )
+EXPORT(cuDeviceGetAttribute, )
+EXPORT(cuDeviceGetName, )
+EXPORT(cuDeviceGetPCIBusId, )
+EXPORT(cuDeviceTotalMem, _v2)
+
+extern "C" int cuGetErrorName(int status, const char **name) {
+  *name = status == OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : nullptr;
+  return *name ? 0 : INVALID_VALUE;
+}
 
 extern "C" int cuGetProcAddress_v2(const char *name, void **result, int, Word,
                                    void *) {

@@ -1,20 +1,19 @@
 """The driver. Every handle and address is a plain integer."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
 
-from epkit_api import ProviderError
-
-_NAME_BYTES = 256
+from epkit_api import ProviderError, ProviderUnavailable
 
 
-class Card(NamedTuple):
-    name: str
-    capability: int
-    """90 for sm_90."""
-    pci_bus_id: str
-    memory_bytes: int
+class Launch(NamedTuple):
+    function: int
+    blocks: int
+    threads: int
+    table: int
+    """The address of a pointer to each argument. The driver copies the arguments at once."""
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
@@ -27,38 +26,18 @@ def _checked(result: tuple[Any, ...]) -> Any:
     return result[-1]
 
 
-def _text(padded: bytes) -> str:
-    return padded.partition(b"\0")[0].decode(errors="replace")
-
-
 class Driver:
-    """From `allocate` on, the methods need a current context."""
+    """All methods need `start` first, and from `allocate` on they need a current context."""
 
-    def __init__(self) -> None:
-        _checked(cu.cuInit(0))
-
-    def version(self) -> int:
-        """The newest CUDA that it runs: 13000 for 13.0."""
-        return int(_checked(cu.cuDriverGetVersion()))
-
-    def cards(self) -> list[Card]:
-        return [self._card(ordinal) for ordinal in range(_checked(cu.cuDeviceGetCount()))]
-
-    def _card(self, ordinal: int) -> Card:
-        device, known = _checked(cu.cuDeviceGet(ordinal)), cu.CUdevice_attribute
-        major, minor = (
-            _checked(cu.cuDeviceGetAttribute(attribute, device))
-            for attribute in (
-                known.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                known.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+    def start(self) -> None:
+        """From then on, no forked child can use a card. It may be called again."""
+        result = cu.cuInit(0)
+        if result[0] == cu.CUresult.CUDA_ERROR_NOT_INITIALIZED:
+            raise ProviderUnavailable(
+                "the CUDA driver does not start, as happens in a fork of a process that used a GPU",
+                "Fork before the first use of the GPU, or start processes with 'spawn'",
             )
-        )
-        return Card(
-            _text(_checked(cu.cuDeviceGetName(_NAME_BYTES, device))),
-            10 * major + minor,
-            _text(_checked(cu.cuDeviceGetPCIBusId(_NAME_BYTES, device))).lower(),
-            _checked(cu.cuDeviceTotalMem(device)),
-        )
+        _checked(result)
 
     def primary_context(self, ordinal: int) -> int:
         """The one that PyTorch and every other user of the runtime API has too."""
@@ -127,11 +106,27 @@ class Driver:
     def function(self, module: int, name: str) -> int:
         return int(_checked(cu.cuModuleGetFunction(module, name.encode())))
 
-    def launch(self, function: int, blocks: int, threads: int, stream: int, table: int) -> None:
-        """`table` is the address of a pointer to each argument. The driver copies them at once."""
+    def launch(self, launch: Launch, stream: int) -> None:
+        function, blocks, threads, table = launch
         _checked(cu.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, table, 0))
 
+    def build_graph(self, launches: Iterable[Launch]) -> int:
+        """An executable graph of kernels, one after another. No stream has a part in making it."""
+        graph = _checked(cu.cuGraphCreate(0))
+        try:
+            last: list[Any] = []
+            for launch in launches:
+                node = cu.CUDA_KERNEL_NODE_PARAMS()  # all zeros
+                node.func, node.kernelParams = launch.function, launch.table
+                node.gridDimX, node.gridDimY, node.gridDimZ = launch.blocks, 1, 1
+                node.blockDimX, node.blockDimY, node.blockDimZ = launch.threads, 1, 1
+                last = [_checked(cu.cuGraphAddKernelNode(graph, last, len(last), node))]
+            return int(_checked(cu.cuGraphInstantiate(graph, 0)))
+        finally:
+            _checked(cu.cuGraphDestroy(graph))
+
     def begin_capture(self, stream: int) -> None:
+        """Until the capture ends, waiting for the whole context fails, in every thread and mode."""
         # In the stricter modes, a collected tensor that frees its memory would spoil the capture.
         mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         _checked(cu.cuStreamBeginCapture(stream, mode))

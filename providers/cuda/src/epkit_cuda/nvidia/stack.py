@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from epkit_api import ProviderUnavailable
 from epkit_api.caching import cached_property
 from epkit_cuda.nvidia.foreign import Resolver, resolver_of
+from epkit_cuda.nvidia.inventory import Inventory, take_inventory
 
 if TYPE_CHECKING:
     from epkit_cuda.nvidia.driver import Driver
@@ -22,8 +23,14 @@ class Stack:
     def driver(self) -> "Driver":
         with _needing("cuda-bindings", "pip install cuda-bindings"):
             from epkit_cuda.nvidia.driver import Driver
-        with _needing("the CUDA driver", NEWER_DRIVER):
+
             return Driver()
+
+    def inventory(self) -> Inventory:
+        """The driver's version and cards. Asking does not start it."""
+        _ = self.driver
+        with _needing("the CUDA driver", NEWER_DRIVER):
+            return take_inventory()
 
     @cached_property
     def nvrtc(self) -> "Nvrtc":

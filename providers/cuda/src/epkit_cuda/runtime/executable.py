@@ -9,19 +9,21 @@ import numpy as np
 
 from epkit_api import DeviceTensor, InvalidArgument, ProviderError, RunContext, RunError
 from epkit_api.contract.memory import Tensor
+from epkit_cuda.nvidia.cublas import workspace_bytes
 from epkit_cuda.plan.steps import Bundle
 from epkit_cuda.runtime.binding import Binder, Bound, Places
 from epkit_cuda.runtime.device import Device
-from epkit_cuda.runtime.graphs import DeviceGraph
 from epkit_cuda.runtime.launching import Launcher
 from epkit_cuda.runtime.memory import PinnedAllocator, copy, uploaded
+from epkit_cuda.runtime.replays import Replay
 
 _MOST_SHAPES = 128
 _ALIGNMENT = 16  # of the widest load in our kernels, and in the libraries'
 
 
 class Executable:
-    def __init__(self, device: Device, bundle: Bundle, *, replays: bool) -> None:
+    def __init__(self, device: Device, bundle: Bundle, *, replays: bool | None) -> None:
+        """`replays` is the option enable_cuda_graph."""
         self._device, self._replays = device, replays
         self._on_host = [i for i, v in enumerate(bundle.plans[0].inputs) if v.contents is not None]
         self._weights = [uploaded(device, weight) for weight in bundle.weights]
@@ -29,6 +31,8 @@ class Executable:
         self._binders = [Binder(device, plan, addresses) for plan in bundle.plans]
         self._bound: dict[Hashable, Bound] = {}
         self._functions = self._load(bundle)
+        if any(step.kind == "gemm" for step in bundle.plans[0].steps):  # or every run would fail
+            device.require_room(workspace_bytes(device.card.capability))
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> list[Tensor]:
         context.cancel.raise_if_set()
@@ -104,22 +108,21 @@ class Executable:
 
     def _enqueue(self, bound: Bound, places: Places, stream: int, context: RunContext) -> None:
         if context.profiler:
-            Launcher(self._device, self._functions, bound, places, stream).profile(context.profiler)
-        elif self._replays and (
-            graph := bound.graphs.get(places, lambda: self._capture(bound, places))
+            Launcher(self._device, self._functions, bound, places).profile(stream, context.profiler)
+        elif self._replays is not False and (
+            replay := bound.graphs.get(places, lambda: self._record(bound, places))
         ):
-            graph.launch(stream)
+            replay.launch(stream)
         else:
-            Launcher(self._device, self._functions, bound, places, stream).enqueue()
+            Launcher(self._device, self._functions, bound, places).enqueue(stream)
 
-    def _capture(self, bound: Bound, places: Places) -> DeviceGraph | None:
-        device = self._device
-        launcher = Launcher(device, self._functions, bound, places, device.capture_stream)
+    def _record(self, bound: Bound, places: Places) -> Replay | None:
+        launcher = Launcher(self._device, self._functions, bound, places)
         try:
-            return DeviceGraph(device, launcher.enqueue)
-        except ProviderError as error:  # nothing has run, and the same steps have run eagerly
+            return Replay(self._device, launcher, always_captures=self._replays is True)
+        except (ProviderError, MemoryError) as error:  # nothing has run, and eager runs work
             self._replays = False
-            message = f"a CUDA graph could not be captured, so this program runs without: {error}"
+            message = f"a CUDA graph could not be made, so this program runs without: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
             return None
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from epkit_api.contract.profiling import Profiler
+from epkit_cuda.nvidia.driver import Launch
 from epkit_cuda.plan.calls import Convolution, Gemm
 from epkit_cuda.runtime.binding import Active, Bound, Places
 from epkit_cuda.runtime.device import Device
@@ -17,7 +18,7 @@ _WORD = 8
 
 
 class Launcher:
-    """For one run on one stream, with the device's lock held and its context current."""
+    """For one set of addresses. Use it with the device's lock held and its context current."""
 
     def __init__(
         self,
@@ -25,46 +26,55 @@ class Launcher:
         functions: Mapping[str, int],
         bound: Bound,
         places: Places,
-        stream: int,
     ) -> None:
-        self._device, self._functions, self._steps = device, functions, bound.steps
-        self._stream, self._workspace = stream, places.scratch
+        self._device, self._functions, self.steps = device, functions, bound.steps
+        # Not `bound` itself, which keeps its replays and would be in a cycle with them.
+        self._kinds, self._workspace_bytes = bound.kinds, bound.workspace_bytes
+        self._workspace = places.scratch
         self._words = bound.words(places)
         # A float is the low half of its word, which comes first on every host that CUDA supports.
         self._pointers = self._words.ctypes.data + _WORD * np.arange(
             len(self._words), dtype=np.int64
         )
         self._table = self._pointers.ctypes.data
-        if "gemm" in bound.kinds:
-            device.cublas.use(stream, places.scratch, bound.workspace_bytes)
-        if "convolution" in bound.kinds:
-            device.cudnn.use(stream)
 
-    def enqueue(self) -> None:
-        for active in self._steps:
-            self._enqueue(active)
+    def enqueue(self, stream: int) -> None:
+        self.point_libraries_at(stream)
+        for active in self.steps:
+            self.enqueue_step(active, stream)
 
-    def profile(self, profiler: Profiler) -> None:
+    def profile(self, stream: int, profiler: Profiler) -> None:
         """Run with an event after each step, and wait for them all."""
-        events = [CudaEvent(self._device, self._stream, is_timed=True)]
+        self.point_libraries_at(stream)
+        events = [CudaEvent(self._device, stream, is_timed=True)]
         events[0].synchronize()
         origin = time.monotonic_ns()
-        for active in self._steps:
-            self._enqueue(active)
-            events.append(CudaEvent(self._device, self._stream, is_timed=True))
+        for active in self.steps:
+            self.enqueue_step(active, stream)
+            events.append(CudaEvent(self._device, stream, is_timed=True))
         events[-1].synchronize()
         between = self._device.driver.milliseconds_between
         times = [origin + round(1e6 * between(events[0].handle, e.handle)) for e in events]
-        for (step, *_), span in zip(self._steps, itertools.pairwise(times), strict=True):
+        for (step, *_), span in zip(self.steps, itertools.pairwise(times), strict=True):
             name = step.nodes[-1] if step.nodes else step.name
             profiler.add(name, "kernel", *span, kernel=step.name, nodes=list(step.nodes))
 
-    def _enqueue(self, active: Active) -> None:
-        step, work, first, convolution = active
+    def point_libraries_at(self, stream: int) -> None:
+        if "gemm" in self._kinds:
+            self._device.cublas.use(stream, self._workspace, self._workspace_bytes)
+        if "convolution" in self._kinds:
+            self._device.cudnn.use(stream)
+
+    def launch_of(self, kernel: Active) -> Launch:
+        step, work, first, _ = kernel
+        blocks, table = min(work, _MOST_BLOCKS), self._table + _WORD * first
+        return Launch(self._functions[step.name], blocks, step.threads, table)
+
+    def enqueue_step(self, active: Active, stream: int) -> None:
+        """A library's step goes to the stream at which it was last pointed."""
+        step, _, first, convolution = active
         if step.kind == "kernel":
-            function, table = self._functions[step.name], self._table + _WORD * first
-            blocks = min(work, _MOST_BLOCKS)
-            self._device.driver.launch(function, blocks, step.threads, self._stream, table)
+            self._device.driver.launch(self.launch_of(active), stream)
             return
         arguments = self._words[first : first + len(step.arguments)].tolist()
         if convolution is None:
