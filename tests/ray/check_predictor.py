@@ -10,8 +10,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from epkit import SessionOptions
+from epkit import SessionOptions, register_execution_provider
 from epkit.ray import Predictor
+from epkit_api import (
+    DeviceType,
+    HardwareDevice,
+    ProviderDevice,
+    ProviderFactory,
+    ProviderUnavailable,
+)
 from tests.support.manual import examples_of
 from tests.support.models import make_model, node
 
@@ -34,7 +41,7 @@ def ray():
             _node_ip_address="127.0.0.1",
             include_dashboard=False,
             num_cpus=2,
-            num_gpus=0,
+            num_gpus=1,  # Ray only counts them, so none has to exist
         )
         yield ray
         ray.shutdown()
@@ -90,6 +97,39 @@ def test_threads_follow_the_actors_cpus(ray, negation, cpus, asked, threads):
     actor = ray.remote(num_cpus=cpus)(Telling).remote(negation.SerializeToString(), options)
     assert ray.get(actor.threads.remote()) == threads
     ray.kill(actor)
+
+
+@pytest.mark.parametrize("gpus", [0, 0.5])
+def test_an_actor_tries_a_gpu_only_if_it_was_given_one(ray, negation, gpus):
+    class GpuFactory(ProviderFactory):
+        name, vendor, version, api_version = "GpuExecutionProvider", "", "1", (1, 0)
+        was_tried = False
+
+        def get_supported_devices(self, hardware):
+            return [ProviderDevice(HardwareDevice(type=DeviceType.GPU), automatic=True)]
+
+        def create_provider(self, config):
+            self.was_tried = True
+            raise ProviderUnavailable("it is only listed")
+
+    class Telling(Predictor):
+        def __init__(self, model):
+            self.factory = GpuFactory()
+            register_execution_provider(self.factory)
+            super().__init__(model)
+
+        def was_tried(self):
+            return self.factory.was_tried
+
+    actor = ray.remote(num_gpus=gpus)(Telling).remote(negation.SerializeToString())
+    assert ray.get(actor.was_tried.remote()) == bool(gpus)
+    ray.kill(actor)
+
+
+def test_outside_an_actor_it_is_a_plain_session(ray, negation):
+    predictor = Predictor(negation.SerializeToString())
+    assert predictor({"x": np.ones((1, 2), np.float32)})["y"].tolist() == [[-1, -1]]
+    assert predictor.session.get_session_options().intra_op_num_threads == 0
 
 
 def test_the_manuals_example(ray, negation, tmp_path, monkeypatch):

@@ -1,16 +1,16 @@
 """A predictor for Ray Data's `map_batches`. It needs the extra `ray`."""
 
-import importlib
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from epkit.providers.selection import ProviderSpec
+from epkit.providers.selection import ProviderSpec, default_requests
 from epkit.session.options import SessionOptions
 from epkit.session.session import InferenceSession
-from epkit_api import Array
+from epkit_api import Array, DeviceType
 
 Batch: TypeAlias = Mapping[str, Array]
 
@@ -29,7 +29,12 @@ class Predictor:
         output_names: Sequence[str] | None = None,
     ) -> None:
         options = (sess_options or SessionOptions()).snapshot()
-        options.intra_op_num_threads = options.intra_op_num_threads or _actors_cpus()
+        if (resources := _actors_resources()) is not None:
+            # Ray only counts what it reserves. An actor would otherwise take every core, and a GPU.
+            cpus = max(1, int(resources.get("CPU", 0)))
+            options.intra_op_num_threads = options.intra_op_num_threads or cpus
+            if not (resources.get("GPU") or providers or options.has_providers()):
+                options.providers = default_requests(without=DeviceType.GPU)
         self.session = session = InferenceSession(model, options, providers)
         self.output_names = output_names or [arg.name for arg in session.get_outputs()]
         inputs = session.get_inputs() + session.get_overridable_initializers()
@@ -49,10 +54,13 @@ class Predictor:
         return {**batch, **outputs}
 
 
-def _actors_cpus() -> int:
-    """Ray reserves CPUs and sets no affinity, so each actor would otherwise use every core."""
-    resources = importlib.import_module("ray").get_runtime_context().get_assigned_resources()
-    return max(1, int(resources.get("CPU", 0)))
+def _actors_resources() -> Mapping[str, float] | None:
+    """What Ray has reserved for this process, or None if it is no worker of Ray's."""
+    ray = sys.modules.get("ray")
+    if ray is None or not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    return context.get_assigned_resources() if context.worker.mode == ray.WORKER_MODE else None
 
 
 def _stacked(column: Array) -> Array:
