@@ -9,7 +9,9 @@ from typing import Any
 import click
 
 from epkit import GraphOptimizationLevel, InferenceSession, SessionOptions
-from epkit.cli.parameters import Pair, size
+from epkit.cli.parameters import NewFile, Pair, size
+from epkit.compiled.overwriting import FileUse
+from epkit.loading import files
 from epkit.providers.selection import parse_requests, typed_options
 from epkit.session.setup import NO_FALLBACK
 
@@ -70,7 +72,9 @@ def model_command(function: Callable[..., None]) -> click.Command:
     @functools.wraps(function)
     def with_job(**values: Any) -> None:
         shared = {str(parameter.name): values.pop(str(parameter.name)) for parameter in _SHARED}
-        function(_job(shared), **values)
+        job = _job(shared)
+        job.options.other_files += _files_named(job)
+        function(job, **values)
 
     return click.command(cls=_OrderedCommand, params=list(_SHARED))(with_job)
 
@@ -95,6 +99,22 @@ def _job(values: dict[str, Any]) -> Job:
         if factory := request.entry.factory:
             typed_options(factory, request.options)
     return Job(values["model"], options, providers)
+
+
+def _files_named(job: Job) -> list[FileUse]:
+    """What the command's options read and write, which the session then keeps apart."""
+    context = click.get_current_context()
+    uses = [
+        FileUse(path, f"the file of {option.opts[0]}", isinstance(option.type, NewFile))
+        for option in context.command.params
+        if isinstance(option, click.Option)
+        and isinstance(path := context.params[str(option.name)], Path)
+    ]
+    # Only its provider knows whether an option's value is a path, and any other names no file.
+    values = [(key, value) for _, options in job.providers for key, value in options.items()]
+    return uses + [
+        FileUse(Path(v), f"the file of -o {k}") for k, v in values if files.exists(Path(v))
+    ]
 
 
 def _providers(

@@ -3,13 +3,16 @@
 import enum
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from epkit.compiled import files, nodes
+from epkit.compiled.overwriting import check_no_overwrite
 from epkit.compiled.writer import Destination, output_path, serialized
 from epkit.loading import load_model
 from epkit.providers.registry import registry
 from epkit.providers.selection import ProviderSpec
+from epkit.session.destinations import files_in_use
 from epkit.session.options import SessionOptions
 from epkit.session.setup import Setup, open_model, requests_for
 from epkit.session.shortage import reporting_shortage
@@ -41,6 +44,7 @@ class ModelCompiler:
         self._options = (sess_options or SessionOptions()).snapshot()
         with reporting_shortage():
             self._model = open_model(input_model_path_or_bytes, self._options)
+            self._model.origin.note_checksums()
         self._requests = requests_for(self._options, providers, None, self._model.graph.metadata)
         self._embed, self._flags = embed_compiled_data_into_model, OrtCompileApiFlags(flags)
         self._weights = external_initializers_file_path
@@ -59,9 +63,12 @@ class ModelCompiler:
 
     @reporting_shortage()
     def _compile(self, path: Path | None, *, embed: bool) -> bytes:
-        setup = Setup(self._model, self._options, self._requests, compile_only=True)
         weights = None if self._weights is None else os.fspath(self._weights)
         destination = Destination.of(self._options, path, embed, weights, self._weights_above)
+        uses = [*files_in_use(self._model, self._options), *destination.files()]
+        check_no_overwrite(uses)
+        destination = replace(destination, in_use=uses)
+        setup = Setup(self._model, self._options, self._requests, compile_only=True)
         model = setup.precompiled(destination)
         is_needed = OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED in self._flags
         if is_needed and not any(map(nodes.is_context, model.graph.nodes)):

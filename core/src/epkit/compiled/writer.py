@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from epkit.compiled import files, nodes
+from epkit.compiled.overwriting import FileUse, check_no_overwrite
 from epkit.session.options import SessionOptions
 from epkit_api import Constant, Graph, InvalidArgument, Node, Value
 from epkit_api.forking import fork_safe
@@ -40,6 +41,9 @@ class Destination:
     weights_above: int = 1024
     shares: bool = False
     stops_sharing: bool = False
+    purpose: str = "the compiled model"
+    in_use: Sequence[FileUse] = ()
+    """The files that the call reads or writes. Those whose names come late are held to them."""
 
     @classmethod
     def of(
@@ -54,6 +58,7 @@ class Destination:
             beside = (path.parent / weights_file).resolve()
             if not beside.is_relative_to(path.parent.resolve()):
                 raise InvalidArgument(f"the weights' file {weights_file} must lie in {path.parent}")
+            _check_writable(beside)
             weights_file = beside.relative_to(path.parent.resolve()).as_posix()
         return cls(
             path=path,
@@ -66,7 +71,27 @@ class Destination:
 
     def file_stem(self, partition: int) -> str | None:
         """How the names of a vendor's files for one partition begin, unless bytes are embedded."""
-        return None if self.embed else f"{_place(self, 'compiled bytes').name}.{partition}"
+        return None if self.embed else f"{self.place('compiled bytes').name}.{partition}"
+
+    def place(self, what: str) -> Path:
+        """The model's path, without which `what` cannot be written."""
+        if self.path is None:
+            raise InvalidArgument(f"the {what} must go beside the model, so it needs a path")
+        return self.path
+
+    def files(self) -> list[FileUse]:
+        """Those that are known to be written before anything is compiled."""
+        if self.path is None:
+            return []
+        uses = [FileUse(self.path, self.purpose, is_written=True)]
+        if not self.embed:
+            uses.append(self.side_file(_binary_of(self).name, "compiled bytes"))
+        if self.weights_file:
+            uses.append(self.side_file(self.weights_file, "weights"))
+        return uses
+
+    def side_file(self, name: str, what: str) -> FileUse:
+        return FileUse(self.place(what).parent / name, f"{self.purpose}'s {what}", is_written=True)
 
 
 def output_path(original: Path | None, given: str | os.PathLike[str] | None) -> Path:
@@ -77,11 +102,13 @@ def output_path(original: Path | None, given: str | os.PathLike[str] | None) -> 
         path = original.with_name(f"{original.stem}_ctx.onnx")
     else:
         raise InvalidArgument("a model given as bytes needs a path for its compiled form")
-    if not path.parent.is_dir() or path.is_dir():
-        raise InvalidArgument(f"{path} must name a file in a folder that exists")
-    if original and path.exists() and original.exists() and path.samefile(original):
-        raise InvalidArgument(f"the compiled model would overwrite the original, {path}")
+    _check_writable(path)
     return path
+
+
+def _check_writable(path: Path) -> None:
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise InvalidArgument(f"{path} must name a file in a folder that exists")
 
 
 def serialized(model: Precompiled, outputs: Sequence[Value], destination: Destination) -> bytes:
@@ -89,29 +116,34 @@ def serialized(model: Precompiled, outputs: Sequence[Value], destination: Destin
     graph = model.graph
     contexts = [node for node in graph.nodes if nodes.owner_of(node)]
     compiled_bytes = sum(len(node.attributes.get("ep_cache_context", "")) for node in graph.nodes)
-    if contexts and not destination.embed:
-        graph, compiled_bytes = graph.rewritten(_put_beside(contexts, destination)), 0
+    goes_beside = bool(contexts) and not destination.embed
+    if goes_beside:
+        compiled_bytes = 0
     elif compiled_bytes > MAX_EMBEDDED_BYTES:
         raise InvalidArgument(
             f"{compiled_bytes:,} compiled bytes are too many to embed. Put them beside the model"
         )
-    for name, data in model.files.items():
-        files.write_whole(_place(destination, "compiled bytes").with_name(name), data)
-    constants = {v.constant.key: v.constant for n in graph.walk() for v in n.reads if v.constant}
+    values = [*graph.outputs, *(value for node in graph.walk() for value in node.reads)]
+    constants = {value.constant.key: value.constant for value in values if value.constant}
     weight_bytes = sum(constant.size * constant.dtype.itemsize for constant in constants.values())
-    apart = destination.weights_file or compiled_bytes + weight_bytes > MAX_EMBEDDED_BYTES
+    weights_file = destination.weights_file
+    if not weights_file and compiled_bytes + weight_bytes > MAX_EMBEDDED_BYTES:
+        weights_file = f"{destination.place('weights').name}.data"
+    late = [destination.side_file(name, "vendor's file") for name in model.files]
+    if weights_file and destination.path:
+        late.append(destination.side_file(weights_file, "weights"))
+    check_no_overwrite([*destination.in_use, *destination.files(), *late])
+    if goes_beside:
+        graph = graph.rewritten(_put_beside(contexts, destination))
+    for name, data in model.files.items():
+        files.write_whole(destination.place("compiled bytes").with_name(name), data)
     exported = to_onnx(
         _as_declared(graph, outputs),
-        weights_as_inputs_above=destination.weights_above if apart else None,
+        weights_as_inputs_above=destination.weights_above if weights_file else None,
     )
-    if exported.weights:
-        path = _place(destination, "weights")
-        _put_weights(
-            exported.model,
-            exported.weights,
-            path.parent,
-            destination.weights_file or f"{path.name}.data",
-        )
+    if weights_file and exported.weights:
+        folder = destination.place("weights").parent
+        _put_weights(exported.model, exported.weights, folder, weights_file)
     return exported.model.SerializeToString()
 
 
@@ -135,16 +167,9 @@ def _as_declared(graph: Graph, outputs: Sequence[Value]) -> Graph:
     )
 
 
-def _place(destination: Destination, what: str) -> Path:
-    if destination.path is None:
-        raise InvalidArgument(f"the {what} must go beside the model, so it needs a path")
-    return destination.path
-
-
 def _put_beside(contexts: Sequence[Node], destination: Destination) -> dict[Node, list[Node]]:
-    model = _place(destination, "compiled bytes")
     moved = {}
-    with _context_file(model.with_name(f"{model.name}.bin"), destination) as (file, name, offsets):
+    with _context_file(destination) as (file, name, offsets):
         for node in contexts:
             checksum = nodes.stated_checksum(node)
             if checksum not in offsets:
@@ -159,15 +184,24 @@ _groups: dict[Path, tuple[Path, dict[str, int]]] = {}
 _groups_lock = fork_safe(threading.Lock())
 
 
+def _group_of(destination: Destination) -> tuple[Path, dict[str, int]] | None:
+    group = _groups.get(destination.place("compiled bytes").parent) if destination.shares else None
+    return group if group and group[0].exists() else None
+
+
+def _binary_of(destination: Destination) -> Path:
+    group, model = _group_of(destination), destination.place("compiled bytes")
+    return group[0] if group else model.with_name(f"{model.name}.bin")
+
+
 @contextlib.contextmanager
-def _context_file(
-    path: Path, destination: Destination
-) -> Iterator[tuple[BinaryIO, str, dict[str, int]]]:
+def _context_file(destination: Destination) -> Iterator[tuple[BinaryIO, str, dict[str, int]]]:
     with _groups_lock:
-        group = _groups.pop(path.parent, None) if destination.shares else None
-        joins = group is not None and group[0].exists()
-        path, offsets = group if group and joins else (path, {})
-        with path.open("ab") if joins else files.replacing(path) as file:
+        group = _group_of(destination)
+        path, offsets = group or (_binary_of(destination), {})
+        if destination.shares:
+            _groups.pop(path.parent, None)
+        with path.open("ab") if group else files.replacing(path) as file:
             yield file, path.name, offsets
         if destination.shares and not destination.stops_sharing:
             _groups[path.parent] = path, offsets

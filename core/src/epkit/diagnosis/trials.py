@@ -80,7 +80,7 @@ class Trials:
     ) -> Outcome:
         self.count += 1
         # A trial is never stored: it would only push useful entries out of the cache.
-        options.config_entries.update({"ep.context_enable": "0", "epkit.cache_bytes": "0"})
+        options.config_entries["epkit.cache_bytes"] = "0"
         graph, declared = _reseeded(self._model.graph), self._model.outputs
         model = replace(
             self._model,

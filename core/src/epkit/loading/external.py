@@ -1,7 +1,7 @@
 """Finds tensors' external data, and lets a model read nothing but its own files."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path, PureWindowsPath
 
 from onnx import TensorProto
@@ -32,7 +32,7 @@ class ExternalData:
     def span(self, tensor: TensorProto, length: int) -> Span:
         """Where the tensor's `length` bytes lie."""
         entries = {entry.key: text(entry.value) for entry in tensor.external_data}
-        location = entries.get("location")
+        location = location_of(tensor)
         if not location:
             raise InvalidModel("its data is external, but it names no location")
         offset = _number(entries, "offset")
@@ -45,6 +45,11 @@ class ExternalData:
         """Bytes of one of the model's files."""
         return self._span(location, offset, length).storage.read(offset, length)
 
+    @property
+    def locations(self) -> Collection[str]:
+        """Those that have been asked for."""
+        return self._by_location.keys()
+
     def read_whole(self, location: str) -> bytes:
         return self.read(location, 0, self._storage(location).size).tobytes()
 
@@ -53,6 +58,11 @@ class ExternalData:
         self._storage(location)  # refuses whatever the model may not read
         relative = posixpath.normpath(location)
         return None if relative in self._given else self._first_match(relative)
+
+    def places(self, location: str) -> list[Path]:
+        """The files that the location may mean, even if its bytes were given."""
+        relative = posixpath.normpath(location)
+        return [folder / relative for folder in self._searched if files.exists(folder / relative)]
 
     def _storage(self, location: str) -> Storage:
         if location not in self._by_location:
@@ -110,7 +120,7 @@ class ExternalData:
         return path
 
     def _first_match(self, relative: str) -> Path | None:
-        return next((f / relative for f in self._searched if files.exists(f / relative)), None)
+        return next(iter(self.places(relative)), None)
 
     @cached_property
     def _model_folders(self) -> list[Path]:
@@ -126,6 +136,10 @@ class ExternalData:
         """Where links may lead."""
         folders = [files.resolved(folder) for folder in {*self._searched, *self._model_folders}]
         return folders + [store for folder in folders for store in _blob_stores(folder)]
+
+
+def location_of(tensor: TensorProto) -> str | None:
+    return {entry.key: text(entry.value) for entry in tensor.external_data}.get("location")
 
 
 def _blob_stores(folder: Path) -> list[Path]:

@@ -7,20 +7,22 @@ would turn a file that shrinks into a SIGBUS.
 import hashlib
 import os
 import stat
-import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
+import xxhash
 
 from epkit.loading.names import quoted
 from epkit.loading.storage import Memory, Storage
 from epkit_api.errors import InvalidModel, MissingModel, NotAModel
 from epkit_api.failures import is_shortage
 from epkit_api.graph import Array
+from epkit_api.toolkit.sharing import shared
 
 SMALL_FILE_BYTES = 4 << 20
 """A file up to this size is read whole."""
@@ -30,10 +32,18 @@ MAX_HELD_DATA_FILES = 64
 
 _ALIGNMENT = 64
 _NUMPY_ASKS_FOR_HUGE_PAGES = 4 << 20
-_LONGEST_READ = 1 << 30
+_PIECE = 1 << 18
+"""So much is read at a time, to be summed while it is still in the processor's cache."""
 _CLOCK_TICK_NS = 10_000_000
 
-_data_file_slots = threading.Semaphore(MAX_HELD_DATA_FILES)
+_held_data_files: weakref.WeakSet["File"] = weakref.WeakSet()
+
+Range: TypeAlias = tuple[int, int]
+"""An offset and a length."""
+
+
+class Checksums(dict[Range, int]):
+    """Of the ranges of one file that have been read."""
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -50,24 +60,29 @@ def exists(path: Path) -> bool:
     return os.path.lexists(path)
 
 
-def open_model_file(path: Path) -> Storage:
+def open_model_file(path: Path) -> tuple[Storage, Checksums]:
     file = File(path)
-    return file.in_memory() if file.size <= SMALL_FILE_BYTES else file.settled()
+    storage: Storage = file.in_memory() if file.size <= SMALL_FILE_BYTES else file.settled()
+    return storage, file.checksums
 
 
 def open_data_file(path: Path, *, whole_up_to: int) -> Storage:
     file = File(path)
     if file.size <= whole_up_to:
         return file.in_memory()
-    if _data_file_slots.acquire(blocking=False):
-        weakref.finalize(file, _data_file_slots.release)
-    else:
+    _held_data_files.add(file)
+    if len(_held_data_files) > MAX_HELD_DATA_FILES:
+        _held_data_files.discard(file)
         file.let_go()
     return file.settled()
 
 
 class File:
-    """An open file, which may be renamed or deleted. Every read checks that it has not changed."""
+    """An open file, which may be renamed, deleted or touched. No read gives changed bytes.
+
+    Its times cannot tell a touch from a write, so they vouch only for the first read of a range.
+    Each later one is held to the first one's checksum.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -88,6 +103,7 @@ class File:
         self._stamp, self._modified_ns = _stamp(status), status.st_mtime_ns
         # A new file can reuse a deleted one's inode, and archives restore times, but never ctime.
         self.identity = (*self._stamp, status.st_ctime_ns)
+        self.checksums = Checksums()
 
     def in_memory(self) -> Memory:
         """The whole file, which is then closed."""
@@ -102,6 +118,8 @@ class File:
         age = time.time_ns() - self._modified_ns
         if 0 <= age < _CLOCK_TICK_NS:
             time.sleep((_CLOCK_TICK_NS - age) / 1e9)
+        # A session that takes another's packed weights need not read them for their checksums.
+        self.checksums = shared((Checksums, self.identity), Checksums)
         return self
 
     def let_go(self) -> None:
@@ -112,27 +130,52 @@ class File:
         padded = _room(length + _ALIGNMENT)
         start = -padded.ctypes.data % _ALIGNMENT
         array = padded[start : start + length]
-        with _reporting(self._path):
-            if self._close.alive:
-                self._fill(array, self._descriptor, offset)
-            else:
-                descriptor = _open(self._path)
-                try:
-                    self._fill(array, descriptor, offset)
-                finally:
-                    os.close(descriptor)
+        self._fill((array[at : at + _PIECE] for at in range(0, length, _PIECE)), offset, length)
         return array
 
-    def _fill(self, array: Array, descriptor: int, offset: int) -> None:
-        rest = array.data
-        while rest and (count := os.preadv(descriptor, [rest[:_LONGEST_READ]], offset)):
-            rest, offset = rest[count:], offset + count
-        # Checked last, so that a write during the read shows too.
-        if rest or _stamp(os.fstat(descriptor)) != self._stamp:
+    def note_checksum(self, offset: int, length: int) -> None:
+        if (offset, length) not in self.checksums:
+            self._pass_over(offset, length)
+
+    def verify(self, checksums: Mapping[Range, int]) -> None:
+        """Raise unless the file holds the bytes of which these were taken."""
+        self.checksums = Checksums(checksums)
+        for offset, length in checksums:
+            self._pass_over(offset, length)
+
+    def _pass_over(self, offset: int, length: int) -> None:
+        room = np.empty(min(length, _PIECE), np.uint8)
+        self._fill((room[: length - at] for at in range(0, length, _PIECE)), offset, length)
+
+    def _fill(self, pieces: Iterable[Array], offset: int, length: int) -> None:
+        digest, position = xxhash.xxh3_64(), offset
+        with _reporting(self._path), self._opened() as descriptor:
+            for piece in pieces:
+                rest = piece.data
+                while rest and (count := os.preadv(descriptor, [rest], position)):
+                    rest, position = rest[count:], position + count
+                digest.update(piece.data)
+            # Checked last, so that a write during the read shows too.
+            is_untouched = _stamp(os.fstat(descriptor)) == self._stamp
+        is_whole, checksum = position == offset + length, digest.intdigest()
+        if is_whole and is_untouched:
+            self.checksums.setdefault((offset, length), checksum)
+        if not is_whole or self.checksums.get((offset, length)) != checksum:
             raise InvalidModel(
                 f"{quoted(str(self._path))} has changed since the model was loaded. Load it again. "
                 "To update a model that is in use, write a new file and rename it over the old one"
             )
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        if self._close.alive:
+            yield self._descriptor
+            return
+        descriptor = _open(self._path)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
 
 
 def _room(size: int) -> Array:

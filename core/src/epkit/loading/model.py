@@ -11,13 +11,13 @@ from epkit.loading import files
 from epkit.loading.building import Builder
 from epkit.loading.drafting import Drafter
 from epkit.loading.drafts import DraftGraph
-from epkit.loading.external import ExternalData
+from epkit.loading.external import ExternalData, location_of
 from epkit.loading.functions import Functions, check_expansion
 from epkit.loading.names import NodeNames, quoted, text
 from epkit.loading.opsets import imported_opsets
 from epkit.loading.parsing import parse
 from epkit.loading.scopes import Context, Frame, Scope
-from epkit.loading.storage import BytesLike, Memory, Storage
+from epkit.loading.storage import BytesLike, Memory, Span, Storage
 from epkit.loading.tensors import Tensors
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Array, Constant, Graph, ModelMetadata, TensorType, Value
@@ -42,6 +42,23 @@ class Model:
     """The version of each imported domain."""
     constant_nodes: tuple[str, ...]
     """The model's nodes that left none in the graph: Constants, and calls that compute nothing."""
+    origin: "Origin"
+
+
+@record
+class Origin:
+    """What a model knows of its files. It holds none of them open."""
+
+    checksums: Mapping[files.Range, int]
+    """Of what has been read of the model's own file."""
+    stored: Mapping[Constant, Span]
+    data_locations: frozenset[str]
+    """The external data that its tensors name, read or not."""
+
+    def note_checksums(self) -> None:
+        """Take those of the weights that are still unread, so that a touch harms no later read."""
+        for span in list(self.stored.values()):
+            span.storage.note_checksum(span.offset, span.length)
 
 
 @paused_collection()
@@ -60,17 +77,22 @@ def load_model(
     storage: Storage
     if isinstance(source, str | os.PathLike):
         path = files.absolute(source)
-        storage, label = files.open_model_file(path), quoted(str(path))
+        (storage, checksums), label = files.open_model_file(path), quoted(str(path))
     else:
         path, storage, label = None, Memory(source), "the buffer"
+        checksums = files.Checksums()
     proto, spans = parse(storage, label)
     folder = None if external_folder is None else files.absolute(external_folder)
     tensors = Tensors(spans, ExternalData(path, folder, external_data or {}))
-    return _model(proto, tensors, path, initializers or {})
+    return _model(proto, tensors, path, checksums, initializers or {})
 
 
 def _model(
-    proto: ModelProto, tensors: Tensors, path: Path | None, given: Mapping[str, Array]
+    proto: ModelProto,
+    tensors: Tensors,
+    path: Path | None,
+    checksums: files.Checksums,
+    given: Mapping[str, Array],
 ) -> Model:
     opsets = imported_opsets(proto.opset_import)
     if proto.ir_version < _IR_WITH_OPSETS:
@@ -88,6 +110,9 @@ def _model(
     scope = Scope(Frame(), Context(opsets=opsets), draft.types)
     graph = builder.graph(draft, scope, with_defaults=with_defaults)
     denotations = {text(info.name): _denotations(info) for info in proto.graph.input}
+    # An initializer that the caller has replaced is not read, but its file is still the model's.
+    replaced = [t for t in proto.graph.initializer if t.name in given] if given else []
+    locations = {*tensors.external.locations, *filter(None, map(location_of, replaced))}
     return Model(
         graph=graph,
         defaults=defaults if with_defaults else {},
@@ -96,6 +121,7 @@ def _model(
         denotations={value.name: denotations[value.name] for value in graph.inputs},
         opsets=opsets,
         constant_nodes=tuple(builder.constant_nodes),
+        origin=Origin(checksums, tensors.stored, frozenset(locations)),
     )
 
 

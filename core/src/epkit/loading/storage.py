@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from epkit_api.errors import InvalidArgument
+from epkit_api.errors import WrongType
 from epkit_api.graph import Array
 
 BytesLike: TypeAlias = bytes | bytearray | memoryview | mmap.mmap | Array
@@ -22,6 +22,9 @@ class Storage(Protocol):
 
     def read(self, offset: int, length: int) -> Array:
         """Bytes that lie within `size`, as an array of uint8."""
+
+    def note_checksum(self, offset: int, length: int) -> None:
+        """Make sure that a later read of just these bytes can tell whether they have changed."""
 
 
 class Span(NamedTuple):
@@ -41,6 +44,9 @@ class Memory:
     def read(self, offset: int, length: int) -> Array:
         return self._bytes[offset : offset + length]
 
+    def note_checksum(self, offset: int, length: int) -> None:
+        """These bytes cannot change."""
+
 
 def _frozen(data: BytesLike) -> bytes | memoryview:
     try:
@@ -48,7 +54,7 @@ def _frozen(data: BytesLike) -> bytes | memoryview:
             data.ravel().view(np.uint8).data if isinstance(data, np.ndarray) else data
         )
     except TypeError:
-        raise InvalidArgument(
+        raise WrongType(
             f"expected bytes, not {type(data).__name__}. "
             "Pass a model as a path or as `SerializeToString()`, and external data as bytes"
         ) from None

@@ -1,6 +1,7 @@
 """Constants from a model's tensors. Large ones stay where they lie."""
 
 import math
+import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -20,9 +21,11 @@ from epkit_api.graph import MAX_RANK, Array, Constant, DType, dtype_from_onnx
 
 class Tensors:
     def __init__(self, spans: Mapping[bytes, Span], external: ExternalData) -> None:
-        self._spans, self._external = spans, external
+        self._spans, self.external = spans, external
         # Exporters write the same few small tensors thousands of times.
         self._small: dict[tuple[object, ...], Constant] = {}
+        self.stored: weakref.WeakKeyDictionary[Constant, Span] = weakref.WeakKeyDictionary()
+        """Where the bytes lie of each constant that is still in use and reads them on demand."""
 
     def dense(self, tensor: TensorProto) -> Constant:
         try:
@@ -48,12 +51,15 @@ class Tensors:
         if dtype.hasobject:
             raise InvalidModel("strings must be in string_data, not in raw or external data")
         needed = encoding.stored_bytes(dtype, math.prod(shape))
-        span = self._external.span(tensor, needed) if is_external else self._spans.get(raw)
+        span = self.external.span(tensor, needed) if is_external else self._spans.get(raw)
         length = len(raw) if span is None else span.length
         if length != needed:
             raise InvalidModel(f"it has {length} bytes, but {dtype}{list(shape)} needs {needed}")
         if span is not None:
-            return _stored(span, dtype, shape)
+            constant = _stored(span, dtype, shape)
+            if constant.cost:
+                self.stored[constant] = span
+            return constant
         array = encoding.from_raw(np.frombuffer(raw, np.uint8), dtype, shape)
         return self._small.setdefault(key, Constant.of(array))
 

@@ -13,6 +13,7 @@ from epkit.planning.record import Record
 from epkit.planning.weights import with_weights_as_codes
 from epkit.providers.selection import ActiveProvider
 from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, Unsupported
+from epkit_api.failures import blamed
 from epkit_api.inference import Simplifier
 from epkit_api.records import record
 from epkit_api.toolkit.control_flow import is_control_flow
@@ -118,7 +119,8 @@ class Partitioner:
         broken = claims.add_groups(capability.groups)
         claims.add_groups([g for g in capability.preferred_groups if broken.isdisjoint(g)])
         refused = [node for node in offered if node not in capability.claimed]
-        bodies = claimed_bodies(claims.graph, refused, ask, self.simplifier)
+        again = refused if capability.wants_bodies else []
+        bodies = claimed_bodies(claims.graph, again, ask, self.simplifier)
         for node in offered:
             if node in broken:
                 record.refuse(node, active.name, "a path leaves its group and comes back")
@@ -193,8 +195,7 @@ def _ask(active: ActiveProvider, graph: Graph) -> Capability:
     except EpkitError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise ProviderError(f"{active.name} failed in get_capability: {cause}") from error
+        raise blamed(error, f"{active.name} failed in get_capability") from error
     if not isinstance(capability, Capability):
         got = type(capability).__name__
         raise ProviderError(f"{active.name}: get_capability must return a Capability, not {got}")

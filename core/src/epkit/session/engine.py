@@ -9,10 +9,11 @@ from epkit.planning.record import Record
 from epkit.session.delivery import Target, deliver, offered
 from epkit.session.feeds import DeviceFeeds, Feeds
 from epkit.session.interface import with_defaults
-from epkit.session.setup import CONTEXT_PATH, Setup
+from epkit.session.setup import Setup
 from epkit_api import Graph, InvalidArgument, RunContext
 
 if TYPE_CHECKING:
+    from epkit.compiled.writer import Destination
     from epkit.planning.placement import Placement
 
 _MAX_FED_SETS = 8
@@ -27,10 +28,10 @@ class _Entrance(NamedTuple):
 
 
 class Engine:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, compiled_to: "Destination | None" = None) -> None:
         self.setup, self._defaults = setup, setup.model.defaults
-        if setup.options.is_set("ep.context_enable"):
-            graph = _write_context_model(setup)
+        if compiled_to:
+            graph = _write_context_model(setup, compiled_to)
         else:
             graph = with_defaults(setup.graph, setup.model, frozenset())
         self.memories = {a.memory: a.provider.stream for a in setup.providers if a.memory}
@@ -105,16 +106,12 @@ class ClosedEngine(Engine):
         raise InvalidArgument("the session is closed")
 
 
-def _write_context_model(setup: Setup) -> Graph:
+def _write_context_model(setup: Setup, destination: "Destination") -> Graph:
     """Write the compiled model that the options ask for, and return its graph."""
     from epkit.compiled import files
-    from epkit.compiled.writer import Destination, output_path, serialized
+    from epkit.compiled.writer import serialized
 
-    options, config = setup.options, setup.options.config_entries
-    path = output_path(setup.model.path, config.get(CONTEXT_PATH))
-    weights = config.get("ep.context_model_external_initializers_file_name")
-    destination = Destination.of(options, path, options.is_set("ep.context_embed_mode"), weights)
-    model = setup.precompiled(destination)
+    model, path = setup.precompiled(destination), destination.place("model")
     files.write_whole(path, serialized(model, setup.model.outputs, destination))
     setup.compiler.read_beside(path)
     return model.graph

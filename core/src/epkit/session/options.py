@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from epkit.compiled.overwriting import FileUse
 from epkit.loading.storage import BytesLike
 from epkit.memory.value import OrtValue
 from epkit.providers.ep_devices import OrtEpDevice, OrtSyncStream, request_for
@@ -71,6 +72,8 @@ class SessionOptions:
     providers: list[Request] = field(default_factory=list)
     selection_policy: Policy | Delegate | None = None
     load_cancelled: bool = False
+    other_files: list[FileUse] = field(default_factory=list, repr=False)
+    """Those that a command reads or writes around the session. No output may land on one."""
 
     @property
     def log(self) -> Log:

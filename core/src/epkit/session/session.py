@@ -3,6 +3,7 @@
 import functools
 import os
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -12,6 +13,7 @@ from epkit.loading import Model
 from epkit.memory.heap import HeapTrimmer
 from epkit.memory.info import OrtMemoryInfo
 from epkit.memory.value import ElementType, OrtValue
+from epkit.planning.planner import DeviceFull
 from epkit.providers.ep_devices import OrtEpDevice
 from epkit.providers.selection import (
     Options,
@@ -27,6 +29,7 @@ from epkit.session.log import DEBUG, INFO
 from epkit.session.options import RunOptions, SessionOptions
 from epkit.session.profiling import write_trace
 from epkit.session.setup import Setup, open_model, requests_for
+from epkit.session.shortage import reporting_shortage
 from epkit.session.source import Source
 from epkit_api import (
     HOST,
@@ -39,16 +42,19 @@ from epkit_api import (
 )
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
+from epkit_api.errors import WrongType
 from epkit_api.toolkit.arena import ArenaStats
 from epkit_api.toolkit.ownership import owned
 
 if TYPE_CHECKING:
+    from epkit.compiled.writer import Destination
     from epkit.planning.placement import AssignedSubgraph, Placement
 
 SHRINK = "memory.enable_memory_arena_shrinkage"
 
 _KEYWORDS_WITHOUT_EFFECT = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
-_NOT_PICKLED = ("_context", "_engine", "_output_index", "_profiler", "_trimmer")
+_COMPILE = "ep.context_enable"
+_NOT_PICKLED = ("_compiled_to", "_context", "_engine", "_output_index", "_profiler", "_trimmer")
 
 UserData = TypeVar("UserData")
 
@@ -56,6 +62,7 @@ UserData = TypeVar("UserData")
 class InferenceSession:
     """A model, ready to run. `run` may be called from many threads at once."""
 
+    _compiled_to: "Destination | None" = None
     _engine: Engine
     _profiler: Profiler | None
 
@@ -69,7 +76,7 @@ class InferenceSession:
     ) -> None:
         """`providers` is an order of preference: names, factories, or (name, options) pairs."""
         if not isinstance(sess_options, SessionOptions | None):
-            raise InvalidArgument(
+            raise WrongType(
                 f"sess_options must be a SessionOptions, got {type(sess_options).__name__}"
             )
         self._options = options = (sess_options or SessionOptions()).snapshot()
@@ -79,11 +86,17 @@ class InferenceSession:
         _stop_if_cancelled(sess_options)
         model = self._open(Source.of(path_or_bytes))
         _stop_if_cancelled(sess_options)
+        optimized_to = None
+        if options.optimized_model_filepath or options.other_files or options.is_set(_COMPILE):
+            from epkit.session.destinations import checked_destinations
+
+            self._compiled_to, optimized_to = checked_destinations(model, options)
         self._use(model, requests_for(options, providers, provider_options, model.graph.metadata))
-        if options.optimized_model_filepath:
+        if optimized_to:
             from epkit.session.optimized import write_optimized_model
 
-            write_optimized_model(self._engine.setup)
+            with reporting_shortage():
+                write_optimized_model(self._engine.setup, optimized_to)
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +120,8 @@ class InferenceSession:
         # The providers are chosen by now, and copies must not race to write the same files.
         options = state["_options"] = self._options.snapshot()
         options.selection_policy, options.optimized_model_filepath = None, ""
-        options.config_entries.pop("ep.context_enable", None)
+        options.config_entries.pop(_COMPILE, None)
+        state["_source"] = self._source.with_checksums(self._model.origin.checksums)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -122,13 +136,18 @@ class InferenceSession:
     ) -> list[Any]:
         """The named outputs, or all if none is named. The results belong to the caller."""
         if run_options is not None and not isinstance(run_options, RunOptions):
-            raise InvalidArgument(f"expected a RunOptions, got {type(run_options).__name__}")
+            raise WrongType(f"expected a RunOptions, got {type(run_options).__name__}")
         engine = self._engine
         wanted = self._indices(output_names) if output_names else None
         if engine.memories or self._profiler or type(input_feed) is not dict:
             chosen = [v.item for v in self._run_named(output_names, HOST, input_feed, run_options)]
         else:
-            outputs = engine.run(input_feed, run_options.context if run_options else self._context)
+            context = run_options.context if run_options else self._context
+            try:
+                outputs = engine.run(input_feed, context)
+            except MemoryError:
+                with reporting_shortage():  # entered only now, since it would slow a small run
+                    raise
             chosen = list(outputs) if wanted is None else [outputs[index] for index in wanted]
         return owned(chosen, ()) if wanted and len(set(wanted)) < len(wanted) else chosen
 
@@ -144,7 +163,7 @@ class InferenceSession:
         from epkit.session.background import submit
 
         if not callable(callback):
-            raise InvalidArgument(f"the callback must be callable, got {callback!r}")
+            raise WrongType(f"the callback must be callable, got {callback!r}")
         # The caller may refill its list and its dict before the run starts.
         names = [self._model.outputs[index].name for index in self._indices(output_names or ())]
         run = functools.partial(self.run, names or None, dict(input_feed), run_options)
@@ -297,6 +316,7 @@ class InferenceSession:
     def _model(self) -> Model:
         return self._engine.setup.model
 
+    @reporting_shortage()
     def _open(self, source: Source) -> Model:
         self._source = source
         self._profiler = Profiler() if self._options.enable_profiling else None
@@ -305,11 +325,22 @@ class InferenceSession:
         self._output_index = {value.name: i for i, value in enumerate(model.outputs)}
         return model
 
+    def _new_engine(self, model: Model, requests: Sequence[Request]) -> Engine:
+        """A provider whose device has no room for the model is left out."""
+        while True:
+            setup = Setup(model, self._options, requests, self._profiler)
+            for active in setup.providers if self._profiler else ():
+                active.provider.start_profiling(self.get_profiling_start_time_ns())
+            try:
+                return Engine(setup, self._compiled_to)
+            except DeviceFull as full:
+                requests = [a.request for a in setup.providers if a.name != full.provider]
+                warnings.warn(f"{full}. The session goes without it", RuntimeWarning, stacklevel=4)
+
     def _use(self, model: Model, requests: Sequence[Request]) -> None:
-        setup = Setup(model, self._options, requests, self._profiler)
-        for active in setup.providers if self._profiler else ():
-            active.provider.start_profiling(self.get_profiling_start_time_ns())
-        self._engine, self._trimmer = Engine(setup), HeapTrimmer()
+        with reporting_shortage():
+            self._engine, self._trimmer = self._new_engine(model, requests), HeapTrimmer()
+            model.origin.note_checksums()
         log = self._options.log
         if log.shows(INFO):
             placement = self._engine.placement()
@@ -329,11 +360,12 @@ class InferenceSession:
         values = self._run_to(dict.fromkeys(wanted, target), feeds, options)
         return [values[index] for index in wanted]
 
+    @reporting_shortage()
     def _run_to(
         self, targets: Mapping[int, Target], feeds: Mapping[str, Any], options: RunOptions | None
     ) -> dict[int, OrtValue]:
         if not isinstance(feeds, Mapping):
-            raise InvalidArgument(f"input_feed must be a dict, got {type(feeds).__name__}")
+            raise WrongType(f"input_feed must be a dict, got {type(feeds).__name__}")
         engine, profiler, start = self._engine, self._profiler, time.monotonic_ns()
         context = replace(options.context, profiler=profiler) if options else self._context
         stream = options.sync_stream if options else None
@@ -352,14 +384,15 @@ class InferenceSession:
 
     def _indices(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str):
-            raise InvalidArgument(f"output_names must be a list, such as ['{names}']")
+            raise WrongType(f"output_names must be a list, such as ['{names}']")
         try:
             return [self._output_index[name] for name in names]
         except KeyError as error:
             hint = suggestion(error.args[0], self._output_index)
-            raise InvalidArgument(f"the model has no output {error}. {hint}") from None
+            kind = InvalidArgument if isinstance(error.args[0], str) else WrongType
+            raise kind(f"the model has no output {error}. {hint}") from None
         except TypeError:
-            raise InvalidArgument(f"output_names must be a list of names, got {names!r}") from None
+            raise WrongType(f"output_names must be a list of names, got {names!r}") from None
 
 
 def _stop_if_cancelled(options: SessionOptions | None) -> None:

@@ -34,6 +34,7 @@ from epkit_api.caching import cached_property
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.inference import Simplifier
+from epkit_api.toolkit.blas import with_thread_limit
 
 if TYPE_CHECKING:
     from epkit.compiled.writer import Destination, Precompiled
@@ -57,6 +58,13 @@ def open_model(source: str | os.PathLike[str] | BytesLike, options: SessionOptio
     from epkit.session.seeding import seeded
 
     return replace(model, graph=seeded(model.graph, settings.seed))
+
+
+def files_beside(model: Model, options: SessionOptions) -> ExternalData:
+    # A compiled model given as bytes finds its files by the path that it was written to.
+    written_to = options.config_entries.get(CONTEXT_PATH)
+    path = model.path or (Path(written_to).absolute() if written_to else None)
+    return ExternalData(path, _folder(options), options.external_data)
 
 
 def requests_for(
@@ -90,15 +98,7 @@ class Setup:
         self.graph = with_overrides(model, options)
         self.providers = _providers(options, requests, compile_only=compile_only)
         self.partitioner = Partitioner(self.providers, _simplifier(options), self._pins())
-        # A compiled model given as bytes finds its files by the path that it was written to.
-        written_to = options.config_entries.get(CONTEXT_PATH)
-        path = model.path or (Path(written_to).absolute() if written_to else None)
-        self.compiler = Compiler(
-            options,
-            model.graph,
-            ExternalData(path, _folder(options), options.external_data),
-            profiler,
-        )
+        self.compiler = Compiler(options, model.graph, files_beside(model, options), profiler)
         self.record = Record()
         """The refusals met while precompiling."""
 
@@ -153,12 +153,10 @@ def _providers(
         raise InvalidArgument(
             f"intra_op_num_threads is {options.intra_op_num_threads}, expected 0 or more"
         )
-    is_own = options.use_per_session_threads
-    threads = options.intra_op_num_threads if is_own else settings.shared_threads
     config = ProviderConfig(
         session_config=dict(options.config_entries),
         compile_only=compile_only,
-        threads=threads,
+        threads=_threads(options),
         optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
         simplify=_simplifier(options).max_rewrites is None,
     )
@@ -173,6 +171,11 @@ def _providers(
     return active
 
 
+def _threads(options: SessionOptions) -> int:
+    is_own = options.use_per_session_threads
+    return options.intra_op_num_threads if is_own else settings.shared_threads
+
+
 def _simplifier(options: SessionOptions) -> Simplifier:
     fallback = registry().fallback.factory
     assert isinstance(fallback, FallbackFactory)
@@ -182,5 +185,6 @@ def _simplifier(options: SessionOptions) -> Simplifier:
     if options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
         limit = "0"
     return Simplifier(
-        evaluate=fallback.evaluate, max_rewrites=None if limit is None else int(limit)
+        evaluate=with_thread_limit(fallback.evaluate, _threads(options)),
+        max_rewrites=None if limit is None else int(limit),
     )

@@ -22,6 +22,8 @@ from epkit.loading import load_model
 @click.option("--weights", metavar="NAME", help="A file beside OUTPUT for uncompiled weights.")
 def command(job: Job, output: Path, embed: bool, weights: str | None) -> None:
     """Compile a model ahead of time, into an EPContext model."""
+    # The compiler declares the output itself.
+    job.options.other_files = [use for use in job.options.other_files if not use.is_written]
     ModelCompiler(
         job.options,
         job.model,
