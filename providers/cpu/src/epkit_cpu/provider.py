@@ -1,12 +1,13 @@
 """The provider."""
 
 from epkit_api import Capability, Graph, Node, Program, Provider, ProviderConfig
+from epkit_api.toolkit.blas import with_thread_limit
 from epkit_api.toolkit.collection import paused_collection
 from epkit_cpu.lowering.stage import Compiler
 from epkit_cpu.native.library import MAX_THREADS, load_library
 from epkit_cpu.native.system import usable_cores
 from epkit_cpu.plan.machine import Machine
-from epkit_cpu.reference import is_implemented
+from epkit_cpu.reference import evaluate, is_implemented
 
 
 class CpuProvider(Provider):
@@ -14,7 +15,11 @@ class CpuProvider(Provider):
         threads = min(config.threads or MAX_THREADS, usable_cores(), MAX_THREADS)
         machine = Machine(load_library(config.options["kernels"]), threads)
         self._compiler = Compiler(
-            machine, native=config.options["native"], fuse=config.optimize, simplify=config.simplify
+            machine,
+            with_thread_limit(evaluate, config.threads),
+            native=config.options["native"],
+            fuse=config.optimize,
+            simplify=config.simplify,
         )
 
     def get_capability(self, graph: Graph) -> Capability:

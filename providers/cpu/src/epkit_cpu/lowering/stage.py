@@ -11,6 +11,7 @@ import numpy as np
 from epkit_api import Graph, Node, Program, RunContext, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
+from epkit_api.inference.folding import Evaluate
 from epkit_api.ops import NotKnown
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_api.records import record
@@ -33,12 +34,12 @@ from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.slices import SlicedPlan
 from epkit_cpu.plan.steps import Stage
-from epkit_cpu.reference import evaluate
 
 
 @record
 class Compiler:
     machine: Machine
+    evaluate: Evaluate
     native: bool
     """False keeps every node on the plain path."""
     fuse: bool
@@ -47,7 +48,7 @@ class Compiler:
 
     def program(self, graph: Graph) -> StagedProgram:
         limit = None if self.fuse and self.simplify else 0
-        simplifier = Simplifier(evaluate=evaluate, keep_quantized=False, max_rewrites=limit)
+        simplifier = Simplifier(evaluate=self.evaluate, keep_quantized=False, max_rewrites=limit)
         return StagedProgram(graph, simplifier, self._lower)
 
     @paused_collection()
@@ -95,6 +96,7 @@ class Compiler:
 
     def _plain_function(self, node: Node) -> Program:
         if not is_control_flow(node):
+            evaluate = self.evaluate
             return lambda values, context: evaluate(node, values)
         inner = replace(self, hands_over=False)
         programs = {name: inner.program(body) for name, body in node.bodies.items()}

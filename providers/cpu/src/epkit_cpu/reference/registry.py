@@ -11,6 +11,7 @@ from epkit_api.failures import out_of_memory
 from epkit_api.graph import DType, Node
 from epkit_api.ops import definition_of
 from epkit_api.ops.families import Families
+from epkit_api.toolkit.blas import apply_thread_limit
 from epkit_api.toolkit.custom_operators import custom_operator_for
 
 Kernel: TypeAlias = Callable[..., Any]
@@ -58,6 +59,7 @@ def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
     entry = _entry(node.domain, node.op_type)
     if entry is None:
         if custom := custom_operator_for(node.domain, node.op_type):
+            apply_thread_limit()  # there is no telling what the user's function calls
             return custom.run(node, inputs)
         raise Unsupported(f"{node}: the CPU provider has no such operator")
     try:

@@ -11,6 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from epkit_api.graph import Array, DType
+from epkit_cpu.reference.common.products import blas_product
 
 _SCORES_AT_ONCE = 2**22
 _FEWEST_QUERIES_AT_ONCE = 32
@@ -150,7 +151,7 @@ def _grouped_product(a: Array, b: Array) -> Array:
     batch, heads, rows, inner = a.shape
     groups = b.shape[1]
     stacked = a.reshape(batch, groups, heads // (groups or 1) * rows, inner)
-    product: Array = stacked @ b
+    product = blas_product(stacked, b)
     return product.reshape(batch, heads, rows, b.shape[3])
 
 

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.semantics.windows import Window, sliding_windows, transposed_windows
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.common.sampling import Pixels, linear_neighbors
 from epkit_cpu.reference.common.taps import number, output_sizes, pieces, tap_overlap
 from epkit_cpu.reference.registry import implements
@@ -164,7 +165,7 @@ def _apply_filters(filters: Array, patches: Array, out: Array) -> None:
     """Fill `out` from patches whose elements are in the order image, channel, tap, position."""
     groups, _, depth = filters.shape
     columns = patches.reshape(len(out), groups, depth, math.prod(out.shape[2:]))
-    out[...] = (filters @ np.ascontiguousarray(columns)).reshape(out.shape)
+    out[...] = blas_product(filters, np.ascontiguousarray(columns)).reshape(out.shape)
 
 
 def _tap_products(x: Array, w: Array, groups: int) -> Iterator[Array]:
@@ -176,7 +177,7 @@ def _tap_products(x: Array, w: Array, groups: int) -> Iterator[Array]:
     for part in pieces(taps, batch * groups * filters * math.prod(sizes)):
         count = part.stop - part.start
         rows = np.ascontiguousarray(w[..., part]).reshape(groups, depth, filters * count)
-        products = rows.swapaxes(1, 2) @ x
+        products = blas_product(rows.swapaxes(1, 2), x)
         yield from np.moveaxis(products.reshape(batch, groups, filters, count, *sizes), 3, 0)
 
 

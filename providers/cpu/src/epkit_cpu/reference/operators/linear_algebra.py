@@ -9,7 +9,9 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.semantics.einsum_equation import parse_equation
+from epkit_api.toolkit.blas import call_blas
 from epkit_cpu.reference.common import products
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.registry import implements
 
 
@@ -58,14 +60,14 @@ def grouped_matmul(
     groups, starts = np.unique(chosen[order], return_index=True)
     for group, places in zip(groups, np.split(order, starts)[1:], strict=True):
         rows = x[places // indices.shape[1]].astype(wide, copy=False)
-        product = rows @ weights[group].astype(wide, copy=False)
+        product = blas_product(rows, weights[group].astype(wide, copy=False))
         result[places] = product if bias is None else product + bias[group].astype(wide)
     return result.reshape(*indices.shape, weights.shape[2])
 
 
 @implements("Det", widen=True)
 def det(node: Node, x: Array) -> Array:
-    return np.asarray(np.linalg.det(x))
+    return np.asarray(call_blas(np.linalg.det, x))
 
 
 class _Operand(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.registry import implements
 
 
@@ -47,9 +48,9 @@ def linear_attention(
             state *= gates[step]
         update = values[step]
         if rates is not None:
-            update = rates[step] * (update - keys[step] @ state)
+            update = rates[step] * (update - blas_product(keys[step], state))
         state += keys[step].swapaxes(2, 3) * update
-        result[:, step] = (queries[step] @ state).reshape(batch, result.shape[2])
+        result[:, step] = blas_product(queries[step], state).reshape(batch, result.shape[2])
         if states is not None:
             states[:, step] = state
     return result, state.astype(state_dtype, copy=False), states

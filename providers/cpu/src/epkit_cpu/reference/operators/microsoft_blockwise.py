@@ -8,6 +8,7 @@ import numpy as np
 from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_cpu.reference.common.bit_fields import dequantize_rows, unpack
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.registry import implements
 
 _WEIGHTS_AT_ONCE = 2**20
@@ -82,8 +83,7 @@ def matmul_bnb4(node: Node, x: Array, packed: Array, peaks: Array) -> Array:
 
     if node.attributes["transB"]:
         return _times_transposed(x, rows, weights)
-    product: Array = x @ weights(slice(0, rows))
-    return product
+    return blas_product(x, weights(slice(0, rows)))
 
 
 @implements("GatherBlockQuantized", domain=MICROSOFT)
@@ -134,5 +134,5 @@ def _times_transposed(x: Array, columns: int, weights: Callable[[slice], Array])
     step = max(1, _WEIGHTS_AT_ONCE // (x.shape[-1] or 1))
     for start in range(0, columns, step):
         part = slice(start, min(start + step, columns))
-        result[:, part] = rows @ weights(part).T
+        result[:, part] = blas_product(rows, weights(part).T)
     return result.reshape(*x.shape[:-1], columns)

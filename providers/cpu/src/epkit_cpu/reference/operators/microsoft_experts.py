@@ -8,6 +8,7 @@ import numpy as np
 from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_cpu.reference.common.bit_fields import dequantize_rows, unpack
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.operators.activations import gelu, logistic
 from epkit_cpu.reference.registry import implements
 
@@ -23,7 +24,7 @@ class _Layer:
     bits: int = 8
 
     def apply(self, x: Array, expert: int) -> Array:
-        result: Array = x @ self._matrix(expert).astype(x.dtype, copy=False).T
+        result = blas_product(x, self._matrix(expert).astype(x.dtype, copy=False).T)
         return result if self.bias is None else result + self.bias[expert].astype(x.dtype)
 
     def _matrix(self, expert: int) -> Array:

@@ -7,6 +7,7 @@ from epkit_api.ops.ml import DOMAIN
 from epkit_api.ops.ml.linear import LinearModel, read_linear_model
 from epkit_api.ops.ml.scores import class_labels
 from epkit_cpu.reference.common.prepared import prepared
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.ml.rows import as_rows
 from epkit_cpu.reference.ml.transforms import opposed, transformed
 from epkit_cpu.reference.registry import implements
@@ -38,7 +39,7 @@ def _scores(model: LinearModel, x: Array) -> Array:
     if features not in counts:
         wanted = " or ".join(map(str, counts))
         raise ValueError(f"it takes {wanted} features, but the input has {features}")
-    scores: Array = x @ model.coefficients.reshape(counts[features], features).T
+    scores = blas_product(x, model.coefficients.reshape(counts[features], features).T)
     if len(model.intercepts):
         scores += model.intercepts
     return scores

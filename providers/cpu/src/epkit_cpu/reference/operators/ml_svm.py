@@ -9,6 +9,7 @@ from epkit_api.ops.ml import DOMAIN
 from epkit_api.ops.ml.scores import class_labels
 from epkit_api.ops.ml.svm import SupportVectorMachine, read_svm
 from epkit_cpu.reference.common.prepared import prepared
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.ml.coupling import coupled
 from epkit_cpu.reference.ml.rows import as_rows, row_blocks
 from epkit_cpu.reference.ml.transforms import logistic, opposed, transformed
@@ -33,7 +34,9 @@ class _Machine:
 
     def decide(self, x: Array) -> Array:
         """One decision for each row of coefficients."""
-        decisions: Array = self._similarities(x) @ self.model.coefficients.T + self.model.rho
+        decisions: Array = (
+            blas_product(self._similarities(x), self.model.coefficients.T) + self.model.rho
+        )
         return decisions
 
     def classify(self, x: Array) -> tuple[Array, Array]:
@@ -56,7 +59,9 @@ class _Machine:
     def _decide_pairs(self, x: Array) -> Array:
         """Each class's vectors have a row of coefficients for each of the other classes."""
         similarities, coefficients = self._similarities(x), self.model.coefficients
-        parts = np.stack([similarities[:, a:b] @ coefficients[:, a:b].T for a, b in self._spans], 1)
+        parts = np.stack(
+            [blas_product(similarities[:, a:b], coefficients[:, a:b].T) for a, b in self._spans], 1
+        )
         first, second = self._first, self._second
         decisions: Array = parts[:, first, second - 1] + parts[:, second, first] + self.model.rho
         return decisions
@@ -67,7 +72,7 @@ class _Machine:
             return x
         if model.kernel == "RBF":
             x = x - self._centre
-        result: Array = x @ self._vectors.T
+        result = blas_product(x, self._vectors.T)
         if model.kernel == "RBF":
             result *= -2
             result += self._squares

@@ -12,6 +12,7 @@ from epkit_api.ops.semantics.resizing import (
     scales_position,
     sources_of,
 )
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.common.sampling import (
     Neighbor,
     Pixels,
@@ -86,7 +87,7 @@ def affine_grid(node: Node, theta: Array, size: Array) -> Array:
         extent = max(count - 1, 1) if node.attributes["align_corners"] else count
         centers = (2 * np.arange(count) + 1 - count) / extent
         points[..., rank - 1 - axis] = centers.reshape(count, *[1] * (rank - 1 - axis))
-    grid: Array = points.reshape(-1, rank + 1) @ theta.swapaxes(1, 2)
+    grid = blas_product(points.reshape(-1, rank + 1), theta.swapaxes(1, 2))
     return grid.reshape(batch, *sizes, rank)
 
 

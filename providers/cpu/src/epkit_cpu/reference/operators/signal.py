@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from epkit_api.graph import Array, DType, Node, dtype_from_onnx
 from epkit_cpu.reference.common.arguments import axis_from_front, scalar, size
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.registry import implements
 
 
@@ -75,7 +76,7 @@ def cosine_window(node: Node, length: Array) -> Array:
     # A symmetric window of one point is its own centre.
     angles = np.arange(points) * (2 * np.pi / period) if period else np.full(points, np.pi)
     weights = np.array(_cosine_weights(node))
-    window = np.cos(np.outer(angles, np.arange(len(weights)))) @ weights
+    window = blas_product(np.cos(np.outer(angles, np.arange(len(weights)))), weights)
     dtype = dtype_from_onnx(node.attributes["output_datatype"])
     # An integer type must not truncate a peak that falls short of 1 by a rounding error.
     return np.asarray(window.round(6) if dtype.kind in "iu" else window).astype(dtype)
