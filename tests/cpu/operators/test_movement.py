@@ -61,6 +61,11 @@ def test_split_with_its_old_attribute():
     assert_same(run_op("Split", x, outputs=2, split=[5, 0], axis=-1, opset=11), [x, x[:, :0]])
 
 
+def test_an_empty_split_means_equal_parts():
+    x = floats(4, 2)
+    assert_same(run_op("Split", x, int64s(), outputs=2, opset=13), [x[:2], x[2:]])
+
+
 @pytest.mark.parametrize("mode", ["DCR", "CRD"])
 def test_space_to_depth_undoes_depth_to_space(mode):
     x = floats(2, 18, 2, 3)

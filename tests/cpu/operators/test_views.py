@@ -2,10 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
+from onnx import AttributeProto
 
 from epkit_api.errors import InvalidArgument, RunError
-from tests.support.models import floats
-from tests.support.oracles import assert_same, run_op
+from tests.support.models import floats, single_op
+from tests.support.native import assert_native
+from tests.support.oracles import assert_same, run_op, run_plain
 from tests.support.symbolic import Planned, assert_refused, int64s, parsed
 
 
@@ -17,7 +19,7 @@ from tests.support.symbolic import Planned, assert_refused, int64s, parsed
         ("Flatten", (2, 0, 3), [], {"axis": -1}, (0, 3)),
         ("Squeeze", (1, 0, 1), [], {}, (0,)),
         ("Squeeze", (1, 2, 1), [], {"axes": [-1], "opset": 11}, (1, 2)),
-        ("Squeeze", (1, 2), [int64s()], {}, (1, 2)),
+        ("Squeeze", (1, 2), [int64s()], {}, (2,)),
         ("Squeeze", (1,), [int64s(0, -1)], {}, ()),
         ("Unsqueeze", (), [], {"axes": [0], "opset": 9}, (1,)),
         ("Unsqueeze", (2, 3), [int64s(-1, 1)], {}, (2, 1, 3, 1)),
@@ -82,3 +84,11 @@ def test_bad_operands_are_refused():
     assert_refused("no axis of .* to copy", "Reshape", x, int64s(1, 2, 3, 0))
     with pytest.raises(RunError, match="cannot be reshaped"):
         run_op("Reshape", x, int64s(-1, -1))
+
+
+def test_squeeze_with_an_empty_attribute_drops_every_1():
+    x = floats(3, 1, 5, 1)
+    model, feeds = single_op("Squeeze", x, opset=11)
+    model.graph.node[0].attribute.add(name="axes", type=AttributeProto.INTS)
+    assert_native(model, feeds)
+    assert_same(run_plain(model, feeds), [x.reshape(3, 5)])

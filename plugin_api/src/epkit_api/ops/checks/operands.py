@@ -17,6 +17,11 @@ def axis_count(site: Site, index: int) -> int:
     return count
 
 
+def lists_nothing(site: Site, index: int) -> bool:
+    """Whether an optional list of axes or sizes is omitted, or is empty, which means the same."""
+    return not site.has(index) or site.value(index).static_shape == (0,)
+
+
 def size_operands(site: Site, index: int) -> Shape:
     """The elements of an input, none of them negative. Fresh sizes if they come from data."""
     if not site.is_known(index):

@@ -9,7 +9,7 @@ from epkit_api.ops.checks.expectations import (
     expect_scalar,
     positive_attribute,
 )
-from epkit_api.ops.checks.operands import axis_count, size_operands
+from epkit_api.ops.checks.operands import axis_count, lists_nothing, size_operands
 from epkit_api.ops.definition import Inferred, Moved, define
 from epkit_api.ops.semantics.slicing import pad_amounts, padded_axes, slice_ranges, sliced_axes
 from epkit_api.ops.site import NotKnown, Site
@@ -44,7 +44,7 @@ def concat(site: Site) -> Shape:
 def split(site: Site) -> list[Inferred]:
     shape, count = site.shape(0), len(site.node.outputs)
     axis = site.axis(site.attributes["axis"], len(shape))
-    if not site.has(1):
+    if lists_nothing(site, 1):
         sizes = _equal_parts(site, shape[axis], site.attributes.get("num_outputs", count))
     elif "num_outputs" in site.attributes:
         site.fail("it takes either a split or num_outputs, not both")

@@ -1,7 +1,7 @@
 """Operators that keep the elements in order and change only the shape."""
 
 from epkit_api.dims import Dim, Shape, at_least, differ, equal, exact_quotient, product
-from epkit_api.ops.checks.operands import axis_count
+from epkit_api.ops.checks.operands import axis_count, lists_nothing
 from epkit_api.ops.definition import Inferred, Moved, define
 from epkit_api.ops.site import NotKnown, Site
 
@@ -34,7 +34,7 @@ def flatten(site: Site) -> Shape:
 @define("Squeeze", moved=[Moved("axes", 1, since=13)])
 def squeeze(site: Site) -> Shape:
     shape = site.shape(0)
-    if not site.has(1):
+    if lists_nothing(site, 1):
         ones = [site.facts.decide(equal(dim, 1)) for dim in shape]
         if None in ones:
             raise NotKnown

@@ -38,7 +38,7 @@ def concat(node: Node, *arrays: Array) -> Array:
 def split(node: Node, x: Array, lengths: Array | None = None) -> tuple[Array, ...]:
     axis, count = axis_from_front(node.attributes["axis"], x.ndim), len(node.outputs)
     size = x.shape[axis]
-    if lengths is None:
+    if lengths is None or lengths.shape == (0,):
         part = -(-size // count)
         parts = [part] * (count - 1) + [size - part * (count - 1)]
         if parts[-1] < (part if node.version < 18 else 0):

@@ -35,7 +35,7 @@ def flatten(node: Node, x: Array) -> Array:
 
 @implements("Squeeze")
 def squeeze(node: Node, x: Array, axes: Array | None = None) -> Array:
-    if axes is None:
+    if axes is None or axes.shape == (0,):
         return x.squeeze()
     dropped = {axis_from_front(axis, x.ndim) for axis in integers(axes)}
     for axis in dropped:
