@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.models import floats, make_model, node, single_op
-from tests.support.native import assert_native
+from tests.support.native import assert_native, cpu_session
 
 SPECIAL = np.float32(
     [0, -0.0, np.nan, np.inf, -np.inf, 1, -1, 0.5, -0.5, 1.5, 2.5, 1e-45, 3.4e38, -3.4e38]
@@ -54,6 +54,13 @@ def test_power(exponent):
     feeds = {"x": WHOLE_RANGE}
     model = make_model([node("Pow", "x e", "y")], feeds, "y", {"e": np.float32(exponent)})
     assert_native(model, feeds, steps=["chain"], rtol=1e-6, atol=TINY)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])
+def test_an_exponent_that_float32_would_round_keeps_its_parity(dtype):
+    feeds = {"x": np.float32([-1, 1])}
+    model = make_model([node("Pow", "x e", "y")], feeds, "y", {"e": dtype(2**24 + 1)})
+    assert cpu_session(model).run(None, feeds)[0].tolist() == [-1, 1]
 
 
 @pytest.mark.parametrize("inputs", ["x low high", "x high low", "x low", "x - high", "x"])

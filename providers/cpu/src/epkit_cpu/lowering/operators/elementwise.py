@@ -112,7 +112,7 @@ def power(builder: Builder, node: Node) -> None:
     if (
         exponent is None
         or node.output.shape != node.reads[0].shape
-        or exponent != np.float32(exponent)
+        or exponent != float(np.float32(exponent))
     ):
         raise Decline
     if exponent in _POWERS:
