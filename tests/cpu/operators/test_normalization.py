@@ -109,3 +109,11 @@ def test_refusals():
     assert_refused("expected a float", "LayerNormalization", [1, 2, 3], three, opset=11)
     assert_refused("'p' must be", "LpNormalization", x, p=3)
     assert_refused("axis 3", "MeanVarianceNormalization", x)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "opset"),
+    [("LayerNormalization", 17), ("SimplifiedLayerNormalization", 12), ("RMSNormalization", 23)],
+)
+def test_an_undefined_stash_type_is_the_default(op_type, opset):
+    assert_like_onnxruntime(op_type, floats(2, 3), floats(3), stash_type=0, opset=opset)

@@ -22,7 +22,10 @@ def normalized(node: Node) -> Node:
     if schema:
         _check_against(schema, node)
         attributes.update(schema.defaults)
+    stash_type = attributes.get("stash_type")
     attributes.update(node.attributes)
+    if stash_type and not attributes["stash_type"]:  # some exporters write 0 for the default
+        attributes["stash_type"] = stash_type
     if definition and definition.random and "seed" in attributes:
         attributes[STREAM] = seeded_stream(attributes["seed"])
     inputs = list(node.inputs)
