@@ -32,7 +32,8 @@ def test_what_libraries_reach_for(python):
         assert ort.__version__ == importlib.metadata.version("onnxruntime") != epkit.__version__
         assert not hasattr(build_and_package_info, "cuda_version")
         assert not hasattr(ort, "LoraAdapter")
-        assert importlib.util.find_spec("onnxruntime.quantization") is None
+        for function in (ort.set_seed, ort.set_default_logger_severity):
+            assert pickle.loads(pickle.dumps(function)) is function
 
         class ByPath(ort.InferenceSession):
             def __getstate__(self):

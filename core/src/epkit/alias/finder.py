@@ -1,14 +1,16 @@
-"""The import hook, which makes the modules of `onnxruntime` with no file behind them."""
+"""The import hook, which makes the modules of `onnxruntime` or finds the real package's tools."""
 
 import importlib.abc
 import importlib.metadata
+import importlib.util
 import os
 from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
-from epkit.alias.names import API_VERSION, MODULES, add_private_attributes
+from epkit.alias import installed
+from epkit.alias.names import API_VERSION, MODULES, adapt_classes
 
 _Context = importlib.metadata.DistributionFinder.Context
 _ANY_NAME = _Context()
@@ -18,13 +20,24 @@ class _Finder(importlib.metadata.DistributionFinder, importlib.abc.Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if fullname not in MODULES:
-            return None
-        # A package with no folder, so that no part of an installed onnxruntime is found under it.
-        return ModuleSpec(fullname, self, origin="epkit", is_package=True)
+        # A package with no folder, so that an installed native library is not found under it.
+        ours = ModuleSpec(fullname, self, origin="epkit", is_package=True)
+        package, _, inner = fullname.partition(".")
+        tool = inner.partition(".")[0]
+        if package != "onnxruntime" or tool not in installed.TOOLS:
+            return ours if fullname in MODULES else None
+        real = installed.find_tool(tool)
+        if real and inner == tool:
+            return real
+        # The real io_binding_helper imports torch, and ours serves those who have none.
+        if fullname in MODULES and not (real and importlib.util.find_spec("torch")):
+            return ours
+        if real is None:
+            raise installed.missing(fullname)
+        return None  # Python finds it in the tool's folder
 
     def exec_module(self, module: ModuleType) -> None:
-        add_private_attributes()
+        adapt_classes()
         vars(module).update(MODULES[module.__name__]())
 
     def find_distributions(

@@ -2,33 +2,32 @@
 
 import functools
 import importlib
+import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 from onnx import TensorProto
 
 import epkit
 from epkit import InferenceSession
+from epkit.alias import block_quantizers, errors
 from epkit_api.graph import dtype_from_onnx
 
 API_VERSION = "1.32.0"
 """The release of ONNX Runtime that epkit follows. Libraries compare it with their needs."""
 
-_ERRORS = {
-    "EPFail": epkit.ProviderError,
-    "EngineError": epkit.RunError,
-    "Fail": epkit.EpkitError,
-    "InvalidArgument": epkit.InvalidArgument,
-    "InvalidGraph": epkit.InvalidModel,
-    "InvalidProtobuf": epkit.InvalidModel,
-    "ModelLoadCanceled": epkit.Cancelled,
-    "NoModel": epkit.InvalidModel,
-    "NoSuchFile": epkit.InvalidModel,
-    "NotImplemented": epkit.Unsupported,
-    "RuntimeException": epkit.RunError,
-}
 _BUILD = {"__version__": API_VERSION, "package_name": "onnxruntime"}
+_NATIVE_ONLY = (
+    "get_all_operator_schema",
+    "get_all_opkernel_def",
+    "pack_fp4_weights_for_cuda_moe_gemm",
+    "quantize_matmul_bnb4",
+    "quantize_qdq_matmul_2bits",
+)
+_SESSION_CLASSES = ("InferenceSession", "IOBinding", "OrtValue", "RunOptions", "SessionOptions")
+_CLASSES_THAT_RAISE = (*_SESSION_CLASSES, "ModelCompiler", "OrtArenaCfg", "OrtMemoryInfo")
 
 
 class TypeHelper:
@@ -54,15 +53,34 @@ class TypeHelper:
         return {arg.name: TypeHelper.ort_type_to_numpy_type(arg.type) for arg in arguments}
 
 
+@functools.cache
+def _fetch(name: str) -> object:
+    if name not in epkit.__all__:
+        raise AttributeError(f"epkit stands in for onnxruntime here, and has no '{name}'")
+    found = getattr(epkit, name)
+    if inspect.isfunction(found):
+        found = errors.translating(found)
+        found.__module__ = "onnxruntime"  # where pickle will look for it
+    elif name in _CLASSES_THAT_RAISE:
+        errors.translate_methods(found)
+    return found
+
+
 def _public() -> dict[str, object]:
     """All that epkit exports, each name fetched when it is asked for."""
+    return {"__all__": epkit.__all__, "__getattr__": _fetch, "__dir__": epkit.__all__.copy}
 
-    def fetch(name: str) -> object:
-        if name not in epkit.__all__:
-            raise AttributeError(f"epkit stands in for onnxruntime here, and has no '{name}'")
-        return getattr(epkit, name)
 
-    return {"__all__": epkit.__all__, "__getattr__": fetch, "__dir__": epkit.__all__.copy}
+def _refuse(name: str, *_: object) -> NoReturn:
+    raise epkit.Unsupported(
+        f"{name} is in ONNX Runtime's native library, which the alias does not load. "
+        "Run this step without the alias; epkit loads what it writes"
+    )
+
+
+def _native() -> dict[str, object]:
+    refused = {name: functools.partial(_refuse, name) for name in _NATIVE_ONLY}
+    return {**_public(), **errors.CLASSES, **block_quantizers.FUNCTIONS, **refused}
 
 
 def _root() -> dict[str, object]:
@@ -78,10 +96,10 @@ def _capi() -> dict[str, object]:
 MODULES: Mapping[str, Callable[[], Mapping[str, object]]] = {
     "onnxruntime": _root,
     "onnxruntime.capi": _capi,
-    "onnxruntime.capi._pybind_state": lambda: _public() | _ERRORS,
+    "onnxruntime.capi._pybind_state": _native,
     "onnxruntime.capi.build_and_package_info": lambda: _BUILD,
     "onnxruntime.capi.onnxruntime_inference_collection": _public,
-    "onnxruntime.capi.onnxruntime_pybind11_state": lambda: _public() | _ERRORS,
+    "onnxruntime.capi.onnxruntime_pybind11_state": _native,
     "onnxruntime.transformers": dict,
     "onnxruntime.transformers.io_binding_helper": lambda: {"TypeHelper": TypeHelper},
 }
@@ -108,8 +126,10 @@ def _model_bytes(session: InferenceSession) -> bytes | None:
 
 
 @functools.cache
-def add_private_attributes() -> None:
-    """They go on the class itself, so that a library accepts sessions made through `epkit` too."""
+def adapt_classes() -> None:
+    """The classes themselves change, so that libraries accept sessions made through `epkit`."""
+    for name in _SESSION_CLASSES:
+        _fetch(name)
     derivations: dict[str, Callable[[InferenceSession], object]] = {
         "_inputs_meta": InferenceSession.get_inputs,
         "_model_bytes": _model_bytes,

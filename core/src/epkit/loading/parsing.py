@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from epkit.loading.lookalikes import head_of, lookalike
 from epkit.loading.storage import Memory, Span, Storage
 from epkit.loading.wire import Malformed, Truncated, strip_weights
-from epkit_api.errors import InvalidModel
+from epkit_api.errors import InvalidModel, NotAModel
 
 _IR_VERSION_TAG = b"\x08"
 
@@ -19,7 +19,7 @@ def parse(storage: Storage, label: str) -> tuple[onnx.ModelProto, Mapping[bytes,
         message, spans = strip_weights(storage)
         proto = _decoded(message)
     except Malformed as fault:
-        raise InvalidModel(f"{label} {_diagnosis(storage, fault)}") from None
+        raise NotAModel(f"{label} {_diagnosis(storage, fault)}") from None
     if not 0 < proto.ir_version <= onnx.IR_VERSION:
         cure = "Export it again" if proto.ir_version <= 0 else "Upgrade epkit and onnx"
         raise InvalidModel(
