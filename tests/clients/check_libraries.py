@@ -3,6 +3,7 @@
 `make test-clients` runs this. Its name keeps it out of `make test`.
 """
 
+import filecmp
 import os
 import subprocess
 from pathlib import Path
@@ -75,4 +76,32 @@ def test_optimum(run, tmp_path):
     ours, theirs = both(run, "optimum", "generate_text", tmp_path)
     for key in ("greedy", "beams", "bound"):
         assert theirs[key].shape[1] > 16
+        assert_array_equal(ours[key], theirs[key])
+
+
+@pytest.fixture(scope="module")
+def exports(run, tmp_path_factory):
+    """The folder and the answers of each runtime, ours first."""
+    folders = {runtime: tmp_path_factory.mktemp(runtime) for runtime in ("epkit", "onnxruntime")}
+    return [
+        (f / "onnx", run(name, "optimum", "export_quantized", f)) for name, f in folders.items()
+    ]
+
+
+def test_sentence_transformers(exports):
+    (our_folder, ours), (their_folder, theirs) = exports
+    assert "MatMulInteger" in theirs["quantized_operators"]
+    assert filecmp.cmp(our_folder / "model_int8.onnx", their_folder / "model_int8.onnx", False)
+    assert "SkipLayerNormalization" in ours["optimized_operators"]
+    for key in ("original", "optimized"):
+        assert_allclose(ours[key], theirs[key], atol=1e-5)
+    # Flipped roundings cascade, so each runtime is held to the original. Embeddings have length 1.
+    for answers in (ours, theirs):
+        assert (answers["quantized"] * theirs["original"]).sum(axis=1).min() > 0.97
+
+
+def test_onnxruntimes_weight_quantizer_and_optimizer(run, exports):
+    ours, theirs = both(run, "optimum", "shrink_weights", exports[1][0] / "model.onnx")
+    assert {"MatMulNBits", "SkipLayerNormalization"} <= set(theirs["operators"])
+    for key in ("four_bits", "halves"):
         assert_array_equal(ours[key], theirs[key])
