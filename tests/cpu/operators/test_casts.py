@@ -66,7 +66,7 @@ def test_wide_numbers_are_rounded_only_once():
         (ml_dtypes.float8_e4m3fn, 19, 1, [448, -448, 448]),
         (ml_dtypes.float8_e4m3fn, 19, 0, [np.nan, np.nan, 448]),
         (ml_dtypes.float8_e5m2, 19, 0, [np.inf, -np.inf, 448]),
-        (ml_dtypes.float8_e4m3fnuz, 23, 1, [np.nan, -240, 240]),
+        (ml_dtypes.float8_e4m3fnuz, 23, 1, [240, -240, 240]),
         (ml_dtypes.float8_e4m3fnuz, 24, 1, [240, -240, 240]),
         (ml_dtypes.float6_e2m3fn, 28, 0, [7.5, -7.5, 7.5]),
         (ml_dtypes.float6_e3m2fn, 28, 1, [28, -28, 28]),

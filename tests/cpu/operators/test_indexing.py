@@ -143,8 +143,7 @@ def test_one_hot_indices():
     assert hot(np.float16([1.9, -0.5, -2.5, np.inf])) == [[0, 1], [1, 0], [1, 0], [0, 0]]
     assert hot(np.uint64([2**64 - 1, 1])) == [[0, 0], [0, 1]]
     assert hot(np.int64(1)) == [0, 1]
-    assert hot(int64s(-1), opset=11) == [[0, 1]]
-    assert hot(int64s(-1), opset=9) == [[0, 0]]
+    assert hot(int64s(-1), opset=11) == hot(int64s(-1), opset=9) == [[0, 1]]
 
 
 def test_non_zero_of_scalars_and_strings():

@@ -67,11 +67,12 @@ def test_activations_default_as_their_operators_do(name, wanted):
     assert_same(y.ravel(), f32(*wanted))
 
 
-def test_clip_bounds_the_input_of_every_activation_but_not_the_cell():
+def test_clip_bounds_the_gates_but_not_the_cell():
     weights = np.ones((1, 4, 1), np.float32)
     inputs = f32([[9]]), weights, weights, None, None, None, f32([[5]])
     got = run_op("LSTM", *inputs, activations=["Relu"] * 3, clip=2.0, outputs=3)
-    assert_same(got, [f32([[[4]]]), f32([[4]]), f32([[14]])])
+    assert_same(got, [f32([[[28]]]), f32([[28]]), f32([[14]])])
+    assert_like_onnxruntime("LSTM", *inputs, hidden_size=1, clip=2.0, outputs=3)
 
 
 @pytest.mark.parametrize("op_type", GATES)

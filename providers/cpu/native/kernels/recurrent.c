@@ -42,7 +42,7 @@ typedef enum { FOR_GATES, FOR_CANDIDATE, FOR_OUTPUT } Role;
 INLINE Vector activated(const Pass *pass, const Cell *cell, Role role, Vector x) {
     if (!cell->is_custom) return role == FOR_GATES ? sigmoid(x) : hyperbolic_tangent(x);
     float lanes[LANES], clip = (float)pass->args->clip;
-    store(lanes, clamp(x, -clip, clip));
+    store(lanes, role == FOR_OUTPUT ? x : clamp(x, -clip, clip));
     apply_unary(&pass->args->activations[role], lanes, lanes, 1, LANES, 0);
     return load(lanes);
 }

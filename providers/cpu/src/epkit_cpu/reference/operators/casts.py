@@ -12,16 +12,12 @@ from epkit_cpu.reference.registry import implements
 
 _E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
 _E8M0_BIAS, _E8M0_NAN = 127, 255
-_FNUZ = (np.dtype(ml_dtypes.float8_e4m3fnuz), np.dtype(ml_dtypes.float8_e5m2fnuz))
 
 
 @implements("Cast", "CastLike")
 def cast(node: Node, x: Array, like: Array | None = None) -> Array:
     dtype = dtype_from_onnx(node.attributes["to"]) if like is None else like.dtype
     saturate, round_mode = bool(node.attributes["saturate"]), node.attributes["round_mode"]
-    if dtype in _FNUZ and node.version < 24:  # until then, infinities did not saturate
-        x = _native(x, dtype)
-        x = np.where(np.isinf(x), np.nan, x) if x.dtype.kind == "f" else x
     return convert(x, dtype, saturate=saturate, round_mode=round_mode)
 
 

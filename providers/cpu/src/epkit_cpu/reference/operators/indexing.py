@@ -177,8 +177,7 @@ def one_hot(node: Node, indices: Array, depth: Array, values: Array) -> Array:
     before, after = indices.shape[:axis], indices.shape[axis:]
     grid = indices.reshape(math.prod(before), math.prod(after))
     grid = np.trunc(grid.astype(np.float64)) if grid.dtype.kind == "f" else grid
-    lowest = -classes if node.version >= 11 else 0
-    outer, inner = np.nonzero((grid >= lowest) & (grid < classes))
+    outer, inner = np.nonzero((grid >= -classes) & (grid < classes))
     off, on = values.reshape(2, 1)
     result = np.full((len(grid), classes, grid.shape[1]), off)
     result[outer, grid[outer, inner].astype(np.int64), inner] = on

@@ -7,6 +7,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.semantics.recurrence import Activation, directions_of
+from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.registry import implements
 
 _Function: TypeAlias = Callable[[Array], Array]
@@ -62,15 +63,16 @@ def recurrent(
     y = np.zeros((steps, count, batch, hidden), x.dtype)
     states = [np.zeros(y.shape[1:], x.dtype) if s is None else s.copy() for s in initials]
     flat = np.ascontiguousarray(x).reshape(steps * batch, features)
+    clip = node.attributes.get("clip")  # of the gates, and not of what an LSTM's cell holds
     for index, direction in enumerate(directions_of(node)):
         cell = _Cell(
             node,
-            [_function(each, node.attributes.get("clip")) for each in direction.activations],
+            list(map(_function, direction.activations, (clip, clip, None))),
             np.ascontiguousarray(r[index]).T,
             bias[index, rows:],
             None if peepholes is None else peepholes[index].reshape(3, hidden),
         )
-        inputs = (flat @ w[index].T + bias[index, :rows]).reshape(steps, batch, rows)
+        inputs = (blas_product(flat, w[index].T) + bias[index, :rows]).reshape(steps, batch, rows)
         own = tuple(state[index] for state in states)
         _sweep(cell, inputs, lengths, direction.is_backward, own, y[:, index])
     for state in states:
@@ -96,25 +98,25 @@ def _sweep(
 
 def _rnn_step(cell: _Cell, inputs: Array, state: _State) -> _State:
     (f,), (hidden,) = cell.functions, state
-    return (f(inputs + hidden @ cell.weights + cell.bias),)
+    return (f(inputs + blas_product(hidden, cell.weights) + cell.bias),)
 
 
 def _gru_step(cell: _Cell, inputs: Array, state: _State) -> _State:
     (f, g), (hidden,) = cell.functions, state
     size = hidden.shape[1]
     both, last = slice(2 * size), slice(2 * size, None)
-    gates = f(inputs[:, both] + hidden @ cell.weights[:, both] + cell.bias[both])
+    gates = f(inputs[:, both] + blas_product(hidden, cell.weights[:, both]) + cell.bias[both])
     update, reset = gates[:, :size], gates[:, size:]
     if cell.node.attributes["linear_before_reset"]:
-        recalled = reset * (hidden @ cell.weights[:, last] + cell.bias[last])
+        recalled = reset * (blas_product(hidden, cell.weights[:, last]) + cell.bias[last])
     else:
-        recalled = (reset * hidden) @ cell.weights[:, last] + cell.bias[last]
+        recalled = blas_product(reset * hidden, cell.weights[:, last]) + cell.bias[last]
     return ((1 - update) * g(inputs[:, last] + recalled) + update * hidden,)
 
 
 def _lstm_step(cell: _Cell, inputs: Array, state: _State) -> _State:
     (f, g, h), (hidden, memory) = cell.functions, state
-    gates = inputs + hidden @ cell.weights + cell.bias
+    gates = inputs + blas_product(hidden, cell.weights) + cell.bias
     admit, emit, keep, candidate = gates.reshape(len(gates), 4, hidden.shape[1]).swapaxes(0, 1)
     if cell.peepholes is not None:
         admit += cell.peepholes[0] * memory
