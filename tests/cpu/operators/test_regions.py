@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.support.contrib import assert_as_onnxruntime, int32
 from tests.support.layers import assert_like_onnxruntime, assert_refused, f32
 from tests.support.models import floats
 from tests.support.oracles import assert_same, run_op
@@ -43,3 +44,11 @@ def test_refusals():
     assert_refused("mode", "RoiAlign", IMAGES, CORNERS, OWNERS, mode="sum")
     regions = f32([-1, 0, 0, 1, 1])
     assert_refused("batch index -1", "MaxRoiPool", IMAGES, regions, pooled_shape=[1, 1])
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("size", [(4, 6), (1, 3)])
+def test_crop_and_resize(mode, size):
+    regions = f32([0, 0, 1, 1], [0.9, 0.15, 0.2, 0.7], [-0.3, 0.4, 0.8, 1.35])
+    arrays = floats(2, 3, 5, 8), regions, int32(1, 0, 1), int32(*size)
+    assert_as_onnxruntime("CropAndResize", *arrays, mode=mode, extrapolation_value=-7.0)

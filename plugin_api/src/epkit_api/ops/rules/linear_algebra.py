@@ -66,8 +66,12 @@ def einsum(site: Site) -> Shape:
 
 @define("Det")
 def det(site: Site) -> Shape:
+    return square_matrices(site)[:-2]
+
+
+def square_matrices(site: Site) -> Shape:
     shape = site.shape(0)
     if len(shape) < 2:
         site.fail("it needs matrices, but the shape is {}", list(shape))
     site.same(shape[-2], shape[-1], "the numbers of rows and columns")
-    return shape[:-2]
+    return shape

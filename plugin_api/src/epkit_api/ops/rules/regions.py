@@ -2,6 +2,8 @@
 
 from epkit_api.dims import Shape, at_least
 from epkit_api.ops.checks.expectations import expect_choice, expect_shape, positive_attribute
+from epkit_api.ops.checks.operands import size_operands
+from epkit_api.ops.contrib import define_contrib
 from epkit_api.ops.definition import define
 from epkit_api.ops.site import Site
 
@@ -23,8 +25,23 @@ def roi_align(site: Site) -> Shape:
     expect_choice(site, "coordinate_transformation_mode", "half_pixel", "output_half_pixel")
     ratio = site.attributes["sampling_ratio"]
     site.require(at_least(ratio, 0), "sampling_ratio must not be negative, but is {}", ratio)
+    height, width = (positive_attribute(site, name) for name in ("output_height", "output_width"))
+    return *_regions_and_channels(site), height, width
+
+
+@define_contrib(
+    "CropAndResize",
+    inputs="X rois batch_indices:int32 crop_size:int32",
+    defaults={"mode": "bilinear", "extrapolation_value": 0.0},
+    supported={"mode": ["bilinear", "nearest"]},
+)
+def crop_and_resize(site: Site) -> Shape:
+    expect_shape(site, 3, (2,), "a height and a width")
+    return *_regions_and_channels(site), *size_operands(site, 3)
+
+
+def _regions_and_channels(site: Site) -> Shape:
     x, count = site.shape(0, 4), site.shape(1, 2)[0]
     expect_shape(site, 1, (count, 4), "two corners for each region")
     expect_shape(site, 2, (count,), "a batch index for each region")
-    height, width = (positive_attribute(site, name) for name in ("output_height", "output_width"))
-    return count, x[1], height, width
+    return count, x[1]

@@ -5,7 +5,13 @@ import functools
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_cpu.reference.common.sampling import Neighbor, Pixels, linear_neighbors
+from epkit_api.ops.contrib import MICROSOFT
+from epkit_cpu.reference.common.sampling import (
+    Neighbor,
+    Pixels,
+    floor_and_fraction,
+    linear_neighbors,
+)
 from epkit_cpu.reference.common.taps import pieces
 from epkit_cpu.reference.registry import implements
 
@@ -61,6 +67,34 @@ def roi_align(node: Node, x: Array, regions: Array, batch_indices: Array) -> Arr
                 # ONNX's own test fixes this as the largest weighted corner, not the largest sum.
                 y[some] = functools.reduce(np.maximum, pixels.shares(owner, axes)).max((3, 4))
     return np.moveaxis(y, -1, 1)
+
+
+@implements("CropAndResize", domain=MICROSOFT, widen=True)
+def crop_and_resize(
+    node: Node, x: Array, regions: Array, batch_indices: Array, size: Array
+) -> Array:
+    """Corners are (y, x) in fractions of the image: 0 and 1 lie on its outermost pixels."""
+    image = _checked_images(batch_indices, len(x))[:, None, None]
+    rows, columns = (
+        _spread(regions[:, axis::2] * (x.shape[2 + axis] - 1), count)
+        for axis, count in enumerate(size.tolist())
+    )
+    rows, columns, pixels = rows[:, :, None], columns[:, None], Pixels(x)
+    if node.attributes["mode"] == "nearest":
+        y = pixels.at(image, [floor_and_fraction(along + 0.5)[0] for along in (rows, columns)])
+    else:
+        y = pixels.interpolated(image, [linear_neighbors(rows), linear_neighbors(columns)])
+    is_inside = (
+        (rows >= 0) & (rows <= x.shape[2] - 1) & (columns >= 0) & (columns <= x.shape[3] - 1)
+    )
+    y[~is_inside] = node.attributes["extrapolation_value"]
+    return np.moveaxis(y, -1, 1)
+
+
+def _spread(ends: Array, count: int) -> Array:
+    """For each pair of ends, positions from one to the other. A single one lies between them."""
+    spread: Array = np.linspace(*ends.T, count, axis=1) if count != 1 else ends.mean(1)[:, None]
+    return spread
 
 
 def _checked_images(indices: Array, batch: int) -> Array:
