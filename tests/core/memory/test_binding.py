@@ -143,7 +143,7 @@ def test_a_registered_arena_serves_the_sessions_that_ask(toy):
     first, second, alone = product(options=options), product(options=options), product()
     close(first.run(None, {"x": X})[0], X @ WEIGHT)
     assert [s.get_allocator_stats()[TOY].allocations for s in (second, alone)] == [2, 0]
-    with pytest.raises(epkit.ProviderError, match="limit of 4096"):
+    with pytest.raises(epkit.OutOfMemory, match="limit of 4096"):
         second.run(None, {"x": floats(200, 8)})
     close(second.run(None, {"x": X})[0], X @ WEIGHT)
     with pytest.raises(InvalidArgument, match="Did you mean 'max_mem'"):

@@ -67,7 +67,8 @@ def test_no_memory_to_make_a_feed_contiguous(run):
 
 @pytest.mark.parametrize(("error", "kind"), [*SHORTAGES, (KeyboardInterrupt(), KeyboardInterrupt)])
 @pytest.mark.parametrize(
-    ("owner", "method"), [(Saver, "get_capability"), (Saver, "compile"), (Program, "__call__")]
+    ("owner", "method"),
+    [(Saver, "__init__"), (Saver, "get_capability"), (Saver, "compile"), (Program, "__call__")],
 )
 def test_inside_a_provider(monkeypatch, owner, method, error, kind):
     monkeypatch.setattr(owner, method, raising(error))

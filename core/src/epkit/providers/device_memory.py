@@ -18,6 +18,7 @@ from epkit_api import (
 )
 from epkit_api.caching import cached_property
 from epkit_api.contract.memory import Tensor
+from epkit_api.failures import blamed
 from epkit_api.graph import DType
 from epkit_api.toolkit.arena import Arena
 
@@ -104,5 +105,4 @@ def blaming(provider: str, doing: str) -> Iterator[None]:
     except EpkitError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise ProviderError(f"{provider} failed while {doing}: {cause}") from error
+        raise blamed(error, f"{provider} failed while {doing}") from error
