@@ -93,7 +93,8 @@ def crop_and_resize(
 
 def _spread(ends: Array, count: int) -> Array:
     """For each pair of ends, positions from one to the other. A single one lies between them."""
-    spread: Array = np.linspace(*ends.T, count, axis=1) if count != 1 else ends.mean(1)[:, None]
+    first, last = ends.T if count != 1 else [ends.mean(1)] * 2
+    spread: Array = np.linspace(first, last, count, axis=1)
     return spread
 
 
