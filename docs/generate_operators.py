@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+from epkit.loading import substitutes
 from epkit_api.ops import defined_operators
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_cpu.lowering.classical import SPELLINGS
@@ -20,7 +21,8 @@ The CPU provider runs every operator here, for all the element types that its sp
 ONNX's own from opset 7 to the newest. A **native** one runs in C, or as a free view, for its common
 types and attributes, and in numpy otherwise; `epkit bench --profile` shows which. A **numpy** one
 always runs in numpy, though the bodies of If, Loop and Scan are compiled as any graph is.
-`Constant` is resolved when the model loads.
+A **rewritten** one becomes standard operators when the model loads, so every provider can take
+it. `Constant` is resolved then too.
 
 [Correctness](correctness.md) lists where implementations disagree. You can also
 [add your own](custom-operators.md).
@@ -40,6 +42,9 @@ def page() -> str:
         for path, is_native in (("native", True), ("numpy", False)):
             if chosen := [n for n in names if has_native_path(domain, n) == is_native]:
                 parts.append(f"| {path} ({len(chosen)}) | {', '.join(chosen)} |\n")
+        spelled = [n for d, n in substitutes.SPELLINGS if d == domain and n not in names]
+        if spelled:
+            parts.append(f"| rewritten ({len(spelled)}) | {', '.join(spelled)} |\n")
     return "".join(parts)
 
 

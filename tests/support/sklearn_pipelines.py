@@ -14,11 +14,12 @@ from skl2onnx import convert_sklearn, to_onnx
 from skl2onnx.common.data_types import DictionaryType, FloatTensorType, StringTensorType
 from sklearn import ensemble, linear_model, preprocessing, svm, tree
 from sklearn.compose import make_column_transformer
-from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 OPSETS = {"": 18, "ai.onnx.ml": 3}
@@ -234,6 +235,10 @@ _BUILDERS = {
     ),
     "ordinal_strings": lambda: _transformer(
         preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), _words
+    ),
+    "neighbors_by_cdist": lambda: _classifier(KNeighborsClassifier(), NUMBERS[:3], optim="cdist"),
+    "feature_hasher": lambda: _transformer(
+        FeatureHasher(8, input_type="string", dtype=np.float32), _words
     ),
     "dict_vectorizer": _dictionaries,
     "columns_then_logistic": lambda: _classifier(_columns(), WORDS[:3], _with_gaps, zipmap=True),

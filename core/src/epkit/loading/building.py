@@ -14,7 +14,7 @@ from epkit.loading.opsets import version_in_use
 from epkit.loading.scopes import Closure, Context, Frame, Scope
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Graph, ModelMetadata, Node, Value
-from epkit_api.ops import normalized
+from epkit_api.ops import normalized, schema_of
 
 _UNDEFINED = "which no input, initializer or node defines"
 
@@ -85,7 +85,14 @@ class Builder:
             sources,
             captures,
         )
-        scope.frame.nodes.append(_finished(node))
+        scope.frame.nodes.extend(map(_finished, self._in_standard_operators(node, context)))
+
+    def _in_standard_operators(self, node: Node, context: Context) -> list[Node]:
+        if schema_of(node.domain, node.op_type, node.version):
+            return [node]
+        from epkit.loading.substitutes import spelled_out
+
+        return spelled_out(node, max(context.opsets.get("", 0), OLDEST_OPSET), self._names)
 
     def _with_bodies(
         self, draft: DraftNode, attributes: Mapping[str, object], frame: Frame
