@@ -4,6 +4,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.toolkit.blas import call_blas
 from epkit_cpu.reference.registry import implements
 
 
@@ -11,9 +12,9 @@ from epkit_cpu.reference.registry import implements
 def inverse(node: Node, x: Array) -> Array:
     """A singular matrix gives NaN, and leaves the others of its batch alone."""
     try:
-        return np.linalg.inv(x)
+        return call_blas(np.linalg.inv, x)
     except np.linalg.LinAlgError:
-        is_regular = np.linalg.slogdet(x.astype(np.float64)).sign != 0
+        is_regular = call_blas(lambda a: np.linalg.slogdet(a).sign, x.astype(np.float64)) != 0
     inverses = np.full_like(x, np.nan)
-    inverses[is_regular] = np.linalg.inv(x[is_regular])
+    inverses[is_regular] = call_blas(np.linalg.inv, x[is_regular])
     return inverses
