@@ -11,6 +11,7 @@ from epkit.providers.hardware import discover_hardware
 from epkit.providers.registry import Entry, registry
 from epkit_api import (
     HOST,
+    DeviceType,
     EpkitError,
     FallbackFactory,
     InvalidArgument,
@@ -23,8 +24,10 @@ from epkit_api import (
     ProviderUnavailable,
 )
 from epkit_api.contract.options import parse_options
+from epkit_api.failures import blamed
 from epkit_api.plugins import check_factory
 from epkit_api.records import record
+from epkit_api.toolkit.blas import with_thread_limit
 
 SHARED_ARENAS = "session.use_env_allocators"
 
@@ -77,11 +80,12 @@ class ActiveProvider:
         return self.request.entry.is_fallback
 
 
-def default_requests() -> list[Request]:
+def default_requests(without: DeviceType | None = None) -> list[Request]:
     """Real accelerators that keep the model's precision, then the fallback."""
     requests = []
     for entry in registry().entries:
-        if not entry.is_fallback and (devices := [d for d in entry.devices if d.automatic]):
+        offered = () if entry.is_fallback else entry.devices
+        if devices := [d for d in offered if d.automatic and d.hardware.type is not without]:
             requests.append(Request(entry, devices[0].options))
     return [*requests, Request(registry().fallback)]
 
@@ -189,15 +193,15 @@ def create_in_process(
     entry = request.entry
     try:
         devices = config.devices or _devices(entry, factory, config)
-        config = replace(config, devices=devices, evaluate=_evaluate)
+        config = replace(
+            config, devices=devices, evaluate=with_thread_limit(_evaluate, config.threads)
+        )
         provider = factory.create_provider(config)
         return ActiveProvider(request, factory, config, provider, _memory(entry, provider, config))
     except EpkitError:
         raise
     except Exception as error:
-        raise ProviderError(
-            f"{factory.name} failed to start: {type(error).__name__}: {error}"
-        ) from error
+        raise blamed(error, f"{factory.name} failed to start") from error
 
 
 def _evaluate(node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
@@ -227,4 +231,4 @@ def _memory(entry: Entry, provider: Provider, config: ProviderConfig) -> DeviceM
         raise ProviderError(f"{entry.name} works in {provider.memory}, which no device of its has")
     shares = config.session_config.get(SHARED_ARENAS) == "1"
     arena = shared_arenas.get(provider.memory) if shares else None
-    return DeviceMemory(entry.factory, devices[0], arena)
+    return DeviceMemory(entry.factory, devices[0], arena, provider)
