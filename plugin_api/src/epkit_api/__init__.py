@@ -1,7 +1,7 @@
 """What epkit and its providers share. A provider needs little beyond the names here."""
 
 from epkit_api.contract.capability import Capability
-from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice
+from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice, Rates
 from epkit_api.contract.memory import (
     HOST,
     Allocator,
@@ -70,6 +70,7 @@ __all__ = [
     "ProviderError",
     "ProviderFactory",
     "ProviderUnavailable",
+    "Rates",
     "RunContext",
     "RunError",
     "SavingProvider",

@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 
 class DeviceType(enum.Enum):
@@ -38,6 +39,29 @@ class MemoryInfo:
 HOST = MemoryInfo(dlpack_type=1)
 
 
+class Rates(NamedTuple):
+    """What a device sustains in real models, rather than its peak. Give them by keyword."""
+
+    float32: float
+    """Operations a second in products. A multiplication and an addition are two."""
+    memory: float
+    """Bytes a second that its steps read and write."""
+    float16: float | None = None
+    """As `float32`, which stands in for any of these three that is left out. Also bfloat16's."""
+    float64: float | None = None
+    int8: float | None = None
+    launch: float = 0.0
+    """Seconds for each step of a program, however small."""
+    call: float = 0.0
+    """Seconds for each call into a program."""
+    copy: float = 0.0
+    """Seconds for each copy between its memory and another, however small."""
+    copy_speed: float = float("inf")
+    """Bytes a second in such a copy."""
+    wait: float = 0.0
+    """Seconds that the host loses in waiting for it, once its work has ended."""
+
+
 @dataclass(frozen=True)
 class ProviderDevice:
     """A device that a provider can use right now."""
@@ -50,3 +74,5 @@ class ProviderDevice:
     """Whether to use it unasked. Only for a real accelerator that keeps the model's precision."""
     memory: MemoryInfo = field(default=HOST, kw_only=True)
     """The device's own memory, if programs take their tensors there."""
+    rates: Rates | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """With these, core gives it only what it is estimated to run faster than the fallback."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from epkit_api.contract.capability import Capability
-from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice
+from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice, Rates
 from epkit_api.contract.foreign import ForeignForm, ModelFiles
 from epkit_api.contract.memory import (
     HOST,
@@ -175,6 +175,10 @@ class ProviderFactory(ABC):
 
     @abstractmethod
     def create_provider(self, config: ProviderConfig) -> Provider: ...
+
+    def get_rates(self, device: ProviderDevice | None, config: ProviderConfig) -> Rates | None:
+        """A session's rates, if its options change them. There is no device for a mere target."""
+        return device.rates if device else None
 
     def create_allocator(self, device: ProviderDevice) -> Allocator | None:
         """An allocator of `device.memory`. Needed, with a data transfer, unless that is HOST."""

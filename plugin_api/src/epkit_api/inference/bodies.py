@@ -10,6 +10,7 @@ from epkit_api.dims import Dim, as_symbol, at_least, maximum, symbol, symbols_of
 from epkit_api.graph import Graph, Node, OptionalType, SequenceType, TensorType, Type, Value
 from epkit_api.inference.node_types import declared_kind, infer_types
 from epkit_api.ops import Site
+from epkit_api.ops.semantics.trips import trip_count
 
 SimplifyBody: TypeAlias = Callable[[Graph, Sequence[Value]], Graph]
 Types: TypeAlias = list[Type | None]
@@ -66,7 +67,7 @@ class _Typer:
         head: Types = [TensorType(_INT64, counter), TensorType(_BOOL, condition)]
         state = [value.type if value else None for value in self.node.inputs[2:]]
         final, scanned = self._iterate(head, state, [], skip=1)
-        trips = self._trip_count()
+        trips = trip_count(self.node, self.bodies["body"])
         return final + [self._stacked(type_, trips, 0) for type_ in scanned]
 
     def scan(self) -> Types:
@@ -98,15 +99,6 @@ class _Typer:
         for name, body in self.node.bodies.items():
             own = body.inputs[: len(body.inputs) - len(self.node.captures)]
             self._body(name, [declared_kind(value.type) for value in own])
-
-    def _trip_count(self) -> Dim:
-        """A loop's limit, if no condition can end it earlier."""
-        limit, condition, body = self.node.input(0), self.node.input(1), self.bodies["body"]
-        starts = condition is None or condition.contents == (1,)
-        goes_on = body.outputs[0] is body.inputs[1] or body.outputs[0].contents == (1,)
-        if starts and goes_on and limit is not None and limit.contents:
-            return maximum(limit.contents[0], 0)
-        return symbol()
 
     def _scan_batches(self, types: Types, count: int) -> Types:
         """Opset 8's Scan, whose tensors have a batch axis and whose rows may end early."""

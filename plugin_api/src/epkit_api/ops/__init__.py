@@ -7,10 +7,12 @@ from epkit_api.ops.definition import (
     define,
     defined_operators,
     definition_of,
+    work_of,
 )
 from epkit_api.ops.forms import as_written, normalized
 from epkit_api.ops.schema import schema_of
 from epkit_api.ops.site import NotKnown, Site
+from epkit_api.ops.work import Work
 
 __all__ = [
     "Definition",
@@ -18,10 +20,12 @@ __all__ = [
     "Moved",
     "NotKnown",
     "Site",
+    "Work",
     "as_written",
     "define",
     "defined_operators",
     "definition_of",
     "normalized",
     "schema_of",
+    "work_of",
 ]

@@ -12,6 +12,7 @@ import onnx
 from epkit_api.errors import InvalidModel, Unsupported
 from epkit_api.graph import DType, Node, dtype_from_onnx
 from epkit_api.ops.definition import AnyRule, DTypeRule, define
+from epkit_api.ops.work import WorkRule
 
 MICROSOFT = "com.microsoft"
 
@@ -44,6 +45,7 @@ def define_contrib(
     supported: Mapping[str, Collection[object]] | None = None,
     dtypes: DTypeRule | None = None,
     domain: str = MICROSOFT,
+    work: WorkRule | None = None,
 ) -> Callable[[AnyRule], AnyRule]:
     """`define`, with the checks that a schema would make.
 
@@ -70,7 +72,7 @@ def define_contrib(
         chosen = _check_inputs(node, expected, allowed)
         return dtypes(node) if dtypes else [_DTYPES.get(t, chosen.get(t)) for t in results]
 
-    return define(*op_types, domain=domain, dtypes=checked_dtypes, defaults=defaults)
+    return define(*op_types, domain=domain, dtypes=checked_dtypes, defaults=defaults, work=work)
 
 
 def _parameter(word: str) -> _Parameter:

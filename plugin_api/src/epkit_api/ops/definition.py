@@ -10,6 +10,7 @@ from epkit_api.dims import Shape
 from epkit_api.graph import DType, Node, Type
 from epkit_api.ops.families import Families
 from epkit_api.ops.site import Site
+from epkit_api.ops.work import Work, WorkRule, one_pass
 from epkit_api.records import record
 
 Inferred: TypeAlias = Shape | Type | None
@@ -42,6 +43,8 @@ class Definition:
     """Whether equal inputs can give different outputs, which forbids folding."""
     foldable: bool = True
     """False forbids folding too, for an operator that may have state or effects."""
+    work: WorkRule | None = None
+    """What a node takes to run. Without it, one pass over its inputs and outputs."""
 
 
 _definitions: dict[tuple[str, str], Definition] = {}
@@ -56,6 +59,7 @@ def define(
     moved: Sequence[Moved] = (),
     random: bool = False,
     foldable: bool = True,
+    work: WorkRule | None = None,
 ) -> Callable[[AnyRule], AnyRule]:
     """Register the decorated function as the shape rule of all versions of these operators."""
 
@@ -67,6 +71,7 @@ def define(
             moved=moved,
             random=random,
             foldable=foldable,
+            work=work,
         )
         _definitions.update({(domain, op_type): definition for op_type in op_types})
         return rule
@@ -79,6 +84,11 @@ def definition_of(domain: str, op_type: str) -> Definition | None:
     if key not in _definitions:
         _families.load(key)
     return _definitions.get(key)
+
+
+def work_of(node: Node) -> Work:
+    definition = definition_of(node.domain, node.op_type)
+    return ((definition and definition.work) or one_pass)(node)
 
 
 def defined_operators() -> list[tuple[str, str]]:

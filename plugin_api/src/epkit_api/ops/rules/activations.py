@@ -1,6 +1,7 @@
 """Activation functions, plain and gated."""
 
 from epkit_api.dims import Shape
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_choice
 from epkit_api.ops.definition import define
 from epkit_api.ops.site import Site
@@ -8,31 +9,32 @@ from epkit_api.ops.site import Site
 
 @define(
     *"Celu Elu HardSigmoid HardSwish LeakyRelu Mish Relu Selu Shrink Sigmoid Softplus Softsign "
-    "Swish ThresholdedRelu".split()
+    "Swish ThresholdedRelu".split(),
+    work=work.by_element,
 )
 def activation(site: Site) -> Shape:
     return site.shape(0)
 
 
-@define("PRelu")
+@define("PRelu", work=work.by_element)
 def prelu(site: Site) -> Shape:
     site.broadcast_to(site.shape(1), site.shape(0), "the slope")
     return site.shape(0)
 
 
-@define("Gelu")
+@define("Gelu", work=work.by_element)
 def gelu(site: Site) -> Shape:
     expect_choice(site, "approximate", "none", "tanh")
     return site.shape(0)
 
 
-@define("GeGLU")
+@define("GeGLU", work=work.by_element)
 def geglu(site: Site) -> Shape:
     expect_choice(site, "approximate", "none", "tanh")
     return gated(site)
 
 
-@define("SwiGLU")
+@define("SwiGLU", work=work.by_element)
 def gated(site: Site) -> Shape:
     gate = site.shape(0)
     pairs = zip(gate, site.shape(1, len(gate)), strict=True)

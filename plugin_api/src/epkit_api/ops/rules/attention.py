@@ -3,6 +3,7 @@
 from onnx import TensorProto
 
 from epkit_api.dims import Dim, Shape, at_least
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     divide_evenly,
     expect_shape,
@@ -15,7 +16,7 @@ from epkit_api.ops.site import Site
 _PRECISIONS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16)
 
 
-@define("Attention")
+@define("Attention", work=work.attending)
 def attention(site: Site) -> list[Inferred]:
     _check_options(site)
     rank = len(site.shape(0, 3, 4))
@@ -44,7 +45,7 @@ def attention(site: Site) -> list[Inferred]:
     ]
 
 
-@define("FlexAttention", domain="ai.onnx.preview")
+@define("FlexAttention", domain="ai.onnx.preview", work=work.attending)
 def flex_attention(site: Site) -> Shape:
     _check_precision(site)
     for name, body in site.node.bodies.items():

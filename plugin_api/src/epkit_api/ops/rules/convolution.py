@@ -1,6 +1,8 @@
 """Convolutions over any number of spatial axes."""
 
 from epkit_api.dims import Dim, Shape, at_least, equal, product
+from epkit_api.graph import Node
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     batched_shape,
     expect_choice,
@@ -15,14 +17,18 @@ from epkit_api.ops.site import NotKnown, Site
 _PER_FILTER = "one value for each of the output channels"
 
 
-@define("Conv")
+def _transposed_work(node: Node) -> work.Work:
+    return work.multiplying(node, work.elements(node.input(0)) * work.elements(node.input(1), 1))
+
+
+@define("Conv", work=work.convolving(1))
 def conv(site: Site) -> Shape:
     shape = _convolved(site, weights=1)
     expect_shape(site, 2, shape[1:2], _PER_FILTER)
     return shape
 
 
-@define("ConvInteger")
+@define("ConvInteger", work=work.convolving(1))
 def conv_integer(site: Site) -> Shape:
     shape = _convolved(site, weights=1)
     expect_scalar(site, 2)
@@ -30,7 +36,7 @@ def conv_integer(site: Site) -> Shape:
     return shape
 
 
-@define("QLinearConv")
+@define("QLinearConv", work=work.convolving(3))
 def qlinear_conv(site: Site) -> Shape:
     shape = _convolved(site, weights=3)
     for index in (1, 2, 6, 7):
@@ -41,7 +47,7 @@ def qlinear_conv(site: Site) -> Shape:
     return shape
 
 
-@define("DeformConv")
+@define("DeformConv", work=work.convolving(1))
 def deform_conv(site: Site) -> Shape:
     batch, filters, *sizes = _convolved(site, weights=1)
     groups = positive_attribute(site, "offset_group")
@@ -53,7 +59,7 @@ def deform_conv(site: Site) -> Shape:
     return batch, filters, *sizes
 
 
-@define("ConvTranspose")
+@define("ConvTranspose", work=_transposed_work)
 def conv_transpose(site: Site) -> Shape:
     x = batched_shape(site, 0, 3)
     w, groups = site.shape(1, len(x)), positive_attribute(site, "group")

@@ -1,6 +1,7 @@
 """Arithmetic, comparisons and logic, applied to each element after broadcasting."""
 
 from epkit_api.dims import Shape
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_choice, expect_scalar
 from epkit_api.ops.definition import Moved, define
 from epkit_api.ops.site import Site
@@ -8,7 +9,8 @@ from epkit_api.ops.site import Site
 
 @define(
     *"Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Cos Cosh Erf Exp Expm1 Floor IsInf "
-    "IsNaN Log Log1p Neg Not Reciprocal Round Sign Sin Sinh Sqrt Tan Tanh".split()
+    "IsNaN Log Log1p Neg Not Reciprocal Round Sign Sin Sinh Sqrt Tan Tanh".split(),
+    work=work.by_element,
 )
 def unary(site: Site) -> Shape:
     return site.shape(0)
@@ -16,7 +18,8 @@ def unary(site: Site) -> Shape:
 
 @define(
     *"Add And BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less LessOrEqual "
-    "Max Mean Min Mul Or Pow Sub Sum Where Xor".split()
+    "Max Mean Min Mul Or Pow Sub Sum Where Xor".split(),
+    work=work.by_element,
 )
 def broadcasting(site: Site) -> Shape:
     if not site.node.inputs:
@@ -24,19 +27,23 @@ def broadcasting(site: Site) -> Shape:
     return site.broadcast(*map(site.shape, range(len(site.node.inputs))))
 
 
-@define("Mod")
+@define("Mod", work=work.by_element)
 def mod(site: Site) -> Shape:
     expect_choice(site, "fmod", 0, 1)
     return broadcasting(site)
 
 
-@define("BitShift")
+@define("BitShift", work=work.by_element)
 def bit_shift(site: Site) -> Shape:
     expect_choice(site, "direction", "LEFT", "RIGHT")
     return broadcasting(site)
 
 
-@define("Clip", moved=[Moved("min", 1, 11, "float32"), Moved("max", 2, 11, "float32")])
+@define(
+    "Clip",
+    moved=[Moved("min", 1, 11, "float32"), Moved("max", 2, 11, "float32")],
+    work=work.by_element,
+)
 def clip(site: Site) -> Shape:
     """Before opset 11 the bounds are float32, whatever the type of the data."""
     for index in (1, 2):

@@ -1,13 +1,14 @@
 """Operators that read, write or select elements at positions that are data."""
 
 from epkit_api.dims import Dim, Shape, at_least, product, static, symbol
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_choice
 from epkit_api.ops.checks.operands import size_operand
 from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.site import NotKnown, Site
 
 
-@define("Gather")
+@define("Gather", work=work.picking)
 def gather(site: Site) -> Shape:
     shape = site.shape(0)
     axis = site.axis(site.attributes["axis"], len(shape))
@@ -21,7 +22,7 @@ def gather(site: Site) -> Shape:
     return shape[:axis] + site.shape(1) + shape[axis + 1 :]
 
 
-@define("GatherElements")
+@define("GatherElements", work=work.picking)
 def gather_elements(site: Site) -> Shape:
     return _element_indices(site)
 
@@ -44,7 +45,7 @@ def _element_indices(site: Site) -> Shape:
     return indices
 
 
-@define("GatherND")
+@define("GatherND", work=work.picking)
 def gather_nd(site: Site) -> Shape:
     shape, indices, batch = site.shape(0), site.shape(1), site.attributes["batch_dims"]
     if not 0 <= batch < min(len(shape), len(indices)):

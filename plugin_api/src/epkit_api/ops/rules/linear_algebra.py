@@ -1,9 +1,28 @@
 """Matrix products and determinants."""
 
-from epkit_api.dims import Dim, Shape, equal
+import itertools
+
+from epkit_api.dims import Dim, Shape, equal, product
+from epkit_api.graph import Node
+from epkit_api.ops import work
 from epkit_api.ops.definition import define
 from epkit_api.ops.semantics.einsum_equation import parse_equation
 from epkit_api.ops.site import Site
+
+
+def _einsum_work(node: Node) -> work.Work:
+    """A product for each combination of the labels."""
+    shapes = [value.shape or () for value in node.reads]
+    try:
+        terms = parse_equation(node.attributes.get("equation", ""), list(map(len, shapes))).terms
+    except ValueError:
+        return work.multiplying(node, work.UNKNOWN)
+    axes = zip(itertools.chain(*terms), itertools.chain(*shapes), strict=True)
+    return work.multiplying(node, product({label: n for label, n in axes if n != 1}.values()))
+
+
+def _det_work(node: Node) -> work.Work:
+    return work.multiplying(node, work.elements(node.input(0)) * work.size(node.input(0), -1))
 
 
 def product_shape(site: Site, a: Shape, b: Shape) -> Shape:
@@ -15,12 +34,12 @@ def product_shape(site: Site, a: Shape, b: Shape) -> Shape:
     return (*site.broadcast(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
 
 
-@define("MatMul")
+@define("MatMul", work=work.matrix_product)
 def matmul(site: Site) -> Shape:
     return product_shape(site, site.shape(0), site.shape(1))
 
 
-@define("Gemm")
+@define("Gemm", work=work.matrix_product)
 def gemm(site: Site) -> Shape:
     a, b = site.shape(0, 2) if site.node.version < 29 else site.shape(0), site.shape(1, 2)
     if site.attributes["transA"]:
@@ -31,7 +50,7 @@ def gemm(site: Site) -> Shape:
     return result
 
 
-@define("GroupedMatMul")
+@define("GroupedMatMul", work=work.matrix_product)
 def grouped_matmul(site: Site) -> Shape:
     rows, depth = site.shape(0, 2)
     groups, inner, columns = site.shape(1, 3)
@@ -47,7 +66,7 @@ def grouped_matmul(site: Site) -> Shape:
     return rows, selections, columns
 
 
-@define("Einsum")
+@define("Einsum", work=_einsum_work)
 def einsum(site: Site) -> Shape:
     shapes = [site.shape(index) for index in range(len(site.node.inputs))]
     try:
@@ -64,7 +83,7 @@ def einsum(site: Site) -> Shape:
     return tuple(sizes[label] for label in equation.output)
 
 
-@define("Det")
+@define("Det", work=_det_work)
 def det(site: Site) -> Shape:
     return square_matrices(site)[:-2]
 

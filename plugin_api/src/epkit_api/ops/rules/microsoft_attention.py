@@ -1,6 +1,8 @@
 """Microsoft's multi-head attention, with and without the projection of its input."""
 
 from epkit_api.dims import Dim, Shape, at_least
+from epkit_api.graph import Node
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     divide_evenly,
     expect_elements,
@@ -17,6 +19,13 @@ _DEFAULTS = {"mask_filter_value": -10000.0, "scale": 0.0, "unidirectional": 0}
 _ONLY_OFF = {"do_rotary": [0], "past_present_share_buffer": [0]}
 
 
+def _projecting_work(node: Node) -> work.Work:
+    """The product that gives queries, keys and values, and then the attention among them."""
+    x = node.input(0)
+    projection = work.elements(x) * work.size(node.input(1), -1)
+    return work.multiplying(node, projection + 2 * work.written(node) * work.size(x, 1))
+
+
 @define_contrib(
     "MultiHeadAttention",
     inputs="query key? value? bias? key_padding_mask?:int32 attention_bias? past_key? past_value? "
@@ -24,6 +33,7 @@ _ONLY_OFF = {"do_rotary": [0], "past_present_share_buffer": [0]}
     outputs="T T T T",
     required={"num_heads": int},
     defaults=_DEFAULTS,
+    work=work.attending,
 )
 def multi_head_attention(site: Site) -> list[Inferred]:
     heads = positive_attribute(site, "num_heads")
@@ -92,6 +102,7 @@ def _keys_and_values(site: Site, heads: int) -> Shape:
     optional={"qkv_hidden_sizes": tuple, "rotary_embedding_dim": int},
     defaults=_DEFAULTS,
     supported=_ONLY_OFF,
+    work=_projecting_work,
 )
 def attention(site: Site) -> list[Inferred]:
     return _self_attention(site, mask=3, past=4, bias=5)
@@ -106,6 +117,7 @@ def attention(site: Site) -> list[Inferred]:
     required={"num_heads": int},
     defaults=_DEFAULTS,
     supported=_ONLY_OFF,
+    work=_projecting_work,
 )
 def quantized_attention(site: Site) -> list[Inferred]:
     for of_input, of_weight in ((3, 4), (6, 7)):

@@ -1,6 +1,8 @@
 """Products with, and lookups in, weights that are quantized in blocks."""
 
 from epkit_api.dims import Dim, Shape, at_least, ceil_divide, minimum
+from epkit_api.graph import Node
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     batched_shape,
     divide_evenly,
@@ -15,6 +17,11 @@ from epkit_api.ops.site import NotKnown, Site
 _SMALL_FLOATS = "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float4e2m1"
 
 
+def _n_bits_work(node: Node) -> work.Work:
+    allows_bytes = node.attributes.get("accuracy_level") == 4
+    return (work.in_bytes(work.matrix_product) if allows_bytes else work.matrix_product)(node)
+
+
 @define_contrib(
     "MatMulNBits",
     inputs="A B:uint8 scales zero_points?:Z g_idx?:int32 bias?",
@@ -22,6 +29,7 @@ _SMALL_FLOATS = "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float4e2m
     required={"K": int, "N": int, "block_size": int},
     defaults={"accuracy_level": 0, "bits": 4},
     supported={"bits": [2, 4, 8], "weight_prepacked": [0]},
+    work=_n_bits_work,
 )
 def matmul_n_bits(site: Site) -> Shape:
     """A `B` with an axis of size 0 is a matrix of zeros, and then its scales go unchecked."""
@@ -52,6 +60,7 @@ def matmul_n_bits(site: Site) -> Shape:
     optional={"training_mode": int},  # it concerns only gradients
     defaults={"transB": 1},
     supported={"quant_type": [0, 1]},
+    work=work.matrix_product,
 )
 def matmul_bnb4(site: Site) -> Shape:
     k, n = site.attributes["K"], site.attributes["N"]
@@ -66,6 +75,7 @@ def matmul_bnb4(site: Site) -> Shape:
     types={"Q": f"uint8 int4 uint4 {_SMALL_FLOATS}", "I": "int32 int64"},
     defaults={"bits": 4, "block_size": 128, "gather_axis": 0, "quantize_axis": 1},
     supported={"bits": [2, 4, 8]},
+    work=work.picking,
 )
 def gather_block_quantized(site: Site) -> Shape:
     attributes, stored = site.attributes, site.shape(0)

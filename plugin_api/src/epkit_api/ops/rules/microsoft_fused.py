@@ -1,6 +1,7 @@
 """Products and convolutions that are fused with a transposition or an activation."""
 
 from epkit_api.dims import Shape
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_shape
 from epkit_api.ops.checks.restating import with_channels_last
 from epkit_api.ops.contrib import define_contrib
@@ -26,6 +27,7 @@ ACTIVATIONS: dict[str, tuple[str, ...]] = {
     inputs="A B",
     optional={"transBatchA": int, "transBatchB": int},
     defaults={"alpha": 1.0, "transA": 0, "transB": 0},
+    work=work.matrix_product,
 )
 def fused_matmul(site: Site) -> Shape:
     return product_shape(site, _transposed(site, 0, "A"), _transposed(site, 1, "B"))
@@ -46,6 +48,7 @@ def _transposed(site: Site, index: int, letter: str) -> Shape:
     optional={"activation_alpha": float, "activation_beta": float, "activation_gamma": float},
     defaults={"alpha": 1.0, "beta": 1.0, "transA": 0, "transB": 0},
     supported={"activation": ACTIVATIONS},
+    work=work.matrix_product,
 )
 def fused_gemm(site: Site) -> Shape:
     return gemm(site)
@@ -57,6 +60,7 @@ def fused_gemm(site: Site) -> Shape:
     optional={**WINDOW_ATTRIBUTES, "activation_params": tuple},
     defaults={"auto_pad": "NOTSET", "group": 1},
     supported={"activation": [*ACTIVATIONS, "Clip"]},
+    work=work.convolving(1),
 )
 def fused_conv(site: Site) -> Shape:
     activation = site.attributes.get("activation", "")
@@ -74,6 +78,7 @@ def fused_conv(site: Site) -> Shape:
     inputs="X W B?",
     optional=WINDOW_ATTRIBUTES,
     defaults={"auto_pad": "NOTSET", "group": 1},
+    work=work.convolving(1),
 )
 def channels_last_conv(site: Site) -> Shape:
     """The weights have their channels last too."""

@@ -1,6 +1,7 @@
 """GroupQueryAttention: a decoder's self-attention, with its rotation and its cache."""
 
 from epkit_api.dims import Dim, Shape, at_least, maximum
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     divide_evenly,
     expect_elements,
@@ -44,6 +45,7 @@ POSITION_IDS, BIAS, HEAD_SINK, K_SCALE, V_SCALE, Q_NORM, K_NORM, QUERY_SEQLENS =
         "qk_output": [0, 1, 2],
         "v_quant_type": ["NONE"],
     },
+    work=work.attending,
 )
 def group_query_attention(site: Site) -> list[Inferred]:
     _check_options(site)

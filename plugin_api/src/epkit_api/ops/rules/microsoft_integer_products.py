@@ -6,6 +6,7 @@ import numpy as np
 
 from epkit_api.dims import Shape
 from epkit_api.graph import DType, Node
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     expect_elements,
     expect_scalar,
@@ -24,6 +25,7 @@ from epkit_api.ops.site import Site
     "MatMulIntegerToFloat",
     inputs="A:A B:B a_scale b_scale a_zero_point?:A b_zero_point?:B bias?",
     types={"A": BYTES, "B": BYTES, "T": "float float16"},
+    work=work.matrix_product,
 )
 def matmul_integer_to_float(site: Site) -> Shape:
     result = _product(site, scale=3, zero_point=5, bias=6)
@@ -36,6 +38,7 @@ def matmul_integer_to_float(site: Site) -> Shape:
     "DynamicQuantizeMatMul",
     inputs="A B:B b_scale b_zero_point?:B bias?",
     types={"B": BYTES, "T": "float"},
+    work=work.in_bytes(work.matrix_product),
 )
 def dynamic_quantize_matmul(site: Site) -> Shape:
     return _product(site, scale=2, zero_point=3, bias=4)
@@ -64,6 +67,7 @@ def _gemm_dtypes(node: Node) -> list[DType | None]:
     types=dict.fromkeys("ABT", BYTES),
     defaults={"alpha": 1.0, "transA": 0, "transB": 0},
     dtypes=_gemm_dtypes,
+    work=work.matrix_product,
 )
 def quantized_gemm(site: Site) -> Shape:
     expect_together(site, "y_scale and y_zero_point", 7, 8)
@@ -84,6 +88,7 @@ def quantized_gemm(site: Site) -> Shape:
     optional={"activations": tuple, "clip": float, "hidden_size": int},
     defaults={"direction": "forward", "input_forget": 0},
     supported={"layout": [0]},
+    work=work.in_bytes(work.recurring),
 )
 def dynamic_quantize_lstm(site: Site) -> list[Inferred]:
     """It differs from LSTM in that the weights are transposed."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from epkit_api.dims import Shape
 from epkit_api.graph import Value
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.checks.restating import in_declared_layout, restated, with_channels_last
 from epkit_api.ops.contrib import BYTES, define_contrib
@@ -98,6 +99,7 @@ def concatenate(site: Site) -> Shape:
     types=dict.fromkeys("XWT", BYTES),
     optional=WINDOW_ATTRIBUTES,
     defaults={"auto_pad": "NOTSET", "channels_last": 0, "group": 1},
+    work=work.convolving(3),
 )
 def conv(site: Site) -> Shape:
     return in_declared_layout(site, qlinear_conv)

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 
 from epkit_api.dims import Dim, Shape, at_least, ceil_divide, equal, symbol, total
+from epkit_api.graph import Node
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     batched_shape,
     expect_choice,
@@ -15,7 +17,11 @@ from epkit_api.ops.semantics.slicing import pad_amounts, padded_axes, slice_rang
 from epkit_api.ops.site import NotKnown, Site
 
 
-@define("Transpose")
+def _slice_work(node: Node) -> work.Work:
+    return work.picking(node)._replace(fuses=True)
+
+
+@define("Transpose", work=work.by_element)
 def transpose(site: Site) -> Shape:
     shape, order = site.shape(0), site.attributes.get("perm")
     if order is None:
@@ -40,7 +46,7 @@ def concat(site: Site) -> Shape:
     return result
 
 
-@define("Split", moved=[Moved("split", 1, since=13)])
+@define("Split", moved=[Moved("split", 1, since=13)], work=work.by_element)
 def split(site: Site) -> list[Inferred]:
     shape, count = site.shape(0), len(site.node.outputs)
     axis = site.axis(site.attributes["axis"], len(shape))
@@ -77,6 +83,7 @@ def _equal_parts(site: Site, size: Dim, count: int) -> Shape:
 @define(
     "Slice",
     moved=[Moved("starts", 1, since=10), Moved("ends", 2, since=10), Moved("axes", 3, since=10)],
+    work=_slice_work,
 )
 def slice_(site: Site) -> Shape:
     shape = site.shape(0)
@@ -122,7 +129,7 @@ def center_crop_pad(site: Site) -> Shape:
     return tuple(wanted.get(axis, size) for axis, size in enumerate(shape))
 
 
-@define("Expand")
+@define("Expand", work=work.by_element)
 def expand(site: Site) -> Shape:
     shape = site.shape(0)
     if site.is_known(1):

@@ -3,6 +3,7 @@
 from epkit_api.dims import Shape, equal
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, Node
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     batched_shape,
     expect_choice,
@@ -17,7 +18,7 @@ from epkit_api.ops.site import Site
 _PER_CHANNEL = "one value for each of the channels"
 
 
-@define("BatchNormalization")
+@define("BatchNormalization", work=work.by_element)
 def batch_normalization(site: Site) -> list[Inferred]:
     if not is_training(site.node) and any(site.node.outputs[1:]):
         site.fail("it has running statistics as outputs, but training_mode is 0")

@@ -9,6 +9,7 @@ import numpy as np
 from epkit_api.dims import Shape, ceil_divide, equal, product
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.rules.casts import named_output_dtype
@@ -85,12 +86,12 @@ _in_microsoft = functools.partial(define, domain="com.microsoft", defaults={"axi
 _in_quark = functools.partial(define, domain="com.amd.quark", defaults={"axis": 0})
 
 
-@define("QuantizeLinear", dtypes=_quantized_dtype)
-@define("DequantizeLinear", dtypes=_dequantized_dtype)
-@_in_microsoft("QuantizeLinear", dtypes=_quantized_dtype)
-@_in_microsoft("DequantizeLinear", dtypes=_dequantized_dtype)
-@_in_quark("ExtendedQuantizeLinear", dtypes=_quantized_dtype)
-@_in_quark("ExtendedDequantizeLinear", dtypes=_dequantized_dtype)
+@define("QuantizeLinear", dtypes=_quantized_dtype, work=work.by_element)
+@define("DequantizeLinear", dtypes=_dequantized_dtype, work=work.by_element)
+@_in_microsoft("QuantizeLinear", dtypes=_quantized_dtype, work=work.by_element)
+@_in_microsoft("DequantizeLinear", dtypes=_dequantized_dtype, work=work.by_element)
+@_in_quark("ExtendedQuantizeLinear", dtypes=_quantized_dtype, work=work.by_element)
+@_in_quark("ExtendedDequantizeLinear", dtypes=_dequantized_dtype, work=work.by_element)
 def linear(site: Site) -> Shape:
     """A scale of one element serves the whole tensor, whatever the axis."""
     shape, scale = site.shape(0), site.shape(1)
@@ -117,7 +118,7 @@ def dynamic_quantize_linear(site: Site) -> list[Inferred]:
     return [site.value(0).shape, (), ()]
 
 
-@define("MatMulInteger")
+@define("MatMulInteger", work=work.matrix_product)
 def matmul_integer(site: Site) -> Shape:
     result = product_shape(site, site.shape(0), site.shape(1))
     if site.has(2):
@@ -127,7 +128,7 @@ def matmul_integer(site: Site) -> Shape:
     return result
 
 
-@define("QLinearMatMul")
+@define("QLinearMatMul", work=work.matrix_product)
 def qlinear_matmul(site: Site) -> Shape:
     result = product_shape(site, site.shape(0), site.shape(3))
     _require_per_row(site, 1, site.shape(0))

@@ -1,5 +1,6 @@
 """Recurrent layers."""
 
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     blaming,
     expect_choice,
@@ -11,7 +12,7 @@ from epkit_api.ops.semantics.recurrence import GATES, directions_of
 from epkit_api.ops.site import Site
 
 
-@define("RNN", "GRU", "LSTM")
+@define("RNN", "GRU", "LSTM", work=work.recurring)
 def recurrent(site: Site) -> list[Inferred]:
     attributes = site.attributes
     expect_choice(site, "layout", 0, 1)

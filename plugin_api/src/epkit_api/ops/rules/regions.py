@@ -1,6 +1,7 @@
 """Pooling over regions of interest."""
 
 from epkit_api.dims import Shape, at_least
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_choice, expect_shape, positive_attribute
 from epkit_api.ops.checks.operands import size_operands
 from epkit_api.ops.contrib import define_contrib
@@ -19,7 +20,11 @@ def max_roi_pool(site: Site) -> Shape:
 
 
 # Opset 10 has no such attribute, and does not shift by half a pixel. Later schemas override this.
-@define("RoiAlign", defaults={"coordinate_transformation_mode": "output_half_pixel"})
+@define(
+    "RoiAlign",
+    defaults={"coordinate_transformation_mode": "output_half_pixel"},
+    work=work.interpolating,
+)
 def roi_align(site: Site) -> Shape:
     expect_choice(site, "mode", "avg", "max")
     expect_choice(site, "coordinate_transformation_mode", "half_pixel", "output_half_pixel")

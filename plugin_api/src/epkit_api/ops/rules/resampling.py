@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from epkit_api.dims import Dim, Shape, at_least, equal, minimum, product
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import batched_shape, blaming, expect_choice, expect_shape
 from epkit_api.ops.definition import Moved, define
 from epkit_api.ops.semantics.resizing import (
@@ -41,7 +42,7 @@ def resize(site: Site) -> Shape:
     return _resized(site)
 
 
-@define("GridSample")
+@define("GridSample", work=work.interpolating)
 def grid_sample(site: Site) -> Shape:
     # Opset 16 says bilinear and bicubic.
     expect_choice(site, "mode", "nearest", "linear", "cubic", "bilinear", "bicubic")

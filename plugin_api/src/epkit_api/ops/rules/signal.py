@@ -2,13 +2,16 @@
 
 from epkit_api.dims import Dim, Shape, at_least, equal, symbol
 from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import batched_shape, expect_scalar
 from epkit_api.ops.checks.operands import size_operand
 from epkit_api.ops.definition import Moved, define
 from epkit_api.ops.site import Site
 
+_FOURIER_WORK = work.terms_per_output(lambda node: 32)  # a fast transform of a common length
 
-@define("DFT", moved=[Moved("axis", 2, since=20)])
+
+@define("DFT", moved=[Moved("axis", 2, since=20)], work=_FOURIER_WORK)
 def dft(site: Site) -> Shape:
     shape = batched_shape(site, 0, 2)
     onesided, inverse = site.attributes["onesided"], site.attributes["inverse"]
@@ -34,7 +37,7 @@ def dft(site: Site) -> Shape:
     return (*shape[:axis], length, *shape[axis + 1 : -1], parts)
 
 
-@define("STFT")
+@define("STFT", work=_FOURIER_WORK)
 def stft(site: Site) -> Shape:
     # PyTorch exports a real signal without the last axis.
     shape = site.shape(0, 2, 3)

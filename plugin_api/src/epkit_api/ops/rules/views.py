@@ -1,29 +1,30 @@
 """Operators that keep the elements in order and change only the shape."""
 
 from epkit_api.dims import Dim, Shape, at_least, differ, equal, exact_quotient, product
+from epkit_api.ops import work
 from epkit_api.ops.checks.operands import axis_count, lists_nothing
 from epkit_api.ops.definition import Inferred, Moved, define
 from epkit_api.ops.site import NotKnown, Site
 
 
-@define("Identity")
+@define("Identity", work=work.view)
 def identity(site: Site) -> Inferred:
     return site.value(0).type
 
 
-@define("Shape")
+@define("Shape", work=work.view)
 def shape_of(site: Site) -> Shape:
     if site.value(0).shape is None:
         return site.fresh(1)
     return (len(site.shape(0)[site.attributes.get("start") : site.attributes.get("end")]),)
 
 
-@define("Size")
+@define("Size", work=work.view)
 def size_of(site: Site) -> Shape:
     return ()
 
 
-@define("Flatten")
+@define("Flatten", work=work.view)
 def flatten(site: Site) -> Shape:
     shape, axis = site.shape(0), site.attributes["axis"]
     if axis != len(shape):
@@ -31,7 +32,7 @@ def flatten(site: Site) -> Shape:
     return product(shape[:axis]), product(shape[axis:])
 
 
-@define("Squeeze", moved=[Moved("axes", 1, since=13)])
+@define("Squeeze", moved=[Moved("axes", 1, since=13)], work=work.view)
 def squeeze(site: Site) -> Shape:
     shape = site.shape(0)
     if lists_nothing(site, 1):
@@ -45,7 +46,7 @@ def squeeze(site: Site) -> Shape:
     return tuple(dim for axis, dim in enumerate(shape) if axis not in axes)
 
 
-@define("Unsqueeze", moved=[Moved("axes", 1, since=13)])
+@define("Unsqueeze", moved=[Moved("axes", 1, since=13)], work=work.view)
 def unsqueeze(site: Site) -> Shape:
     shape = list(site.shape(0))
     if not site.is_known(1):
@@ -56,7 +57,7 @@ def unsqueeze(site: Site) -> Shape:
     return tuple(shape)
 
 
-@define("Reshape", moved=[Moved("shape", 1, since=5)])
+@define("Reshape", moved=[Moved("shape", 1, since=5)], work=work.view)
 def reshape(site: Site) -> Shape:
     if not site.is_known(1):
         return site.fresh(axis_count(site, 1))
