@@ -84,6 +84,7 @@ if TYPE_CHECKING:
         get_model_compatibility,
     )
     from epkit.memory.device import OrtDevice, OrtDeviceVendorId
+    from epkit.planning.estimate import Estimate
     from epkit.planning.placement import (
         NodePlacement,
         OrtEpAssignedNode,
@@ -115,6 +116,7 @@ __all__ = [
     "Cancelled",
     "Compatibility",
     "EpkitError",
+    "Estimate",
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",

@@ -11,7 +11,7 @@ from epkit.planning.placement import Placement
 from epkit.providers.selection import Request, parse_requests
 from epkit.session.engine import Engine
 from epkit.session.options import SessionOptions
-from epkit.session.setup import MAX_REWRITES, Setup
+from epkit.session.setup import MAX_REWRITES, NO_WEIGHING, Setup
 from epkit_api import HOST, EpkitError, Graph, Node, ProviderUnavailable, RunContext, Value
 from epkit_api.ops import definition_of
 from epkit_api.ops.semantics.random_stream import STREAM, seeded_stream
@@ -81,6 +81,7 @@ class Trials:
         self.count += 1
         # A trial is never stored: it would only push useful entries out of the cache.
         options.config_entries["epkit.cache_bytes"] = "0"
+        options.config_entries[NO_WEIGHING] = "1"  # or a suspect would leave its provider
         graph, declared = _reseeded(self._model.graph), self._model.outputs
         model = replace(
             self._model,

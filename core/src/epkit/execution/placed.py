@@ -14,7 +14,7 @@ from epkit_api.toolkit.control_flow import Body, run_control_flow
 
 def input_memories(owner: ActiveProvider, graph: Graph, program: Program) -> list[MemoryInfo]:
     provider = owner.provider
-    if owner.memory is None:
+    if provider.memory == HOST:
         return [HOST] * len(graph.inputs)
     with blaming(owner.name, "naming its inputs' memories"):
         memories = list(provider.input_memories(graph, program))

@@ -54,6 +54,8 @@ class Plan:
         self._results = [slots[value] for value in graph.outputs]
         self._shared = _shared_outputs(graph.outputs, set(written))
         owners = dict.fromkeys(call.owner for call in calls if call.owner)
+        self.may_copy = any(call.owner is None or call.owner.memory for call in calls)
+        """Whether a device's memory may be involved: in a body, it is not known beforehand."""
         self._watchers = [owner for owner in owners if _watches_runs(owner.provider)]
 
     def bind(self, sizes: Sizes) -> Program:

@@ -17,6 +17,10 @@ MAX_HELD = 1024
 """Past this many tensors held for the streams, as in a long loop, the host lets them catch up."""
 
 
+class NeedsTraffic(Exception):
+    """A run that began as one on the host alone involves a device. Nothing has run yet."""
+
+
 @dataclass(eq=False)
 class Lane:
     """One provider's stream, for one run."""
@@ -206,6 +210,8 @@ class TrafficContext(RunContext):
     """The context within core of a run that has a device or a binding. No provider sees it."""
 
     traffic: Traffic
+    targets: Mapping[int, Tensor | MemoryInfo | None] = field(default_factory=dict)
+    """Where the model's outputs go: into a tensor, into a memory, or nowhere else."""
 
 
 def is_same(one: Tensor, other: Tensor) -> bool:

@@ -28,6 +28,7 @@ from epkit_api import (
     Node,
     ProviderConfig,
     ProviderDevice,
+    Rates,
     TensorType,
     Value,
 )
@@ -59,6 +60,8 @@ def flattened(item: Any, special: Callable[[Any], list[Any] | None] = lambda _: 
         return item
     if own := special(item):
         return own
+    if isinstance(item, Rates):
+        return None  # they say nothing of the way to another process
     if isinstance(item, tuple | list):
         return ["tuple", *[flattened(element, special) for element in item]]
     if isinstance(item, Mapping):

@@ -1,26 +1,17 @@
-"""Partitions on a device that cost more in copies than they save."""
+"""Partitions that cost more in copies than they save, on a device that states no rates."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from epkit_api import HOST, Graph, MemoryInfo, Node
 from epkit_api.contract.memory import stays_on_host
+from epkit_api.ops import work_of
 
-_HEAVY = frozenset(
-    """Attention Conv ConvInteger ConvTranspose DeformConv Det DFT Einsum Gemm GridSample GRU LSTM
-    MatMul MatMulInteger QLinearConv QLinearMatMul RNN RoiAlign STFT""".split()
-)
-_VIEWS = frozenset("Flatten Identity Reshape Shape Size Squeeze Unsqueeze".split())
-
-
-class Island(NamedTuple):
-    nodes: Sequence[Node]
-    reason: str
+REASON = "its island would cost more in copies than it saves"
 
 
 def islands(
     graph: Graph, partitions: Sequence[Graph], memories: Mapping[Node, MemoryInfo]
-) -> Iterator[Island]:
+) -> Iterator[Graph]:
     """Those with no heavy operator, and fewer computing nodes than tensors to copy.
 
     The graph's own inputs and outputs do not count, since the user may hold them on the device.
@@ -35,10 +26,10 @@ def islands(
             not stays_on_host(value) and any(memories[node] != memory for node in nodes)
             for value, nodes in peers.items()
         )
-        if sum(node.op_type not in _VIEWS for node in part.nodes) < copies:
-            yield Island(part.nodes, "its island would cost more in copies than it saves")
+        if sum(work_of(node).launches != 0 for node in part.nodes) < copies:
+            yield part
 
 
 def _is_heavy(node: Node) -> bool:
-    # Other domains hold fused and precompiled operators, of which nothing is known here.
-    return node.op_type in _HEAVY or bool(node.domain or node.bodies)
+    # Other domains hold fused and precompiled operators, of which little may be known.
+    return bool(node.domain or node.bodies) or work_of(node).is_heavy

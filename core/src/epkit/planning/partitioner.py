@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 from epkit.compiled.nodes import is_context, owner_of
 from epkit.planning.functions import claimed_bodies
-from epkit.planning.islands import islands
 from epkit.planning.record import Record
 from epkit.planning.weights import with_weights_as_codes
 from epkit.providers.selection import ActiveProvider
-from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, Unsupported
+from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, Rates, Unsupported
+from epkit_api.caching import cached_property
 from epkit_api.failures import blamed
 from epkit_api.inference import Simplifier
 from epkit_api.records import record
@@ -31,12 +31,23 @@ class Partition:
     graph: Graph
 
 
+class Layout:
+    def __init__(self, graph: Graph, partitions: list[Partition]) -> None:
+        """In `graph`, function bodies stand for the nodes that were claimed through them."""
+        self.graph, self.partitions = graph, partitions
+
+
 @record
 class Partitioner:
     providers: Sequence[ActiveProvider]
     simplifier: Simplifier
     pins: Mapping[str, str] = field(default_factory=dict)
     """Model nodes that must run on one provider, by name."""
+    rates: Mapping[str, Rates] = field(default_factory=dict)
+    """Those of the providers to weigh, and then the fallback's too."""
+    keeps_islands: bool = False
+    taken_back: frozenset[Node] = frozenset()
+    """Nodes that were weighed, and found faster on the fallback."""
 
     def as_offered(self, graph: Graph) -> Graph:
         """The graph in the form that the providers ask for."""
@@ -45,37 +56,69 @@ class Partitioner:
         unshare = any(active.provider.unshared_dequantizers for active in self.providers)
         return with_unshared_dequantizers(graph) if unshare else graph
 
+    @property
+    def fallback(self) -> ActiveProvider:
+        return next(active for active in self.providers if active.is_fallback)
+
+    @property
+    def weighs(self) -> bool:
+        return any(map(self.is_weighed, self.providers))
+
+    @cached_property
+    def has_unasked(self) -> bool:
+        """Whether a device has to earn all that it gets."""
+        return any(a.request.is_unasked and self.is_weighed(a) for a in self.providers)
+
+    def is_weighed(self, active: ActiveProvider) -> bool:
+        return active.name in self.rates and not active.is_fallback
+
+    def can_fall_back(self, part: Graph) -> bool:
+        return replace(self, providers=[self.fallback])._takes_all(part)
+
     def partition(self, graph: Graph, record: Record) -> list[Partition]:
-        claims = self._claim(self.as_offered(graph), record)
+        """The partitions of one plan for inputs of any size."""
+        if not self.weighs:
+            return self.layout(self.as_offered(graph), record).partitions
+        from epkit.planning.scales import partition_for_any_size
+
+        return partition_for_any_size(graph, self, record)
+
+    def layout(self, offered: Graph, record: Record) -> Layout:
+        """What the providers claim, less the islands of devices that state no rates."""
+        claims = self._claim(offered, record)
         partitions = self._formed(claims, record)
         dropped: _Dropped = {}
+        devices = [a for a in self.providers[:-1] if a.provider.memory != HOST]
         # A later provider's islands show only once it has been given the earlier one's.
-        for _ in [active for active in self.providers[:-1] if active.provider.memory != HOST]:
+        for _ in () if self.keeps_islands else itertools.filterfalse(self.is_weighed, devices):
             found = self._droppable(claims, partitions)
             if not found:
                 break
             dropped.update(found)
             claims = self._claim(claims.graph, record, dropped)
             partitions = self._formed(claims, record)
-        return partitions
+        return Layout(claims.graph, partitions)
 
     def _droppable(self, claims: "_Claims", partitions: Sequence[Partition]) -> _Dropped:
         """The nodes of the islands that are not pinned, and that later providers would take."""
+        from epkit.planning.islands import REASON, islands
+
         memories = {
             node: part.owner.provider.memory if part.owner else HOST
             for part in partitions
             for node in part.graph.nodes
         }
+        unrated = [p.graph for p in partitions if p.owner and not self.is_weighed(p.owner)]
         found: _Dropped = {}
-        for nodes, reason in islands(claims.graph, [part.graph for part in partitions], memories):
-            if any(source in self.pins for node in nodes for source in node.sources):
-                continue
-            index = claims.owners[nodes[0]]
-            later = replace(self, providers=self.providers[index + 1 :])
-            trial = later._claim(claims.graph.subgraph(nodes), Record())
-            if all(node in trial.owners for node in trial.graph.nodes):
-                found.update({(node, index): reason for node in nodes})
+        for island in islands(claims.graph, unrated, memories):
+            index = claims.owners[island.nodes[0]]
+            if replace(self, providers=self.providers[index + 1 :])._takes_all(island):
+                found.update({(node, index): REASON for node in island.nodes})
         return found
+
+    def _takes_all(self, part: Graph) -> bool:
+        trial = self._claim(part, Record())
+        return all(node in trial.owners for node in trial.graph.nodes)
 
     def _formed(self, claims: "_Claims", record: Record) -> list[Partition]:
         graph, core = claims.graph, len(self.providers)
@@ -142,6 +185,8 @@ class Partitioner:
                     return f"pinned to {pinned}"
         if active.provider.static_shapes and not _is_static(node):
             return "its sizes depend on data, and the provider needs static shapes"
+        if node in self.taken_back:
+            return "the fallback is estimated to be faster" if self.is_weighed(active) else None
         if active.is_fallback and index and is_control_flow(node):
             earlier = Partitioner(self.providers[:index], self.simplifier, self.pins)
             inside = Record()

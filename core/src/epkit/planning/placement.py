@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from epkit.planning.estimate import Estimate
 from epkit.planning.record import CORE, Record
 from epkit_api import Graph, Node, Value
 from epkit_api.contract.memory import HOST
@@ -50,6 +51,8 @@ class Placement:
     nodes: tuple[NodePlacement, ...]
     partitions: tuple[PartitionPlacement, ...]
     crossings: tuple[Crossing, ...]
+    estimates: tuple[Estimate, ...] = ()
+    """One for each stretch that a device with rates claimed, whether or not it got it."""
 
     def counts(self) -> dict[str, int]:
         """How many nodes each provider runs."""
@@ -113,7 +116,9 @@ def placement_of(record: Record, model_nodes: Mapping[str, tuple[str, str]]) -> 
             rows.append(NodePlacement(name, *operator, "placed", provider, where[name], refusals))
         else:
             rows.append(NodePlacement(name, *operator, "pending" if name in pending else "folded"))
-    return Placement(tuple(rows), tuple(partitions), tuple(_crossings(record)))
+    return Placement(
+        tuple(rows), tuple(partitions), tuple(_crossings(record)), tuple(record.estimates)
+    )
 
 
 def _crossings(record: Record) -> Iterator[Crossing]:

@@ -5,15 +5,16 @@ import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from epkit.compiled.compiler import Compiled, Compiler
 from epkit.compiled.nodes import is_context, owner_of
 from epkit.execution.guard import guarded
 from epkit.execution.placed import input_memories, placed, run_around
 from epkit.execution.plan import Call, Plan
-from epkit.planning.partitioner import Partition, Partitioner
-from epkit.planning.record import CORE, Placed, Record
+from epkit.planning.partitioner import Layout, Partition, Partitioner
+from epkit.planning.record import CORE, Latest, Placed, Record
+from epkit.providers.device_memory import DeviceFull
 from epkit.providers.selection import ActiveProvider
 from epkit_api import (
     EpkitError,
@@ -22,7 +23,6 @@ from epkit_api import (
     MemoryInfo,
     Node,
     Program,
-    ProviderError,
     RunContext,
     RunError,
     Value,
@@ -32,11 +32,8 @@ from epkit_api.dims import Facts
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.specializer import Binder, Specializer
 
-
-class DeviceFull(ProviderError):
-    """A partition did not fit. The rest would not either, or would leave no room for a run."""
-
-    provider: str
+_Programs: TypeAlias = dict[tuple[ActiveProvider, tuple[Node, ...]], Compiled]
+"""The partitions of one graph that are compiled already, which all its plans share."""
 
 
 class GraphRunner:
@@ -48,51 +45,91 @@ class GraphRunner:
         partitioner: Partitioner,
         compiler: Compiler,
         admit: Callable[[Sequence[Any]], None] | None = None,
+        *,
+        is_body: bool = False,
     ) -> None:
         self._graph, self._partitioner = graph, partitioner
         self._per_shape = any(active.provider.static_shapes for active in partitioner.providers)
-        self._planner = _Planner(partitioner, compiler, Record(pending=list(graph.nodes)))
+        self._latest = Latest(Record(pending=list(graph.nodes)).copy)
+        plan = functools.partial(_plan, partitioner, compiler, self._latest, is_body)
         self._specializer = Specializer(
-            graph, partitioner.simplifier, self._planner.plan, admit=admit, fixed=self._per_shape
+            graph, partitioner.simplifier, plan, admit=admit, fixed=self._per_shape
         )
         self.bind = self._specializer.bind
 
     def prepare(self) -> None:
-        """Plan now, unless a provider must see real shapes first."""
-        if self._per_shape and any(v.static_shape is None for v in self._graph.inputs):
+        """Plan now, unless a provider or an estimate must see real shapes first."""
+        is_free = any(value.static_shape is None for value in self._graph.inputs)
+        has_unasked = self._partitioner.has_unasked
+        if (self._per_shape and is_free) or (has_unasked and not self._specializer.is_typed):
             graph = self._partitioner.simplifier(self._graph, self._graph.inputs, Facts())
-            self._planner.record.pending = list(graph.nodes)
+            self._latest.record = Record(pending=list(graph.nodes)).copy
         else:
-            self._specializer.prepare(replan=False)
+            self._specializer.prepare(replan=has_unasked)
+
+    def foresee(self, inputs: Sequence[Any]) -> None:
+        """Plan for these inputs on the host, and run nothing."""
+        from epkit.planning.alternatives import Dispatcher
+
+        if isinstance(program := self.bind(inputs), Dispatcher):
+            program.for_host()
 
     def run(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
         return self.bind(inputs)(inputs, context)
 
     def record(self) -> Record:
-        """What went where in the newest plan, and in those of the bodies that core runs."""
-        total = Record()
-        total.include(self._planner.record)
-        for body in self._planner.bodies:
-            total.include(body.record())
-        return total
+        """What went where in the latest plan, and in those of the bodies that core runs."""
+        return self._latest.record()
+
+
+def _plan(
+    partitioner: Partitioner,
+    compiler: Compiler,
+    latest: Latest,
+    is_body: bool,
+    graph: Graph,
+    facts: Facts,
+) -> Binder[Program]:
+    programs: _Programs = {}
+
+    def build(layout: Layout, by: Partitioner, record: Record) -> tuple[Plan, Callable[[], Record]]:
+        record.graph = graph
+        planner = _Planner(by, compiler, record, programs)
+        return Plan(graph, planner.calls(graph, layout.partitions, by)), planner.whole_record
+
+    if not partitioner.weighs:
+        record = Record()
+        layout = partitioner.layout(partitioner.as_offered(graph), record)
+        plan, latest.record = build(layout, partitioner, record)
+        return plan.bind
+    from epkit.planning.alternatives import Alternatives
+
+    alternatives = Alternatives(graph, partitioner, build, latest, is_body=is_body)
+    if facts.example is None:
+        alternatives.prepare(facts)
+    return alternatives.bind
 
 
 class _Planner:
-    def __init__(self, partitioner: Partitioner, compiler: Compiler, record: Record) -> None:
-        self._partitioner, self._compiler = partitioner, compiler
+    def __init__(
+        self, partitioner: Partitioner, compiler: Compiler, record: Record, programs: _Programs
+    ) -> None:
+        self._partitioner, self._compiler, self._programs = partitioner, compiler, programs
         self._loaded: list[Compiled] = []  # other sessions can share these while they are held
         self.record = record
         self.bodies: list[GraphRunner] = []
 
-    def plan(self, graph: Graph, facts: Facts) -> Binder[Program]:
-        draft = _Planner(self._partitioner, self._compiler, Record(graph=graph))
-        calls = draft._calls(graph, self._partitioner)
-        self.record, self.bodies, self._loaded = draft.record, draft.bodies, draft._loaded
-        return Plan(graph, calls).bind
+    def whole_record(self) -> Record:
+        total = Record()
+        total.include(self.record)
+        for body in self.bodies:
+            total.include(body.record())
+        return total
 
-    def _calls(self, graph: Graph, partitioner: Partitioner) -> list[Call]:
+    def calls(
+        self, graph: Graph, partitions: Sequence[Partition], partitioner: Partitioner
+    ) -> list[Call]:
         calls = []
-        partitions = partitioner.partition(graph, self.record)
         foreign = self._foreign(graph, partitions)
         for partition in partitions:
             owner, part = partition.owner, partition.graph
@@ -120,8 +157,9 @@ class _Planner:
         return loaded
 
     def _compiled(self, owner: ActiveProvider, part: Graph, partitioner: Partitioner) -> list[Call]:
+        key = owner, part.nodes
         try:
-            compiled = self._compiler.compile(owner, part)
+            compiled = self._programs.get(key) or self._compiler.compile(owner, part)
         except EpkitError as error:
             successors = partitioner.providers[partitioner.providers.index(owner) + 1 :]
             if not successors:
@@ -131,7 +169,9 @@ class _Planner:
                 full.provider = owner.name
                 raise full from error
             self._note_failure(owner, part, error)
-            return self._calls(part, replace(partitioner, providers=successors))
+            partitioner = replace(partitioner, providers=successors)
+            return self.calls(part, partitioner.partition(part, self.record), partitioner)
+        self._programs[key] = compiled
         memories = input_memories(owner, part, compiled.program)
         direct = compiled.program
         if not owner.is_fallback:
@@ -168,7 +208,7 @@ class _Planner:
         """A program for one control-flow node, whose bodies are partitioned in their turn."""
         (node,) = graph.nodes
         runners = {
-            name: GraphRunner(body, self._partitioner, self._compiler)
+            name: GraphRunner(body, self._partitioner, self._compiler, is_body=True)
             for name, body in node.bodies.items()
         }
         for runner in runners.values():

@@ -1,11 +1,14 @@
 """What planning notes down, from which a Placement is made on request."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from epkit_api import Graph, MemoryInfo, Node, Value
 from epkit_api.contract.memory import HOST, stays_on_host
+
+if TYPE_CHECKING:
+    from epkit.planning.estimate import Estimate
 
 CORE = "core"
 """Stands for a provider where core itself runs a control-flow node around its bodies."""
@@ -29,6 +32,13 @@ class Record:
     partitions: list[Placed] = field(default_factory=list)
     refusals: dict[str, dict[str, str]] = field(default_factory=dict)
     pending: list[Node] = field(default_factory=list)
+    estimates: list["Estimate"] = field(default_factory=list)
+
+    def copy(self) -> "Record":
+        twin = Record()
+        twin.include(self)
+        twin.refusals = {name: dict(reasons) for name, reasons in self.refusals.items()}
+        return twin
 
     def refuse(self, node: Node, provider: str, reason: str) -> None:
         for source in node.sources:
@@ -39,6 +49,7 @@ class Record:
         self.partitions += other.partitions
         self.refusals.update(other.refusals)
         self.pending += other.pending
+        self.estimates += other.estimates
 
     def reader(self, name: str) -> tuple[str | None, MemoryInfo]:
         """The first provider to read an input of the graph, and the memory that it wants."""
@@ -54,3 +65,10 @@ class Record:
             return HOST
         value = self.graph.outputs[index]
         return next((p.memory_of(value) for p in self.partitions if value in p.graph.outputs), HOST)
+
+
+class Latest:
+    """Gives the record of the plan that was last made or chosen. The caller may change it."""
+
+    def __init__(self, record: Callable[[], Record]) -> None:
+        self.record = record

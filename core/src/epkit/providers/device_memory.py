@@ -28,6 +28,12 @@ shared_arenas: dict[MemoryInfo, Arena] = {}
 """Those that the user registered, for the sessions that ask for them."""
 
 
+class DeviceFull(ProviderError):
+    """A partition did not fit. The rest would not either, or would leave no room for a run."""
+
+    provider: str
+
+
 class DeviceMemory:
     def __init__(
         self,

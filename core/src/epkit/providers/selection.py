@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from epkit.isolation.options import ISOLATION_OPTIONS, Timeouts
-from epkit.providers.device_memory import DeviceMemory, shared_arenas
+from epkit.providers.device_memory import DeviceMemory, blaming, shared_arenas
 from epkit.providers.hardware import discover_hardware
 from epkit.providers.registry import Entry, registry
 from epkit_api import (
@@ -22,6 +22,7 @@ from epkit_api import (
     ProviderError,
     ProviderFactory,
     ProviderUnavailable,
+    Rates,
 )
 from epkit_api.contract.options import parse_options
 from epkit_api.failures import blamed
@@ -43,12 +44,15 @@ class Request:
     options: Options = field(default_factory=dict)
     devices: Sequence[ProviderDevice] = ()
     """Those that the user chose, if any."""
+    is_unasked: bool = False
+    """Whether it is in the list only because the user gave none."""
 
     def __reduce__(self) -> tuple[object, ...]:
         """An installed provider is pickled as its name, and any other as its factory."""
         factory = self.entry.factory
         is_own = factory is not None and self.entry.origin == type(factory).__module__
-        return _request, (factory if is_own else self.entry.name, self.options, self.devices)
+        provider = factory if is_own else self.entry.name
+        return _request, (provider, self.options, self.devices, self.is_unasked)
 
 
 @record
@@ -76,6 +80,16 @@ class ActiveProvider:
         return next(selected, self.config.devices[0])
 
     @property
+    def rates(self) -> Rates | None:
+        with blaming(self.name, "stating its rates"):
+            rates = self.factory.get_rates(
+                self.device if self.config.devices else None, self.config
+            )
+        if rates and not min(rates.float32, rates.memory, rates.copy_speed) > 0:
+            raise ProviderError(f"{self.name} must state speeds above 0, but states {rates}")
+        return rates
+
+    @property
     def is_fallback(self) -> bool:
         return self.request.entry.is_fallback
 
@@ -86,7 +100,7 @@ def default_requests(without: DeviceType | None = None) -> list[Request]:
     for entry in registry().entries:
         offered = () if entry.is_fallback else entry.devices
         if devices := [d for d in offered if d.automatic and d.hardware.type is not without]:
-            requests.append(Request(entry, devices[0].options))
+            requests.append(Request(entry, devices[0].options, is_unasked=True))
     return [*requests, Request(registry().fallback)]
 
 
@@ -141,8 +155,10 @@ def activate(requests: Sequence[Request], config: ProviderConfig) -> list[Active
     return active
 
 
-def _request(provider: object, options: Options, devices: Sequence[ProviderDevice]) -> Request:
-    return Request(_entry_for(provider), options, devices)
+def _request(
+    provider: object, options: Options, devices: Sequence[ProviderDevice], is_unasked: bool = False
+) -> Request:
+    return Request(_entry_for(provider), options, devices, is_unasked)
 
 
 def _entry_for(provider: object) -> Entry:

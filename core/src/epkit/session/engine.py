@@ -7,7 +7,7 @@ from epkit.execution.traffic import Traffic, TrafficContext
 from epkit.planning.planner import GraphRunner
 from epkit.planning.record import Record
 from epkit.session.delivery import Target, deliver, offered
-from epkit.session.feeds import DeviceFeeds, Feeds
+from epkit.session.feeds import DeviceFeeds, Feeds, HostFeeds
 from epkit.session.interface import with_defaults
 from epkit.session.setup import Setup
 from epkit_api import Graph, InvalidArgument, RunContext
@@ -36,6 +36,8 @@ class Engine:
             graph = with_defaults(setup.graph, setup.model, frozenset())
         self.memories = {a.memory: a.provider.stream for a in setup.providers if a.memory}
         """The providers' own memories, each with the user's stream for it, if any."""
+        self.needs_traffic = bool(self.memories) and not setup.partitioner.has_unasked
+        """If not, a run starts as one on the host alone, and `run` may raise NeedsTraffic."""
         self._plain = self._entrance(graph)
         self._plain.runner.prepare()
         self._with_fed: dict[frozenset[str], _Entrance] = {}
@@ -61,8 +63,14 @@ class Engine:
             profiler=context.profiler,
             outputs=offered(targets, inputs, len(outputs)),
             traffic=traffic,
+            targets=targets,
         )
         return deliver(traffic, outputs, runner.run(inputs, context), targets, inputs)
+
+    def foresee(self, feeds: Mapping[str, Any]) -> None:
+        """Plan as `run` would, and run nothing."""
+        checker, _, runner = self._entrance_for(feeds)
+        runner.foresee(checker.gather(feeds))
 
     def record(self) -> Record:
         return self._plain.runner.record()
@@ -86,7 +94,7 @@ class Engine:
         return entrance
 
     def _entrance(self, graph: Graph) -> _Entrance:
-        feeds, setup = Feeds(graph.inputs), self.setup
+        feeds, setup = (HostFeeds if self.memories else Feeds)(graph.inputs), self.setup
         return _Entrance(
             feeds,
             DeviceFeeds(graph.inputs),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from epkit.execution.traffic import NeedsTraffic
 from epkit.memory.value import OrtValue
 from epkit.session.interface import NodeArg
 from epkit_api import Array, DeviceTensor, InvalidArgument, TensorType, Value
@@ -64,6 +65,16 @@ class Feeds:
         for name in feeds:
             if name not in names:
                 raise InvalidArgument(f"the model has no input '{name}'. {suggestion(name, names)}")
+
+
+class HostFeeds(Feeds):
+    """The same, but a tensor on a device ends the attempt to run on the host alone."""
+
+    def _converted(self, value: Value, feeds: Mapping[str, Any]) -> Any:
+        fed = feeds.get(value.name)
+        if isinstance(fed, OrtValue) and isinstance(fed.item, DeviceTensor):
+            raise NeedsTraffic
+        return super()._converted(value, feeds)
 
 
 class DeviceFeeds(Feeds):

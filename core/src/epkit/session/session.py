@@ -13,7 +13,7 @@ from epkit.loading import Model
 from epkit.memory.heap import HeapTrimmer
 from epkit.memory.info import OrtMemoryInfo
 from epkit.memory.value import ElementType, OrtValue
-from epkit.planning.planner import DeviceFull
+from epkit.providers.device_memory import DeviceFull
 from epkit.providers.ep_devices import OrtEpDevice
 from epkit.providers.selection import (
     Options,
@@ -139,15 +139,19 @@ class InferenceSession:
             raise WrongType(f"expected a RunOptions, got {type(run_options).__name__}")
         engine = self._engine
         wanted = self._indices(output_names) if output_names else None
-        if engine.memories or self._profiler or type(input_feed) is not dict:
-            chosen = [v.item for v in self._run_named(output_names, HOST, input_feed, run_options)]
-        else:
+        outputs = None
+        if not (engine.needs_traffic or self._profiler or type(input_feed) is not dict):
             context = run_options.context if run_options else self._context
             try:
                 outputs = engine.run(input_feed, context)
+            except NeedsTraffic:
+                pass
             except MemoryError:
                 with reporting_shortage():  # entered only now, since it would slow a small run
                     raise
+        if outputs is None:
+            chosen = [v.item for v in self._run_named(output_names, HOST, input_feed, run_options)]
+        else:
             chosen = list(outputs) if wanted is None else [outputs[index] for index in wanted]
         return owned(chosen, ()) if wanted and len(set(wanted)) < len(wanted) else chosen
 

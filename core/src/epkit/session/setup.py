@@ -29,7 +29,7 @@ from epkit.session.config_keys import check_config
 from epkit.session.interface import with_defaults, with_overrides
 from epkit.session.options import GraphOptimizationLevel, SessionOptions
 from epkit.session.process import settings
-from epkit_api import FallbackFactory, InvalidArgument, ModelMetadata, ProviderConfig
+from epkit_api import FallbackFactory, InvalidArgument, ModelMetadata, ProviderConfig, Rates
 from epkit_api.caching import cached_property
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from epkit.compiled.writer import Destination, Precompiled
 
 NO_FALLBACK = "session.disable_cpu_ep_fallback"
+NO_WEIGHING = "epkit.disable_placement_by_cost"
 MAX_REWRITES = "epkit.max_rewrites"
 EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
 CONTEXT_PATH = "ep.context_file_path"
@@ -97,7 +98,11 @@ class Setup:
         self.model, self.options = model, options
         self.graph = with_overrides(model, options)
         self.providers = _providers(options, requests, compile_only=compile_only)
-        self.partitioner = Partitioner(self.providers, _simplifier(options), self._pins())
+        is_fixed = options.is_set(NO_WEIGHING)
+        rates = {} if is_fixed else _rates(self.providers)
+        self.partitioner = Partitioner(
+            self.providers, _simplifier(options), self._pins(), rates, keeps_islands=is_fixed
+        )
         self.compiler = Compiler(options, model.graph, files_beside(model, options), profiler)
         self.record = Record()
         """The refusals met while precompiling."""
@@ -174,6 +179,14 @@ def _providers(
 def _threads(options: SessionOptions) -> int:
     is_own = options.use_per_session_threads
     return options.intra_op_num_threads if is_own else settings.shared_threads
+
+
+def _rates(providers: Sequence[ActiveProvider]) -> dict[str, Rates]:
+    """Those of the devices that come before the fallback, and its own. None, unless both are."""
+    end = next((at for at, active in enumerate(providers) if active.is_fallback), 0)
+    stated = {active.name: rates for active in providers[:end] if (rates := active.rates)}
+    own = providers[end].rates if stated else None
+    return {**stated, providers[end].name: own} if own else {}
 
 
 def _simplifier(options: SessionOptions) -> Simplifier:

@@ -9,7 +9,7 @@ from epkit.planning.record import Record
 from epkit.providers.selection import Options, parse_requests
 from epkit.session.options import SessionOptions
 from epkit.session.session import InferenceSession
-from epkit.session.setup import Setup
+from epkit.session.setup import NO_WEIGHING, Setup
 from epkit.testing.case import Case
 from epkit_api import Graph, ProviderFactory, TensorType, Value
 from epkit_api.dims import Facts
@@ -66,5 +66,5 @@ class Subject:
 
 
 def _options() -> SessionOptions:
-    # A program from the cache would say nothing of today's compiler.
-    return SessionOptions(config_entries={LIMIT: "0"})
+    # A program from the cache would say nothing of today's compiler, nor would a dropped island.
+    return SessionOptions(config_entries={LIMIT: "0", NO_WEIGHING: "1"})

@@ -1,0 +1,208 @@
+"""Weighing each stretch on its device, copies included, against the fallback."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from epkit.compiled.nodes import sources_of
+from epkit.planning.estimate import Estimate
+from epkit.planning.partitioner import Partitioner
+from epkit.planning.stretches import Left, Stretch, Stretches
+from epkit.planning.workload import Flow, Numbers, Workload
+from epkit_api import HOST, MemoryInfo, Rates, Value
+from epkit_api.caching import cached_property
+from epkit_api.contract.memory import stays_on_host
+from epkit_api.dims import DimTable, Evaluator, Sizes
+from epkit_api.ops.work import nbytes
+
+MARGIN = 1.5
+"""How many times faster a device that nobody asked for must seem, since estimates are rough."""
+
+# A size that is not known favours the fallback, unless the user asked for the device.
+_SMALL, _LARGE = 1, 256
+
+Place: TypeAlias = int | MemoryInfo
+"""A stretch, whose memory depends on who gets it, or a memory."""
+
+
+class Ends(NamedTuple):
+    """Where a graph's inputs lie and its outputs must go. None, or no entry, is anywhere."""
+
+    inputs: Sequence[MemoryInfo | None] = ()
+    outputs: Sequence[MemoryInfo | None] = ()
+
+
+class _Crossing(NamedTuple):
+    nbytes: int
+    """Its position among the numbers."""
+    source: Place
+    targets: frozenset[Place]
+
+
+Crossings: TypeAlias = list[list[tuple[_Crossing, int]]]
+"""For each stretch, the values that enter or leave it. Like ones are counted."""
+
+
+class Balance:
+    """All that is known of a graph's costs before its sizes are."""
+
+    def __init__(
+        self, stretches: Stretches, partitioner: Partitioner, table: DimTable | None = None
+    ) -> None:
+        self.stretches, self._layout = stretches.members, stretches.layout
+        self.fallback = partitioner.fallback.name
+        self.rates, self.host = partitioner.rates, partitioner.rates[self.fallback]
+        self.links = {s.device.provider.memory: self.rates[s.device.name] for s in self.stretches}
+        self.links.pop(HOST, None)
+        self._table = table = table or DimTable()
+        self._work = [Workload(stretch.graph, table) for stretch in self.stretches]
+        self._flows = [_flow(stretch, partitioner, table) for stretch in self.stretches]
+        borders = (v for s in self.stretches for v in s.graph.inputs + s.graph.outputs)
+        self._bytes = {v: table.index(nbytes(v)) for v in borders if not stays_on_host(v)}
+
+    def crossings(self, ends: Ends) -> Crossings:
+        graph, own = self._layout.graph, {s.graph: at for at, s in enumerate(self.stretches)}
+        sources: dict[Value, Place | None] = dict(zip(graph.inputs, ends.inputs, strict=False))
+        targets: dict[Value, list[Place]] = defaultdict(list)
+        for part in self._layout.partitions:
+            place = own.get(part.graph, part.owner.provider.memory if part.owner else HOST)
+            sources.update(dict.fromkeys(part.graph.outputs, place))
+            for value in part.graph.inputs:
+                targets[value].append(place)
+        for value, memory in zip(graph.outputs, ends.outputs, strict=False):
+            targets[value] += [memory] if memory else []
+        counts: Counter[_Crossing] = Counter()
+        for value, size in self._bytes.items():
+            if readers := targets[value]:
+                source = readers[0] if (known := sources.get(value)) is None else known
+                counts[_Crossing(size, source, frozenset(readers))] += 1
+        crossings: Crossings = [[] for _ in self.stretches]
+        for crossing, count in counts.items():
+            for place in {crossing.source, *crossing.targets}:
+                if isinstance(place, int):
+                    crossings[place].append((crossing, count))
+        return crossings
+
+    def weighing(self, sizes: Sizes, crossings: Crossings) -> "Weighing":
+        guess = _SMALL if any(stretch.is_unasked for stretch in self.stretches) else _LARGE
+        filled = defaultdict(lambda: guess, sizes)
+        numbers = [max(number, 0) for number in self._evaluate(filled)]
+        return Weighing(self, numbers, crossings, is_guess=len(filled) > len(sizes))
+
+    def seconds(self, at: int, numbers: Numbers) -> tuple[float, float]:
+        """A stretch's time on its device and on the fallback, without copies."""
+        rates, work = self.rates[self.stretches[at].device.name], self._work[at]
+        if flow := self._flows[at]:
+            own = flow.seconds(lambda body: body.seconds(numbers), numbers)
+        else:
+            own = rates.call + work.seconds(rates, numbers)
+        # It also cuts the fallback's own program in two.
+        return own + rates.wait + self.host.call, work.seconds(self.host, numbers)
+
+    @cached_property
+    def _evaluate(self) -> Evaluator:
+        return self._table.compile()
+
+
+class Weighing:
+    """A graph's costs at one set of sizes, and with its ends in one set of memories."""
+
+    def __init__(
+        self, balance: Balance, numbers: Numbers, crossings: Crossings, *, is_guess: bool = False
+    ) -> None:
+        self._balance, self._numbers, self._crossings = balance, numbers, crossings
+        self._stretches, self.is_guess = balance.stretches, is_guess
+        self._seconds = [balance.seconds(at, numbers) for at in range(len(self._stretches))]
+
+    def best(self) -> Left:
+        """Losers go one at a time. Neighbours can hold each other up, so all may go together."""
+        movable = [at for at, stretch in enumerate(self._stretches) if stretch.is_movable]
+        left: set[int] = set()
+        count = -1
+        while count < len(left):
+            count = len(left)
+            for at in movable:
+                if at not in left and self._loses(at, left):
+                    left.add(at)
+        if len(movable) - len(left) < 2:
+            return frozenset(left)
+        return self.cheapest([frozenset(movable), frozenset(left)])
+
+    def cheapest(self, choices: Iterable[Left]) -> Left:
+        return min(choices, key=lambda left: self.total(left, _margin(*self._stretches)))
+
+    def total(self, left: Left, margin: float = 1.0) -> float:
+        """The time of all stretches and their copies."""
+        copies = self._copies({each for own in self._crossings for each in own}, left)
+        times = enumerate(self._seconds)
+        return margin * copies + sum(f if at in left else margin * d for at, (d, f) in times)
+
+    def fallback_work(self) -> float:
+        return sum(seconds for _, seconds in self._seconds)
+
+    def estimate(self, at: int, left: Left) -> Estimate:
+        """Of one stretch, with all others where `left` puts them."""
+        stretch, (own, plain) = self._stretches[at], self._seconds[at]
+        kept, moved = self._copies_either_way(at, set(left))
+        return Estimate(
+            provider=stretch.device.name,
+            nodes=sources_of(stretch.graph),
+            seconds=own + kept,
+            copy_seconds=kept,
+            fallback=self._balance.fallback,
+            fallback_seconds=plain + moved,
+            is_chosen=at not in left,
+            is_guess=self.is_guess,
+        )
+
+    def _loses(self, at: int, left: set[int]) -> bool:
+        (own, plain), (kept, moved) = self._seconds[at], self._copies_either_way(at, left)
+        return _margin(self._stretches[at]) * (own + kept - moved) > plain
+
+    def _copies_either_way(self, at: int, left: set[int]) -> tuple[float, float]:
+        """With the stretch on its device, and then on the fallback. `left` ends without it."""
+        left.add(at)
+        moved = self._copies(self._crossings[at], left)
+        left.remove(at)
+        return self._copies(self._crossings[at], left), moved
+
+    def _copies(self, crossings: Iterable[tuple[_Crossing, int]], left: Collection[int]) -> float:
+        def memory(place: Place) -> MemoryInfo:
+            if not isinstance(place, int):
+                return place
+            return HOST if place in left else self._stretches[place].device.provider.memory
+
+        seconds, links = 0.0, self._balance.links
+        for (size, source, targets), count in crossings:
+            origin = memory(source)
+            for target in set(map(memory, targets)) - {origin}:
+                legs = links.get(origin), links.get(target)
+                seconds += count * sum(_copy(leg, self._numbers[size]) for leg in legs if leg)
+        return seconds
+
+
+class _Body:
+    """One that core runs, and that is weighed in its turn."""
+
+    def __init__(self, stretches: Stretches, partitioner: Partitioner, table: DimTable) -> None:
+        self._balance = Balance(stretches, partitioner, table)
+        self._crossings = self._balance.crossings(Ends())
+        self._work = Workload(stretches.layout.graph, table)
+
+    def seconds(self, numbers: Numbers) -> float:
+        host, weighing = self._balance.host, Weighing(self._balance, numbers, self._crossings)
+        rest = max(0.0, self._work.seconds(host, numbers) - weighing.fallback_work())
+        return host.call + rest + weighing.total(weighing.best())
+
+
+def _flow(stretch: Stretch, partitioner: Partitioner, table: DimTable) -> Flow[_Body] | None:
+    bodies = {name: _Body(body, partitioner, table) for name, body in stretch.bodies.items()}
+    return Flow(stretch.graph.nodes[0], bodies, table) if bodies else None
+
+
+def _margin(*stretches: Stretch) -> float:
+    return MARGIN if any(stretch.is_unasked for stretch in stretches) else 1.0
+
+
+def _copy(rates: Rates, size: int) -> float:
+    return rates.copy + size / rates.copy_speed
