@@ -39,6 +39,7 @@ def explain(placement: Placement) -> dict[str, object]:
         "providers": placement.counts(),
         "partitions": [asdict(partition) for partition in placement.partitions],
         "crossings": [asdict(crossing) for crossing in placement.crossings],
+        "estimates": [{**asdict(each), "text": str(each)} for each in placement.estimates],
         "refusals": [asdict(refusal) for refusal in refusals(placement)],
         "nodes": [{**vars(node), "refusals": dict(node.refusals)} for node in placement.nodes],
     }

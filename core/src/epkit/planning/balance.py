@@ -192,7 +192,10 @@ class _Body:
     def seconds(self, numbers: Numbers) -> float:
         host, weighing = self._balance.host, Weighing(self._balance, numbers, self._crossings)
         rest = max(0.0, self._work.seconds(host, numbers) - weighing.fallback_work())
-        return host.call + rest + weighing.total(weighing.best())
+        left = weighing.best()
+        # If the device would get nothing, the question is what it would cost to give it all.
+        is_idle = len(left) == len(self._balance.stretches)
+        return host.call + rest + weighing.total(frozenset() if is_idle else left)
 
 
 def _flow(stretch: Stretch, partitioner: Partitioner, table: DimTable) -> Flow[_Body] | None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from epkit.execution.traffic import Traffic
+from epkit.execution.traffic import NeedsTraffic, Traffic
 from epkit.loading import Model
 from epkit.memory.heap import HeapTrimmer
 from epkit.memory.info import OrtMemoryInfo

@@ -9,7 +9,9 @@ from epkit_api import (
     Option,
     Provider,
     ProviderConfig,
+    ProviderDevice,
     ProviderFactory,
+    Rates,
     hookimpl,
 )
 from epkit_cpu.reference import evaluate
@@ -33,6 +35,18 @@ class CpuFactory(FallbackFactory):
         from epkit_cpu.provider import CpuProvider
 
         return CpuProvider(config)
+
+    def get_rates(self, device: ProviderDevice | None, config: ProviderConfig) -> Rates:
+        from epkit_cpu.provider import machine_for
+        from epkit_cpu.rates import rates_of
+
+        machine = machine_for(config)
+        return rates_of(
+            lanes=machine.library.lanes,
+            threads=machine.threads,
+            has_dot_product=machine.library.integers.has_dot_product,
+            native=config.options["native"],
+        )
 
     def evaluate(self, node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
         return evaluate(node, inputs)

@@ -12,10 +12,8 @@ from epkit_cpu.reference import evaluate, is_implemented
 
 class CpuProvider(Provider):
     def __init__(self, config: ProviderConfig) -> None:
-        threads = min(config.threads or MAX_THREADS, usable_cores(), MAX_THREADS)
-        machine = Machine(load_library(config.options["kernels"]), threads)
         self._compiler = Compiler(
-            machine,
+            machine_for(config),
             with_thread_limit(evaluate, config.threads),
             native=config.options["native"],
             fuse=config.optimize,
@@ -30,6 +28,11 @@ class CpuProvider(Provider):
         program = self._compiler.program(partition)
         program.prepare()
         return program
+
+
+def machine_for(config: ProviderConfig) -> Machine:
+    threads = min(config.threads or MAX_THREADS, usable_cores(), MAX_THREADS)
+    return Machine(load_library(config.options["kernels"]), threads)
 
 
 def _why_not(node: Node) -> str | None:

@@ -45,6 +45,7 @@ def gpus_among(hardware: Sequence[HardwareDevice]) -> list[HardwareDevice]:
 def usable_devices(stack: "Stack", gpus: Sequence[HardwareDevice]) -> list[ProviderDevice]:
     """In the driver's order, which obeys CUDA_VISIBLE_DEVICES."""
     from epkit_cuda.nvidia.stack import NEWER_DRIVER
+    from epkit_cuda.rates import rates_of
 
     version, cards = stack.inventory()
     if version < _OLDEST_DRIVER:
@@ -62,6 +63,7 @@ def usable_devices(stack: "Stack", gpus: Sequence[HardwareDevice]) -> list[Provi
             },
             automatic=True,
             memory=memory_of_card(ordinal),
+            rates=rates_of(card.capability, card.size),
         )
         for ordinal, card in enumerate(cards)
         if card.capability >= OLDEST_CAPABILITY

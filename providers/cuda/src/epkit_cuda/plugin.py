@@ -15,12 +15,13 @@ from epkit_api import (
     ProviderDevice,
     ProviderFactory,
     ProviderUnavailable,
+    Rates,
     Stream,
     hookimpl,
 )
 from epkit_api.caching import cached_property
 from epkit_cuda import discovery
-from epkit_cuda.options import OPTIONS
+from epkit_cuda.options import OPTIONS, capability_of
 
 if TYPE_CHECKING:
     from epkit_cuda.nvidia.stack import Stack
@@ -84,6 +85,13 @@ class CudaFactory(ProviderFactory):
         device = self.device_at(ordinal)
         device.start()
         return CudaProvider(config, self.stack, device)
+
+    def get_rates(self, device: ProviderDevice | None, config: ProviderConfig) -> Rates | None:
+        from epkit_cuda.rates import rates_of
+
+        if config.compile_only and self.has_target(config.options):
+            return rates_of(capability_of(config.options["arch"]))
+        return super().get_rates(device, config)
 
     def create_allocator(self, device: ProviderDevice) -> Allocator:
         from epkit_cuda.runtime.memory import DeviceAllocator

@@ -1,12 +1,13 @@
 """`epkit explain`."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
 
-from epkit import Placement
+from epkit import EpkitError, InferenceSession, Placement
 from epkit.cli.input_options import Inputs, input_options
 from epkit.cli.model_options import Job, model_command
 from epkit.cli.parameters import NewFile
@@ -15,6 +16,9 @@ from epkit.cli.terminal import counted, say, say_json, say_table, some
 from epkit.compiled.files import write_whole
 from epkit.diagnosis.explain import explain, refusals
 from epkit.diagnosis.page import placement_page
+from epkit.diagnosis.preview import Preview, names_a_target
+from epkit.planning.estimate import milliseconds
+from epkit.providers.selection import parse_requests
 from epkit.session.setup import open_model
 
 _MOST_ROWS = 25
@@ -26,29 +30,46 @@ _MOST_ROWS = 25
 @click.option("--html", "page", type=NewFile(), help="Write a page that shows the graph.")
 def command(job: Job, inputs: Inputs, as_json: bool, page: Path | None) -> None:
     """Show which provider gets each node, what is copied, and why."""
-    session = job.session()
-    placement = session.placement()
+    requests = parse_requests(job.providers)
+    is_preview = any(names_a_target(request) and request.entry.problem for request in requests)
+    subject = Preview(job.model, job.options, requests) if is_preview else job.session()
+    placement = subject.placement()
     is_pending = any(node.status == "pending" for node in placement.nodes)
     if is_pending or inputs.file or inputs.shapes:
-        with inputs.feeds(job) as feeds:
-            session.run(None, feeds)
-        placement = session.placement()
+        placement = _placed_for(subject, job, inputs)
+    elif any(estimate.is_guess for estimate in placement.estimates):
+        with contextlib.suppress(EpkitError):  # the guesses stand if no inputs can be made up
+            placement, is_pending = _placed_for(subject, job, inputs), True
     if page:
         graph = open_model(job.model, job.options).graph
         write_whole(page, placement_page(graph, placement, str(job.model)).encode())
     if as_json:
         say_json(explain(placement))
         return
+    if is_preview:
+        say("The device is not here. This is what it would get; nothing has run.")
     if is_pending:
-        say(f"The placement depends on shapes, so the model ran once. Inputs: {inputs}")
+        done = "was planned for one run" if is_preview else "ran once"
+        say(f"The placement depends on shapes, so the model {done}. Inputs: {inputs}")
+    if is_preview or is_pending:
         say()
     say_shares(placement)
     _say_partitions(placement)
     _say_crossings(placement)
+    _say_estimates(placement)
     _say_refusals(placement)
     if page:
         say()
         say(f"Wrote {page}")
+
+
+def _placed_for(subject: InferenceSession | Preview, job: Job, inputs: Inputs) -> Placement:
+    with inputs.feeds(job) as feeds:
+        if isinstance(subject, Preview):
+            subject.plan_for(feeds)
+        else:
+            subject.run(None, feeds)
+    return subject.placement()
 
 
 def _say_partitions(placement: Placement) -> None:
@@ -75,6 +96,20 @@ def _say_crossings(placement: Placement) -> None:
     say(f"Copies: {len(copies):,}. Passed on without one: {counted(shared, 'value')}")
 
 
+def _say_estimates(placement: Placement) -> None:
+    rows = [
+        (
+            e.provider,
+            len(e.nodes),
+            e.nodes[0] if e.nodes else "",
+            *map(milliseconds, (e.seconds, e.copy_seconds, e.fallback_seconds)),
+            (e.provider if e.is_chosen else e.fallback) + " (sizes guessed)" * e.is_guess,
+        )
+        for e in placement.estimates
+    ]
+    _say_section(("Estimate for", "Nodes", "First", "ms", "In copies", "Fallback", "Goes to"), rows)
+
+
 def _say_refusals(placement: Placement) -> None:
     rows = [
         (r.provider, len(r.nodes), _operators(r.operators), r.nodes[0], r.reason)
@@ -86,7 +121,7 @@ def _say_refusals(placement: Placement) -> None:
 def _say_section(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     if rows:
         say()
-        say_table(header, rows[:_MOST_ROWS], "Partition,Nodes")
+        say_table(header, rows[:_MOST_ROWS], "Partition,Nodes,ms,In copies,Fallback")
     if len(rows) > _MOST_ROWS:
         say(f"and {len(rows) - _MOST_ROWS:,} more, which --json lists")
 

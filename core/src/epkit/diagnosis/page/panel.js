@@ -109,6 +109,12 @@ function partitionEntry({ provider, nodes: members }, index) {
   return group(text, colour, (node) => node.partition === index);
 }
 
+function estimateEntry({ provider, nodes: members, text, is_chosen: isChosen }) {
+  const names = new Set(members);
+  const outcome = `${members.length} nodes ${isChosen ? "on" : "kept from"} ${provider}`;
+  return group(`${outcome}: ${text}`, "", (node) => names.has(node.name));
+}
+
 function copyEntry({ value, type, source, target }) {
   return element("p", `${value}, ${type}: ${source ?? "caller"} \u2192 ${target ?? "caller"}`);
 }
@@ -117,6 +123,7 @@ document.title = byId("title").textContent = data.title;
 byId("legend").append(...[...providers, "pending", "folded"].map(legendEntry));
 byId("overview").append(
   ...section("Refusals", data.refusals, refusalEntry),
+  ...section("Estimates", data.estimates, estimateEntry),
   ...section("Partitions", data.partitions, partitionEntry),
   ...section("Copies", data.crossings.filter((crossing) => crossing.is_copied), copyEntry),
 );

@@ -18,6 +18,15 @@ _TEXT_BYTES = 256
 
 CUDA_ERROR_NO_DEVICE = 100
 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 75, 76
+CU_DEVICE_ATTRIBUTE_CLOCK_RATE, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 13, 16
+CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH = 36, 37
+
+
+class Size(NamedTuple):
+    multiprocessors: int
+    clock_khz: int
+    memory_clock_khz: int
+    bus_bits: int
 
 
 class Card(NamedTuple):
@@ -26,6 +35,7 @@ class Card(NamedTuple):
     """90 for sm_90."""
     pci_bus_id: str
     memory_bytes: int
+    size: Size | None = None
 
 
 class Inventory(NamedTuple):
@@ -54,7 +64,9 @@ def _ask_child() -> Inventory | str | None:
             case str(error):
                 return error
             case [version, cards]:
-                return Inventory(version, [Card(*card) for card in cards])
+                return Inventory(
+                    version, [Card(*card)._replace(size=Size(*card[-1])) for card in cards]
+                )
     return None
 
 
@@ -75,16 +87,20 @@ class _Library:
 
     def _card(self, ordinal: int) -> Card:
         device, memory = self._number("cuDeviceGet", ordinal), ctypes.c_size_t()
-        major, minor = (
+        major, minor, *size = (
             self._number("cuDeviceGetAttribute", attribute, device)
             for attribute in (
                 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                CU_DEVICE_ATTRIBUTE_CLOCK_RATE,
+                CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE,
+                CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH,
             )
         )
         self._check(self._functions.cuDeviceTotalMem_v2(ctypes.byref(memory), device))
         name, bus = self._text("cuDeviceGetName", device), self._text("cuDeviceGetPCIBusId", device)
-        return Card(name, 10 * major + minor, bus.lower(), memory.value)
+        return Card(name, 10 * major + minor, bus.lower(), memory.value, Size(*size))
 
     def _number(self, function: str, *arguments: int) -> int:
         result = ctypes.c_int()
