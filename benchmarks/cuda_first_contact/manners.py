@@ -51,7 +51,9 @@ def list_devices() -> None:
 def expect_one_warning_and_the_cpu() -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        session = epkit.InferenceSession(layers())
+        options = epkit.SessionOptions()  # so small a model would otherwise never try the card
+        options.add_session_config_entry("epkit.disable_placement_by_cost", "1")
+        session = epkit.InferenceSession(layers(), options)
         run_layers(session, times=3)
     said = [str(warning.message) for warning in caught]
     assert len(said) == 1 and "memory" in said[0], said

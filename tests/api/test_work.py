@@ -20,10 +20,10 @@ def zeros(*shape, dtype=np.float32):
     return np.zeros(shape, dtype)
 
 
-def simplified(model):
+def simplified(model, rewrites=None):
     graph = load_model(model.SerializeToString()).graph
     facts = Facts(symbol for value in graph.inputs for symbol in value.symbols)
-    return Simplifier(evaluate=CpuFactory().evaluate)(graph, graph.inputs, facts)
+    return Simplifier(evaluate=CpuFactory().evaluate, max_rewrites=rewrites)(graph, graph.inputs, facts)
 
 
 def work(op_type, *arrays, **attributes):
@@ -69,11 +69,10 @@ def test_no_rule_fails_on_a_malformed_node():
             assert work_of(Node(op_type, values, values, domain=domain)).launches is not None
 
 
-def seconds(nodes, inputs, rates, constants=None, size=1):
-    graph, table = simplified(make_model(nodes, inputs, "y", constants)), DimTable()
+def seconds(nodes, inputs, rates, constants=None, rewrites=None):
+    graph, table = simplified(make_model(nodes, inputs, "y", constants), rewrites), DimTable()
     workload = Workload(graph, table)
-    sizes = {s: size for value in graph.inputs for s in value.symbols}
-    return workload.seconds(rates, table.compile()(defaultdict(lambda: 1, sizes)))
+    return workload.seconds(rates, table.compile()(defaultdict(lambda: 1)))
 
 
 LAUNCHES = Rates(float32=np.inf, memory=np.inf, launch=1)
@@ -96,8 +95,7 @@ def test_an_if_costs_its_dearer_branch_or_the_known_one():
     branches = {"then_branch": softmaxes(2), "else_branch": softmaxes(5)}
     choice = node("If", "c", "y", **branches)
     assert seconds([choice], {**X, "c": (bool, [])}, LAUNCHES) == 1 + 5
-    by_size = [node("Size", "x", "n"), node("Greater", "n limit", "c"), choice]
-    costs = [seconds(by_size, X, LAUNCHES, {"limit": 8}, size) for size in (1, 3)]
+    costs = [seconds([choice], X, LAUNCHES, {"c": known}, rewrites=0) for known in (False, True)]
     assert costs == [1 + 5, 1 + 2]
 
 

@@ -3,6 +3,8 @@ import gc
 import pytest
 
 from epkit.providers.registry import Entry, registry
+from epkit_api import Rates
+from epkit_cpu.plugin import CpuFactory
 from tests.cuda.stand_in import HostFactory
 
 
@@ -20,7 +22,11 @@ def only_factory():
 
 @pytest.fixture
 def installed(only_factory, monkeypatch):
-    """The stand-in, as the one accelerator that a session with no provider list finds."""
+    """The stand-in, as the one accelerator that a session with no provider list finds.
+
+    The CPU states rates so low that the card is worth using for any model.
+    """
+    monkeypatch.setattr(CpuFactory, "get_rates", lambda *_: Rates(float32=1, memory=1))
     entries = [registry().fallback, Entry(only_factory.name, "the stand-in", only_factory)]
     monkeypatch.setattr(registry(), "entries", entries)
     return only_factory

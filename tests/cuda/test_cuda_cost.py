@@ -27,11 +27,6 @@ ISLAND = make_model(
 )
 
 
-@pytest.fixture(autouse=True)
-def fixed_host(monkeypatch):
-    monkeypatch.setattr(CpuFactory, "get_rates", lambda *_: SIXTEEN_CORES._replace(float32=1e9))
-
-
 class Absent(HostFactory):
     def get_supported_devices(self, hardware):
         raise ProviderUnavailable("there is no card")
@@ -50,10 +45,13 @@ def test_rates_follow_the_cards_attributes():
 def test_a_default_session_compiles_for_the_card_only_once_it_gains(installed, monkeypatch):
     monkeypatch.setattr(CpuFactory, "get_rates", lambda *_: SIXTEEN_CORES._replace(float32=1e10))
     session = epkit.InferenceSession(PRODUCT.SerializeToString())
+    calls = installed.stack.driver.calls
     for rows, provider in [(1, CPU), (64, CUDA), (1, CPU)]:
+        uploads = calls["allocate"]
         x = floats(rows, 512)
         np.testing.assert_allclose(session.run(None, {"x": x})[0], x @ W, atol=1e-3)
         assert session.placement().counts() == {provider: 1}
+        assert (calls["allocate"] > uploads) == (provider == CUDA)
 
 
 def test_a_compiled_model_has_no_island_that_cannot_gain(factory, monkeypatch):
@@ -66,6 +64,7 @@ def test_a_compiled_model_has_no_island_that_cannot_gain(factory, monkeypatch):
 def test_explain_shows_what_an_absent_card_would_get(monkeypatch, tmp_path):
     entries = [registry().fallback, Entry(CUDA, "the stand-in", Absent())]
     monkeypatch.setattr(registry(), "entries", entries)
+    monkeypatch.setattr(CpuFactory, "get_rates", lambda *_: SIXTEEN_CORES._replace(float32=1e9))
     monkeypatch.chdir(tmp_path)
     onnx.save(PRODUCT, "m.onnx")
 

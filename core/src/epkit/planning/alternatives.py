@@ -86,7 +86,7 @@ class Alternatives:
         except DeviceFull as full:
             if left == self._movable:
                 raise
-            warnings.warn(f"{full}. The session goes without it", RuntimeWarning, stacklevel=2)
+            warnings.warn(f"{full}. The fallback takes its part", RuntimeWarning, stacklevel=2)
             self._scales.shortage, left = str(full), self._movable
             built = self._built(left)
         record = self._scales.account(built.record, left, sizes, ends)
