@@ -23,7 +23,9 @@ def zeros(*shape, dtype=np.float32):
 def simplified(model, rewrites=None):
     graph = load_model(model.SerializeToString()).graph
     facts = Facts(symbol for value in graph.inputs for symbol in value.symbols)
-    return Simplifier(evaluate=CpuFactory().evaluate, max_rewrites=rewrites)(graph, graph.inputs, facts)
+    return Simplifier(evaluate=CpuFactory().evaluate, max_rewrites=rewrites)(
+        graph, graph.inputs, facts
+    )
 
 
 def work(op_type, *arrays, **attributes):

@@ -1,11 +1,15 @@
 """Random graphs give the plain path's answers when split at random among several memories."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from epkit_api import DeviceTensor
+import epkit
+from epkit.providers.selection import parse_requests
+from epkit_api import DeviceTensor, Rates
+from epkit_cpu.plugin import CpuFactory
 from epkit_api.contract.memory import stays_on_host
 from tests.support.agreement import assert_agrees
 from tests.support.providers import NumpyFactory, at_random, owners, session_on
@@ -63,3 +67,24 @@ def test_devices_change_no_answer(theme, monkeypatch):
         ran |= {placed[name] for factory in factories for name in factory.ran if name in placed}
         assert all(stats.in_use == 0 for stats in session.get_allocator_stats().values())
     assert ran & {"First", "Second", "Third"}
+
+
+@pytest.mark.parametrize("theme", THEMES)
+def test_placement_by_cost_changes_no_answer(theme, monkeypatch):
+    """The rates are such that the choice turns on the sizes of these small graphs."""
+    monkeypatch.setattr(CpuFactory, "get_rates", lambda *_: Rates(float32=1, memory=1))
+    rates, chosen = Rates(float32=100, memory=100, call=500, copy=100), set()
+    for seed in range(int(os.environ.get("EPKIT_TEST_SEEDS", "4"))):
+        graph = RandomGraph(f"cost {theme} {seed}", THEMES[theme])
+        factory = device_factory(seed, "First", "Toy", 1)
+        factory.get_rates = lambda *_: rates
+        (request,) = parse_requests([factory])
+        options = epkit.SessionOptions()
+        options.providers = [replace(request, is_unasked=bool(seed % 2))]
+        session = session_on(graph.model, options=options)
+        for feeds in graph.feed_sets(3):
+            factory.ran.clear()
+            assert_agrees(session, graph.model, feeds)
+            assert factory.ran <= {name for name, at in owners(session).items() if at == "First"}
+            chosen.update(estimate.is_chosen for estimate in session.placement().estimates)
+    assert chosen == {True, False}
