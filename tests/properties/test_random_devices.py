@@ -9,8 +9,8 @@ import pytest
 import epkit
 from epkit.providers.selection import parse_requests
 from epkit_api import DeviceTensor, Rates
-from epkit_cpu.plugin import CpuFactory
 from epkit_api.contract.memory import stays_on_host
+from epkit_cpu.plugin import CpuFactory
 from tests.support.agreement import assert_agrees
 from tests.support.providers import NumpyFactory, at_random, owners, session_on
 from tests.support.random_graphs import RandomGraph

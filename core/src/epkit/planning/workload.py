@@ -39,11 +39,11 @@ class Workload:
                 bodies = {name: Workload(body, table) for name, body in node.bodies.items()}
                 self._flows.append(Flow(node, bodies, table))
         steps["float32", total(fused), 0, 0] += 1
-        self._steps = [(n, kind, *table.indices(dims)) for (kind, *dims), n in steps.items()]
+        self._steps = [(n, step[0], table.indices(step[1:])) for step, n in steps.items()]
 
     def seconds(self, rates: Rates, numbers: Numbers) -> float:
         seconds = sum(f.seconds(lambda b: b.seconds(rates, numbers), numbers) for f in self._flows)
-        for count, kind, operations, nbytes, launches in self._steps:
+        for count, kind, (operations, nbytes, launches) in self._steps:
             arithmetic = numbers[operations] / (getattr(rates, kind) or rates.float32)
             memory = numbers[nbytes] / rates.memory
             seconds += count * (max(arithmetic, memory) + numbers[launches] * rates.launch)
