@@ -24,7 +24,7 @@ RELOAD = """
 import sys, numpy, epkit
 from epkit_openvino import provider, plugin
 
-provider.OpenVinoProvider.compile = provider.read_graph = None
+provider.OpenVinoProvider.compile = provider.compile_graph = None
 session = epkit.InferenceSession(sys.argv[1], providers=[plugin.OpenVinoFactory()])
 numpy.save(sys.argv[2], session.run(None, {"ids": numpy.int64([3, 49, 7])})[0])
 print(*[f"{part.provider}: {part.note}" for part in session.placement().partitions])

@@ -96,6 +96,8 @@ def test_options_reach_openvino(monkeypatch):
         return models[-1]
 
     monkeypatch.setattr(type(core()), "compile_model", recording)
-    open_session(MODEL, num_of_threads=1, load_config='{"CPU": {"PERF_COUNT": true}}')
+    open_session(
+        MODEL, num_of_threads=1, num_streams=1, load_config='{"CPU": {"PERF_COUNT": true}}'
+    )
     assert models[-1].get_property("INFERENCE_NUM_THREADS") == 1
     assert models[-1].get_property("PERF_COUNT") in (True, "YES")

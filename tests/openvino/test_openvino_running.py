@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,7 +9,7 @@ import pytest
 
 import epkit
 from tests.support.models import floats, make_model, node, single_op
-from tests.support.openvino import assert_right, on_openvino, open_session
+from tests.support.openvino import assert_all_on_openvino, assert_right, on_openvino, open_session
 
 WEIGHTS = floats(64, 64)
 
@@ -70,11 +72,14 @@ def test_shape_arithmetic_follows_the_inputs():
         assert_right(session, model, {"x": floats(n, 4)})
 
 
-def test_a_failed_run_leaves_the_session_usable():
-    model, feeds = single_op("Reshape", floats(6), np.int64([2, 3]))
-    session = open_session(model)
-    assert on_openvino(session) == ["Reshape"]
-    with pytest.raises(epkit.RunError):
+@pytest.mark.parametrize(
+    "options", [{}, {"num_of_threads": 1}, {"num_of_threads": 1, "num_streams": 1}]
+)
+def test_a_failed_run_is_an_error_and_leaves_the_session_usable(options):
+    model, feeds = single_op("Expand", floats(3), np.int64([2, 3]))
+    session = open_session(model, **options)
+    assert on_openvino(session) == ["Expand"]
+    with pytest.raises(epkit.RunError, match="OpenVINO failed"):
         session.run(None, {**feeds, "x1": np.int64([2, 4])})
     assert_right(session, model, feeds)
 
@@ -91,3 +96,44 @@ def test_the_profile_shows_openvinos_operations_within_the_partition(tmp_path):
     (partition,) = [event for event in events if event.get("cat") == "partition"]
     assert own["FullyConnected"]["args"]["kernel"]
     assert own["infer"]["dur"] <= partition["dur"]
+
+
+def test_attention_is_right_after_a_run_with_one_key():
+    nodes = [
+        node("Transpose", "k", "turned", perm=[0, 1, 3, 2]),
+        node("MatMul", "q turned", "scores"),
+        node("Mul", "scores scale", "scaled"),
+        node("Softmax", "scaled", "weights"),
+        node("MatMul", "weights v", "y"),
+    ]
+    lengths = {"q": "s", "k": "t", "v": "t"}
+    inputs = {name: ("float32", ["n", 4, length, 64]) for name, length in lengths.items()}
+    model = make_model(nodes, inputs, "y", {"scale": np.float32(0.125)})
+    runs = [{x: floats(1, 4, n, 64, seed=ord(x)) for x in "qkv"} for n in (1, 2, 8, 31)]
+    assert_all_on_openvino(model, *runs)
+
+
+GROWTH = """
+import resource, sys, numpy, epkit
+
+session = epkit.InferenceSession(sys.argv[1], providers=[("openvino", {"num_of_threads": 1})])
+assert {part.provider for part in session.placement().partitions} == {"OpenVINOExecutionProvider"}
+for index in range(1600):
+    session.run(None, {"x": numpy.ones((1, 16, 1 + index // 40, 1 + index % 40), "f")})
+    if index in (599, 1599):
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in KiB only there")
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_memory_stops_growing_with_new_shapes(tmp_path, is_compiled):
+    inputs, weights = {"x": ("float32", [1, 16, "h", "w"])}, {"k": floats(16, 16, 3, 3)}
+    data = make_model([node("Conv", "x k", "y", pads=[1] * 4)], inputs, "y", weights)
+    data = data.SerializeToString()
+    if is_compiled:
+        data = epkit.ModelCompiler(None, data, providers=["openvino"]).compile_to_bytes()
+    (tmp_path / "model.onnx").write_bytes(data)
+    output = subprocess.check_output([sys.executable, "-c", GROWTH, tmp_path / "model.onnx"])
+    early, late = map(int, output.split())
+    assert late - early < 20

@@ -5,6 +5,7 @@ from epkit_openvino.plugin import OpenVinoFactory
 from tests.support.oracles import assert_same, run_plain
 
 NAME = OpenVinoFactory.name
+DETOUR = "the CPU provider runs its partition"
 
 
 def open_session(model, session_options=None, **options):
@@ -24,3 +25,10 @@ def refusals(session):
 
 def assert_right(session, model, feeds):
     assert_same(session.run(None, feeds), run_plain(model, feeds))
+
+
+def assert_all_on_openvino(model, *feed_sets):
+    session = open_session(model)
+    for feeds in feed_sets:
+        assert_right(session, model, feeds)
+    assert on_openvino(session) == [node.op_type for node in model.graph.node]

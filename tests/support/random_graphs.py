@@ -54,8 +54,9 @@ class Misfit(Exception):
 class Grower:
     """One graph or body under construction."""
 
-    def __init__(self, rng, moves, outer=None):
+    def __init__(self, rng, moves, outer=None, opset=21):
         self.rng, self._moves = rng, moves
+        self.opset = outer.opset if outer else opset
         self.depth = outer.depth + 1 if outer else 0
         self.pool = list(outer.pool) if outer else []
         self.inputs = outer.inputs if outer else {}
@@ -167,7 +168,7 @@ class Grower:
         outputs = [t.name for t in self.made if t.name not in read or self.chance(0.05)]
         while not outputs or self.chance(0.2):
             outputs.append(self.one_of(*outputs, *self.inputs, *self._constants))
-        model = make_model(self.nodes, self.inputs, " ".join(outputs))
+        model = make_model(self.nodes, self.inputs, " ".join(outputs), opset=self.opset)
         model.graph.initializer.extend(
             numpy_helper.from_array(array, name) for name, array in self._constants.items()
         )
@@ -178,7 +179,8 @@ class Grower:
     def _try(self, node):
         feeds = {name: self._examples[name] for name in _reads(node)}
         try:
-            results = run_plain(make_model([node], feeds, " ".join(node.output)), feeds)
+            alone = make_model([node], feeds, " ".join(node.output), opset=self.opset)
+            results = run_plain(alone, feeds)
         except EpkitError:
             raise Misfit from None
         for result in results:
@@ -189,13 +191,14 @@ class Grower:
 
 
 class RandomGraph:
-    def __init__(self, seed, moves):
+    def __init__(self, seed, moves, *, opset=21, length=None):
+        """`length` is the number of moves to try, by default 2 to 9."""
         self._rng = rng = random.Random(seed)
-        grower = Grower(rng, moves)
+        grower = Grower(rng, moves, opset=opset)
         for dtype in (rng.choice(["float32", "int64", "float16", "int32", "float64"]), "float32"):
             shape = [rng.choice((1, 2, 3, 4, 16, 5, 5, 7, 7, 11)) for _ in range(rng.randint(1, 4))]
             grower.pool.append(grower.input(shape, dtype))
-        grower.grow(rng.randint(2, 9))
+        grower.grow(length or rng.randint(2, 9))
         self.model, self._inputs = grower.as_model(), grower.inputs
 
     def feed_sets(self, count):

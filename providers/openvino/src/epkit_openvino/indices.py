@@ -8,6 +8,7 @@ import numpy as np
 
 from epkit_api import Array, Graph, Node, RunError, TensorType, Unsupported, Value
 from epkit_api.dims import Shape, static
+from epkit_openvino.rewrites.steps import default_version
 
 _HARMLESS = ("Gather", "GatherBlockQuantized")
 """These touch no memory for a bad index, so it is enough to check after the run."""
@@ -86,8 +87,7 @@ def with_checks(graph: Graph) -> tuple[Graph, list[IndexCheck]]:
                 checks.append(_static_check(node, slot_of(indices)))
             continue
         shape = Value("indexed.shape", TensorType(np.dtype(np.int64), (len(data.shape or ()),)))
-        version = next((other.version for other in graph.nodes if not other.domain), 13)
-        nodes.append(Node("Shape", (data,), (shape,), version=version))
+        nodes.append(Node("Shape", (data,), (shape,), version=default_version(graph)))
         slot, extremes = None, []
         if indices.constant is None:
             slot = slot_of(indices)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from epkit_api import Graph
 from epkit_api.dims import as_symbol
+from epkit_api.dims.plain import Plain
 from epkit_openvino.indices import IndexCheck
 
 _LENGTH_BYTES = 8
@@ -23,6 +24,8 @@ class Interface(NamedTuple):
     sized_by_shapes: bool
     """Whether inputs of the same shapes always give outputs of the same shapes."""
     checks: Sequence[IndexCheck]
+    sizes: Plain = None
+    """For a SizeCheck, if the blob was stored with one."""
 
 
 def is_sized_by_shapes(graph: Graph) -> bool:

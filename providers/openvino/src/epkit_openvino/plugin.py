@@ -22,7 +22,7 @@ _INTEL = 0x8086
 class OpenVinoFactory(ProviderFactory):
     name = "OpenVINOExecutionProvider"
     vendor = "Intel"
-    version = "0.1.0"
+    version = "0.1.1"
     api_version = (1, 0)
     options = OPTIONS
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from epkit_api import Array, RunContext, RunError
+from epkit_openvino.detour import Detour
 from epkit_openvino.interface import Interface
 from epkit_openvino.library import gist, ov
 from epkit_openvino.profiling import Recorder
+from epkit_openvino.size_check import SizeCheck
 from epkit_openvino.tensors import shareable, shared
 
 _MAX_SHAPES = 256
@@ -18,13 +20,24 @@ _Shapes = tuple[tuple[int, ...], ...]
 
 class OpenVinoProgram:
     def __init__(
-        self, compiled: ov.CompiledModel, interface: Interface, inputs: int, recorder: Recorder
+        self,
+        compiled: ov.CompiledModel,
+        interface: Interface,
+        inputs: int,
+        recorder: Recorder,
+        detour: Detour,
     ) -> None:
+        self._detour = detour
+        self._sizes = SizeCheck(interface.sizes) if interface.sizes else None
         self.compiled, self.interface, self._recorder = compiled, interface, recorder
         self._dtypes = [port.get_element_type().to_dtype() for port in compiled.outputs]
         self._least = [tuple(port.get_partial_shape().get_min_shape()) for port in compiled.outputs]
         self._before = [check for check in interface.checks if check.can_precede_run(inputs)]
         self._after = [check for check in interface.checks if not check.can_precede_run(inputs)]
+        # With one thread in one stream, a synchronous run that fails returns as if it had not.
+        self._hides_failures = (
+            interface.device == "CPU" and compiled.get_property("INFERENCE_NUM_THREADS") == 1
+        )
         self._output_shapes: dict[_Shapes, _Shapes] = {}
         # A request that two threads share gives wrong answers, so each run takes one for itself.
         self._idle: list[ov.InferRequest] = []
@@ -32,6 +45,10 @@ class OpenVinoProgram:
     def __call__(self, inputs: Sequence[Array], context: RunContext) -> list[Array]:
         for check in self._before:
             check.apply(inputs)
+        if self._sizes and (obstacle := self._sizes.obstacle(inputs)):
+            if obstacle.empty_outputs:
+                return list(map(np.empty, obstacle.empty_outputs, self._dtypes))
+            return self._detour.run(obstacle.cause, inputs, context)
         try:
             request = self._idle.pop()
         except IndexError:
@@ -62,7 +79,11 @@ class OpenVinoProgram:
         for index, tensor in enumerate(tensors):
             request.set_output_tensor(index, tensor)
         start = time.monotonic_ns()
-        request.infer(share_outputs=True)
+        if self._hides_failures:
+            request.start_async()
+            request.wait()
+        else:
+            request.infer(share_outputs=True)
         self._recorder.add_run(request, self.interface.device, start)
         if results:
             return results

@@ -10,7 +10,17 @@ from epkit_openvino.library import core
 NUMERICS = ("EXECUTION_MODE_HINT", "INFERENCE_PRECISION_HINT")
 """The properties that are compiled into a blob, and so must be given again to load it."""
 
+IN_FLOATS = {"LP_TRANSFORMS_MODE": "NO"}
+"""Has the CPU compute quantized groups as they are written, and not on 8-bit codes."""
+
 _PRECISIONS = {"ACCURACY": "f32", "FP32": "f32", "FP16": "f16", "BF16": "bf16"}
+
+_CPU = {
+    # The code that it generates for attention stays wrong after a run with a single key.
+    "SNIPPETS_MODE": "DISABLE",
+    # By default it keeps 5000 kernels, and a model needs new ones for each shape.
+    "CPU_RUNTIME_CACHE_CAPACITY": "256",
+}
 
 
 def check_options(config: ProviderConfig, device: str) -> None:
@@ -32,8 +42,12 @@ def properties_for(config: ProviderConfig, device: str) -> dict[str, str]:
         if precision == "f32":
             # The precision alone would still let OpenVINO quantize activations as it runs.
             properties["EXECUTION_MODE_HINT"] = "ACCURACY"
+    if kind == "CPU":
+        properties |= _CPU
     if kind == "CPU" and (threads := options["num_of_threads"] or config.threads):
         properties["INFERENCE_NUM_THREADS"] = str(threads)
+        if threads == 1:
+            properties["NUM_STREAMS"] = "0"  # on the caller's thread, where failures are raised
     if kind != "CPU" and options["model_priority"] != "DEFAULT":
         properties["MODEL_PRIORITY"] = options["model_priority"]
     if kind == "GPU" and options["enable_opencl_throttling"]:
@@ -58,7 +72,13 @@ def configured(source: str, device: str) -> dict[str, str]:
             "openvino: 'load_config' must be JSON such as "
             f'{{"CPU": {{"NUM_STREAMS": 2}}}}, or the path of such a file: {error}'
         ) from None
-    known = {*core().get_property(device, "SUPPORTED_PROPERTIES"), "CACHE_DIR", "CACHE_MODE"}
+    known = {
+        *core().get_property(device, "SUPPORTED_PROPERTIES"),
+        "CACHE_DIR",
+        "CACHE_MODE",
+        *_CPU,
+        *IN_FLOATS,
+    }
     for name in given:
         # Accelerators take properties that they do not list.
         if device == "CPU" and name not in known:

@@ -15,6 +15,8 @@ from epkit_api import (
 )
 from epkit_openvino import devices
 from epkit_openvino.compatibility import describe_device
+from epkit_openvino.compiling import compile_graph
+from epkit_openvino.detour import Detour
 from epkit_openvino.indices import why_unchecked, with_checks
 from epkit_openvino.interface import Interface, is_sized_by_shapes, pack, unpack
 from epkit_openvino.library import core, gist, ov
@@ -22,8 +24,9 @@ from epkit_openvino.probing import Prober
 from epkit_openvino.profiling import Recorder
 from epkit_openvino.program import OpenVinoProgram
 from epkit_openvino.properties import NUMERICS, check_options, configured, properties_for
-from epkit_openvino.reading import read_graph
 from epkit_openvino.refusals import why_refused
+from epkit_openvino.size_check import describe_sizes
+from epkit_openvino.size_limits import hiding_sizes
 
 
 class OpenVinoProvider(SavingProvider):
@@ -47,24 +50,25 @@ class OpenVinoProvider(SavingProvider):
                 node, computed_here=source is not None and reasons[source] is None
             )
         reasons.update(self._prober.refusals([node for node in graph.nodes if not reasons[node]]))
+        reasons.update(hiding_sizes(graph, {node for node in graph.nodes if not reasons[node]}))
         return Capability.by_node(graph, reasons.get)
 
     def compile(self, partition: Graph) -> Program:
         graph, checks = with_checks(partition)
-        model, inputs = read_graph(graph)
         device, fallback = self._device, ""
         try:
-            compiled = self._compile_for(model, device)
+            compiled, inputs = compile_graph(graph, device, self._properties(device))
         except ProviderError as error:
             if devices.kind_of(device) != "NPU" or not self._may_fall_back:
                 raise
             device, fallback = "CPU", str(error)
             devices.warn_of_fallback(fallback)
-            compiled = self._compile_for(model, device)
+            compiled, inputs = compile_graph(graph, device, self._properties(device))
         numerics = {k: v for k, v in self._properties(device).items() if k in NUMERICS}
         outputs, sized = len(partition.outputs), is_sized_by_shapes(graph)
-        interface = Interface(device, numerics, fallback, inputs, outputs, sized, checks)
-        return OpenVinoProgram(compiled, interface, len(partition.inputs), self._recorder)
+        sizes = describe_sizes(partition, self._config.evaluate)
+        interface = Interface(device, numerics, fallback, inputs, outputs, sized, checks, sizes)
+        return self._program(partition, compiled, interface)
 
     def describe(self, program: Program) -> str:
         assert isinstance(program, OpenVinoProgram)
@@ -100,8 +104,7 @@ class OpenVinoProvider(SavingProvider):
             compiled = core().import_model(blob, device, {**own, **interface.numerics})
         except RuntimeError as error:
             raise Unsupported(f"OpenVINO cannot load the compiled model: {gist(error)}") from error
-        interface = interface._replace(device=device)
-        return OpenVinoProgram(compiled, interface, len(partition.inputs), self._recorder)
+        return self._program(partition, compiled, interface._replace(device=device))
 
     def start_profiling(self, base_timestamp_ns: int) -> None:
         self._recorder.start(base_timestamp_ns)
@@ -109,12 +112,12 @@ class OpenVinoProvider(SavingProvider):
     def end_profiling(self) -> Sequence[ProfileEvent]:
         return self._recorder.stop()
 
+    def _program(
+        self, partition: Graph, compiled: ov.CompiledModel, interface: Interface
+    ) -> OpenVinoProgram:
+        detour = Detour(partition, self._config.evaluate if self._may_fall_back else None)
+        return OpenVinoProgram(compiled, interface, len(partition.inputs), self._recorder, detour)
+
     def _properties(self, device: str) -> dict[str, str]:
         counters = {"PERF_COUNT": "YES"} if self._recorder.is_on else {}
         return properties_for(self._config, device) | counters
-
-    def _compile_for(self, model: ov.Model, device: str) -> ov.CompiledModel:
-        try:
-            return core().compile_model(model, device, self._properties(device))
-        except RuntimeError as error:
-            raise ProviderError(f"OpenVINO cannot compile for {device}: {gist(error)}") from error

@@ -7,6 +7,7 @@ from epkit_api import Array, Constant, Graph, Unsupported, Value
 from epkit_api.graph import dtype_to_onnx
 from epkit_api.toolkit.export import to_onnx
 from epkit_openvino.library import core, ov
+from epkit_openvino.rewrites import rewritten
 
 _SERIALIZED_BYTES = 1024
 """Larger constants reach OpenVINO by their address."""
@@ -25,7 +26,9 @@ class Read(NamedTuple):
 
 
 def read_graph(graph: Graph, weight: Callable[[Constant], Array] = Constant.read) -> Read:
-    exported = to_onnx(graph, weights_as_inputs_above=_SERIALIZED_BYTES, rebuild_shapes=True)
+    exported = to_onnx(
+        rewritten(graph), weights_as_inputs_above=_SERIALIZED_BYTES, rebuild_shapes=True
+    )
     proto = exported.model.graph
     used = {name for node in proto.node for name in node.input}
     kept = [index for index in range(len(graph.inputs)) if proto.input[index].name in used]
@@ -47,6 +50,9 @@ def read_graph(graph: Graph, weight: Callable[[Constant], Array] = Constant.read
         raise Unsupported("OpenVINO reads it with other inputs or outputs than it has")
     for value, port in zip(graph.outputs, model.outputs, strict=True):
         _check_output(value, port)
+    for operation in model.get_ops() if any(node.is_a("TopK") for node in graph.nodes) else ():
+        if operation.get_type_name() == "TopK":
+            operation.set_attribute("stable", True)  # or equal elements come in any order
     return Read(model, kept)
 
 

@@ -6,6 +6,7 @@ from epkit_api import Node
 from epkit_api.ops import definition_of
 from epkit_openvino.deviations import why_deviating
 from epkit_openvino.integers import why_inexact
+from epkit_openvino.size_limits import why_never_fitting
 
 _DTYPES = frozenset(map(np.dtype, "bool float16 float32 int8 int32 int64 uint8".split()))
 
@@ -20,11 +21,10 @@ def why_refused(node: Node, *, exact_integers: bool) -> str | None:
             return f"the provider does not take {value.type or 'a value of unknown type'}"
         if value.shape is None:
             return "OpenVINO needs to know the rank of each tensor"
-    if any(0 in (value.shape or ()) for value in node.reads[:1] + node.writes):
-        return "OpenVINO is unreliable on empty tensors"
     definition = definition_of(node.domain, node.op_type)
     if definition is None:
         return "epkit does not define the operator, so OpenVINO's may mean something else"
     if definition.random:
         return "OpenVINO does not draw the session's random numbers"
-    return why_deviating(node) or (why_inexact(node) if exact_integers else None)
+    inexact = why_inexact(node) if exact_integers else None
+    return why_never_fitting(node) or why_deviating(node) or inexact
