@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from epkit_api.toolkit.collection import young_collection
+from epkit_api.collection import young_collection
 
 
 def test_only_young_objects_are_scanned_and_the_thresholds_come_back():

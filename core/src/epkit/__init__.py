@@ -9,13 +9,6 @@ from epkit.memory.allocators import (
     create_and_register_allocator,
     create_and_register_allocator_v2,
 )
-from epkit.memory.info import (
-    OrtAllocatorType,
-    OrtDeviceMemoryType,
-    OrtMemoryInfo,
-    OrtMemoryInfoDeviceType,
-    OrtMemType,
-)
 from epkit.memory.value import OrtValue, copy_tensors
 from epkit.providers.ep_devices import (
     OrtEpDevice,
@@ -26,6 +19,13 @@ from epkit.providers.ep_devices import (
 from epkit.providers.libraries import (
     register_execution_provider_library,
     unregister_execution_provider_library,
+)
+from epkit.providers.memory_info import (
+    OrtAllocatorType,
+    OrtDeviceMemoryType,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
 )
 from epkit.providers.policies import OrtExecutionProviderDevicePolicy
 from epkit.providers.registry import register_execution_provider, unregister_execution_provider
@@ -58,6 +58,7 @@ from epkit.session.process import (
     set_seed,
 )
 from epkit.session.session import InferenceSession
+from epkit.version import __version__ as __version__
 from epkit_api import (
     Cancelled,
     Compatibility,
@@ -77,12 +78,6 @@ from epkit_api import (
 from epkit_api.toolkit.custom_operators import custom_operator
 
 if TYPE_CHECKING:
-    from epkit.compiled.model_compiler import (
-        ModelCompiler,
-        OrtCompileApiFlags,
-        get_compatibility_info_from_model,
-        get_model_compatibility,
-    )
     from epkit.memory.device import OrtDevice, OrtDeviceVendorId
     from epkit.planning.estimate import Estimate
     from epkit.planning.placement import (
@@ -91,11 +86,17 @@ if TYPE_CHECKING:
         OrtEpAssignedSubgraph,
         Placement,
     )
+    from epkit.session.model_compiler import (
+        ModelCompiler,
+        OrtCompileApiFlags,
+        get_compatibility_info_from_model,
+        get_model_compatibility,
+    )
 else:
 
     def __getattr__(name: str) -> Any:
         """Running a model needs none of these modules, so they load on first use."""
-        late = ("compiled.model_compiler", "memory.device", "planning.placement")
+        late = ("session.model_compiler", "memory.device", "planning.placement")
         for module in late if name in __all__ else ():
             if hasattr(loaded := importlib.import_module(f"epkit.{module}"), name):
                 return getattr(loaded, name)
@@ -104,8 +105,6 @@ else:
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
-
-__version__ = "0.1.0"
 
 OrtCompiledModelCompatibility = Compatibility
 SessionIOBinding = IOBinding

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import epkit
-from epkit.compiled import progress
+from epkit.programs import progress
 from tests.support.models import floats, single_op
 from tests.support.providers import NumpyFactory, operators
 

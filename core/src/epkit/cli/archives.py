@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from epkit.compiled.files import replacing
 from epkit.diagnosis.tensors import flattened, is_whole, widened
 from epkit.loading import Model
+from epkit.programs.files import replacing
 from epkit_api import Array, InvalidArgument, TensorType
 from epkit_api.graph import DType, MapType, OptionalType, SequenceType, Type
 

@@ -1,1 +1,1 @@
-"""Compiled partitions that outlive a session: in the cache, and in EPContext models."""
+"""Making a compiled model: a graph with its partitions in EPContext nodes, and its files."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from epkit.compiled import nodes
-from epkit.compiled.compiler import Compiler
 from epkit.compiled.naming import with_final_names
 from epkit.compiled.writer import Destination, Precompiled
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.record import Record
+from epkit.programs import nodes
+from epkit.programs.compiler import Compiler
 from epkit_api import Graph, InvalidArgument, Node, SavingProvider, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier

@@ -3,16 +3,15 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from epkit.compiled import files, nodes
 from epkit.compiled.overwriting import FileUse, check_no_overwrite
-from epkit.session.options import SessionOptions
+from epkit.programs import files, nodes
 from epkit_api import Constant, Graph, InvalidArgument, Node, Value
 from epkit_api.forking import fork_safe
 from epkit_api.graph import dtype_to_onnx
@@ -48,12 +47,13 @@ class Destination:
     @classmethod
     def of(
         cls,
-        options: SessionOptions,
+        is_set: Callable[[str], bool],
         path: Path | None,
         embed: bool,
         weights_file: str | None,
         weights_above: int = 1024,
     ) -> "Destination":
+        """`is_set` reads the switches among the session's config entries."""
         if weights_file and path:
             beside = (path.parent / weights_file).resolve()
             if not beside.is_relative_to(path.parent.resolve()):
@@ -65,8 +65,8 @@ class Destination:
             embed=embed,
             weights_file=weights_file,
             weights_above=weights_above,
-            shares=options.is_set("ep.share_ep_contexts"),
-            stops_sharing=options.is_set("ep.stop_share_ep_contexts"),
+            shares=is_set("ep.share_ep_contexts"),
+            stops_sharing=is_set("ep.stop_share_ep_contexts"),
         )
 
     def file_stem(self, partition: int) -> str | None:

@@ -10,8 +10,8 @@ from epkit.execution.placed import context_for
 from epkit.execution.traffic import TrafficContext
 from epkit.providers.selection import ActiveProvider
 from epkit_api import Graph, Program, Provider, RunContext, Value
+from epkit_api.collection import young_collection
 from epkit_api.dims import Sizes
-from epkit_api.toolkit.collection import young_collection
 from epkit_api.toolkit.ownership import copied
 from epkit_api.toolkit.shape_tensors import ShapeTensors
 

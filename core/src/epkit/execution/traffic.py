@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from epkit.memory.info import find_memory
 from epkit.providers.device_memory import DeviceMemory, blaming
+from epkit.providers.memory_info import find_memory
 from epkit_api import HOST, DeviceTensor, MemoryInfo, ProviderError, RunContext, Stream, Value
 from epkit_api.contract.memory import Tensor, memory_of
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from epkit.isolation.factories import Whereabouts
 from epkit.isolation.mirror import Originals, flattened
-from epkit.isolation.options import Timeouts
+from epkit.providers.isolation_options import Timeouts
 from epkit_api import Graph, ProviderConfig
 from epkit_api.contract.foreign import ModelFiles
 from epkit_api.toolkit.worker import Handle, Process, Worker

@@ -8,7 +8,7 @@ from epkit.isolation.child import Child
 from epkit.isolation.factories import Whereabouts
 from epkit.isolation.foreign import restored_form
 from epkit.isolation.mirror import restored
-from epkit.isolation.options import Timeouts
+from epkit.providers.isolation_options import Timeouts
 from epkit.providers.selection import ActiveProvider, Request
 from epkit_api import (
     HOST,

@@ -19,10 +19,10 @@ from epkit.loading.parsing import parse
 from epkit.loading.scopes import Context, Frame, Scope
 from epkit.loading.storage import BytesLike, Memory, Span, Storage
 from epkit.loading.tensors import Tensors
+from epkit_api.collection import paused_collection
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Array, Constant, Graph, ModelMetadata, TensorType, Value
 from epkit_api.records import record
-from epkit_api.toolkit.collection import paused_collection
 
 _IR_WITH_OPSETS = 3
 _IR_WITH_DEFAULTS = 4

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from epkit.memory.info import OrtMemoryInfo
 from epkit.providers.device_memory import shared_arenas
+from epkit.providers.memory_info import OrtMemoryInfo
 from epkit.providers.registry import registry
 from epkit_api import InvalidArgument
 from epkit_api.contract.options import parse_options, suggestion

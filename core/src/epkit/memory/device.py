@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass
 
-from epkit.memory.info import OrtDeviceMemoryType, OrtMemoryInfoDeviceType, named_memory
+from epkit.providers.memory_info import OrtDeviceMemoryType, OrtMemoryInfoDeviceType, named_memory
 from epkit_api import HOST, MemoryInfo
 
 

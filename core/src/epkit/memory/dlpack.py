@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from epkit.memory.info import find_memory
 from epkit.providers.device_memory import DeviceMemory
+from epkit.providers.memory_info import find_memory
 from epkit_api import HOST, DeviceTensor, InvalidArgument
 from epkit_api.contract.memory import Tensor, memory_of
 from epkit_api.graph.types import DType, dtype_from_onnx

@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from epkit.execution.traffic import Traffic
 from epkit.memory import dlpack
-from epkit.memory.info import OrtMemoryInfo, named_memory
 from epkit.providers.device_memory import DeviceMemory
 from epkit.providers.ep_devices import OrtSyncStream
+from epkit.providers.memory_info import OrtMemoryInfo, named_memory
 from epkit_api import HOST, Array, DeviceTensor, InvalidArgument, InvalidModel, TensorType
 from epkit_api.contract.memory import Tensor, memory_of
 from epkit_api.graph.types import DType, dtype_from_onnx, dtype_to_onnx

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from epkit.compiled.nodes import sources_of
 from epkit.planning.estimate import Estimate
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.stretches import Left, Stretch, Stretches
 from epkit.planning.workload import Flow, Numbers, Workload
+from epkit.programs.nodes import sources_of
 from epkit_api import HOST, MemoryInfo, Rates, Value
 from epkit_api.caching import cached_property
 from epkit_api.contract.memory import stays_on_host

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from epkit.compiled.nodes import is_context, owner_of
 from epkit.planning.functions import claimed_bodies
 from epkit.planning.record import Record
 from epkit.planning.weights import with_weights_as_codes
+from epkit.programs.nodes import is_context, owner_of
 from epkit.providers.selection import ActiveProvider
 from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, Rates, Unsupported
 from epkit_api.caching import cached_property

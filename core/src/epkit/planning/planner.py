@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from epkit.compiled.compiler import Compiled, Compiler
-from epkit.compiled.nodes import is_context, owner_of
 from epkit.execution.guard import guarded
 from epkit.execution.placed import input_memories, placed, run_around
 from epkit.execution.plan import Call, Plan
 from epkit.planning.partitioner import Layout, Partition, Partitioner
 from epkit.planning.record import CORE, Latest, Placed, Record
+from epkit.programs.compiler import Compiled, Compiler
+from epkit.programs.nodes import is_context, owner_of
 from epkit.providers.device_memory import DeviceFull
 from epkit.providers.selection import ActiveProvider
 from epkit_api import (

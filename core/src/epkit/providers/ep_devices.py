@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from epkit.memory.info import OrtDeviceMemoryType, OrtMemoryInfo
+from epkit.providers.memory_info import OrtDeviceMemoryType, OrtMemoryInfo
 from epkit.providers.registry import Entry, registry
 from epkit.providers.selection import Options, Request
 from epkit_api import (

@@ -1,13 +1,12 @@
 """From the provider list that a user gives to the providers of a session."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from epkit.isolation.options import ISOLATION_OPTIONS, Timeouts
 from epkit.providers.device_memory import DeviceMemory, blaming, shared_arenas
 from epkit.providers.hardware import discover_hardware
+from epkit.providers.isolation_options import ISOLATION_OPTIONS
 from epkit.providers.registry import Entry, registry
 from epkit_api import (
     HOST,
@@ -21,7 +20,6 @@ from epkit_api import (
     ProviderDevice,
     ProviderError,
     ProviderFactory,
-    ProviderUnavailable,
     Rates,
 )
 from epkit_api.contract.options import parse_options
@@ -130,31 +128,6 @@ def parse_requests(
     return list(requests.values())
 
 
-def activate(requests: Sequence[Request], config: ProviderConfig) -> list[ActiveProvider]:
-    """Create the providers. An unusable one is skipped with a warning, if a later one is usable."""
-    active = []
-    skipped: list[ProviderUnavailable] = []
-    for request in requests:
-        try:
-            active.append(_create(request, config))
-        except ProviderUnavailable as problem:
-            prefix = (
-                f"{request.entry.name} is not available: " if request.entry.is_installed else ""
-            )
-            skipped.append(ProviderUnavailable(prefix + problem.cause, problem.cure))
-            continue
-        for unusable in skipped:
-            warnings.warn(
-                f"{unusable} ({request.entry.name} comes next)", RuntimeWarning, stacklevel=4
-            )
-        skipped = []
-    if skipped and not any(provider.is_fallback for provider in active):
-        raise skipped[0]
-    for unusable in skipped:  # the user prefers the fallback to these anyway
-        warnings.warn(str(unusable), RuntimeWarning, stacklevel=4)
-    return active
-
-
 def _request(
     provider: object, options: Options, devices: Sequence[ProviderDevice], is_unasked: bool = False
 ) -> Request:
@@ -175,22 +148,6 @@ def _entry_for(provider: object) -> Entry:
         if not provider.endswith("ExecutionProvider") or registry().meant_by(provider):
             raise
     return Entry(provider, "", None, registry().not_installed(provider))
-
-
-def _create(request: Request, config: ProviderConfig) -> ActiveProvider:
-    entry, factory = request.entry, request.entry.factory
-    if factory is None:
-        raise entry.problem or ProviderUnavailable("it failed to load")
-    # A misspelt option is an error even where the provider would be skipped.
-    options = typed_options(factory, request.options)
-    isolation = {option.name: options.pop(option.name) for option in ISOLATION_OPTIONS}
-    config = replace(config, devices=request.devices, options=options)
-    if not isolation["isolate"]:
-        return create_in_process(request, factory, config)
-    # Imported late: it builds on this module, and few sessions need it.
-    from epkit.isolation.proxies import create_isolated
-
-    return create_isolated(request, factory, config, Timeouts.of(isolation))
 
 
 def typed_options(factory: ProviderFactory, given: Options) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from epkit.memory.info import named_memory
 from epkit.memory.value import ElementType, OrtValue, check_writable, checked_shape, element_dtype
+from epkit.providers.memory_info import named_memory
 from epkit.session.delivery import Target
 from epkit.session.interface import NodeArg
 from epkit_api import HOST, DeviceTensor, InvalidArgument

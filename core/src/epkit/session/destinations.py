@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from epkit.compiled import nodes
 from epkit.compiled.overwriting import FileUse, check_no_overwrite
 from epkit.compiled.writer import Destination, output_path
 from epkit.loading import Model
+from epkit.programs import nodes
 from epkit.session.options import SessionOptions
 from epkit.session.setup import CONTEXT_PATH, files_beside
 from epkit_api import InvalidArgument, Unsupported
@@ -51,7 +51,7 @@ def _compiled(model: Model, options: SessionOptions) -> Destination | None:
     config = options.config_entries
     path = output_path(model.path, config.get(CONTEXT_PATH))
     embed = options.is_set("ep.context_embed_mode")
-    return Destination.of(options, path, embed, config.get(_CONTEXT_WEIGHTS_FILE))
+    return Destination.of(options.is_set, path, embed, config.get(_CONTEXT_WEIGHTS_FILE))
 
 
 def _optimized(options: SessionOptions) -> Destination | None:
@@ -64,5 +64,5 @@ def _optimized(options: SessionOptions) -> Destination | None:
     least = config.get(_WEIGHTS_ABOVE, "1024")
     if not least.isdecimal():
         raise InvalidArgument(f"the config entry '{_WEIGHTS_ABOVE}' must be a size, got '{least}'")
-    destination = Destination.of(options, path, True, config.get(_WEIGHTS_FILE), int(least))
+    destination = Destination.of(options.is_set, path, True, config.get(_WEIGHTS_FILE), int(least))
     return replace(destination, purpose="the optimized model")

@@ -2,9 +2,9 @@
 
 from onnx import ModelProto, numpy_helper
 
-from epkit.compiled import files
 from epkit.compiled.precompile import simplified
 from epkit.compiled.writer import Destination, Precompiled, serialized
+from epkit.programs import files
 from epkit.session.setup import Setup
 
 

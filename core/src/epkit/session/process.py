@@ -5,6 +5,7 @@ import platform
 
 from epkit.providers.registry import registry
 from epkit.providers.selection import default_requests
+from epkit.version import __version__
 from epkit_api import DeviceType, InvalidArgument
 
 
@@ -43,8 +44,6 @@ def get_device() -> str:
 
 
 def get_version_string() -> str:
-    from epkit import __version__
-
     return __version__
 
 

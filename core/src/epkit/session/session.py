@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from epkit.execution.traffic import NeedsTraffic, Traffic
 from epkit.loading import Model
 from epkit.memory.heap import HeapTrimmer
-from epkit.memory.info import OrtMemoryInfo
 from epkit.memory.value import ElementType, OrtValue
 from epkit.providers.device_memory import DeviceFull
 from epkit.providers.ep_devices import OrtEpDevice
+from epkit.providers.memory_info import OrtMemoryInfo
 from epkit.providers.selection import (
     Options,
     ProviderSpec,

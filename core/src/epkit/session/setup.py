@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from epkit.compiled.compiler import Compiler
 from epkit.loading import Model, load_model
 from epkit.loading.external import ExternalData
 from epkit.loading.storage import BytesLike
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.record import Record
+from epkit.programs.compiler import Compiler
 from epkit.providers.policies import requests_by_policy
 from epkit.providers.registry import registry
 from epkit.providers.selection import (
@@ -21,10 +21,10 @@ from epkit.providers.selection import (
     Options,
     ProviderSpec,
     Request,
-    activate,
     default_requests,
     parse_requests,
 )
+from epkit.session.activation import activate
 from epkit.session.config_keys import check_config
 from epkit.session.interface import with_defaults, with_overrides
 from epkit.session.options import GraphOptimizationLevel, SessionOptions
@@ -103,7 +103,13 @@ class Setup:
         self.partitioner = Partitioner(
             self.providers, _simplifier(options), self._pins(), rates, keeps_islands=is_fixed
         )
-        self.compiler = Compiler(options, model.graph, files_beside(model, options), profiler)
+        self.compiler = Compiler(
+            options.config_entries,
+            options.is_set,
+            model.graph,
+            files_beside(model, options),
+            profiler,
+        )
         self.record = Record()
         """The refusals met while precompiling."""
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from epkit.compiled.cache import LIMIT
-from epkit.compiled.model_compiler import ModelCompiler
 from epkit.loading import load_model
 from epkit.planning.record import Record
+from epkit.programs.cache import LIMIT
 from epkit.providers.selection import Options, parse_requests
+from epkit.session.model_compiler import ModelCompiler
 from epkit.session.options import SessionOptions
 from epkit.session.session import InferenceSession
 from epkit.session.setup import NO_WEIGHING, Setup

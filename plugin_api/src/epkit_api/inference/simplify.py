@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from epkit_api.collection import paused_collection
 from epkit_api.dims import Facts, static
 from epkit_api.errors import InvalidArgument, InvalidModel
 from epkit_api.graph import Graph, Node, TensorType, Type, Value
@@ -13,7 +14,6 @@ from epkit_api.inference.contents import Contents, as_array, infer_contents
 from epkit_api.inference.folding import Evaluate, Folder
 from epkit_api.inference.node_types import declared_kind, infer_types
 from epkit_api.ops import Site, definition_of
-from epkit_api.toolkit.collection import paused_collection
 
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _IDLE_IF_TYPE_IS_KEPT = ("Cast", "CastLike", "Expand", "Flatten", "Reshape", "Squeeze", "Tile")

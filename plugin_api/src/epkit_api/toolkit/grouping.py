@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from epkit_api.collection import paused_collection
 from epkit_api.graph import Graph, Node
-from epkit_api.toolkit.collection import paused_collection
 
 
 class Grouping(NamedTuple):

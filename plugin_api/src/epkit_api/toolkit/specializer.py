@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
+from epkit_api.collection import young_collection
 from epkit_api.dims import Facts, Sizes
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Graph, TensorType
 from epkit_api.inference import Simplifier
-from epkit_api.toolkit.collection import young_collection
 from epkit_api.toolkit.signature import Signature, is_tensor, unrelated
 
 Bound = TypeVar("Bound")

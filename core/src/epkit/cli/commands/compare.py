@@ -5,9 +5,9 @@ import click
 from epkit.cli.input_options import Inputs, input_options
 from epkit.cli.model_options import Job, model_command
 from epkit.cli.terminal import counted, say, say_table, some
-from epkit.compiled.progress import showing_progress
 from epkit.diagnosis.compare import Fault, compare
 from epkit.diagnosis.difference import TOLERANCE
+from epkit.programs.progress import showing_progress
 from epkit.session.setup import MAX_REWRITES
 
 _DEPARTS = 3

@@ -8,8 +8,8 @@ from epkit import ModelCompiler, OrtCompileApiFlags
 from epkit.cli.model_options import Job, model_command
 from epkit.cli.parameters import NewFile
 from epkit.cli.terminal import counted, say, say_table
-from epkit.compiled.nodes import COMPATIBILITY_KEY, file_of, is_context
 from epkit.loading import load_model
+from epkit.programs.nodes import COMPATIBILITY_KEY, file_of, is_context
 
 
 @model_command

@@ -13,11 +13,11 @@ from epkit.cli.model_options import Job, model_command
 from epkit.cli.parameters import NewFile
 from epkit.cli.summaries import say_shares
 from epkit.cli.terminal import counted, say, say_json, say_table, some
-from epkit.compiled.files import write_whole
 from epkit.diagnosis.explain import explain, refusals
 from epkit.diagnosis.page import placement_page
 from epkit.diagnosis.preview import Preview, names_a_target
 from epkit.planning.estimate import milliseconds
+from epkit.programs.files import write_whole
 from epkit.providers.selection import parse_requests
 from epkit.session.setup import open_model
 

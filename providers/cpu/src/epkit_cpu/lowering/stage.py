@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from epkit_api import Graph, Node, Program, RunContext, Value
+from epkit_api.collection import paused_collection
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
 from epkit_api.inference.folding import Evaluate
 from epkit_api.ops import NotKnown
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_api.records import record
-from epkit_api.toolkit.collection import paused_collection
 from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
 from epkit_api.toolkit.raising import raise_patterns

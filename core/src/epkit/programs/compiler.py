@@ -4,17 +4,16 @@ import contextlib
 import time
 import warnings
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from epkit.compiled import nodes
-from epkit.compiled.cache import CompileCache
-from epkit.compiled.progress import showing_progress
-from epkit.compiled.seal import FORMAT_VERSION, Damaged, Label, seal, unseal
 from epkit.loading.external import ExternalData
+from epkit.programs import nodes
+from epkit.programs.cache import CompileCache
+from epkit.programs.progress import showing_progress
+from epkit.programs.seal import FORMAT_VERSION, Damaged, Label, seal, unseal
 from epkit.providers.selection import ActiveProvider
-from epkit.session.options import SessionOptions
 from epkit_api import (
     Compatibility,
     EpkitError,
@@ -49,13 +48,15 @@ _shared: weakref.WeakValueDictionary[Hashable, Compiled] = weakref.WeakValueDict
 class Compiler:
     def __init__(
         self,
-        options: SessionOptions,
+        config: Mapping[str, str],
+        is_set: Callable[[str], bool],
         model: Graph,
         external: ExternalData,
         profiler: Profiler | None,
     ) -> None:
-        self._options, self._external, self._profiler = options, external, profiler
-        self._cache = CompileCache(options.config_entries)
+        """`config` has the session's entries, and `is_set` reads those that are switches."""
+        self._is_set, self._external, self._profiler = is_set, external, profiler
+        self._cache = CompileCache(config)
         self._written = {node.name: node for node in model.walk() if nodes.is_context(node)}
 
     def read_beside(self, model: Path) -> None:
@@ -143,7 +144,7 @@ class Compiler:
             )
         self._enforce_grade(owner, node, label.compatibility)
         key = nodes.stated_checksum(node), owner.factory, repr(owner.config.options)
-        shares = self._options.is_set(SHARE)
+        shares = self._is_set(SHARE)
         compiled = _shared.get(key) if shares else None
         if compiled is None:
             with self._working(owner, "loading a compiled partition"):
@@ -158,7 +159,7 @@ class Compiler:
             raise Unsupported(f"{made}, which cannot run here. Compile the original model again")
         if grade is Compatibility.EP_SUPPORTED_PREFER_RECOMPILATION:
             advice = f"{made}. It runs here, but compiling the original model again would be better"
-            if self._options.is_set(REFUSE_SUBOPTIMAL):
+            if self._is_set(REFUSE_SUBOPTIMAL):
                 raise Unsupported(f"{advice}, and {REFUSE_SUBOPTIMAL} is set")
             warnings.warn(advice, RuntimeWarning, stacklevel=2)
 

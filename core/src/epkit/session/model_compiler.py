@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from epkit.compiled import files, nodes
 from epkit.compiled.overwriting import check_no_overwrite
 from epkit.compiled.writer import Destination, output_path, serialized
 from epkit.loading import load_model
+from epkit.programs import files, nodes
 from epkit.providers.registry import registry
 from epkit.providers.selection import ProviderSpec
 from epkit.session.destinations import files_in_use
@@ -64,7 +64,9 @@ class ModelCompiler:
     @reporting_shortage()
     def _compile(self, path: Path | None, *, embed: bool) -> bytes:
         weights = None if self._weights is None else os.fspath(self._weights)
-        destination = Destination.of(self._options, path, embed, weights, self._weights_above)
+        destination = Destination.of(
+            self._options.is_set, path, embed, weights, self._weights_above
+        )
         uses = [*files_in_use(self._model, self._options), *destination.files()]
         check_no_overwrite(uses)
         destination = replace(destination, in_use=uses)

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
-from epkit.compiled import files
+from epkit.programs import files
 from epkit_api import InvalidArgument
 from epkit_api.caching import cached_property
 

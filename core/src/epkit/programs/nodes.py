@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from epkit.compiled.seal import Damaged, checksum_of
 from epkit.loading.external import ExternalData
+from epkit.programs.seal import Damaged, checksum_of
 from epkit_api import Graph, InvalidModel, Node
 from epkit_api.contract.foreign import is_context as is_context
 

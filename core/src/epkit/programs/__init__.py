@@ -1,0 +1,1 @@
+"""A partition's program: compiled now, or stored in the cache or in an EPContext node."""
