@@ -18,7 +18,7 @@ from epkit_api.toolkit.shape_tensors import ShapeTensors
 _MANY_STEPS = 1000
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     owner: ActiveProvider | None
     graph: Graph
     program: Program
@@ -27,7 +27,7 @@ class Call(NamedTuple):
 
 
 class _Step(NamedTuple):
-    call: Call
+    call: Invocation
     program: Program
     reads: list[int]
     writes: list[int]
@@ -38,7 +38,7 @@ class _Step(NamedTuple):
 class Plan:
     """The slots hold the inputs, then what follows from their sizes, constants, and results."""
 
-    def __init__(self, graph: Graph, calls: Sequence[Call]) -> None:
+    def __init__(self, graph: Graph, calls: Sequence[Invocation]) -> None:
         written = [value for call in calls for value in call.graph.outputs]
         present = {*graph.inputs, *written}
         needed = [*(value for call in calls for value in call.graph.inputs), *graph.outputs]
@@ -120,7 +120,7 @@ def _only_step(step: _Step, rest: list[Any], general: Program) -> Program:
     return run
 
 
-def _steps(graph: Graph, calls: Sequence[Call], slots: dict[Value, int]) -> list[_Step]:
+def _steps(graph: Graph, calls: Sequence[Invocation], slots: dict[Value, int]) -> list[_Step]:
     last_use = {value: call.graph for call in calls for value in call.graph.inputs}
 
     def is_spent(value: Value, part: Graph) -> bool:

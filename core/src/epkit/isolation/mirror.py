@@ -33,7 +33,7 @@ from epkit_api import (
     Value,
 )
 from epkit_api.dims import Dim, Expr, Symbol, broadcast, maximum, minimum, product, total
-from epkit_api.dims.expr import Call as DimCall
+from epkit_api.dims.expr import Applied
 from epkit_api.graph import MapType, OptionalType, SequenceType, dtype_from_onnx, dtype_to_onnx
 from epkit_api.toolkit.worker import Call, Handle, Process, Worker
 
@@ -127,7 +127,7 @@ class Originals:
         special = functools.partial(self._special, process, new)
         if isinstance(item, Expr):
             return ["sum", flattened(list(item.terms.items()), special)]
-        if isinstance(item, DimCall):
+        if isinstance(item, Applied):
             return ["call", item.function, flattened((item.left, item.right), special)]
         if not isinstance(item, Value | Node | Constant | Symbol | np.random.RandomState):
             return None

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from epkit.execution.guard import guarded
 from epkit.execution.placed import input_memories, placed, run_around
-from epkit.execution.plan import Call, Plan
+from epkit.execution.plan import Invocation, Plan
 from epkit.planning.partitioner import Layout, Partition, Partitioner
 from epkit.planning.record import CORE, Latest, Placed, Record
 from epkit.programs.compiler import Compiled, Compiler
@@ -128,13 +128,13 @@ class _Planner:
 
     def calls(
         self, graph: Graph, partitions: Sequence[Partition], partitioner: Partitioner
-    ) -> list[Call]:
+    ) -> list[Invocation]:
         calls = []
         foreign = self._foreign(graph, partitions)
         for partition in partitions:
             owner, part = partition.owner, partition.graph
             if owner is None:
-                calls.append(self._recorded(Call(None, part, self._around(part)), "", {}))
+                calls.append(self._recorded(Invocation(None, part, self._around(part)), "", {}))
             elif owner_of(part.nodes[0]):
                 loaded = self._compiler.load(owner, part.nodes[0])
                 calls.append(self._precompiled(owner, part, loaded))
@@ -156,7 +156,9 @@ class _Planner:
             loaded.update(self._compiler.load_foreign(owner, nodes, graph.metadata))
         return loaded
 
-    def _compiled(self, owner: ActiveProvider, part: Graph, partitioner: Partitioner) -> list[Call]:
+    def _compiled(
+        self, owner: ActiveProvider, part: Graph, partitioner: Partitioner
+    ) -> list[Invocation]:
         key = owner, part.nodes
         try:
             compiled = self._programs.get(key) or self._compiler.compile(owner, part)
@@ -176,19 +178,21 @@ class _Planner:
         direct = compiled.program
         if not owner.is_fallback:
             direct = guarded(owner.name, part, direct, owner.provider.memory)
-        call = Call(owner, part, placed(owner, part, memories, direct), direct)
+        call = Invocation(owner, part, placed(owner, part, memories, direct), direct)
         return [self._recorded(call, compiled.note, dict(zip(part.inputs, memories, strict=True)))]
 
-    def _precompiled(self, owner: ActiveProvider, part: Graph, compiled: Compiled) -> Call:
+    def _precompiled(self, owner: ActiveProvider, part: Graph, compiled: Compiled) -> Invocation:
         (node,) = part.nodes
         self._loaded.append(compiled)
         whole = replace(part, inputs=tuple(node.reads), outputs=tuple(node.writes))
         memories = input_memories(owner, whole, compiled.program)
         direct = guarded(owner.name, whole, compiled.program, owner.provider.memory)
-        call = Call(owner, part, _by_node(part, placed(owner, whole, memories, direct)))
+        call = Invocation(owner, part, _by_node(part, placed(owner, whole, memories, direct)))
         return self._recorded(call, compiled.note, dict(zip(whole.inputs, memories, strict=True)))
 
-    def _recorded(self, call: Call, note: str, reads: Mapping[Value, MemoryInfo]) -> Call:
+    def _recorded(
+        self, call: Invocation, note: str, reads: Mapping[Value, MemoryInfo]
+    ) -> Invocation:
         provider, memory = (
             (call.owner.name, call.owner.provider.memory) if call.owner else (CORE, HOST)
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any, TypeAlias
 
-from epkit_api.dims.expr import Atom, Call, Dim, Expr, Symbol
+from epkit_api.dims.expr import Applied, Atom, Dim, Expr, Symbol
 
 Sizes: TypeAlias = Mapping[Symbol, int]
 Evaluator: TypeAlias = Callable[[Sizes], list[int]]
@@ -31,7 +31,7 @@ def _evaluate(dim: Dim, sizes: Sizes, seen: dict[Atom, int]) -> int:
         for atom in monomial:
             if isinstance(atom, Symbol):
                 seen[atom] = sizes[atom]
-            elif isinstance(atom, Call) and atom not in seen:
+            elif isinstance(atom, Applied) and atom not in seen:
                 left, right = _evaluate(atom.left, sizes, seen), _evaluate(atom.right, sizes, seen)
                 seen[atom] = _FUNCTIONS[atom.function](left, right)
             term *= seen[atom]
@@ -50,7 +50,7 @@ def compile_dims(dims: Sequence[Dim]) -> Evaluator:
 
     def name_of(atom: Atom) -> str:
         if atom not in names:
-            if isinstance(atom, Call):
+            if isinstance(atom, Applied):
                 source = f"{atom.function}({spell(atom.left)}, {spell(atom.right)})"
             else:
                 scope[f"symbol{len(names)}"] = atom

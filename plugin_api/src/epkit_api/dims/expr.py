@@ -51,7 +51,7 @@ class Symbol(Atom):
 Function: TypeAlias = Literal["floordiv", "min", "max", "broadcast"]
 
 
-class Call(Atom):
+class Applied(Atom):
     """A function of two dimensions that could not be simplified away."""
 
     __slots__ = ("function", "left", "right")
@@ -301,16 +301,18 @@ def _divide_remainder(terms: Terms, offset: int, divisor: int) -> Dim:
     if low == high:
         return low
     inner = _as_atom(variable)
-    if isinstance(inner, Call) and inner.function == "floordiv" and isinstance(inner.right, int):
+    if isinstance(inner, Applied) and inner.function == "floordiv" and isinstance(inner.right, int):
         return _floor_divide(inner.left + offset * inner.right, inner.right * divisor)
     return _call("floordiv", variable + offset, divisor, low, high)
 
 
-_calls: weakref.WeakValueDictionary[tuple[Function, Dim, Dim], Call] = weakref.WeakValueDictionary()
+_calls: weakref.WeakValueDictionary[tuple[Function, Dim, Dim], Applied] = (
+    weakref.WeakValueDictionary()
+)
 
 
 def _call(function: Function, left: Dim, right: Dim, low: int, high: int) -> Expr:
-    atom = _calls.setdefault((function, left, right), Call(function, left, right, low, high))
+    atom = _calls.setdefault((function, left, right), Applied(function, left, right, low, high))
     return Expr({(atom,): 1})
 
 
@@ -319,7 +321,7 @@ def _symmetric(function: Function, a: Dim, b: Dim, low: int, high: int) -> Dim:
     for outer, other in ((a, b), (b, a)):
         atom = _as_atom(outer)
         if (
-            isinstance(atom, Call)
+            isinstance(atom, Applied)
             and atom.function == function
             and other in (atom.left, atom.right)
         ):

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from epkit_api.dims.expr import (
+    Applied,
     Atom,
-    Call,
     Dim,
     Expr,
     Symbol,
@@ -74,7 +74,7 @@ class DimWriter:
     def _spelt(self, item: Atom | Expr) -> Plain:
         if isinstance(item, Expr):
             return ["sum", *([f, *map(self._row, atoms)] for atoms, f in item.terms.items())]
-        if isinstance(item, Call):
+        if isinstance(item, Applied):
             return [item.function, self.dim(item.left), self.dim(item.right)]
         assert isinstance(item, Symbol)
         return ["symbol", item.name, item.low < 0]
