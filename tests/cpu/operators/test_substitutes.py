@@ -109,7 +109,7 @@ def test_distances_to_fixed_points_are_native_and_never_nan():
 
 def test_a_custom_operator_of_the_same_name_comes_first(monkeypatch):
     monkeypatch.setattr(custom_operators, "_operators", {})
-    monkeypatch.setitem(definition._definitions, ("", "Scale"), None)
+    monkeypatch.setitem(definition._definitions._entries, ("", "Scale"), [])
     epkit.custom_operator("Scale", domain="")(lambda x: -x)
     assert_same(run_op("Scale", ROWS, opset=8), [-ROWS])
 

@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from epkit_api.dims import Shape
 from epkit_api.graph import DType, Node, Type
-from epkit_api.ops.families import Families
+from epkit_api.operator_table import OperatorTable
+from epkit_api.ops import rules
 from epkit_api.ops.site import Site
 from epkit_api.ops.work import Work, WorkRule, one_pass
 from epkit_api.records import record
@@ -47,8 +48,7 @@ class Definition:
     """What a node takes to run. Without it, one pass over its inputs and outputs."""
 
 
-_definitions: dict[tuple[str, str], Definition] = {}
-_families = Families("epkit_api.ops.rules", _definitions)
+_definitions = OperatorTable[Definition](rules.__name__, **rules.FAMILIES)
 
 
 def define(
@@ -73,17 +73,19 @@ def define(
             foldable=foldable,
             work=work,
         )
-        _definitions.update({(domain, op_type): definition for op_type in op_types})
+        if not rule.__module__.startswith(rules.__name__):
+            for op_type in op_types:  # a built-in rule that loaded later would replace this one
+                _definitions.of(domain, op_type)
+        _definitions(*op_types, domain=domain)(definition)
         return rule
 
     return register
 
 
 def definition_of(domain: str, op_type: str) -> Definition | None:
-    key = domain, op_type
-    if key not in _definitions:
-        _families.load(key)
-    return _definitions.get(key)
+    """The latest, if the operator was defined again."""
+    definitions = _definitions.of(domain, op_type)
+    return definitions[-1] if definitions else None
 
 
 def work_of(node: Node) -> Work:
@@ -93,5 +95,4 @@ def work_of(node: Node) -> Work:
 
 def defined_operators() -> list[tuple[str, str]]:
     """The domain and name of every operator that has a definition."""
-    _families.load()
-    return sorted(_definitions)
+    return list(_definitions)

@@ -9,10 +9,10 @@ import numpy as np
 from epkit_api.errors import EpkitError, RunError, Unsupported
 from epkit_api.failures import out_of_memory
 from epkit_api.graph import DType, Node
-from epkit_api.ops import definition_of
-from epkit_api.ops.families import Families
+from epkit_api.operator_table import OperatorTable
 from epkit_api.toolkit.blas import apply_thread_limit
 from epkit_api.toolkit.custom_operators import custom_operator_for
+from epkit_cpu.reference import operators
 
 Kernel: TypeAlias = Callable[..., Any]
 """Takes the node, then its inputs, then its captures. Returns a tuple if it has several outputs.
@@ -30,8 +30,7 @@ class _Entry(NamedTuple):
     widen: bool
 
 
-_kernels: dict[tuple[str, str], _Entry] = {}
-_families = Families("epkit_cpu.reference.operators", _kernels)
+_kernels = OperatorTable[_Entry](operators.__name__, **operators.FAMILIES)
 
 
 def implements(
@@ -44,7 +43,7 @@ def implements(
     """
 
     def register(kernel: AnyKernel) -> AnyKernel:
-        _kernels.update({(domain, op_type): _Entry(kernel, widen) for op_type in op_types})
+        _kernels(*op_types, domain=domain)(_Entry(kernel, widen))
         return kernel
 
     return register
@@ -78,10 +77,8 @@ def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
 
 
 def _entry(domain: str, op_type: str) -> _Entry | None:
-    key = domain, op_type
-    if key not in _kernels and (definition := definition_of(*key)):
-        _families.load(key, likely=definition.rule.__module__.rpartition(".")[2])
-    return _kernels.get(key)
+    entries = _kernels.of(domain, op_type)
+    return entries[-1] if entries else None
 
 
 def _widened(kernel: Kernel, node: Node, inputs: Sequence[Any]) -> Any:
