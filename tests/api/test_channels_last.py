@@ -59,6 +59,8 @@ def transposes(graph):
 
 BETWEEN = {
     "unary": (lambda f, y: f.op("Clip", y, np.float32(0), np.float32(1)), 2),
+    "a rarer unary": (lambda f, y: f.op("Atan", y), 2),
+    "a rarer reduction": (lambda f, y: f.op("ReduceSumSquare", y, np.int64([-1, 0])), 2),
     "constant for each channel": (lambda f, y: f.op("Mul", floats(3, 1, 1), y), 2),
     "constant for each column": (lambda f, y: f.op("Sub", y, floats(5)), 2),
     "another image": (lambda f, y: f.op("Add", y, f.input(floats(2, 1, 4, 5))), 3),

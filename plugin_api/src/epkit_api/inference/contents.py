@@ -13,20 +13,9 @@ from epkit_api.dims import Condition, Dim, at_least, differ, equal
 from epkit_api.errors import EpkitError
 from epkit_api.graph import MAX_CONTENTS, Array, TensorType, Type, Value
 from epkit_api.inference.folding import Evaluate
-from epkit_api.ops import NotKnown, Site
+from epkit_api.ops import NotKnown, Site, Trait, has_trait
 
 Contents: TypeAlias = tuple[Dim, ...]
-
-# Operators that only move elements, and the inputs that hold them.
-_MOVERS: dict[str, Sequence[int] | None] = {
-    "Concat": None,
-    "Pad": (0, 2),
-    **dict.fromkeys(
-        "Expand Flatten Gather GatherElements Identity Reshape Slice Split Squeeze Tile Transpose "
-        "Unsqueeze".split(),
-        (0,),
-    ),
-}
 
 
 def infer_contents(site: Site, types: Sequence[Type | None], evaluate: Evaluate) -> list[Contents]:
@@ -59,7 +48,7 @@ def _outputs(site: Site, evaluate: Evaluate) -> list[Contents]:
     reads = node.reads
     if any(value.contents is None for value in reads) or all(value.constant for value in reads):
         raise NotKnown
-    if node.op_type in _MOVERS:
+    if has_trait(node, Trait.MOVING) or node.is_a("Pad"):
         return _moved(site, evaluate)
     if node.op_type in _REDUCERS and len(site.shape(0)) == 1 and site.dims(0):
         if node.attributes.get("noop_with_empty_axes"):
@@ -73,18 +62,19 @@ def _outputs(site: Site, evaluate: Evaluate) -> list[Contents]:
 
 def _moved(site: Site, evaluate: Evaluate) -> list[Contents]:
     """Run the operator on the positions of the elements, and look the results up."""
-    positions = _MOVERS[site.node.op_type]
+    node = site.node
+    holders = {"Concat": range(len(node.inputs)), "Pad": (0, 2)}.get(node.op_type, (0,))
     elements: list[Dim] = [0]  # Pad's default filling
     arrays: list[Array | None] = []
-    for index, value in enumerate(site.node.inputs):
-        if value is not None and (positions is None or index in positions):
+    for index, value in enumerate(node.inputs):
+        if value is not None and index in holders:
             start = len(elements)
             elements += site.dims(index)
             arrays.append(np.arange(start, len(elements)).reshape(value.static_shape or ()))
         else:
             arrays.append(None if value is None else as_array(value))
     try:
-        results = evaluate(site.node, arrays)
+        results = evaluate(node, arrays)
     except EpkitError:
         raise NotKnown from None  # the run will report it
     return [tuple(elements[at] for at in result.ravel().tolist()) for result in results]

@@ -11,7 +11,7 @@ import onnx
 
 from epkit_api.errors import InvalidModel, Unsupported
 from epkit_api.graph import DType, Node, dtype_from_onnx
-from epkit_api.ops.definition import AnyRule, DTypeRule, define
+from epkit_api.ops.definition import AnyRule, DTypeRule, Trait, define
 from epkit_api.ops.work import WorkRule
 
 MICROSOFT = "com.microsoft"
@@ -46,6 +46,7 @@ def define_contrib(
     dtypes: DTypeRule | None = None,
     domain: str = MICROSOFT,
     work: WorkRule | None = None,
+    traits: Trait = Trait.NONE,
 ) -> Callable[[AnyRule], AnyRule]:
     """`define`, with the checks that a schema would make.
 
@@ -72,7 +73,9 @@ def define_contrib(
         chosen = _check_inputs(node, expected, allowed)
         return dtypes(node) if dtypes else [_DTYPES.get(t, chosen.get(t)) for t in results]
 
-    return define(*op_types, domain=domain, dtypes=checked_dtypes, defaults=defaults, work=work)
+    return define(
+        *op_types, domain=domain, dtypes=checked_dtypes, defaults=defaults, work=work, traits=traits
+    )
 
 
 def _parameter(word: str) -> _Parameter:

@@ -1,5 +1,6 @@
 """The registry of operator definitions, which core and every provider share."""
 
+import enum
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -11,7 +12,7 @@ from epkit_api.graph import DType, Node, Type
 from epkit_api.operator_table import OperatorTable
 from epkit_api.ops import rules
 from epkit_api.ops.site import Site
-from epkit_api.ops.work import Work, WorkRule, one_pass
+from epkit_api.ops.work import Work, WorkRule, by_element, one_pass, view
 from epkit_api.records import record
 
 Inferred: TypeAlias = Shape | Type | None
@@ -32,6 +33,20 @@ class Moved(NamedTuple):
     dtype: DTypeLike = "int64"
 
 
+class Trait(enum.Flag):
+    """What holds for every node of an operator."""
+
+    NONE = 0
+    ELEMENTWISE = enum.auto()
+    """An output element depends only on those at its place in the inputs, once broadcast."""
+    MOVING = enum.auto()
+    """It copies elements of its first input, or for Concat of any, whatever their values are."""
+    RESHAPING = enum.auto()
+    """The output has the first input's elements, in their order."""
+    REDUCING = enum.auto()
+    """An output element depends only on its line along the axes that the second input lists."""
+
+
 @record
 class Definition:
     rule: Rule
@@ -45,7 +60,8 @@ class Definition:
     foldable: bool = True
     """False forbids folding too, for an operator that may have state or effects."""
     work: WorkRule | None = None
-    """What a node takes to run. Without it, one pass over its inputs and outputs."""
+    """What a node takes to run. Without it, what its traits imply, or else one pass."""
+    traits: Trait = Trait.NONE
 
 
 _definitions = OperatorTable[Definition](rules.__name__, **rules.FAMILIES)
@@ -60,6 +76,7 @@ def define(
     random: bool = False,
     foldable: bool = True,
     work: WorkRule | None = None,
+    traits: Trait = Trait.NONE,
 ) -> Callable[[AnyRule], AnyRule]:
     """Register the decorated function as the shape rule of all versions of these operators."""
 
@@ -72,6 +89,7 @@ def define(
             random=random,
             foldable=foldable,
             work=work,
+            traits=traits,
         )
         if not rule.__module__.startswith(rules.__name__):
             for op_type in op_types:  # a built-in rule that loaded later would replace this one
@@ -88,9 +106,18 @@ def definition_of(domain: str, op_type: str) -> Definition | None:
     return definitions[-1] if definitions else None
 
 
+def has_trait(node: Node, trait: Trait) -> bool:
+    definition = definition_of(node.domain, node.op_type)
+    return definition is not None and trait in definition.traits
+
+
 def work_of(node: Node) -> Work:
     definition = definition_of(node.domain, node.op_type)
-    return ((definition and definition.work) or one_pass)(node)
+    if definition and definition.work:
+        return definition.work(node)
+    if has_trait(node, Trait.RESHAPING):
+        return view(node)
+    return by_element(node) if has_trait(node, Trait.ELEMENTWISE) else one_pass(node)
 
 
 def defined_operators() -> list[tuple[str, str]]:

@@ -30,7 +30,10 @@ class Work(NamedTuple):
     is_heavy: bool = False
     """Whether it does many operations for each element."""
     fuses: bool = False
-    """Whether it can join the step that writes its operand, and then costs only its arithmetic."""
+    """Whether it can join the step that writes its operand, and then costs only its arithmetic.
+
+    Every elementwise operator can. So can some others, such as a Transpose or a QuantizeLinear.
+    """
     bodies: Sequence[Mapping[str, Dim]] = ()
     """The ways that it may go, each with how often it runs which body. The dearest counts."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from epkit_api.graph import Constant, Graph, Node, TensorType, Value
-from epkit_api.ops import normalized
+from epkit_api.ops import Trait, has_trait, normalized
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.quantized import is_dequantizer, is_quantizer, quantized_by
 
@@ -21,11 +21,6 @@ _IMAGE_OPERATORS = {
     QLinearConv Resize SpaceToDepth""".split(),
     MICROSOFT: "FusedConv GridSample QLinearAveragePool QLinearGlobalAveragePool".split(),
 }
-_ELEMENTWISE = """Abs Add And Cast Ceil Celu Clip Cos Div Elu Equal Erf Exp Floor Gelu Greater
-    GreaterOrEqual HardSigmoid HardSwish Identity LeakyRelu Less LessOrEqual Log Max Mean Min Mish
-    Mul Neg Not Or Pow PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub
-    Sum Tanh Where Xor""".split()
-_REDUCTIONS = "ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum".split()
 _SOFTMAX_ALONG_ONE_AXIS = 13
 _TRANSPOSE_OF_ANY_TYPE = 21
 
@@ -100,7 +95,7 @@ class _Conversion:
         """Let the node work on twins, if it can and one is at hand."""
         if node.is_a("Transpose"):
             return self._absorb(node)
-        count = len(node.inputs) if node.is_a("Concat", *_ELEMENTWISE) else 1
+        count = len(node.inputs) if node.is_a("Concat") or _is_elementwise(node) else 1
         tensors = [value for value in node.inputs[:count] if value]
         ranks = {_rank(value) for value in node.writes}
         if len(ranks) != 1 or not any(map(self._has_twin, tensors)):
@@ -210,9 +205,14 @@ class _Conversion:
         add("QuantizeLinear", (after, scale, zero), result)
 
 
+def _is_elementwise(node: Node) -> bool:
+    """In other domains, a bias must lie along the last axis."""
+    return not node.domain and has_trait(node, Trait.ELEMENTWISE)
+
+
 def _for_twins(node: Node, rank: int) -> Node | None:
     """The node with its axes renumbered, or None if it minds the layout."""
-    if node.is_a(*_ELEMENTWISE):
+    if _is_elementwise(node):
         return None if node.attributes.get("broadcast") else node
     is_softmax = node.is_a("Softmax", "LogSoftmax") and node.version >= _SOFTMAX_ALONG_ONE_AXIS
     if is_softmax or node.is_a("Concat", "Split") or (is_quantizer(node) and quantized_by(node)):
@@ -223,7 +223,7 @@ def _for_twins(node: Node, rank: int) -> Node | None:
     numbers = given.constant.read()
     if node.is_a("Pad") and node.input(3) is None:
         return _with_input(node, 1, numbers.reshape(2, rank)[:, _to_last(rank)].ravel())
-    if node.is_a(*_REDUCTIONS) and node.attributes["keepdims"]:
+    if has_trait(node, Trait.REDUCING) and node.attributes["keepdims"]:
         return _with_input(node, 1, np.sort(np.array(_to_first(rank), numbers.dtype)[numbers]))
     return None
 

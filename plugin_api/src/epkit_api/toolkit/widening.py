@@ -11,7 +11,7 @@ import numpy as np
 from onnx import TensorProto
 
 from epkit_api.graph import Constant, DType, Graph, Node, TensorType, Value
-from epkit_api.ops import normalized
+from epkit_api.ops import Trait, has_trait, normalized
 
 _HALF: DType = np.dtype(np.float16)
 _FLOAT: DType = np.dtype(np.float32)
@@ -21,12 +21,6 @@ _WIDENED = "as float32"
 _KEPT = frozenset(
     "Cast CastLike Ceil ConstantOfShape Equal Floor Greater GreaterOrEqual IsInf Less "
     "LessOrEqual Mod RandomNormalLike Round".split()
-)
-# They gain nothing by themselves, but must not force a rounding on their neighbours.
-_FOLLOWERS = frozenset(
-    "Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity IsNaN Pad Reshape "
-    "Scatter ScatterElements ScatterND Slice SpaceToDepth Split Squeeze Tile Transpose Trilu "
-    "Unsqueeze Where".split()
 )
 
 
@@ -38,7 +32,7 @@ def widened(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
         halves = [value for value in node.reads if value.dtype == _HALF]
         if not halves or not is_wanted(node) or not _may_widen(node):
             continue
-        if node.op_type in _FOLLOWERS and not any(v in wide and graph.producer(v) for v in halves):
+        if _only_follows(node) and not any(v in wide and graph.producer(v) for v in halves):
             continue
         before = []
         for value in halves:
@@ -59,6 +53,13 @@ def was_float16(value: Value) -> bool:
     """Whether it is a constant that `widened` made."""
     key = value.constant and value.constant.key
     return isinstance(key, tuple) and len(key) == 2 and key[1] is _WIDENED
+
+
+def _only_follows(node: Node) -> bool:
+    """Whether it gains nothing by itself, but must not force a rounding on its neighbours."""
+    return has_trait(node, Trait.MOVING) or node.is_a(
+        "IsNaN", "Pad", "Scatter", "ScatterElements", "ScatterND", "Trilu", "Where"
+    )
 
 
 def _may_widen(node: Node) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from epkit_api import Node, Value
 from epkit_api.dims import MAX_SIZE
+from epkit_api.ops import Trait, has_trait
 from epkit_openvino.indices import INDEXED
 
 _SIZES = {
@@ -25,15 +26,11 @@ _SIZES = {
 _POSITIONS = {"ArgMax": 0, "ArgMin": 0, "NonZero": 0, "Shape": 0, "Size": 0, "TopK": 1}
 """Outputs that count elements, and so fit."""
 
-_MOVING = frozenset(
-    """Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Reshape Slice
-    SpaceToDepth Split Squeeze Tile Transpose Unsqueeze""".split()
-)
 _QUANTIZED = frozenset("DequantizeLinear GatherBlockQuantized MatMulNBits QuantizeLinear".split())
 
 
 def why_inexact(node: Node) -> str | None:
-    op_type = node.op_type
+    op_type, moves = node.op_type, has_trait(node, Trait.MOVING)
     data = [
         value
         for position, value in enumerate(node.inputs)
@@ -46,11 +43,11 @@ def why_inexact(node: Node) -> str | None:
     ]
     if not data:
         return None
-    if op_type in _MOVING and all(map(_holds_only_sizes, data)):
+    if moves and all(map(_holds_only_sizes, data)):
         return None
     if any(value.dtype == np.int64 for value in data):
         return "OpenVINO narrows int64 to 32 bits"
-    if op_type in _MOVING or op_type in _QUANTIZED:
+    if moves or op_type in _QUANTIZED:
         return None
     if op_type == "Cast" and node.output.dtype == np.float32:
         return None
@@ -66,7 +63,8 @@ def _is_parameter(node: Node, position: int, value: Value) -> bool:
     if not position or value.constant is None or node.domain:
         return False
     # Where no integers are combined, the later constants are axes, counts and the like.
-    return not _is_integer(node.reads[0]) or node.op_type in _MOVING - {"Concat"}
+    moves_first = has_trait(node, Trait.MOVING) and not node.is_a("Concat")
+    return moves_first or not _is_integer(node.reads[0])
 
 
 def _holds_only_sizes(value: Value) -> bool:

@@ -3,12 +3,11 @@
 import numpy as np
 
 from epkit_api import Graph, Node, Value
+from epkit_api.ops import Trait, has_trait
 
 _INDEXING = "Gather GatherElements GatherND ScatterElements ScatterND".split()
 _MAKING_INDICES = ("ArgMax", "ArgMin", "NonZero")
-_KEEPING_VALUES = """Concat Expand Flatten Gather GatherElements GatherND Identity Max Min Pad
-    ReduceMax ReduceMin Reshape ScatterElements ScatterND Slice Split Squeeze Tile TopK Transpose
-    Unsqueeze Where""".split()
+_CHOOSING = "Max Min Pad ReduceMax ReduceMin ScatterElements ScatterND TopK Where".split()
 _NARROW = np.iinfo(np.int32)
 
 
@@ -36,7 +35,8 @@ def _writes_small(node: Node) -> bool:
         source = node.reads[0].dtype
         return source is not None and (np.can_cast(source, np.int32) or source == np.int64)
     accumulates = node.attributes.get("reduction", "none") != "none"
-    return node.is_a(*_MAKING_INDICES, *_KEEPING_VALUES) and not accumulates
+    keeps_values = has_trait(node, Trait.MOVING) or node.is_a(*_CHOOSING)
+    return (keeps_values or node.is_a(*_MAKING_INDICES)) and not accumulates
 
 
 def _fits(value: Value) -> bool:

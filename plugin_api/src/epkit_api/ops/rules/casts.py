@@ -5,7 +5,7 @@ from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, Node, dtype_from_onnx
 from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_choice
-from epkit_api.ops.definition import define
+from epkit_api.ops.definition import Trait, define
 from epkit_api.ops.schema import schema_of
 from epkit_api.ops.semantics.number_formats import bit_width
 from epkit_api.ops.site import Site
@@ -29,13 +29,13 @@ def _target(node: Node) -> list[DType]:
 
 
 @define("CastLike", work=work.by_element)
-@define("Cast", dtypes=_target, work=work.by_element)
+@define("Cast", dtypes=_target, traits=Trait.ELEMENTWISE)
 def cast(site: Site) -> Shape:
     expect_choice(site, "round_mode", "up", "down", "nearest")
     return site.shape(0)
 
 
-@define("BitCast", dtypes=_target, work=work.by_element)
+@define("BitCast", dtypes=_target, traits=Trait.ELEMENTWISE)
 def bit_cast(site: Site) -> Shape:
     source, target = site.value(0).dtype, dtype_from_onnx(site.attributes["to"])
     if source is not None and bit_width(source) != bit_width(target):

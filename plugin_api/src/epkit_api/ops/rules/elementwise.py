@@ -1,16 +1,15 @@
 """Arithmetic, comparisons and logic, applied to each element after broadcasting."""
 
 from epkit_api.dims import Shape
-from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_choice, expect_scalar
-from epkit_api.ops.definition import Moved, define
+from epkit_api.ops.definition import Moved, Trait, define
 from epkit_api.ops.site import Site
 
 
 @define(
     *"Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Cos Cosh Erf Exp Expm1 Floor IsInf "
     "IsNaN Log Log1p Neg Not Reciprocal Round Sign Sin Sinh Sqrt Tan Tanh".split(),
-    work=work.by_element,
+    traits=Trait.ELEMENTWISE,
 )
 def unary(site: Site) -> Shape:
     return site.shape(0)
@@ -19,7 +18,7 @@ def unary(site: Site) -> Shape:
 @define(
     *"Add And BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less LessOrEqual "
     "Max Mean Min Mul Or Pow Sub Sum Where Xor".split(),
-    work=work.by_element,
+    traits=Trait.ELEMENTWISE,
 )
 def broadcasting(site: Site) -> Shape:
     if not site.node.inputs:
@@ -27,13 +26,13 @@ def broadcasting(site: Site) -> Shape:
     return site.broadcast(*map(site.shape, range(len(site.node.inputs))))
 
 
-@define("Mod", work=work.by_element)
+@define("Mod", traits=Trait.ELEMENTWISE)
 def mod(site: Site) -> Shape:
     expect_choice(site, "fmod", 0, 1)
     return broadcasting(site)
 
 
-@define("BitShift", work=work.by_element)
+@define("BitShift", traits=Trait.ELEMENTWISE)
 def bit_shift(site: Site) -> Shape:
     expect_choice(site, "direction", "LEFT", "RIGHT")
     return broadcasting(site)
@@ -42,7 +41,7 @@ def bit_shift(site: Site) -> Shape:
 @define(
     "Clip",
     moved=[Moved("min", 1, 11, "float32"), Moved("max", 2, 11, "float32")],
-    work=work.by_element,
+    traits=Trait.ELEMENTWISE,
 )
 def clip(site: Site) -> Shape:
     """Before opset 11 the bounds are float32, whatever the type of the data."""

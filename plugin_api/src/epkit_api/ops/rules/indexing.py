@@ -4,11 +4,11 @@ from epkit_api.dims import Dim, Shape, at_least, product, static, symbol
 from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_choice
 from epkit_api.ops.checks.operands import size_operand
-from epkit_api.ops.definition import Inferred, define
+from epkit_api.ops.definition import Inferred, Trait, define
 from epkit_api.ops.site import NotKnown, Site
 
 
-@define("Gather", work=work.picking)
+@define("Gather", work=work.picking, traits=Trait.MOVING)
 def gather(site: Site) -> Shape:
     shape = site.shape(0)
     axis = site.axis(site.attributes["axis"], len(shape))
@@ -22,7 +22,7 @@ def gather(site: Site) -> Shape:
     return shape[:axis] + site.shape(1) + shape[axis + 1 :]
 
 
-@define("GatherElements", work=work.picking)
+@define("GatherElements", work=work.picking, traits=Trait.MOVING)
 def gather_elements(site: Site) -> Shape:
     return _element_indices(site)
 
@@ -45,7 +45,7 @@ def _element_indices(site: Site) -> Shape:
     return indices
 
 
-@define("GatherND", work=work.picking)
+@define("GatherND", work=work.picking, traits=Trait.MOVING)
 def gather_nd(site: Site) -> Shape:
     shape, indices, batch = site.shape(0), site.shape(1), site.attributes["batch_dims"]
     if not 0 <= batch < min(len(shape), len(indices)):

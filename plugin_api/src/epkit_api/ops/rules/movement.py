@@ -12,7 +12,7 @@ from epkit_api.ops.checks.expectations import (
     positive_attribute,
 )
 from epkit_api.ops.checks.operands import axis_count, lists_nothing, size_operands
-from epkit_api.ops.definition import Inferred, Moved, define
+from epkit_api.ops.definition import Inferred, Moved, Trait, define
 from epkit_api.ops.semantics.slicing import pad_amounts, padded_axes, slice_ranges, sliced_axes
 from epkit_api.ops.site import NotKnown, Site
 
@@ -21,7 +21,7 @@ def _slice_work(node: Node) -> work.Work:
     return work.picking(node)._replace(fuses=True)
 
 
-@define("Transpose", work=work.by_element)
+@define("Transpose", work=work.by_element, traits=Trait.MOVING)
 def transpose(site: Site) -> Shape:
     shape, order = site.shape(0), site.attributes.get("perm")
     if order is None:
@@ -31,7 +31,7 @@ def transpose(site: Site) -> Shape:
     return tuple(shape[axis] for axis in site.axes(order, len(shape)))
 
 
-@define("Concat")
+@define("Concat", traits=Trait.MOVING)
 def concat(site: Site) -> Shape:
     result = site.shape(0)
     joined = site.axis(site.attributes["axis"], len(result))
@@ -46,7 +46,7 @@ def concat(site: Site) -> Shape:
     return result
 
 
-@define("Split", moved=[Moved("split", 1, since=13)], work=work.by_element)
+@define("Split", moved=[Moved("split", 1, since=13)], work=work.by_element, traits=Trait.MOVING)
 def split(site: Site) -> list[Inferred]:
     shape, count = site.shape(0), len(site.node.outputs)
     axis = site.axis(site.attributes["axis"], len(shape))
@@ -84,6 +84,7 @@ def _equal_parts(site: Site, size: Dim, count: int) -> Shape:
     "Slice",
     moved=[Moved("starts", 1, since=10), Moved("ends", 2, since=10), Moved("axes", 3, since=10)],
     work=_slice_work,
+    traits=Trait.MOVING,
 )
 def slice_(site: Site) -> Shape:
     shape = site.shape(0)
@@ -129,7 +130,7 @@ def center_crop_pad(site: Site) -> Shape:
     return tuple(wanted.get(axis, size) for axis, size in enumerate(shape))
 
 
-@define("Expand", work=work.by_element)
+@define("Expand", work=work.by_element, traits=Trait.MOVING)
 def expand(site: Site) -> Shape:
     shape = site.shape(0)
     if site.is_known(1):
@@ -141,7 +142,7 @@ def expand(site: Site) -> Shape:
     return _fresh_along(shape, stretchable)
 
 
-@define("Tile")
+@define("Tile", traits=Trait.MOVING)
 def tile(site: Site) -> Shape:
     shape = site.shape(0)
     if not site.is_known(1):
@@ -152,14 +153,14 @@ def tile(site: Site) -> Shape:
     return tuple(size * times for size, times in zip(shape, repeats, strict=True))
 
 
-@define("DepthToSpace")
+@define("DepthToSpace", traits=Trait.MOVING)
 def depth_to_space(site: Site) -> Shape:
     block = _block_size(site)
     batch, channels, height, width = site.shape(0, 4)
     return batch, _blocks(site, channels, block**2, "channel count"), height * block, width * block
 
 
-@define("SpaceToDepth")
+@define("SpaceToDepth", traits=Trait.MOVING)
 def space_to_depth(site: Site) -> Shape:
     block = _block_size(site)
     batch, channels, height, width = site.shape(0, 4)

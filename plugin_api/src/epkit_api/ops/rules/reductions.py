@@ -4,16 +4,17 @@ from collections.abc import Collection
 
 from epkit_api.dims import Shape, at_least, product, symbol
 from epkit_api.ops.checks.expectations import expect_scalar
-from epkit_api.ops.definition import Inferred, Moved, define
+from epkit_api.ops.definition import Inferred, Moved, Trait, define
 from epkit_api.ops.semantics.reduction_axes import reduced_axes
 from epkit_api.ops.site import NotKnown, Site
 
 
-@define("ReduceSum", moved=[Moved("axes", 1, since=13)])
+@define("ReduceSum", moved=[Moved("axes", 1, since=13)], traits=Trait.REDUCING)
 @define(
     *"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
     "ReduceSumSquare".split(),
     moved=[Moved("axes", 1, since=18)],
+    traits=Trait.REDUCING,
 )
 def reduce(site: Site) -> Shape:
     shape = site.shape(0)

@@ -3,11 +3,13 @@
 from epkit_api.dims import Dim, Shape, at_least, differ, equal, exact_quotient, product
 from epkit_api.ops import work
 from epkit_api.ops.checks.operands import axis_count, lists_nothing
-from epkit_api.ops.definition import Inferred, Moved, define
+from epkit_api.ops.definition import Inferred, Moved, Trait, define
 from epkit_api.ops.site import NotKnown, Site
 
+_RESHAPING = Trait.RESHAPING | Trait.MOVING
 
-@define("Identity", work=work.view)
+
+@define("Identity", traits=_RESHAPING | Trait.ELEMENTWISE)
 def identity(site: Site) -> Inferred:
     return site.value(0).type
 
@@ -24,7 +26,7 @@ def size_of(site: Site) -> Shape:
     return ()
 
 
-@define("Flatten", work=work.view)
+@define("Flatten", traits=_RESHAPING)
 def flatten(site: Site) -> Shape:
     shape, axis = site.shape(0), site.attributes["axis"]
     if axis != len(shape):
@@ -32,7 +34,7 @@ def flatten(site: Site) -> Shape:
     return product(shape[:axis]), product(shape[axis:])
 
 
-@define("Squeeze", moved=[Moved("axes", 1, since=13)], work=work.view)
+@define("Squeeze", moved=[Moved("axes", 1, since=13)], traits=_RESHAPING)
 def squeeze(site: Site) -> Shape:
     shape = site.shape(0)
     if lists_nothing(site, 1):
@@ -46,7 +48,7 @@ def squeeze(site: Site) -> Shape:
     return tuple(dim for axis, dim in enumerate(shape) if axis not in axes)
 
 
-@define("Unsqueeze", moved=[Moved("axes", 1, since=13)], work=work.view)
+@define("Unsqueeze", moved=[Moved("axes", 1, since=13)], traits=_RESHAPING)
 def unsqueeze(site: Site) -> Shape:
     shape = list(site.shape(0))
     if not site.is_known(1):
@@ -57,7 +59,7 @@ def unsqueeze(site: Site) -> Shape:
     return tuple(shape)
 
 
-@define("Reshape", moved=[Moved("shape", 1, since=5)], work=work.view)
+@define("Reshape", moved=[Moved("shape", 1, since=5)], traits=_RESHAPING)
 def reshape(site: Site) -> Shape:
     if not site.is_known(1):
         return site.fresh(axis_count(site, 1))

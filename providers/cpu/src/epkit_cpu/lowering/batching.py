@@ -8,25 +8,15 @@ from collections.abc import Mapping
 
 from epkit_api import Graph, Node, Value
 from epkit_api.dims import Dim, Expr, Shape, Symbol, as_symbol, exact_quotient, product, symbols_of
-from epkit_api.ops import definition_of
+from epkit_api.ops import Trait, definition_of, has_trait
 
-_BROADCASTING = frozenset(
-    "Add And Div Equal Expand Greater GreaterOrEqual Less LessOrEqual MatMul Max Min Mul Or Pow "
-    "PRelu Sub Sum Where Xor".split()
-)
 # In the following, only the first input may have the batch.
-_ON_ANY_AXIS = frozenset(
-    "Abs ArgMax ArgMin Cast Ceil Clip Cos DequantizeLinear Elu Erf Exp Floor Gelu HardSigmoid "
-    "HardSwish Identity IsNaN LeakyRelu Log Mish Neg Not QuantizeLinear Reciprocal ReduceL2 "
-    "ReduceMax ReduceMean ReduceMin ReduceSum Relu Round Selu Sigmoid Sin Softplus Sqrt Tanh "
-    "Transpose".split()
-)
+_ON_ANY_AXIS = frozenset("ArgMax ArgMin DequantizeLinear QuantizeLinear Transpose".split())
 _ON_FIRST_AXIS = frozenset(
     "AveragePool BatchNormalization Conv ConvTranspose DepthToSpace Gemm GlobalAveragePool "
     "GlobalMaxPool GroupNormalization InstanceNormalization MaxPool QLinearConv "
     "SpaceToDepth".split()
 )
-_RESHAPING = frozenset("Flatten Reshape Squeeze Unsqueeze".split())
 _FROM_AN_AXIS_ON = frozenset("LayerNormalization LogSoftmax RMSNormalization Softmax".split())
 _TAKING_SHAPES = ("Expand", "Reshape", "Resize")
 
@@ -99,7 +89,7 @@ def _keeps_apart(node: Node, axes: Mapping[Value, int]) -> bool:
     only_first = carriers == node.reads[:1]
     if node.op_type == "MatMul" and axis >= rank - 2:
         return only_first and axis == axes[node.reads[0]] == len(_shape(node.reads[0])) - 2
-    if node.op_type in _BROADCASTING:
+    if has_trait(node, Trait.ELEMENTWISE) or node.is_a("Expand", "MatMul"):
         operands = node.reads[:1] if node.op_type == "Expand" else node.reads
         return all(_lines_up(value, node.output, axes) for value in operands)
     if node.op_type == "Concat":
@@ -120,7 +110,7 @@ def _lines_up(operand: Value, result: Value, axes: Mapping[Value, int]) -> bool:
 
 def _leaves_axis(node: Node, axis: int, result_axis: int) -> bool:
     shape, result, get = _shape(node.reads[0]), _shape(node.output), node.attributes.get
-    if node.op_type in _RESHAPING:
+    if has_trait(node, Trait.RESHAPING):
         return product(shape[:axis]) == product(result[:result_axis])
     if node.op_type in _FROM_AN_AXIS_ON:
         return bool(get("axis", 0) % len(shape) > axis)
@@ -139,7 +129,7 @@ def _leaves_axis(node: Node, axis: int, result_axis: int) -> bool:
             return bool(cut) and all(isinstance(a, int) and a % len(shape) != axis for a in cut)
         case "Split":
             return bool(get("axis", 0) % len(shape) != axis)
-    return node.op_type in _ON_ANY_AXIS
+    return node.op_type in _ON_ANY_AXIS or has_trait(node, Trait.REDUCING)
 
 
 def _shape(value: Value) -> Shape:
