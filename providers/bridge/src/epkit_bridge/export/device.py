@@ -26,9 +26,9 @@ class Device:
         self, factory: ProviderFactory, devices: Sequence[ProviderDevice], provider: Provider
     ) -> None:
         device = next((d for d in devices if d.memory == provider.memory), None)
-        allocator = device and (
-            provider.create_session_allocator() or factory.create_allocator(device)
-        )
+        allocator = None
+        if device is not None:
+            allocator = provider.create_session_allocator() or factory.create_allocator(device)
         transfer = factory.create_data_transfer()
         if device is None or allocator is None or transfer is None:
             raise ProviderError(f"it has no allocator or no data transfer for {provider.memory}")
