@@ -49,7 +49,7 @@ def test_an_unusable_provider_is_skipped_with_one_warning(unusable):
     register("Absent")
     with pytest.warns(RuntimeWarning, match=r"is not (available|installed)") as warnings:
         assert chosen(providers=[unusable, "cpu"]) == ["CPU"]
-    assert len(warnings) == 1
+    assert [warning.filename for warning in warnings] == [open_session.__code__.co_filename]
     with pytest.raises(ProviderUnavailable, match=r"is not (available|installed)"):
         chosen(providers=[unusable])
 
@@ -140,8 +140,9 @@ def test_adding_providers_to_the_options():
     assert chosen(options) == ["Toy", "Mine", "CPU"]
     assert open_session(NODES, "y", (), options).get_input_epdevices() == [second]
     assert second.memory_info(epkit.OrtDeviceMemoryType.HOST_ACCESSIBLE) is None
-    with pytest.warns(RuntimeWarning, match="overrides"):
+    with pytest.warns(RuntimeWarning, match="overrides") as warnings:
         assert chosen(options, ["cpu"]) == ["CPU"]
+    assert [warning.filename for warning in warnings] == [open_session.__code__.co_filename]
     for devices, words in [
         ([], "one or more"),
         ([cpu, second], "one provider's"),

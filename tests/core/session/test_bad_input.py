@@ -147,3 +147,12 @@ def test_only_refusals_come_out_of_damaged_models(seed):
         except (InvalidModel, InvalidArgument, RunError, Unsupported):
             refused += 1
     assert 10 < refused < 90
+
+
+@pytest.mark.parametrize("count", ["2", None, 1.5, -1])
+def test_a_bad_number_of_threads(count):
+    options = epkit.SessionOptions(intra_op_num_threads=count)
+    with pytest.raises(InvalidArgument, match=f"intra_op_num_threads is {count!r}, expected"):
+        epkit.InferenceSession(NEGATION.SerializeToString(), options)
+    with pytest.raises(InvalidArgument, match=f"intra_op_num_threads is {count!r}, expected"):
+        epkit.set_global_thread_pool_sizes(count)

@@ -1,7 +1,6 @@
 """A graph's plans, one for each way to share it with the fallback, made as runs call for them."""
 
 import threading
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from epkit.providers.device_memory import DeviceFull
 from epkit_api import HOST, Graph, MemoryInfo, Program, RunContext
 from epkit_api.contract.memory import memory_of
 from epkit_api.dims import Facts, Sizes
+from epkit_api.failures import warn_caller
 from epkit_api.forking import fork_safe
 
 MAX_PLANS = 4
@@ -86,7 +86,7 @@ class Alternatives:
         except DeviceFull as full:
             if left == self._movable:
                 raise
-            warnings.warn(f"{full}. The fallback takes its part", RuntimeWarning, stacklevel=2)
+            warn_caller(f"{full}. The fallback takes its part")
             self._scales.shortage, left = str(full), self._movable
             built = self._built(left)
         record = self._scales.account(built.record, left, sizes, ends)

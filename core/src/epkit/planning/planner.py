@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -29,6 +28,7 @@ from epkit_api import (
 )
 from epkit_api.contract.memory import HOST
 from epkit_api.dims import Facts
+from epkit_api.failures import warn_caller
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.specializer import Binder, Specializer
 
@@ -206,7 +206,7 @@ class _Planner:
         message = (
             f"{len(nodes)} nodes go to the next provider, since they failed to compile: {error}"
         )
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warn_caller(message)
 
     def _around(self, graph: Graph) -> Program:
         """A program for one control-flow node, whose bodies are partitioned in their turn."""

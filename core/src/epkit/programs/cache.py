@@ -4,13 +4,13 @@ import contextlib
 import os
 import re
 import time
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 from epkit.programs import files
 from epkit_api import InvalidArgument
 from epkit_api.caching import cached_property
+from epkit_api.failures import warn_caller
 
 FOLDER, LIMIT = "epkit.cache_dir", "epkit.cache_bytes"
 
@@ -80,4 +80,4 @@ class CompileCache:
     def _give_up(self, error: Exception) -> None:
         self._limit = 0
         message = f"The compile cache is off: {error}. Set EPKIT_CACHE_DIR to a private folder"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warn_caller(message)

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +27,7 @@ from epkit_api import (
 )
 from epkit_api.contract.foreign import ForeignForm
 from epkit_api.contract.profiling import Profiler
-from epkit_api.failures import blamed
+from epkit_api.failures import blamed, warn_caller
 from epkit_api.records import record
 
 SHARE = "ep.share_ep_contexts"
@@ -161,7 +160,7 @@ class Compiler:
             advice = f"{made}. It runs here, but compiling the original model again would be better"
             if self._is_set(REFUSE_SUBOPTIMAL):
                 raise Unsupported(f"{advice}, and {REFUSE_SUBOPTIMAL} is set")
-            warnings.warn(advice, RuntimeWarning, stacklevel=2)
+            warn_caller(advice)
 
     @contextlib.contextmanager
     def _working(self, owner: ActiveProvider, what: str) -> Iterator[None]:

@@ -1,12 +1,12 @@
 """Creating a session's providers, each in this process or in a child."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 from epkit.providers.isolation_options import ISOLATION_OPTIONS, Timeouts
 from epkit.providers.selection import ActiveProvider, Request, create_in_process, typed_options
 from epkit_api import ProviderConfig, ProviderUnavailable
+from epkit_api.failures import warn_caller
 
 
 def activate(requests: Sequence[Request], config: ProviderConfig) -> list[ActiveProvider]:
@@ -23,14 +23,12 @@ def activate(requests: Sequence[Request], config: ProviderConfig) -> list[Active
             skipped.append(ProviderUnavailable(prefix + problem.cause, problem.cure))
             continue
         for unusable in skipped:
-            warnings.warn(
-                f"{unusable} ({request.entry.name} comes next)", RuntimeWarning, stacklevel=4
-            )
+            warn_caller(f"{unusable} ({request.entry.name} comes next)")
         skipped = []
     if skipped and not any(provider.is_fallback for provider in active):
         raise skipped[0]
     for unusable in skipped:  # the user prefers the fallback to these anyway
-        warnings.warn(str(unusable), RuntimeWarning, stacklevel=4)
+        warn_caller(str(unusable))
     return active
 
 

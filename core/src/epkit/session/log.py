@@ -4,11 +4,11 @@
 """
 
 import sys
-import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
 from epkit_api import InvalidArgument
+from epkit_api.failures import warn_caller
 
 LogCallback: TypeAlias = Callable[[int, str, str, str, str], object]
 """Takes the severity, the category, the log id, the place in the code, and the message."""
@@ -35,7 +35,7 @@ class Log:
 
     def warn(self, message: str) -> None:
         if self.shows(WARNING):
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warn_caller(message)
 
 
 def set_default_logger_severity(severity: int) -> None:

@@ -2,6 +2,7 @@
 
 import operator
 import platform
+from typing import SupportsIndex
 
 from epkit.providers.registry import registry
 from epkit.providers.selection import default_requests
@@ -27,9 +28,15 @@ def set_global_thread_pool_sizes(
     intra_op_num_threads: int = 0, inter_op_num_threads: int = 0
 ) -> None:
     """Cap the threads of later sessions whose `use_per_session_threads` is off."""
-    if intra_op_num_threads < 0:
-        raise InvalidArgument(f"intra_op_num_threads is {intra_op_num_threads}, expected 0 or more")
+    check_threads(intra_op_num_threads)
     settings.shared_threads = intra_op_num_threads
+
+
+def check_threads(count: object) -> None:
+    if not isinstance(count, SupportsIndex):
+        raise InvalidArgument(f"intra_op_num_threads is {count!r}, expected an integer")
+    if operator.index(count) < 0:
+        raise InvalidArgument(f"intra_op_num_threads is {count}, expected 0 or more")
 
 
 def get_all_providers() -> list[str]:

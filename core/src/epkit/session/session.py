@@ -3,7 +3,6 @@
 import functools
 import os
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -43,6 +42,7 @@ from epkit_api import (
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.errors import WrongType
+from epkit_api.failures import warn_caller
 from epkit_api.toolkit.arena import ArenaStats
 from epkit_api.toolkit.ownership import owned
 
@@ -339,7 +339,7 @@ class InferenceSession:
                 return Engine(setup, self._compiled_to)
             except DeviceFull as full:
                 requests = [a.request for a in setup.providers if a.name != full.provider]
-                warnings.warn(f"{full}. The session goes without it", RuntimeWarning, stacklevel=4)
+                warn_caller(f"{full}. The session goes without it")
 
     def _use(self, model: Model, requests: Sequence[Request]) -> None:
         with reporting_shortage():

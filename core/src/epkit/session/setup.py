@@ -1,7 +1,6 @@
 """What a model and its options come to, before anything is compiled."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -28,11 +27,12 @@ from epkit.session.activation import activate
 from epkit.session.config_keys import check_config
 from epkit.session.interface import with_defaults, with_overrides
 from epkit.session.options import GraphOptimizationLevel, SessionOptions
-from epkit.session.process import settings
+from epkit.session.process import check_threads, settings
 from epkit_api import FallbackFactory, InvalidArgument, ModelMetadata, ProviderConfig, Rates
 from epkit_api.caching import cached_property
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
+from epkit_api.failures import warn_caller
 from epkit_api.inference import Simplifier
 from epkit_api.toolkit.blas import with_thread_limit
 
@@ -78,7 +78,7 @@ def requests_for(
     if given := parse_requests(providers or [], provider_options):
         if options.has_providers():
             message = "the providers argument overrides the providers of the session options"
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            warn_caller(message)
         return given
     if options.providers or options.selection_policy is None:
         return list(options.providers) or default_requests()
@@ -160,10 +160,7 @@ def _folder(options: SessionOptions) -> Path | None:
 def _providers(
     options: SessionOptions, requests: Sequence[Request], *, compile_only: bool
 ) -> list[ActiveProvider]:
-    if options.intra_op_num_threads < 0:
-        raise InvalidArgument(
-            f"intra_op_num_threads is {options.intra_op_num_threads}, expected 0 or more"
-        )
+    check_threads(options.intra_op_num_threads)
     config = ProviderConfig(
         session_config=dict(options.config_entries),
         compile_only=compile_only,

@@ -1,7 +1,6 @@
 """Which of OpenVINO's devices exist, and which one a session gets."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 from epkit_api import (
@@ -12,6 +11,7 @@ from epkit_api import (
     ProviderDevice,
     ProviderUnavailable,
 )
+from epkit_api.failures import warn_caller
 from epkit_openvino.library import core
 
 NO_FALLBACK = "session.disable_cpu_ep_fallback"
@@ -72,7 +72,7 @@ def usable_device(wanted: str, *, may_fall_back: bool) -> str:
 
 def warn_of_fallback(cause: str) -> None:
     message = f"{cause}, so OpenVINO's CPU runs in its place. {NO_FALLBACK} forbids this"
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    warn_caller(message)
 
 
 def _names_of(kind: str) -> list[str]:
