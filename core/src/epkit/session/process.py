@@ -8,6 +8,7 @@ from epkit.providers.registry import registry
 from epkit.providers.selection import default_requests
 from epkit.version import __version__
 from epkit_api import DeviceType, InvalidArgument
+from epkit_api.errors import WrongType
 
 
 class _Settings:
@@ -34,7 +35,7 @@ def set_global_thread_pool_sizes(
 
 def check_threads(count: object) -> None:
     if not isinstance(count, SupportsIndex):
-        raise InvalidArgument(f"intra_op_num_threads is {count!r}, expected an integer")
+        raise WrongType(f"intra_op_num_threads is {count!r}, expected an integer")
     if operator.index(count) < 0:
         raise InvalidArgument(f"intra_op_num_threads is {count}, expected 0 or more")
 
