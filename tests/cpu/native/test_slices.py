@@ -41,6 +41,7 @@ STATISTICS = "t channels channels channels channels"
 APART = {
     "conv": [node("Conv", "t w", "y")],
     "norm": [node("BatchNormalization", STATISTICS, "y")],
+    "rarer operators": [node("Atan", "t", "a"), node("ReduceL1", "a one", "y")],
     "gate": [node("GlobalAveragePool", "t", "g"), node("Mul", "t g", "y")],
     "rows": [node("Reshape", "t rows", "r"), node("MatMul", "r matrix", "y")],
     "self product": [node("MatMul", "t t", "y")],
@@ -68,6 +69,7 @@ MIXED = {
     "softmax": [node("Softmax", "t", "y", axis=0)],
     "layer norm": [node("LayerNormalization", "t token", "y", axis=-4)],
     "centred": [node("ReduceMean", "t zero", "m"), node("Sub", "t m", "y")],
+    "scaled": [node("ReduceL1", "t zero", "m"), node("Mean", "t m", "y")],
     "running sum": [node("CumSum", "t zero", "y")],
     "flip": [node("Slice", "t last lowest zero last", "y")],
     "shift": [node("Pad", "t shift", "y")],
