@@ -1,10 +1,10 @@
 """Running a partition without OpenVINO, for sizes that it cannot be given."""
 
-import warnings
 from collections.abc import Sequence
 
 from epkit_api import Array, Graph, RunContext, RunError
 from epkit_api.contract.foreign import is_context
+from epkit_api.failures import warn_caller
 from epkit_api.inference import Evaluate
 from epkit_api.toolkit.interpreter import node_by_node
 from epkit_openvino.devices import NO_FALLBACK
@@ -22,6 +22,6 @@ class Detour:
         if self._plain_path is None:
             raise RunError(f"{cause}, and {NO_FALLBACK} forbids the CPU provider")
         message = f"{cause}, so the CPU provider runs its partition for inputs of these sizes"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warn_caller(message)
         # Made for this run alone, since it holds a copy of the weights.
         return list(node_by_node(self._partition, self._plain_path)(inputs, context))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from epkit_api import Node
+from epkit_api.dims import minimum
 from epkit_api.ops.semantics.windows import sliding_windows
 from epkit_openvino.rewrites.steps import Rule, Steps
 
@@ -17,7 +18,7 @@ def rounding_down(node: Node) -> Node:
     changes: dict[str, object] = {"ceil_mode": 0}
     if not attributes["auto_pad"].startswith("SAME"):
         windows = sliding_windows(attributes, (node.reads[0].shape or ())[2:], kernel)
-        after = [min(window.after + window.stride, window.span) - 1 for window in windows]
+        after = [minimum(window.after + window.stride, window.span) - 1 for window in windows]
         pads = (*[window.before for window in windows], *after)
         changes |= {"auto_pad": "NOTSET", "pads": pads, "count_include_pad": 0}
     return replace(node, attributes={**attributes, **changes})
