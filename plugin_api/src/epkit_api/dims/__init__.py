@@ -13,6 +13,7 @@ from epkit_api.dims.expr import (
     ceil_divide,
     depth,
     exact_quotient,
+    is_positive,
     is_tangled,
     maximum,
     minimum,
@@ -22,10 +23,11 @@ from epkit_api.dims.expr import (
     symbols_of,
     total,
 )
-from epkit_api.dims.facts import Condition, Facts, at_least, differ, equal
+from epkit_api.dims.facts import Cautious, Condition, Facts, at_least, differ, equal
 
 __all__ = [
     "MAX_SIZE",
+    "Cautious",
     "Condition",
     "Dim",
     "DimTable",
@@ -46,6 +48,7 @@ __all__ = [
     "equal",
     "evaluate",
     "exact_quotient",
+    "is_positive",
     "is_tangled",
     "maximum",
     "minimum",

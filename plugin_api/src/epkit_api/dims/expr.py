@@ -225,6 +225,11 @@ def maximum(a: Dim, b: Dim) -> Dim:
     return _symmetric("max", a, b, max(a_low, b_low), max(a_high, b_high))
 
 
+def is_positive(dim: Dim) -> Dim:
+    """1 if it is, and else 0. It lets a plan choose when its sizes are bound."""
+    return minimum(maximum(dim, 0), 1)
+
+
 def broadcast(a: Dim, b: Dim) -> Dim:
     """The size that two compatible sizes broadcast to: whichever is not 1."""
     if a == b or b == 1:

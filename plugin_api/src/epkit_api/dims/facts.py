@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from epkit_api.dims.binding import Evaluator, Sizes, compile_dims, evaluate
-from epkit_api.dims.expr import Dim, Expr, Symbol, bounds
+from epkit_api.dims.expr import Dim, Expr, Symbol, bounds, symbols_of
 from epkit_api.errors import InvalidArgument, InvalidModel
 
 _LIKELY_SIZE = 128
+_HUGE = 2**24
 
 
 class Condition(NamedTuple):
@@ -33,6 +34,12 @@ class Condition(NamedTuple):
         if self.relation == ">=":
             return number >= 0
         return (number == 0) == (self.relation == "==")
+
+    @property
+    def is_limit(self) -> bool:
+        """Whether only a huge size could break it."""
+        zeros = dict.fromkeys(symbols_of([self.dim]), 0)
+        return self.relation == ">=" and evaluate(self.dim, zeros) >= _HUGE
 
     def negated(self) -> "Condition":
         if self.relation == ">=":
@@ -100,6 +107,10 @@ class Facts:
             return False
         self._add(condition, None)
         return True
+
+    def assume_filled(self, size: Dim) -> bool:
+        """Whether the caller may rely on a size being 1 or more, as all but empty tensors' are."""
+        return self.assume(at_least(size, 1))
 
     def decide(self, condition: Condition) -> bool | None:
         """The truth of a condition that has no likely answer. None, unless an example tells."""
@@ -172,3 +183,15 @@ class Facts:
             return evaluate(detail, sizes) if known and isinstance(detail, Expr) else detail
 
         return f"{complaint.subject}: {complaint.template.format(*map(show, complaint.details))}"
+
+
+class Cautious(Facts):
+    """For what cannot be planned again. It assumes only limits, such as that a length fits in 32
+    bits, and that the sizes which a Reshape is given are not 0."""
+
+    def assume(self, condition: Condition) -> bool:
+        is_safe = condition.is_limit or condition in self.checks or bool(condition.proved())
+        return is_safe and super().assume(condition)
+
+    def assume_filled(self, size: Dim) -> bool:
+        return super().assume(at_least(size, 1))

@@ -89,7 +89,7 @@ def _resolve(site: Site, wanted: Shape, axis: int, source: Shape | None) -> Dim 
     copies = not site.attributes["allowzero"]
     if not isinstance(size, int):
         same = source is not None and axis < len(source) and source[axis] == size
-        if same or site.assume(at_least(size, int(copies))):
+        if same or (site.facts.assume_filled(size) if copies else site.assume(at_least(size, 0))):
             return size
         pinned = site.facts.pin(size)
         if pinned is None:
