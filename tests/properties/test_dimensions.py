@@ -1,11 +1,15 @@
 """Dimension expressions, against Python's integers."""
 
+import functools
 import operator
 import random
 
+import numpy as np
 import pytest
 
-from epkit_api import dims
+from epkit_api import Graph, TensorType, Value, dims
+from epkit_api.toolkit.shape_nodes import ShapeNodes
+from epkit_cpu.reference import interpret
 
 # Each as it is built from dimensions, and as it is computed on numbers.
 OPERATIONS = [
@@ -56,6 +60,22 @@ def test_values_bounds_and_quotients(seed):
                 assert condition.proved() in (None, condition.holds_for(number))
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_shape_nodes_compute_what_expressions_do(seed):
+    rng = random.Random(seed)
+    _, pool = expressions(rng)
+    leaves = tuple(dim for dim, _ in pool[:3])
+    graph = Graph((Value("x", TensorType(np.dtype(np.int8), leaves)),), (), ())
+    shapes = ShapeNodes(graph)
+    outputs = tuple(shapes.size(dim) for dim, _ in pool)
+    graph = Graph(graph.inputs, outputs, tuple(shapes.nodes))
+    for _ in range(6):
+        shape = [rng.choice([0, 1, 2, 5, 7]) for _ in leaves]
+        sizes = dict(zip(map(dims.as_symbol, leaves), shape, strict=True))
+        results = interpret(graph, [np.empty(shape, np.int8)])
+        assert [each.item() for each in results] == [dims.evaluate(dim, sizes) for dim, _ in pool]
+
+
 def test_broadcasting_gives_the_size_that_is_not_one():
     a, b = dims.symbol(), dims.symbol()
     both = dims.broadcast(a, b)
@@ -63,3 +83,11 @@ def test_broadcasting_gives_the_size_that_is_not_one():
     for left, right, wanted in [(1, 0, 0), (0, 1, 0), (1, 5, 5), (5, 1, 5), (4, 4, 4), (1, 1, 1)]:
         sizes = {dims.as_symbol(a): left, dims.as_symbol(b): right}
         assert dims.evaluate(both, sizes) == wanted
+
+
+def test_broadcasting_has_one_form_for_each_set_of_sizes():
+    sizes, rng = [dims.symbol() for _ in range(64)], random.Random(0)
+    whole = functools.reduce(dims.broadcast, sizes)
+    assert not dims.is_tangled(whole)
+    assert functools.reduce(dims.broadcast, rng.sample(sizes * 2, 128)) == whole
+    assert dims.broadcast(dims.broadcast(sizes[3], sizes[40]), whole) == whole

@@ -12,11 +12,13 @@ import functools
 import itertools
 import math
 import weakref
-from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, TypeAlias, TypeVar
 
 MAX_SIZE = 2**48
 """No axis is longer than this."""
+
+_Item = TypeVar("_Item")
 
 _serials = itertools.count()
 # A model asks the same few questions of its sizes at every layer.
@@ -238,7 +240,26 @@ def broadcast(a: Dim, b: Dim) -> Dim:
         return b
     if isinstance(a, int):
         return a
-    return _symmetric("broadcast", a, b, min(a.low, b.low), max(a.high, b.high))
+    # One form for each set of sizes, or every layer of a network would nest it deeper.
+    return paired(
+        _broadcast_call, sorted({*broadcast_operands(a), *broadcast_operands(b)}, key=_order)
+    )
+
+
+def broadcast_operands(dim: Dim) -> list[Dim]:
+    """The sizes that were broadcast to give `dim`, or else itself."""
+    atom = _as_atom(dim)
+    if isinstance(atom, Call) and atom.function == "broadcast":
+        return broadcast_operands(atom.left) + broadcast_operands(atom.right)
+    return [dim]
+
+
+def paired(function: Callable[[_Item, _Item], _Item], items: Sequence[_Item]) -> _Item:
+    """As `functools.reduce`, but nested only to the logarithm of the items' number."""
+    half = len(items) // 2
+    if not half:
+        return items[0]
+    return function(paired(function, items[:half]), paired(function, items[half:]))
 
 
 def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
@@ -331,10 +352,17 @@ def _symmetric(function: Function, a: Dim, b: Dim, low: int, high: int) -> Dim:
             and other in (atom.left, atom.right)
         ):
             return outer
-    left, right = sorted(
-        (a, b), key=lambda dim: sorted((_rank(m), f) for m, f in _terms(dim).items())
-    )
+    left, right = sorted((a, b), key=_order)
     return _call(function, left, right, low, high)
+
+
+def _broadcast_call(a: Dim, b: Dim) -> Dim:
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return _call("broadcast", a, b, min(a_low, b_low), max(a_high, b_high))
+
+
+def _order(dim: Dim) -> list[tuple[tuple[int, list[int]], int]]:
+    return sorted((_rank(monomial), factor) for monomial, factor in _terms(dim).items())
 
 
 def _as_atom(dim: Dim) -> Atom | None:

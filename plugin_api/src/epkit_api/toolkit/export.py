@@ -9,12 +9,11 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 from epkit_api.errors import InvalidArgument, Unsupported
 from epkit_api.graph import Constant, Graph, Node, TensorType, Value
 from epkit_api.ops import as_written, schema_of
-from epkit_api.toolkit.opsets import common_opsets, converted, means_same_at
+from epkit_api.toolkit.opsets import OPSET_WITHOUT_NODES, common_opsets, converted, means_same_at
 from epkit_api.toolkit.protos import ProtoWriter, UniqueNames
-from epkit_api.toolkit.shape_nodes import ShapeNodes
+from epkit_api.toolkit.shape_nodes import with_rebuilt_shapes
 
 _IR_WITH_PLAIN_INITIALIZERS = 4
-_OPSET_WITHOUT_NODES = 13
 _MAX_MESSAGE_BYTES = 2**31 - 1
 _LOCAL_BYTES = 512
 """A constant up to this size goes in each graph that reads it, where shape inference sees it."""
@@ -56,7 +55,7 @@ def to_onnx(
         opsets[""] = _opset_for_copies(graph.outputs)
     model.opset_import.extend(helper.make_opsetid(*entry) for entry in sorted(opsets.items()))
     exporter = _Exporter(model.graph, opsets, weights_as_inputs_above)
-    exporter.write(graph, rebuild_shapes=rebuild_shapes)
+    exporter.write(with_rebuilt_shapes(graph, opsets[""]) if rebuild_shapes else graph)
     needed = exporter.protos.ir_version
     if ir_version is None:
         ir_version = max(needed, helper.find_min_ir_version_for(model.opset_import, True))
@@ -83,8 +82,8 @@ class _Exporter:
         self.protos = ProtoWriter()
         self.weights: dict[str, Constant] = {}
 
-    def write(self, graph: Graph, *, rebuild_shapes: bool) -> None:
-        self._graph(self._root, graph, (), rebuild_shapes=rebuild_shapes)
+    def write(self, graph: Graph) -> None:
+        self._graph(self._root, graph, ())
         for name, constant in self.weights.items():
             type_ = TensorType(constant.dtype, constant.shape)
             self.protos.type(self._root.proto.input.add(name=name).type, type_)
@@ -97,9 +96,7 @@ class _Exporter:
         for name, constant in self._large:
             self._root.proto.initializer.append(self.protos.tensor(constant, name))
 
-    def _graph(
-        self, scope: _Scope, graph: Graph, captured: Sequence[str], *, rebuild_shapes: bool = False
-    ) -> None:
+    def _graph(self, scope: _Scope, graph: Graph, captured: Sequence[str]) -> None:
         proto, names = scope.proto, scope.names
         proto.name = graph.name or "graph"
         if graph.metadata.graph_description:
@@ -114,11 +111,6 @@ class _Exporter:
         for value, name in zip(graph.outputs, outputs, strict=True):
             if graph.producer(value):
                 names.setdefault(value, name)
-        if rebuild_shapes:
-            inputs = {value: names[value] for value in graph.inputs}
-            shapes = ShapeNodes(proto, inputs, self._value_names, self._node_names)
-            names.update({value: shapes.rebuilt(value, name) for value, name in inputs.items()})
-            self.protos.need(_IR_WITH_PLAIN_INITIALIZERS)
         for node in graph.nodes:
             self._node(scope, graph, node)
         for value, name in zip(graph.outputs, outputs, strict=True):
@@ -234,6 +226,6 @@ def _identity_takes(value: Value, version: int) -> bool:
 
 
 def _opset_for_copies(outputs: Sequence[Value]) -> int:
-    versions = range(_OPSET_WITHOUT_NODES, onnx.defs.onnx_opset_version() + 1)
+    versions = range(OPSET_WITHOUT_NODES, onnx.defs.onnx_opset_version() + 1)
     fitting = (v for v in versions if all(_identity_takes(value, v) for value in outputs))
-    return next(fitting, _OPSET_WITHOUT_NODES)
+    return next(fitting, OPSET_WITHOUT_NODES)

@@ -12,6 +12,7 @@ from epkit_api.errors import Unsupported
 from epkit_api.graph import Node
 from epkit_api.ops import schema_of
 
+OPSET_WITHOUT_NODES = 13
 _SCAN_WITHOUT_BATCHES = 9
 
 
