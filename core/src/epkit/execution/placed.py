@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from epkit.execution.measuring import is_only_measured
 from epkit.execution.traffic import Lane, Traffic, TrafficContext
 from epkit.providers.device_memory import blaming
 from epkit.providers.selection import ActiveProvider
@@ -27,6 +28,7 @@ def placed(
     owner: ActiveProvider, graph: Graph, memories: Sequence[MemoryInfo], program: Program
 ) -> Program:
     own_memory = owner.provider.memory
+    measured = [at for at, value in enumerate(graph.inputs) if is_only_measured(value, graph)]
 
     def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
         if not isinstance(context, TrafficContext):
@@ -35,6 +37,10 @@ def placed(
         lane = traffic.lane(owner.memory) if owner.memory else None
         bound = [traffic.bound.get(value) for value in graph.outputs] if traffic.bound else []
         outputs = [tensor if memory_of(tensor) == own_memory else None for tensor in bound]
+        if measured:
+            inputs = list(inputs)
+            for at in measured:
+                inputs[at] = traffic.stand_in(inputs[at], memories[at], lane)
         results = program(traffic.fetch(inputs, memories, lane), _shown(context, lane, outputs))
         if lane is not None:
             traffic.wrote(lane, results)

@@ -138,15 +138,13 @@ class Traffic:
 
     def duplicate(self, tensor: Tensor, memory: MemoryInfo, lane: Lane | None = None) -> Tensor:
         """A new copy. One on the host is complete after the next `fetch`, or at the end."""
-        target: Tensor
-        if memory == HOST:
-            target = np.empty(tensor.shape, tensor.dtype)
-        else:
-            lane = lane or self.lane(self.home(memory))
-            target = lane.memory.empty(tensor.shape, tensor.dtype, lane.stream)
-            self.wrote(lane, [target])
+        target = self._empty_like(tensor, memory, lane)
         self.copy(tensor, target)
         return target
+
+    def stand_in(self, item: Any, memory: MemoryInfo, lane: Lane | None) -> Any:
+        """Something of the item's type and shape in `memory`, for a reader of nothing else."""
+        return self._empty_like(item, memory, lane) if _must_move(item, memory) else item
 
     def copy(self, source: Tensor, target: Tensor) -> None:
         """Enqueue a copy, after the work that either tensor waits for."""
@@ -184,10 +182,16 @@ class Traffic:
             lane.synchronize()
         self._lent.clear()
 
+    def _empty_like(self, tensor: Tensor, memory: MemoryInfo, lane: Lane | None) -> Tensor:
+        if memory == HOST:
+            return np.empty(tensor.shape, tensor.dtype)
+        lane = lane or self.lane(self.home(memory))
+        target = lane.memory.empty(tensor.shape, tensor.dtype, lane.stream)
+        self.wrote(lane, [target])
+        return target
+
     def _moved(self, item: Any, memory: MemoryInfo, reader: Lane | None) -> Any:
-        if memory_of(item) == memory or not isinstance(item, np.ndarray | DeviceTensor):
-            return item
-        if item.dtype.hasobject:
+        if not _must_move(item, memory):
             return item
         key, known = id(item), self._copies
         if key not in known:  # the copies die with the original
@@ -217,6 +221,12 @@ class TrafficContext(RunContext):
 def is_same(one: Tensor, other: Tensor) -> bool:
     a, b = DeviceTensor.of(one), DeviceTensor.of(other)
     return (a.memory, a.address) == (b.memory, b.address)
+
+
+def _must_move(item: Any, memory: MemoryInfo) -> bool:
+    if memory_of(item) == memory or not isinstance(item, np.ndarray | DeviceTensor):
+        return False
+    return not item.dtype.hasobject
 
 
 def _overlap(one: Tensor, other: Tensor) -> bool:

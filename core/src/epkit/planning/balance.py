@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from epkit.execution.measuring import is_only_measured
 from epkit.planning.estimate import Estimate
 from epkit.planning.partitioner import Partitioner
 from epkit.planning.stretches import Left, Stretch, Stretches
@@ -68,7 +69,8 @@ class Balance:
             place = own.get(part.graph, part.owner.provider.memory if part.owner else HOST)
             sources.update(dict.fromkeys(part.graph.outputs, place))
             for value in part.graph.inputs:
-                targets[value].append(place)
+                if not is_only_measured(value, part.graph):
+                    targets[value].append(place)
         for value, memory in zip(graph.outputs, ends.outputs, strict=False):
             targets[value] += [memory] if memory else []
         counts: Counter[_Crossing] = Counter()

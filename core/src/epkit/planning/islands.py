@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from epkit.execution.measuring import is_only_measured, only_measures
 from epkit_api import HOST, Graph, MemoryInfo, Node
 from epkit_api.contract.memory import stays_on_host
 from epkit_api.ops import work_of
@@ -20,8 +21,10 @@ def islands(
         memory = memories[part.nodes[0]]
         if memory == HOST or any(map(_is_heavy, part.nodes)):
             continue
-        peers = {v: [writer] for v in part.inputs if (writer := graph.producer(v))}
-        peers.update({value: list(graph.consumers(value)) for value in part.outputs})
+        read = [value for value in part.inputs if not is_only_measured(value, part)]
+        peers = {v: [writer] for v in read if (writer := graph.producer(v))}
+        for value in part.outputs:
+            peers[value] = [n for n in graph.consumers(value) if not only_measures(n, value)]
         copies = sum(
             not stays_on_host(value) and any(memories[node] != memory for node in nodes)
             for value, nodes in peers.items()

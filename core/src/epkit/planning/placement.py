@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from epkit.execution.measuring import is_only_measured
 from epkit.planning.estimate import Estimate
 from epkit.planning.record import CORE, Record
 from epkit_api import Graph, Node, Value
@@ -134,6 +135,8 @@ def _crossings(record: Record) -> Iterator[Crossing]:
             origin = source[value]
             here = HOST if origin is None else parts[origin].memory_of(value)
             there = HOST if target is None else parts[target].reads.get(value, HOST)
+            if target is not None and is_only_measured(value, parts[target].graph):
+                there = here
             shape = "" if value.shape is None else list(value.shape)
             yield Crossing(value.name, f"{value.type}{shape}", source[value], target, here != there)
 
