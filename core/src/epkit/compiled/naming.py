@@ -13,7 +13,7 @@ def with_final_names(graph: Graph, declared_outputs: Sequence[Value]) -> Graph:
     final = {value: names.claim(value.name) for value in graph.inputs}
     for value, declared in zip(graph.outputs, declared_outputs, strict=True):
         name = names.claim(declared.name)
-        if graph.producer(value):
+        if value.constant is None:
             final.setdefault(value, name)
     for node in graph.nodes:
         for value in node.reads + node.writes:

@@ -13,7 +13,7 @@ from epkit.programs.nodes import is_context, owner_of
 from epkit.providers.selection import ActiveProvider
 from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, Rates, Unsupported
 from epkit_api.caching import cached_property
-from epkit_api.failures import blamed
+from epkit_api.failures import blamed, warn_caller
 from epkit_api.inference import Simplifier
 from epkit_api.records import record
 from epkit_api.toolkit.control_flow import is_control_flow
@@ -74,6 +74,10 @@ class Partitioner:
 
     def can_fall_back(self, part: Graph) -> bool:
         return replace(self, providers=[self.fallback])._takes_all(part)
+
+    def after(self, owner: ActiveProvider) -> "Partitioner":
+        """The same with only the providers that follow `owner`."""
+        return replace(self, providers=self.providers[self.providers.index(owner) + 1 :])
 
     def partition(self, graph: Graph, record: Record) -> list[Partition]:
         """The partitions of one plan for inputs of any size."""
@@ -211,6 +215,15 @@ class Partitioner:
         if not any(active.is_fallback for active in self.providers):
             reasons += "\n  session.disable_cpu_ep_fallback forbids the fallback provider"
         return Unsupported(f"no provider can run {node}:{reasons}")
+
+
+def note_failure(owner: ActiveProvider, part: Graph, error: EpkitError, record: Record) -> None:
+    """Record, and warn, that a partition goes to the next provider."""
+    for node in part.nodes:
+        record.refuse(node, owner.name, f"its partition failed to compile: {error}")
+    count = len(part.nodes)
+    message = f"{count} nodes go to the next provider, since they failed to compile: {error}"
+    warn_caller(message)
 
 
 @dataclass

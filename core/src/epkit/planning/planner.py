@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from epkit.execution.guard import guarded
 from epkit.execution.placed import input_memories, placed, run_around
 from epkit.execution.plan import Invocation, Plan
-from epkit.planning.partitioner import Layout, Partition, Partitioner
+from epkit.planning.partitioner import Layout, Partition, Partitioner, note_failure
 from epkit.planning.record import CORE, Latest, Placed, Record
 from epkit.programs.compiler import Compiled, Compiler
 from epkit.programs.nodes import is_context, owner_of
@@ -28,7 +28,6 @@ from epkit_api import (
 )
 from epkit_api.contract.memory import HOST
 from epkit_api.dims import Facts
-from epkit_api.failures import warn_caller
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.specializer import Binder, Specializer
 
@@ -163,15 +162,14 @@ class _Planner:
         try:
             compiled = self._programs.get(key) or self._compiler.compile(owner, part)
         except EpkitError as error:
-            successors = partitioner.providers[partitioner.providers.index(owner) + 1 :]
-            if not successors:
+            partitioner = partitioner.after(owner)
+            if not partitioner.providers:
                 raise
             if owner.memory and isinstance(error.__cause__, MemoryError):
                 full = DeviceFull(f"{owner.name} has no room for the model: {error.__cause__}")
                 full.provider = owner.name
                 raise full from error
-            self._note_failure(owner, part, error)
-            partitioner = replace(partitioner, providers=successors)
+            note_failure(owner, part, error, self.record)
             return self.calls(part, partitioner.partition(part, self.record), partitioner)
         self._programs[key] = compiled
         memories = input_memories(owner, part, compiled.program)
@@ -198,15 +196,6 @@ class _Planner:
         )
         self.record.partitions.append(Placed(provider, memory, call.graph, note, reads))
         return call
-
-    def _note_failure(self, owner: ActiveProvider, partition: Graph, error: EpkitError) -> None:
-        nodes = partition.nodes
-        for node in nodes:
-            self.record.refuse(node, owner.name, f"its partition failed to compile: {error}")
-        message = (
-            f"{len(nodes)} nodes go to the next provider, since they failed to compile: {error}"
-        )
-        warn_caller(message)
 
     def _around(self, graph: Graph) -> Program:
         """A program for one control-flow node, whose bodies are partitioned in their turn."""

@@ -21,7 +21,6 @@ from epkit_api import (
     ModelMetadata,
     Node,
     Program,
-    ProviderError,
     SavingProvider,
     Unsupported,
 )
@@ -83,10 +82,15 @@ class Compiler:
                 self._cache.put(key, seal(_label(owner, provider), provider.save(program)))
             return _described(owner, program)
 
-    def store(self, owner: ActiveProvider, provider: SavingProvider, partition: Graph) -> bytes:
-        """The partition, compiled and sealed."""
+    def compile_afresh(self, owner: ActiveProvider, partition: Graph) -> Program:
+        """A program that can be stored, which one from the cache may not be."""
         with self._working(owner, _compiling(partition)):
-            return seal(_label(owner, provider), provider.save(provider.compile(partition)))
+            return owner.provider.compile(partition)
+
+    def store(self, owner: ActiveProvider, provider: SavingProvider, program: Program) -> bytes:
+        """The program's bytes, sealed."""
+        with self._working(owner, "saving a compiled partition"):
+            return seal(_label(owner, provider), provider.save(program))
 
     def store_foreign(
         self,
@@ -100,11 +104,7 @@ class Compiler:
         if type(provider).compile_foreign is SavingProvider.compile_foreign:
             return None  # and there is no progress to show
         with self._working(owner, _compiling(partition)):
-            form = provider.compile_foreign(partition, name, file)
-        for made in form.files if form else ():
-            if not file or not made.startswith(file) or Path(made).name != made:
-                raise ProviderError(f"{owner.name} made the file {made!r}, which was not asked for")
-        return form
+            return provider.compile_foreign(partition, name, file)
 
     def load_foreign(
         self, owner: ActiveProvider, contexts: Sequence[Node], model: ModelMetadata

@@ -65,6 +65,8 @@ class Provider(ABC):
     """If true, core first gives each reader of a DequantizeLinear its own copy of that node."""
     weights_as_codes: bool = False
     """If true, core first folds each QuantizeLinear of a constant."""
+    folds_shapes: bool = False
+    """If true, it is offered the shape arithmetic too when a compiled model is written."""
 
     @abstractmethod
     def get_capability(self, graph: Graph) -> Capability:

@@ -133,6 +133,13 @@ class Facts:
             guess = evaluate(dim, self.example)
         return guess if self.decide(equal(dim, guess)) else None
 
+    def insist(self, condition: Condition) -> bool:
+        """Whether the caller may rely on what could not be assumed, and only freak inputs break.
+
+        Only a plan that cannot be made again would rather refuse those than take the general way.
+        """
+        return False
+
     def require(self, condition: Condition, subject: str, template: str, *details: object) -> None:
         """Make `condition` an error if it fails. `details` fill the `{}` in `template`."""
         if condition.proved():

@@ -96,11 +96,17 @@ def _elementwise(site: Site) -> Callable[..., Dim]:
         return int(decided)
 
     def divide(a: Dim, b: Dim) -> Dim:
-        # Only here do truncation, flooring and both kinds of remainder agree.
-        if not (site.assume(at_least(b, 1)) and site.assume(at_least(a, 0))):
+        is_positive, may_be_negative = at_least(b, 1), dims.bounds(b)[0] < 0
+        if not (
+            site.assume(is_positive) or (not may_be_negative and site.facts.insist(is_positive))
+        ):
             raise NotKnown
-        exact = dims.exact_quotient(a, b)
-        return a // b if exact is None else exact
+        if (exact := dims.exact_quotient(a, b)) is not None:
+            return exact
+        floors = site.node.op_type == "Mod" and not site.attributes["fmod"]
+        if site.assume(at_least(a, 0)) or floors:
+            return a // b
+        return dims.maximum(a, 0) // b - dims.maximum(-a, 0) // b
 
     def cast(a: Dim) -> Dim:
         return truth(differ(a, 0)) if site.attributes["to"] == onnx.TensorProto.BOOL else a

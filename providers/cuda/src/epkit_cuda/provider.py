@@ -47,6 +47,8 @@ class CudaProgram:
 
 
 class CudaProvider(SavingProvider):
+    folds_shapes = True
+
     def __init__(self, config: ProviderConfig, stack: Stack, device: Device | None) -> None:
         """With no device it only compiles, for the option `arch`."""
         options, self._stack, self._device = config.options, stack, device

@@ -30,6 +30,8 @@ from epkit_openvino.size_limits import hiding_sizes
 
 
 class OpenVinoProvider(SavingProvider):
+    folds_shapes = True
+
     def __init__(self, config: ProviderConfig) -> None:
         self._config = config
         self._may_fall_back = config.session_config.get(devices.NO_FALLBACK, "0") != "1"

@@ -1,6 +1,6 @@
 """Operators that keep the elements in order and change only the shape."""
 
-from epkit_api.dims import Dim, Shape, at_least, differ, equal, exact_quotient, product
+from epkit_api.dims import Dim, Shape, at_least, differ, equal, exact_quotient, minimum, product
 from epkit_api.ops import work
 from epkit_api.ops.checks.operands import axis_count, lists_nothing
 from epkit_api.ops.definition import Inferred, Moved, Trait, define
@@ -91,6 +91,8 @@ def _resolve(site: Site, wanted: Shape, axis: int, source: Shape | None) -> Dim 
         same = source is not None and axis < len(source) and source[axis] == size
         if same or (site.facts.assume_filled(size) if copies else site.assume(at_least(size, 0))):
             return size
+        if copies and source is not None and _stands_for_itself(site, size, source[axis:]):
+            return size
         pinned = site.facts.pin(size)
         if pinned is None:
             return None
@@ -102,3 +104,10 @@ def _resolve(site: Site, wanted: Shape, axis: int, source: Shape | None) -> Dim 
     if source is not None and axis >= len(source):
         site.fail("the 0 in the shape {} has no axis of {} to copy", list(wanted), list(source))
     return None if source is None else source[axis]
+
+
+def _stands_for_itself(site: Site, size: Dim, copied: Shape) -> bool:
+    """It does unless it is negative, or is a 0 that copies another size. An empty batch is none."""
+    least = minimum(copied[0], 1) if copied else 1
+    may_be_filled = at_least(size, 1).proved() is None
+    return may_be_filled and site.facts.insist(at_least(minimum(size, 1), least))

@@ -66,6 +66,7 @@ class _Compiled(NamedTuple):
 class PluginProvider(SavingProvider):
     unshared_dequantizers = True
     weights_as_codes = True
+    folds_shapes = True
     uses_cache = False
     """Only for a plugin whose programs are known to come back the same from EPContext nodes."""
 
