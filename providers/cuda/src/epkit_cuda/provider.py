@@ -65,6 +65,8 @@ class CudaProvider(SavingProvider):
         self.memory = memory_of_card(options["device_id"])
         if device and not compatibility.runs_on(self._target.capability, _own(device)):
             raise InvalidArgument(f"cuda: {options['arch']} does not run on this sm_{_own(device)}")
+        if config.compile_only:  # or every partition would fail, and be left to the next provider
+            self._check_target()
         if device and options["user_compute_stream"] is not None:
             self.stream = CudaStream(device, options["user_compute_stream"])
 
@@ -101,11 +103,14 @@ class CudaProvider(SavingProvider):
         return CudaProgram(bundle, self._executable(bundle), is_kept=False)
 
     def _cubin(self, text: str) -> bytes:
+        self._check_target()
+        return self._stack.nvrtc.compile(text, self._target.capability).cubin
+
+    def _check_target(self) -> None:
         nvrtc, capability = self._stack.nvrtc, self._target.capability
         if capability not in nvrtc.capabilities:
             known = ", ".join(f"sm_{each}" for each in nvrtc.capabilities)
             raise Unsupported(f"NVRTC {nvrtc.version} has no sm_{capability}. It has {known}")
-        return nvrtc.compile(text, capability).cubin
 
     def _executable(self, bundle: Bundle) -> Executable | None:
         return Executable(self._device, bundle, replays=self._replays) if self._device else None
