@@ -10,7 +10,7 @@ import pytest
 import epkit
 from epkit_api import Capability
 from tests.support.agreement import assert_agrees
-from tests.support.models import floats, make_model, node
+from tests.support.models import floats, make_model, node, tensor_info
 from tests.support.oracles import assert_same, run_plain
 from tests.support.random_graphs import RandomGraph
 from tests.support.random_moves import THEMES
@@ -184,6 +184,16 @@ def test_a_zero_that_would_change_a_folded_size_is_an_error(options):
         epkit.InferenceSession(compiled(model), options, [Factory()]).run(None, feeds)
 
 
+def test_the_check_stays_when_loading_cannot_fold_it():
+    tail = [node("Shape", "r", "seen"), node("ConstantOfShape", "seen", "y")]
+    model = reshaped_like(tail)
+    model.graph.input.append(tensor_info("unranked", np.float32, None))
+    session = session_of(model)
+    check(session, model, providers=[CPU, SAVER], x=(2, 6), z=(3, 4), unranked=(1,))
+    with pytest.raises(epkit.EpkitError, match="a size is 0"):
+        session.run(None, {"x": floats(2, 6), "z": floats(0, 6), "unranked": floats(1)})
+
+
 def test_a_node_that_was_folded_away_still_refuses_wrong_sizes():
     nodes = [node("Add", "x z", "sum", name="add"), node("Shape", "sum", "shape")]
     model = model_of([*nodes, node("ConstantOfShape", "shape", "y")], x=["n"], z=["m"])
@@ -252,12 +262,20 @@ def is_valid(model, feeds):
     return True
 
 
+def valid_case(theme, seed):
+    """A random graph, with those of its inputs that it does not refuse."""
+    for attempt in range(10):
+        graph = RandomGraph(f"compiled {theme} {seed} {attempt}", THEMES[theme])
+        if valid := [feeds for feeds in graph.feed_sets(6) if is_valid(graph.model, feeds)]:
+            return graph.model, valid
+    raise AssertionError("no graph takes any of its inputs")
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("EPKIT_TEST_SEEDS", "3"))))
 @pytest.mark.parametrize("theme", THEMES)
 def test_random_graphs_keep_their_answers_once_compiled(theme, seed):
-    graph = RandomGraph(f"compiled {theme} {seed}", THEMES[theme])
+    model, feed_sets = valid_case(theme, seed)
     factory = Factory(Folding if seed % 3 == 2 else Shy)
-    session = epkit.InferenceSession(compiled(graph.model, factory), providers=[factory])
+    session = epkit.InferenceSession(compiled(model, factory), providers=[factory])
     assert factory.loads >= factory.compiles
-    valid = [feeds for feeds in graph.feed_sets(6) if is_valid(graph.model, feeds)]
-    assert valid and all(assert_agrees(session, graph.model, feeds) for feeds in valid)
+    assert all(assert_agrees(session, model, feeds) for feeds in feed_sets)

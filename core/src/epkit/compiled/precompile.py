@@ -13,7 +13,16 @@ from epkit.planning.record import Record
 from epkit.programs import nodes
 from epkit.programs.compiler import Compiler
 from epkit.providers.selection import ActiveProvider
-from epkit_api import EpkitError, Graph, InvalidArgument, Node, ProviderError, SavingProvider, Value
+from epkit_api import (
+    EpkitError,
+    Graph,
+    InvalidArgument,
+    Node,
+    ProviderError,
+    SavingProvider,
+    Unsupported,
+    Value,
+)
 from epkit_api.contract.foreign import ForeignForm
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
@@ -100,23 +109,33 @@ class _Store:
         name, file = f"{self._prefix}{owner.name}_{index}", self._destination.file_stem(index)
         try:
             form = self._compiler.store_foreign(owner, provider, part, name, file)
-            compiled = form or self._compiler.compile_afresh(owner, part)
+        except Unsupported:  # as from `save`, it says that nothing can be stored
+            raise
         except EpkitError as error:
-            if not successors.providers:
-                raise
-            note_failure(owner, part, error, self._record)
-            return self.nodes_for(part, successors)
+            return self._handed_on(owner, part, error, successors)
         key = nodes.COMPATIBILITY_KEY + owner.name
-        if isinstance(compiled, ForeignForm):
-            _check_files(owner, compiled, file)
-            self.files.update(compiled.files)
-            if compiled.compatibility:
-                self.compatibility[key] = compiled.compatibility
+        if form:
+            _check_files(owner, form, file)
+            self.files.update(form.files)
+            if form.compatibility:
+                self.compatibility[key] = form.compatibility
             sources = nodes.sources_of(part)
-            return [replace(node, sources=sources) for node in compiled.nodes]
-        sealed = self._compiler.store(owner, provider, compiled)
+            return [replace(node, sources=sources) for node in form.nodes]
+        try:
+            program = self._compiler.compile_afresh(owner, part)
+        except EpkitError as error:
+            return self._handed_on(owner, part, error, successors)
+        sealed = self._compiler.store(owner, provider, program)
         self.compatibility[key] = provider.compatibility_info()
         return [nodes.context_node(part, name, owner.name, owner.factory.version, sealed)]
+
+    def _handed_on(
+        self, owner: ActiveProvider, part: Graph, error: EpkitError, successors: Partitioner
+    ) -> list[Node]:
+        if not successors.providers:
+            raise error
+        note_failure(owner, part, error, self._record)
+        return self.nodes_for(part, successors)
 
 
 def _check_files(owner: ActiveProvider, form: ForeignForm, stem: str | None) -> None:

@@ -58,20 +58,24 @@ def with_folded_shapes(graph: Graph, simplifier: Simplifier) -> tuple[Graph, Che
     exact = simplifier(graph, graph.inputs, plain)
     with contextlib.suppress(InvalidModel):  # the assumptions may be what is at fault
         folded = simplifier(graph, graph.inputs, assumed)
-        # They must buy something, and their check needs a shape tensor to be a part of.
+        # They must buy something, and any check needs a shape tensor to be a part of.
         if len(folded.nodes) < len(exact.nodes) and _shape_tensors(folded):
             return folded, _checks(folded, assumed)
-    return exact, _checks(exact, plain)
+    checks = _checks(exact, plain)
+    return (graph, {}) if checks and not _shape_tensors(exact) else (exact, checks)
 
 
 def with_spelt_shapes(graph: Graph, checks: Checks) -> Graph:
     """The graph with nodes that compute its shape tensors, and fail if a check does."""
     tensors, shapes = _shape_tensors(graph), ShapeNodes(graph)
     for value in tensors:
-        spelt = shapes.tensor(value)
-        for name, conditions in checks.items() if value is tensors[0] else ():
-            spelt = _checked(shapes, spelt, len(value.shape or ()), name, conditions)
-        shapes.write_as(value)
+        contents = value.contents or ()
+        elements = [shapes.size(dim) for dim in contents]
+        if checks and value is tensors[0]:
+            ones = [_checked_one(shapes, name, conditions) for name, conditions in checks.items()]
+            at = next(at for at, dim in enumerate(contents) if not isinstance(dim, int))
+            elements[at] = shapes.node("Mul", elements[at], paired(shapes.larger, ones))
+        shapes.assemble(elements, value)
     return replace(graph, nodes=(*shapes.nodes, *graph.nodes))
 
 
@@ -88,14 +92,15 @@ def _checks(graph: Graph, facts: Facts) -> Checks:
     return checks
 
 
-def _checked(
-    shapes: ShapeNodes, tensor: Value, rank: int, name: str, conditions: list[Condition]
-) -> Value:
-    """The tensor, through nodes that do nothing or fail. Loading makes them a requirement."""
+def _checked_one(shapes: ShapeNodes, name: str, conditions: list[Condition]) -> Value:
+    """A 1, from a Reshape that fails unless the conditions hold.
+
+    Inference takes the result for an expression. So it folds the Reshape only where it knows the
+    sizes, and can make a requirement of it.
+    """
     count = 1 + is_positive(paired(maximum, [_excess(condition) for condition in conditions]))
-    ones = shapes.node("Tile", shapes.constant([1]), shapes.size(count))
-    one = shapes.node("Reshape", ones, shapes.constant([1] * rank), name=name)
-    return shapes.node("Tile", tensor, shapes.node("Shape", one))
+    one = shapes.node("Reshape", shapes.constant([1]), shapes.size(count), name=name)
+    return shapes.node("Shape", one)
 
 
 def _excess(condition: Condition) -> Dim:

@@ -249,7 +249,7 @@ def broadcast(a: Dim, b: Dim) -> Dim:
 def broadcast_operands(dim: Dim) -> list[Dim]:
     """The sizes that were broadcast to give `dim`, or else itself."""
     atom = _as_atom(dim)
-    if isinstance(atom, Call) and atom.function == "broadcast":
+    if isinstance(atom, Applied) and atom.function == "broadcast":
         return broadcast_operands(atom.left) + broadcast_operands(atom.right)
     return [dim]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from epkit_api.dims import Dim, Expr, bounds, maximum, minimum
-from epkit_api.dims.expr import Atom, Call, broadcast_operands, paired
+from epkit_api.dims.expr import Applied, Atom, broadcast_operands, paired
 from epkit_api.graph import Graph, Node, TensorType, Value, dtype_to_onnx
 from epkit_api.ops import normalized
 from epkit_api.toolkit.opsets import OPSET_WITHOUT_NODES
@@ -32,15 +32,15 @@ class ShapeNodes:
         self._shapes: dict[Value, Value] = {}
         self._sizes: dict[Dim, Value] = {}
 
-    def tensor(self, value: Value) -> Value:
-        """A value with the same type and contents, all of whose symbols are inputs' axes."""
-        assert value.contents and value.dtype is not None and value.static_shape is not None
-        result = self.node("Concat", *map(self.size, value.contents), axis=0)
+    def assemble(self, elements: Sequence[Value], value: Value) -> None:
+        """Write `value` from one vector for each of its elements."""
+        assert value.dtype is not None and value.static_shape is not None
+        result = self.node("Concat", *elements, axis=0)
         if len(value.static_shape) != 1:
             result = self.node("Reshape", result, self.constant(value.static_shape))
         if value.dtype != _INT64:
-            result = self.node("Cast", result, to=dtype_to_onnx(value.dtype))
-        return result
+            self.node("Cast", result, to=dtype_to_onnx(value.dtype))
+        self.nodes[-1] = replace(self.nodes[-1], outputs=(value,))
 
     def rebuilt(self, value: Value) -> Value:
         """What to read in place of an input.
@@ -52,10 +52,12 @@ class ShapeNodes:
         for index, dim in enumerate(value.contents):
             if isinstance(dim, Expr) and dim not in self._axes and dim not in self._sizes:
                 self._sizes[dim] = self.node("Gather", value, self.constant([index]))
-        return self.write_as(replace(value, name=self.tensor(value).name))
+        result = replace(value, name="shape.Concat")
+        self.assemble([self.size(dim) for dim in value.contents], result)
+        return result
 
     def size(self, dim: Dim) -> Value:
-        """A vector that holds `dim` alone."""
+        """A vector that holds `dim` alone. Its symbols must be the sizes of inputs' axes."""
         if dim not in self._sizes:
             self._sizes[dim] = self._spelt(dim)
         return self._sizes[dim]
@@ -72,10 +74,12 @@ class ShapeNodes:
         self.nodes.append(normalized(node))
         return output
 
-    def write_as(self, value: Value) -> Value:
-        """Make `value` the output of the last node."""
-        self.nodes[-1] = replace(self.nodes[-1], outputs=(value,))
-        return value
+    def larger(self, a: Value, b: Value) -> Value:
+        return self._extreme("ReduceMax", a, b)
+
+    def _extreme(self, op_type: str, a: Value, b: Value) -> Value:
+        """Min and Max take no integers before opset 12."""
+        return self.node(op_type, self.node("Concat", a, b, axis=0))
 
     def _spelt(self, dim: Dim) -> Value:
         if not isinstance(dim, Expr):
@@ -97,19 +101,18 @@ class ShapeNodes:
     def _atom(self, atom: Atom) -> Value:
         dim = Expr({(atom,): 1})
         if dim not in self._sizes and dim not in self._axes:
-            assert isinstance(atom, Call), f"no input shows the size {atom}"
+            assert isinstance(atom, Applied), f"no input shows the size {atom}"
             self._sizes[dim] = self._call(dim, atom)
         return self.size(dim)
 
-    def _call(self, dim: Expr, call: Call) -> Value:
+    def _call(self, dim: Expr, call: Applied) -> Value:
         if call.function == "floordiv":
             return self._floor_quotient(call.left, call.right)
         if call.function == "broadcast":
             sizes = broadcast_operands(dim)
             return self.size(paired(maximum, sizes) * minimum(paired(minimum, sizes), 1))
-        # Min and Max take no integers before opset 12.
-        pair = self.node("Concat", self.size(call.left), self.size(call.right), axis=0)
-        return self.node("ReduceMin" if call.function == "min" else "ReduceMax", pair)
+        op_type = "ReduceMin" if call.function == "min" else "ReduceMax"
+        return self._extreme(op_type, self.size(call.left), self.size(call.right))
 
     def _floor_quotient(self, dividend: Dim, divisor: Dim) -> Value:
         """Div truncates, and must never meet a 0. So it gets only what is known to be positive."""
