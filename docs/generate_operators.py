@@ -4,10 +4,11 @@ import itertools
 from pathlib import Path
 
 from epkit.loading import substitutes
+from epkit_api.lowering import lowerings_of
 from epkit_api.ops import defined_operators
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_cpu.lowering.classical import SPELLINGS
-from epkit_cpu.lowering.registry import lowerings_of
+from epkit_cpu.lowering.stage import DIRECT
 from epkit_cpu.reference import is_implemented
 
 PAGE = Path(__file__).with_name("operators.md")
@@ -29,8 +30,16 @@ it. `Constant` is resolved then too.
 """
 
 
+# The shared lowering has these, but the CPU has no kernel for what they come to.
+NO_KERNEL = """
+    Acos Acosh Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cosh Expm1 Log1p
+    ReduceProd Sign Sinh Tan
+"""
+
+
 def has_native_path(domain: str, op_type: str) -> bool:
-    return any(lowerings_of(domain, op_type)) or (domain == ML and op_type in SPELLINGS)
+    is_lowered = any(lowerings_of(domain, op_type, DIRECT)) and op_type not in NO_KERNEL.split()
+    return is_lowered or (domain == ML and op_type in SPELLINGS)
 
 
 def page() -> str:

@@ -204,3 +204,129 @@ def quantized(dtype):
         for n in (1, 7, 9, 0)
     ]
     return _model(nodes, samples, constants)
+
+
+@form
+def points(dtype):
+    nodes = [
+        node("GatherND", "x pairs", "a"),
+        node("GatherND", "x singles", "b", batch_dims=1),
+        node("GatherElements", "x corner", "c", axis=1),
+        node("ScatterND", "x pairs a", "d"),
+        node("ScatterND", "x repeated a", "e", reduction="add"),
+        node("ScatterElements", "x corner c", "f", axis=1, reduction="max"),
+        node("Trilu", "x diagonal", "g", upper=0),
+    ]
+    samples = [
+        {
+            "x": _random(dtype, n, 5, w),
+            "pairs": np.int64([[0, 4], [-1, -2], [n - 1, 0]]),
+            "repeated": np.int64([[0, 1], [0, 1], [0, -4]]),
+            "singles": np.arange(n).reshape(n, 1) - 2,
+            "corner": np.arange(n * 3 * 2).reshape(n, 3, 2) % 5 - 2,
+            "diagonal": np.array(n - 2),
+        }
+        for n, w in ((3, 4), (1, 2))
+    ]
+    return _model(nodes, samples)
+
+
+@form
+def paddings(dtype):
+    """The short samples are reflected and wrapped more than once."""
+    modes = ("constant", "edge", "reflect", "wrap")
+    nodes = [node("Pad", "x pads", mode, mode=mode) for mode in modes]
+    samples = [{"x": _random(dtype, h, w)} for h, w in ((9, 8), (2, 3), (1, 2))]
+    return _model(nodes, samples, {"pads": [5, -1, 3, 4]})
+
+
+@form
+def resizings(dtype):
+    def by(transformation, **attributes):
+        return {"coordinate_transformation_mode": transformation, **attributes}
+
+    crop = by("tf_crop_and_resize", extrapolation_value=7.0)
+    nodes = [
+        node("Resize", "x - scales", "a", mode="cubic", exclude_outside=1),
+        node("Resize", "x - scales", "b", **by("align_corners", mode="cubic", antialias=1)),
+        node("Resize", "x - - sizes", "c", mode="linear", antialias=1),
+        node("Resize", "x - - box", "d", keep_aspect_ratio_policy="not_larger", axes=[2, 3]),
+        node("Resize", "x region - sizes", "e", mode="linear", **crop),
+        node("Resize", "x region - sizes", "f", **crop),
+        node("Resize", "x - scales", "g", **by("half_pixel_symmetric", mode="linear")),
+    ]
+    constants = {
+        "scales": np.float32([1, 1, 0.4, 2.5]),
+        "sizes": [1, 2, 4, 13],
+        "box": [6, 7],
+        "region": np.float32([0, 0, -0.25, 0.875, 1, 1, 0.75, 0.125]),
+    }
+    return _model(
+        nodes, [{"x": _random(dtype, 1, 2, h, w)} for h, w in ((11, 6), (5, 9))], constants
+    )
+
+
+@form
+def transposed_convolutions(dtype):
+    nodes = [
+        node(
+            "ConvTranspose", "x w b", "a", strides=[2, 2], pads=[1, 0, 1, 2], output_padding=[1, 0]
+        ),
+        node("ConvTranspose", "x w", "c", strides=[5, 1], dilations=[1, 2], group=2),
+        node("ConvTranspose", "x blocks b", "d", strides=[2, 2]),
+    ]
+    constants = {
+        "w": _random(dtype, 4, 3, 3, 4),
+        "blocks": _random(dtype, 4, 3, 2, 2),
+        "b": _random(dtype, 3),
+    }
+    return _model(
+        nodes, [{"x": _random(dtype, n, 4, h, 5)} for n, h in ((2, 4), (1, 1))], constants
+    )
+
+
+@form
+def divisions(dtype):
+    nodes = [
+        node("Div", "a b", "quotient"),
+        node("Mod", "a b", "floored"),
+        node("Mod", "a b", "truncated", fmod=1),
+    ]
+    kind = np.int64 if dtype == np.float32 else np.int32
+    a = np.array([[7], [-7], [0], [np.iinfo(kind).min + 1]], kind)
+    return _model(nodes, [{"a": a, "b": np.array([2, -2, -1, 9], kind)}])
+
+
+@form
+def codes(dtype):
+    """Products of 70 rows and columns cross a tile's edge."""
+    nodes = [
+        node("QuantizeLinear", "x step zero", "q"),
+        node("DequantizeLinear", "q step zero", "a"),
+        node("QuantizeLinear", "x steps", "b", axis=1, block_size=16, output_dtype=5),
+        node("MatMulInteger", "bytes w zero zeros", "c"),
+        node("QLinearMatMul", "bytes fine zero w fine zeros.0 coarse zero", "d"),
+        node("ConvInteger", "image filters zero", "e", pads=[1, 0, 2, 1], group=2),
+        node("DynamicQuantizeLinear", "plain", "f scale point"),
+    ]
+    constants = {
+        "step": np.array(0.03125, dtype),
+        "zero": np.uint8(131),
+        "steps": np.full((70, 3), 0.25, dtype),
+        "w": _codes(40, 70).view(np.int8),
+        "zeros": _codes(70).view(np.int8),
+        "zeros.0": np.int8(3),
+        "fine": np.float32(2**-6),
+        "coarse": np.float32(0.25),
+        "filters": _codes(6, 2, 3, 3),
+    }
+    samples = [
+        {
+            "x": _random(dtype, 70, 40),
+            "bytes": _codes(n, 70, 40),
+            "image": _codes(n, 4, 6, 5),
+            "plain": floats(n, 50),
+        }
+        for n in (2, 1)
+    ]
+    return _model(nodes, samples, constants)

@@ -7,7 +7,7 @@ from benchmarks.cuda_first_contact.checks import FLOAT, HALF
 from benchmarks.cuda_first_contact.sessions import expect_as_on_cpu
 from epkit_api import ProviderError
 from epkit_cuda.nvidia import cudnn
-from epkit_cuda.plan.calls import Convolution
+from epkit_cuda.nvidia.calls import Convolution
 from tests.support.models import floats, make_model, node
 
 

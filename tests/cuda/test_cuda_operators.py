@@ -16,6 +16,7 @@ from tests.cuda.forms import FORMS
 from tests.cuda.stand_in import HostFactory
 from tests.cuda.stand_in.compiler import joined
 from tests.support.models import floats, make_model, node
+from tests.support.rated import unweighed
 
 CUDA = "CUDAExecutionProvider"
 
@@ -56,8 +57,8 @@ def test_convolutions_without_cudnn(factory, dtype):
 @pytest.mark.parametrize("dtype", [FLOAT, HALF], ids=str)
 def test_attention_and_chains_are_fused(factory, dtype):
     (partition,) = on_card(factory, build(SMALL["encoder"], dtype)[0]).placement().partitions
-    # A layer: six products, each with a chain; two norms; the two kernels of one attention.
-    assert partition.note.endswith("12 gemm, 22 kernel")
+    # A layer: four products, each with a chain; two norms; the two kernels of one attention.
+    assert partition.note.endswith("8 gemm, 18 kernel")
 
 
 @pytest.mark.parametrize("operator", ["Conv", "MatMul"])
@@ -80,7 +81,7 @@ def test_sizes_that_depend_on_data_are_declined(factory):
     ]
     feeds = {"x": floats(2, 4, 4), "shape": np.array([8, 2, 2])}
     model = make_model(nodes, feeds, "y").SerializeToString()
-    session = epkit.InferenceSession(model, providers=[factory, "cpu"])
+    session = epkit.InferenceSession(model, unweighed(), [factory, "cpu"])
     np.testing.assert_allclose(session.run(None, feeds), on_cpu(model).run(None, feeds), atol=1e-4)
     placement = session.placement()
     assert placement["reshape"].refusals == {CUDA: "its sizes depend on data"}

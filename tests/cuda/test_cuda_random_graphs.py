@@ -8,6 +8,7 @@ import epkit
 from tests.support.agreement import assert_agrees
 from tests.support.random_graphs import RandomGraph
 from tests.support.random_moves import THEMES
+from tests.support.rated import unweighed
 
 
 @pytest.mark.filterwarnings("error:.*failed to compile")
@@ -17,7 +18,9 @@ def test_the_provider_changes_no_answer(factory):
         for theme, moves in THEMES.items():
             graph = RandomGraph(f"cuda {theme} {seed}", moves)
             providers = [(factory, {"use_cudnn": seed % 2}), "cpu"]
-            session = epkit.InferenceSession(graph.model.SerializeToString(), providers=providers)
+            session = epkit.InferenceSession(
+                graph.model.SerializeToString(), unweighed(), providers
+            )
             for feeds in graph.feed_sets(4):
                 assert_agrees(session, graph.model, feeds)
             taken += session.placement().counts().get(factory.name, 0)

@@ -149,8 +149,8 @@ def test_dlpack_shares_memory(only_factory):
     assert epkit.OrtValue.from_dlpack(y).data_ptr() == y.data_ptr()
 
 
-def test_a_cache_stays_on_the_device_and_the_arena_does_not_grow(factory):
-    network = SMALL["decoder"]
+def test_a_cache_stays_on_the_device_and_the_arena_does_not_grow(only_factory):
+    factory, network = only_factory, SMALL["decoder"]
     model = build(network, FLOAT)[0]
     session, cpu = on_card(factory, model), on_cpu(model)
     names = [each.name for each in session.get_inputs()][2:]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import epkit
 from epkit_api import (
     HOST,
     Allocator,
@@ -84,3 +85,10 @@ class CardFactory(NumpyFactory):
 
     def create_data_transfer(self):
         return _Transfer(self.copies)
+
+
+def unweighed():
+    """Options under which a device keeps all that it claims, however small."""
+    options = epkit.SessionOptions()
+    options.add_session_config_entry("epkit.disable_placement_by_cost", "1")
+    return options

@@ -4,8 +4,8 @@ import numpy as np
 
 import epkit
 from tests.support.models import floats, make_model, node
+from tests.support.plain_device import ToyFactory
 from toy_provider.driver import ToyTransfer
-from toy_provider.plugin import ToyFactory
 
 TOY, CPU = "ToyExecutionProvider", "CPUExecutionProvider"
 WEIGHT = floats(8, 8)

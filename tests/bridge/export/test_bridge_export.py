@@ -21,9 +21,9 @@ from epkit.testing.graph_cases import graph_cases
 from epkit_bridge import export_to_onnxruntime
 from epkit_openvino.plugin import OpenVinoFactory
 from tests.support.models import floats, make_model, node
+from tests.support.plain_device import ToyFactory
 from tests.support.providers import NumpyFactory, at_random, claiming, operators
 from tests.support.saving import SaverFactory
-from toy_provider.plugin import ToyFactory
 
 NODES = [node("MatMul", "x w", "p"), node("Relu", "p", "r"), node("Tanh", "r", "y")]
 MODEL = make_model(NODES, {"x": (np.float32, ["n", 8])}, "y", {"w": floats(8, 8)})

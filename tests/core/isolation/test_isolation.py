@@ -136,7 +136,7 @@ def test_the_profile_has_the_childs_events_on_the_sessions_clock(factory, tmp_pa
 def test_a_device_with_memory_of_its_own():
     session = isolated(ToyFactory(), device_id=1)
     check(session)
-    assert session.placement().counts() == {"ToyExecutionProvider": 2, CPU: 1}
+    assert session.placement().counts() == {"ToyExecutionProvider": 3}
     assert session.get_allocator_stats() == {}
 
 

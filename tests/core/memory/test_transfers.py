@@ -13,9 +13,9 @@ from epkit.execution.traffic import Lane, Traffic
 from epkit.providers.device_memory import DeviceMemory
 from epkit_api import DeviceTensor, MemoryInfo
 from tests.support.models import floats, make_model, node, tensor_info
+from tests.support.plain_device import ToyProvider
 from tests.support.toys import CPU, TOY, WEIGHT, Logged, close, open_session, product
 from toy_provider import driver
-from toy_provider.provider import ToyProvider
 
 X = floats(3, 8)
 SANDWICH = [
@@ -174,7 +174,9 @@ def test_an_error_on_the_stream_is_raised_and_the_session_goes_on(toy):
     ],
 )
 def test_the_guard_checks_device_tensors(toy, monkeypatch, wrong, message):
-    monkeypatch.setattr("toy_provider.program.ToyProgram.__call__", lambda _, x, c: [wrong(x[0])])
+    monkeypatch.setattr(
+        "tests.support.plain_device.ToyProgram.__call__", lambda _, x, c: [wrong(x[0])]
+    )
     with pytest.raises(epkit.ProviderError, match=message):
         product().run(None, {"x": X})
 

@@ -10,7 +10,7 @@ import pytest
 import epkit
 from epkit_api import ProfileEvent
 from epkit_api.toolkit.specializer import MAX_VARIANTS
-from epkit_cpu.lowering import packing
+from epkit_cpu.lowering.primitives import packing
 from tests.support.models import floats, make_model, node
 from tests.support.native import run_with_steps
 from tests.support.providers import CPU, NumpyFactory, NumpyProvider, operators, session_on

@@ -1,8 +1,7 @@
 """The kit on a provider with memory and an asynchronous stream of its own."""
 
 from epkit.testing import Rule, check_provider
-from toy_provider.plugin import ToyFactory
-from toy_provider.program import KERNELS, ToyProgram
+from tests.support.plain_device import KERNELS, ToyFactory, ToyProgram
 
 
 def broken_rules():

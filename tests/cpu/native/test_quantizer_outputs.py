@@ -55,7 +55,7 @@ def test_bnb4(k, n, block, kind, transposed):
     only, depth = node("MatMulBnb4", "x w peaks", "y", domain=MICROSOFT, **options), (n, k)
     model = make_model([only], {"x": (np.float32, [2, "m", depth[transposed]])}, "y", constants)
     feeds = [{"x": floats(2, rows, depth[transposed])} for rows in (1, 9, 0)]
-    assert_native(model, *feeds, steps=["decode_pairs", "pack", "matmul"])
+    assert_native(model, *feeds, steps=["decode_pairs", "unpacked_matmul"])
 
 
 @pytest.mark.parametrize(("shape", "is_per_column"), [((1, 6, 1), True), ((1, 1, 6), False)])

@@ -14,7 +14,6 @@ from epkit_api.dims import (
     Condition,
     Dim,
     Facts,
-    at_least,
     evaluate,
     is_positive,
     maximum,
@@ -32,17 +31,10 @@ _BEYOND_ANY_TENSOR = 2**62
 
 
 class _Limits(Cautious):
-    """Assumes only limits, so that a batch may still be empty."""
-
-    def assume_filled(self, size: Dim) -> bool:
-        return self.assume(at_least(size, 1))
-
-
-class _Checked(_Limits):
-    """Also takes what rules insist on: that no 0 is a divisor, or makes a Reshape copy a size."""
+    """Assumes only limits, which need no check."""
 
     def insist(self, condition: Condition) -> bool:
-        return Facts.assume(self, condition)
+        return False
 
 
 def with_typed_shapes(graph: Graph, simplifier: Simplifier) -> Graph:
@@ -54,7 +46,7 @@ def with_typed_shapes(graph: Graph, simplifier: Simplifier) -> Graph:
 def with_folded_shapes(graph: Graph, simplifier: Simplifier) -> tuple[Graph, Checks]:
     """The graph without the nodes that follow from its inputs' sizes, and what that relies on."""
     symbols = symbols_of(_input_sizes(graph))
-    plain, assumed = Facts(symbols, assuming=False), _Checked(symbols)
+    plain, assumed = Facts(symbols, assuming=False), Cautious(symbols)
     exact = simplifier(graph, graph.inputs, plain)
     with contextlib.suppress(InvalidModel):  # the assumptions may be what is at fault
         folded = simplifier(graph, graph.inputs, assumed)

@@ -5,11 +5,12 @@ import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from epkit_api import HOST, Allocator, Array, DataTransfer, DeviceTensor, Event, MemoryInfo, Stream
+from epkit_api.graph import DType
 
 DELAY = 0.002
 """Seconds before each piece of work, so that the host is always ahead."""
@@ -30,6 +31,15 @@ def contents(tensor: DeviceTensor) -> Array:
     if memory != tensor.memory or offset + tensor.nbytes > data.size:
         raise RuntimeError(f"illegal address {tensor.address:#x}")
     return data[offset : offset + tensor.nbytes].view(tensor.dtype).reshape(tensor.shape)
+
+
+def elements(address: int, dtype: DType, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    """What a kernel sees of a strided view. One that leaves its allocation is an error."""
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    number, offset = divmod(address, 1 << _OFFSET_BITS)
+    steps = [stride * dtype.itemsize for stride in strides]
+    return np.ndarray(tuple(shape), dtype, regions[number][1], offset, steps)
 
 
 class ToyAllocator(Allocator):

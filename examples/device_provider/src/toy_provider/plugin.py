@@ -25,10 +25,7 @@ class ToyFactory(ProviderFactory):
     vendor = "Toy"
     version = "0.1.0"
     api_version = (1, 0)
-    options = (
-        Option("device_id", int, 0, "Which device to use", choices=(0, 1)),
-        Option("operators", str, "Add MatMul Mul Neg Relu Reshape Sub", "The operators to claim"),
-    )
+    options = (Option("device_id", int, 0, "Which device to use", choices=(0, 1)),)
     vendor_id = 0xF00D
 
     def discover_hardware(self) -> Sequence[HardwareDevice]:
@@ -50,8 +47,7 @@ class ToyFactory(ProviderFactory):
         ]
 
     def create_provider(self, config: ProviderConfig) -> Provider:
-        options = config.options
-        return ToyProvider(self._memory(options["device_id"]), options["operators"].split())
+        return ToyProvider(config, self._memory(config.options["device_id"]))
 
     def create_allocator(self, device: ProviderDevice) -> Allocator:
         return ToyAllocator(device.memory)

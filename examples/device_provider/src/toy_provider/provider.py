@@ -1,91 +1,98 @@
-"""What the device can run, and how a partition becomes a program."""
+"""The provider: five primitives, from which the shared lowering makes whole networks.
 
-import hashlib
-import io
-import json
-from collections.abc import Mapping, Sequence
+Convolution, pooling, softmax and the norms are spelt out in these, since it does not override them.
+"""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from epkit_api import (
-    HOST,
-    Capability,
-    Constant,
-    DeviceTensor,
-    Graph,
-    MemoryInfo,
-    Node,
-    Program,
-    SavingProvider,
+from epkit_api import Constant, DeviceTensor, Graph, MemoryInfo, Program, ProviderConfig, RunContext
+from epkit_api.dims import Dim, Facts, Shape
+from epkit_api.lowering import (
+    BOOL,
+    FLOAT,
+    INT32,
+    INT64,
+    Apply,
+    Decline,
+    Lines,
+    Lookup,
+    Reduction,
+    Term,
+    View,
+    parts_of,
 )
-from epkit_api.contract.memory import Tensor, stays_on_host
+from epkit_api.lowering.plan import Bundle, PlanEmitter, StepProgram, Strided
+from epkit_api.lowering.provider import EmittingProvider
 from epkit_api.toolkit.sharing import shared
-from toy_provider.driver import ToyAllocator, contents
-from toy_provider.program import KERNELS, Recipe, Step, ToyProgram
+from toy_provider import kernels
+from toy_provider.driver import ToyAllocator, ToyStream, contents
 
 
-class ToyProvider(SavingProvider):
-    def __init__(self, memory: MemoryInfo, operators: Sequence[str]) -> None:
-        self.memory, self._operators = memory, operators
+class ToyEmitter(PlanEmitter):
+    dtypes = frozenset([BOOL, FLOAT, INT32, INT64])
+    functions = kernels.FUNCTIONS
 
-    def get_capability(self, graph: Graph) -> Capability:
-        return Capability.by_node(graph, self._why_not)
+    def computes(self, term: Apply) -> bool:
+        return super().computes(term) and (term.function != "Div" or term.dtype == FLOAT)
 
-    def compile(self, partition: Graph) -> Program:
-        used = [value for node in partition.nodes for value in node.reads + node.writes]
-        numbers = {v: i for i, v in enumerate(dict.fromkeys([*partition.inputs, *used]))}
-        steps = [
-            Step(node.op_type, [numbers[value] for value in node.reads], numbers[node.output])
-            for node in partition.nodes
-        ]
-        on_host = [stays_on_host(value) for value in partition.inputs]
-        recipe = Recipe(on_host, steps, [numbers[value] for value in partition.outputs])
-        return self._program(recipe, {n: v.constant for v, n in numbers.items() if v.constant})
+    def map(self, term: Term, output: View) -> None:
+        """A chain of elementwise nodes arrives as one term, and so becomes one step."""
+        views, applied = parts_of(term)
+        numbers = {id(part): number for number, part in enumerate(applied, len(views))}
 
-    def input_memories(self, partition: Graph, program: Program) -> Sequence[MemoryInfo]:
-        assert isinstance(program, ToyProgram)
-        return [HOST if on_host else self.memory for on_host in program.recipe.on_host]
+        def operand(part: Term) -> int | float:
+            if isinstance(part, float):
+                return part
+            return views.index(part) if isinstance(part, View) else numbers[id(part)]
+
+        program = [[p.function, p.dtype.name, [*map(operand, p.operands)]] for p in applied]
+        self.call("compute", output, *views, program=program)
+
+    def reduce(self, lines: Lines, kind: Reduction) -> None:
+        if kind not in kernels.REDUCTIONS:
+            raise Decline(f"it has no reduction to the {kind.replace('_', ' ')}")
+        self.call("reduce", *lines, kind=kind)
+
+    def matmul(self, a: View, b: View, shape: Shape) -> View:
+        output = self.new(shape)
+        self.call("matmul", a, b, output)
+        return output
+
+    def gather(self, lookup: Lookup) -> None:
+        self.call("gather", *lookup[:3], node=str(self.nodes[-1]))
+
+    def sequence(self, output: View, start: Dim, step: Dim) -> None:
+        self.call("sequence", output, start, step)
+
+
+class ToyProvider(EmittingProvider):
+    def __init__(self, config: ProviderConfig, memory: MemoryInfo) -> None:
+        super().__init__(config)
+        self.memory = memory
+
+    def emitter(self, graph: Graph, facts: Facts, *, fuse: bool) -> ToyEmitter:
+        return ToyEmitter(graph, facts, fuse=fuse)
+
+    def start(self, bundle: Bundle) -> Program:
+        return StepProgram(bundle, [self._uploaded(w) for w in bundle.weights], _enqueue)
 
     def compatibility_info(self) -> str:
-        return "toy 1"
+        return "toy 2"
 
-    def save(self, program: Program) -> bytes:
-        assert isinstance(program, ToyProgram)
-        arrays = {str(n): contents(DeviceTensor.of(t)) for n, t in program.constants.items()}
-        file = io.BytesIO()
-        np.savez(file, recipe=json.dumps(program.recipe), allow_pickle=False, **arrays)
-        return file.getvalue()
-
-    def load(self, partition: Graph, data: bytes) -> Program:
-        arrays = dict(np.load(io.BytesIO(data)))
-        on_host, steps, outputs = json.loads(arrays.pop("recipe").item())
-        digest = hashlib.sha256(data).digest()  # so that all who load these bytes share weights
-        recipe = Recipe(on_host, [Step(*step) for step in steps], outputs)
-        return self._program(
-            recipe, {int(n): Constant.of(array, (digest, n)) for n, array in arrays.items()}
-        )
-
-    def _program(self, recipe: Recipe, constants: Mapping[int, Constant]) -> ToyProgram:
-        return ToyProgram(recipe, {n: self._placed(constant) for n, constant in constants.items()})
-
-    def _placed(self, constant: Constant) -> Tensor:
+    def _uploaded(self, weight: Constant) -> DeviceTensor:
         def upload() -> DeviceTensor:
-            tensor = ToyAllocator(self.memory).empty(constant.shape, constant.dtype)
-            np.copyto(contents(tensor), constant.read())
+            tensor = ToyAllocator(self.memory).empty(weight.shape, weight.dtype)
+            np.copyto(contents(tensor), weight.read().reshape(weight.shape))
             return tensor
 
-        if constant.dtype != np.float32:
-            return constant.read()
-        return shared(("toy", self.memory, constant.key), upload)
+        return shared(("toy", self.memory, weight.key), upload)
 
-    def _why_not(self, node: Node) -> str | None:
-        if not node.is_a(*KERNELS, "Reshape") or node.op_type not in self._operators:
-            return f"it has no {node.op_type}"
-        last = node.reads[-1]
-        if node.output.dtype != np.float32:
-            return "it computes only float32"
-        if node.is_a("MatMul") and len(last.shape or ()) != 2:
-            return "its MatMul takes only a matrix on the right"
-        if node.is_a("Reshape") and (last.contents is None or node.attributes.get("allowzero")):
-            return "its Reshape takes only a plain shape that follows from others"
-        return None
+
+def _enqueue(
+    context: RunContext, name: str, arguments: Sequence[Strided | int], details: dict[str, Any]
+) -> None:
+    assert isinstance(context.stream, ToyStream)
+    context.stream.enqueue(lambda: kernels.run(name, arguments, details))

@@ -108,10 +108,6 @@ class Facts:
         self._add(condition, None)
         return True
 
-    def assume_filled(self, size: Dim) -> bool:
-        """Whether the caller may rely on a size being 1 or more, as all but empty tensors' are."""
-        return self.assume(at_least(size, 1))
-
     def decide(self, condition: Condition) -> bool | None:
         """The truth of a condition that has no likely answer. None, unless an example tells."""
         proved = condition.proved()
@@ -194,11 +190,11 @@ class Facts:
 
 class Cautious(Facts):
     """For what cannot be planned again. It assumes only limits, such as that a length fits in 32
-    bits, and that the sizes which a Reshape is given are not 0."""
+    bits, and what rules insist on: that no 0 is a divisor, or makes a Reshape copy a size."""
 
     def assume(self, condition: Condition) -> bool:
         is_safe = condition.is_limit or condition in self.checks or bool(condition.proved())
         return is_safe and super().assume(condition)
 
-    def assume_filled(self, size: Dim) -> bool:
-        return super().assume(at_least(size, 1))
+    def insist(self, condition: Condition) -> bool:
+        return super().assume(condition)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from epkit_api.dims import Dim, Shape, exact_quotient, maximum, minimum, product
-from epkit_api.graph import Array, DType
+from epkit_api.graph import Array, Constant, DType
 
 Order: TypeAlias = tuple[int, ...]
 """Axes from the outermost in memory to the innermost."""
@@ -25,6 +25,8 @@ class Buffer:
     size: Dim = 0
     """In bytes, for the arena."""
     array: Array | None = None
+    constant: Constant | None = None
+    """Its contents, unread, so that whoever packs or uploads them holds the only copy."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +70,16 @@ class View:
         moving = [a for a in range(self.rank) if self.shape[a] != 1 and self.strides[a] != 0]
         ranked = iter(sorted(moving, key=lambda axis: -abs(estimate(self.strides[axis]))))
         return tuple(next(ranked) if axis in moving else axis for axis in range(self.rank))
+
+    def dense_order(self) -> Order:
+        """The order in which a dense view lies. Unlike `order`, it rests on no estimate."""
+        left, inner = [axis for axis in range(self.rank) if self.shape[axis] != 1], list[int]()
+        stride: Dim = 1
+        while found := [axis for axis in left if self.strides[axis] == stride]:
+            left.remove(found[-1])
+            inner.insert(0, found[-1])
+            stride *= self.shape[found[-1]]
+        return (*(axis for axis in range(self.rank) if axis not in inner), *inner)
 
     def transposed(self, axes: Sequence[int]) -> View:
         shape, strides = (tuple(dims[axis] for axis in axes) for dims in (self.shape, self.strides))

@@ -72,15 +72,3 @@ typedef struct {
 } EmbedArgs;
 
 Status epkit_embed(const EmbedArgs *args, Run *run);
-
-/* [batches][keys]: 0 from each item's start to before its end, and `penalty` elsewhere. */
-typedef struct {
-    Ref starts; /* optional; 32-bit integers, as are the ends */
-    Ref ends;
-    Ref output;
-    int64_t batches;
-    int64_t keys;
-    double penalty;
-} PenalizePaddingArgs;
-
-Status epkit_penalize_padding(const PenalizePaddingArgs *args, Run *run);

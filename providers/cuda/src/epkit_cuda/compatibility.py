@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from epkit_api import Compatibility, ProviderDevice
+from epkit_api.lowering.plan import FORMAT
 from epkit_cuda import headers
 from epkit_cuda.options import capability_of
-from epkit_cuda.plan.storage import FORMAT
 
 _CUDA = 13
 

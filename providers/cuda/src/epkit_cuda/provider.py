@@ -1,66 +1,44 @@
 """The provider."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from epkit_api import (
-    HOST,
-    Capability,
     Graph,
     InvalidArgument,
-    MemoryInfo,
     Program,
     ProviderConfig,
     ProviderError,
     ProviderUnavailable,
     RunContext,
-    SavingProvider,
     Unsupported,
 )
-from epkit_api.inference import Simplifier
+from epkit_api.dims import Facts
+from epkit_api.lowering.plan import Bundle, Step
+from epkit_api.lowering.provider import EmittingProvider
 from epkit_cuda import compatibility
-from epkit_cuda.capability import capability_of_graph
 from epkit_cuda.discovery import memory_of_card
-from epkit_cuda.lowering.builder import Target
-from epkit_cuda.lowering.partition import lower_partition
+from epkit_cuda.lowering.emitter import CudaEmitter
+from epkit_cuda.lowering.launches import Target
+from epkit_cuda.lowering.source import Kernel, module_text
 from epkit_cuda.nvidia.stack import Stack
 from epkit_cuda.options import capability_of
-from epkit_cuda.plan import storage
-from epkit_cuda.plan.steps import Bundle
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.executable import Executable
 from epkit_cuda.runtime.streams import CudaStream
 
 
-class CudaProgram:
-    def __init__(self, bundle: Bundle, executable: Executable | None, *, is_kept: bool) -> None:
-        """A loaded program is never saved, and lets go of the host's copy of its weights."""
-        self.bundle, self._executable = bundle if is_kept else None, executable
-        self.on_host = [value.contents is not None for value in bundle.plans[0].inputs]
-        self.steps = Counter(step.kind for step in bundle.plans[0].steps)
-
-    def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
-        if self._executable is None:
-            raise ProviderError("this CUDA program was compiled only to be saved")
-        return self._executable(inputs, context)
-
-
-class CudaProvider(SavingProvider):
-    folds_shapes = True
-
+class CudaProvider(EmittingProvider):
     def __init__(self, config: ProviderConfig, stack: Stack, device: Device | None) -> None:
         """With no device it only compiles, for the option `arch`."""
+        super().__init__(config)
         options, self._stack, self._device = config.options, stack, device
-        assert config.evaluate is not None
-        # Shape arithmetic is folded even with optimizations off: no plan could be made otherwise.
-        self._simplifier = Simplifier(evaluate=config.evaluate)
+        self._kernels: dict[str, Kernel] = {}
         self._replays = options["enable_cuda_graph"]
         self._target = Target(
             capability=capability_of(options["arch"]) if options["arch"] else _own(device),
             tf32=options["use_tf32"],
             cudnn=options["use_cudnn"] and (device is None or _has_cudnn(stack)),
-            fuse=config.optimize,
         )
         self.memory = memory_of_card(options["device_id"])
         if device and not compatibility.runs_on(self._target.capability, _own(device)):
@@ -70,21 +48,22 @@ class CudaProvider(SavingProvider):
         if device and options["user_compute_stream"] is not None:
             self.stream = CudaStream(device, options["user_compute_stream"])
 
-    def get_capability(self, graph: Graph) -> Capability:
-        return capability_of_graph(graph, self._simplifier, self._target)
+    def emitter(self, graph: Graph, facts: Facts, *, fuse: bool) -> CudaEmitter:
+        return CudaEmitter(graph, facts, self._target, self._kernels, fuse=fuse)
 
-    def compile(self, partition: Graph) -> Program:
-        bundle = lower_partition(partition, self._simplifier, self._target, self._cubin)
-        return CudaProgram(bundle, self._executable(bundle), is_kept=True)
+    def link(self, steps: Sequence[Step]) -> bytes:
+        kernels = {self._kernels[step.name] for step in steps if step.kind == "kernel"}
+        return self._cubin(module_text(kernels)) if kernels else b""
 
-    def input_memories(self, partition: Graph, program: Program) -> Sequence[MemoryInfo]:
-        assert isinstance(program, CudaProgram)
-        return [HOST if on_host else self.memory for on_host in program.on_host]
+    def start(self, bundle: Bundle) -> Program:
+        if self._device is None:
+            return _only_saved
+        return Executable(self._device, bundle, replays=self._replays)
 
     def describe(self, program: Program) -> str:
-        assert isinstance(program, CudaProgram)
-        steps = ", ".join(f"{count} {kind}" for kind, count in sorted(program.steps.items()))
-        return f"{self._device.card.name if self._device else 'no card'}; steps: {steps or 'none'}"
+        return (
+            f"{self._device.card.name if self._device else 'no card'}; {super().describe(program)}"
+        )
 
     def compatibility_info(self) -> str:
         try:
@@ -92,15 +71,6 @@ class CudaProvider(SavingProvider):
         except ProviderUnavailable:  # then nothing gets compiled, and `compile` says why
             version = "none"
         return compatibility.describe(self._target.capability, version)
-
-    def save(self, program: Program) -> bytes:
-        if not isinstance(program, CudaProgram) or program.bundle is None:
-            raise Unsupported("a loaded CUDA program cannot be saved again")
-        return storage.to_bytes(program.bundle)
-
-    def load(self, partition: Graph, data: bytes) -> Program:
-        bundle = storage.from_bytes(data)
-        return CudaProgram(bundle, self._executable(bundle), is_kept=False)
 
     def _cubin(self, text: str) -> bytes:
         self._check_target()
@@ -112,8 +82,9 @@ class CudaProvider(SavingProvider):
             known = ", ".join(f"sm_{each}" for each in nvrtc.capabilities)
             raise Unsupported(f"NVRTC {nvrtc.version} has no sm_{capability}. It has {known}")
 
-    def _executable(self, bundle: Bundle) -> Executable | None:
-        return Executable(self._device, bundle, replays=self._replays) if self._device else None
+
+def _only_saved(inputs: Sequence[Any], context: RunContext) -> NoReturn:
+    raise ProviderError("this CUDA program was compiled only to be saved")
 
 
 def _own(device: Device | None) -> int:

@@ -89,7 +89,7 @@ def _resolve(site: Site, wanted: Shape, axis: int, source: Shape | None) -> Dim 
     copies = not site.attributes["allowzero"]
     if not isinstance(size, int):
         same = source is not None and axis < len(source) and source[axis] == size
-        if same or (site.facts.assume_filled(size) if copies else site.assume(at_least(size, 0))):
+        if same or site.assume(at_least(size, int(copies))):
             return size
         if copies and source is not None and _stands_for_itself(site, size, source[axis:]):
             return size

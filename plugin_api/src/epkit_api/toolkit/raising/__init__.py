@@ -9,12 +9,14 @@ from epkit_api.toolkit.patterns import rewrite
 from epkit_api.toolkit.raising import activations, attention, group_norm, norms, rotary, softmax
 from epkit_api.toolkit.raising.raised import DOMAIN
 
-__all__ = ["DOMAIN", "raise_patterns"]
+__all__ = ["DOMAIN", "RULES", "raise_patterns"]
+
+_OTHERS = (norms, group_norm, activations, rotary, attention)
+RULES = (softmax.RULES, [rule for module in _OTHERS for rule in module.RULES])
+"""For two passes. The first makes only ONNX's own operators."""
 
 
 def raise_patterns(graph: Graph, *, only_standard: bool = False) -> Graph:
-    graph = rewrite(graph, softmax.RULES)
-    if only_standard:
-        return graph
-    modules = (norms, group_norm, activations, rotary, attention)
-    return rewrite(graph, [rule for module in modules for rule in module.RULES])
+    for rules in RULES[:1] if only_standard else RULES:
+        graph = rewrite(graph, rules)
+    return graph

@@ -9,7 +9,7 @@ from epkit_api import Array
 from epkit_api.records import record
 from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.emitter import CpuEmitter
 
 _STRIPS = 2  # as in the kernels' header
 
@@ -30,7 +30,7 @@ class BlockMatrix:
     zeros: Callable[[], Array] | None
     """A number for each block, as the scales are. Without them, it is the middle level."""
 
-    def packed(self, builder: Builder) -> dict[str, Any]:
+    def packed(self, builder: CpuEmitter) -> dict[str, Any]:
         """The kernels' BlockMatrix argument."""
         key = (self.key, builder.library.name, self.columns, self.block, self.bits)
         array = shared(key, lambda: self._pack(builder))
@@ -52,7 +52,7 @@ class BlockMatrix:
         words = self.block * self.bits // 32
         return (words + (self.zeros is not None)) * _STRIPS + (1 if short_scales else _STRIPS)
 
-    def _pack(self, builder: Builder) -> Array:
+    def _pack(self, builder: CpuEmitter) -> Array:
         scales, zeros = _floats(self.scales()), _floats(self.zeros()) if self.zeros else None
         # Scales that come from bfloat16 weights lose nothing in half the space.
         vectors = self._vectors(short_scales=not (scales.view(np.uint32) & 0xFFFF).any())

@@ -12,13 +12,13 @@ import numpy as np
 from epkit_api import Array, Graph, Node, TensorType, Value
 from epkit_api.dims import Facts, Shape, at_least
 from epkit_api.graph import DType
+from epkit_api.lowering import Decline
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_api.ops.ml.forest import Forest, Mode, read_forest
 from epkit_api.ops.ml.linear import read_linear_model
 from epkit_api.ops.ml.scores import class_labels, post_transform
 from epkit_api.ops.semantics.tables import FLOAT, INT64, table
 from epkit_api.toolkit.staging import is_sized
-from epkit_cpu.lowering.registry import Decline
 from epkit_cpu.lowering.stand_ins import DOMAIN, stand_in
 
 _TRANSFORMS = {"NONE": "Identity", "LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax"}
@@ -30,7 +30,7 @@ class _Speller:
     def __init__(self, node: Node, facts: Facts) -> None:
         self.node, self.facts, self.x = node, facts, node.reads[0]
         if self.x.dtype != FLOAT or len(self.x.shape or ()) != 2:
-            raise Decline
+            raise Decline("it spells out only models of float32 matrices")
         self.rows, self.features = self.x.shape or ()
         self.nodes: list[Node] = []
 
@@ -62,7 +62,7 @@ def _trees(speller: _Speller) -> None:
     node, forest = speller.node, read_forest(speller.node)
     needed = max(1, forest.least_features)
     if not _has_kernel(forest) or not speller.facts.assume(at_least(speller.features, needed)):
-        raise Decline
+        raise Decline("the forest has no kernel")
     has_one_score = node.op_type == "TreeEnsembleClassifier" and forest.has_one_score
     scores = speller.new(1 if has_one_score else forest.target_count)
     speller.add("ForestScores", [speller.x], scores, forest=forest)
@@ -83,7 +83,7 @@ def _linear(speller: _Speller) -> None:
     model = read_linear_model(speller.node)
     count, *others = model.score_counts
     if others or model.coefficients.dtype != FLOAT or not len(model.coefficients):
-        raise Decline
+        raise Decline("it spells out only plain linear models of float32")
     weights = np.ascontiguousarray(model.coefficients.reshape(count, -1).T)
     scores = speller.add("MatMul", [speller.x, weights], speller.new(count))
     if len(model.intercepts):
@@ -103,7 +103,7 @@ def _finish(speller: _Speller, scores: Value) -> None:
     node, transform = speller.node, post_transform(speller.node)
     is_classifier = node.op_type.endswith("Classifier")
     if transform not in _TRANSFORMS or len(node.outputs) != 1 + is_classifier:
-        raise Decline
+        raise Decline("it has no such transform of scores")
     if is_classifier:
         best = speller.new(dtype=INT64)
         speller.add("ArgMax", [scores], best, axis=1, keepdims=0, select_last_index=0)
@@ -114,7 +114,7 @@ def _finish(speller: _Speller, scores: Value) -> None:
 def _scaler(speller: _Speller) -> None:
     offset, scale = (table(speller.node, name, FLOAT) for name in ("offset", "scale"))
     if not {len(offset), len(scale)} <= {1, speller.features}:
-        raise Decline
+        raise Decline("the offsets and scales do not fit the features")
     centred = speller.add("Sub", [speller.x, offset], speller.new(speller.features))
     speller.add("Mul", [centred, scale], speller.node.output)
 

@@ -13,7 +13,7 @@ from epkit_api.collection import paused_collection
 from epkit_api.dims import Facts
 from epkit_api.inference import Simplifier
 from epkit_api.inference.folding import Evaluate
-from epkit_api.ops import NotKnown
+from epkit_api.lowering import BYTES, SIZED_BY_DATA, lowerings_of
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_api.records import record
 from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
@@ -23,17 +23,17 @@ from epkit_api.toolkit.specializer import Binder
 from epkit_api.toolkit.staging import StagedProgram, is_sized
 from epkit_api.toolkit.views import Buffer, View
 from epkit_api.toolkit.widening import widened
+from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.batching import separate_batch
-from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.copies import copy
-from epkit_cpu.lowering.integer.codes import BYTES
-from epkit_cpu.lowering.operators import SIZED_BY_DATA
-from epkit_cpu.lowering.registry import Decline, lowerings_of
+from epkit_cpu.lowering.emitter import CpuEmitter, loaded
+from epkit_cpu.lowering.integer import operators as integer_operators
 from epkit_cpu.plan.loops import repeat
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.slices import SlicedPlan
 from epkit_cpu.plan.steps import Stage
+
+DIRECT = integer_operators.lowers, operators.lowers
 
 
 @record
@@ -57,10 +57,14 @@ class Compiler:
         if self.fuse and self.native:
             if all(is_sized(value, facts) for value in graph.outputs):
                 batch = separate_batch(graph)
-            graph = widened(graph, lambda node: any(lowerings_of(node.domain, node.op_type)))
+            graph = widened(
+                graph, lambda node: any(lowerings_of(node.domain, node.op_type, DIRECT))
+            )
         if self.fuse:
             graph = self._fused(graph, facts)
-        with contextlib.closing(Builder(graph, facts, self.machine)) as builder:
+        direct = DIRECT if _has_codes(graph) else DIRECT[1:]
+        emitter = CpuEmitter(graph, facts, self.machine, direct, fuse=self.fuse)
+        with contextlib.closing(emitter) as builder:
             stage = self._stage(graph, builder)
         self.machine.weights.settle()
         plan = StagePlan(stage, facts, self.machine, hands_over=self.hands_over)
@@ -68,17 +72,14 @@ class Compiler:
             return plan.bind
         return SlicedPlan(plan, graph, facts, batch).bind
 
-    def _stage(self, graph: Graph, builder: Builder) -> Stage:
-        has_codes = _has_codes(graph)
+    def _stage(self, graph: Graph, builder: CpuEmitter) -> Stage:
         for node in graph.nodes:
-            builder.nodes = (node,)
-            if not (self.native and _lower_natively(builder, node, has_codes)):
-                builder.emit_plain(node, self._plain_function(node))
-            for value in () if self.fuse else node.writes:
-                builder.operand(value)
+            if reason := _lower_natively(builder, node) if self.native else "native is off":
+                builder.emit_plain(node, self._plain_function(node), reason=reason)
         allocated: list[View] = []
         outputs = [_result(builder, value, allocated) for value in graph.outputs]
-        return Stage(builder.inputs, builder.from_shapes, builder.steps, allocated, outputs)
+        from_shapes = list(builder.from_shapes.items())
+        return Stage(builder.inputs, from_shapes, builder.steps, allocated, outputs)
 
     def _fused(self, graph: Graph, facts: Facts) -> Graph:
         if not self.native:
@@ -111,33 +112,18 @@ def _has_codes(graph: Graph) -> bool:
     return any(v.dtype in BYTES or (v.constant and v.constant.origin) for v in values)
 
 
-def _lower_natively(builder: Builder, node: Node, has_codes: bool) -> bool:
+def _lower_natively(builder: CpuEmitter, node: Node) -> str | None:
     is_planned = all(is_sized(value, builder.facts) for value in node.writes)
-    if not is_planned and node.op_type not in SIZED_BY_DATA:
-        return False
-    for lowering in lowerings_of(node.domain, node.op_type, of_codes=has_codes):
-        try:
-            lowering(builder, node)
-        except (Decline, NotKnown):
-            continue
-        return True
-    return False
+    is_tried = is_planned or node.op_type in operators.SIZED_BY_DATA
+    return builder.lower(node) if is_tried else SIZED_BY_DATA
 
 
-def _result(builder: Builder, value: Value, allocated: list[View]) -> Buffer:
-    """The object that holds an output. Kernels write it in place if it fills its buffer."""
-    view = builder.operand(value)
-    if not isinstance(view, View):
-        return view
-    fills = (
-        view.is_dense() and view.offset == 0 and view.buffer.size == view.size * view.dtype.itemsize
-    )
-    if view.buffer.home != "arena" or not fills:
-        source, view = view, builder.new(view.shape, view.dtype)
-        copy(builder, source, view)
-    view.buffer.home = "object"
-    allocated.append(view)
-    return view.buffer
+def _result(builder: CpuEmitter, value: Value, allocated: list[View]) -> Buffer:
+    """The object that holds an output."""
+    if not isinstance(whole := builder.operand(value), View):
+        return loaded(whole)
+    allocated.append(builder.result(value))
+    return allocated[-1].buffer
 
 
 def _run_control_flow(

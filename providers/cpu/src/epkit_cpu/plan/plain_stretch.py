@@ -8,10 +8,11 @@ import numpy as np
 
 from epkit_api import Array, ProviderError, RunContext, TensorType, Value
 from epkit_api.dims import DimTable, Facts
+from epkit_api.lowering import Operand
 from epkit_api.toolkit.staging import is_sized
 from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.native_stretch import ARENA, Runner
-from epkit_cpu.plan.steps import Operand, PlainStep
+from epkit_cpu.plan.steps import PlainStep
 
 Reader = Callable[[list[Any]], Any]
 
@@ -54,7 +55,12 @@ class PlainStretch:
             if context.profiler:
                 nodes = list(step.node.sources)
                 context.profiler.add(
-                    f"numpy {step.node.op_type}", "step", start, time.monotonic_ns(), nodes=nodes
+                    f"numpy {step.node.op_type}",
+                    "step",
+                    start,
+                    time.monotonic_ns(),
+                    nodes=nodes,
+                    reason=step.reason,
                 )
 
         return run

@@ -1,16 +1,14 @@
 """What lowering makes of a stage."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from epkit_api import Node, RunContext, Value
 from epkit_api.dims import Dim
+from epkit_api.lowering import Operand
 from epkit_api.records import record
 from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.encoding import Words
-
-Operand: TypeAlias = View | Buffer
-"""A bare buffer stands for the object in it, whatever that is."""
 
 
 @record
@@ -43,6 +41,8 @@ class PlainStep:
     function: Callable[[list[Any], RunContext], Sequence[Any]]
     reads: Sequence[Operand | None]
     writes: Sequence[Buffer | None]
+    reason: str
+    """Why no kernel does, if none has any part in it."""
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -28,24 +28,23 @@ template <class T> struct Attention {
   Heads<const bool>
       mask; // these two may be null, and their last axis is the keys
   Heads<const T> bias;
-  const int *last_keys; // if given, the queries of each entry end at this key
+  const Index *ends; // if given, how many keys each entry uses
   Index batches, heads, group, queries, keys;
-  Index start;  // otherwise, the first query's position among the keys
-  Index window; // how many keys a query sees, or negative for all
+  Index start;         // the first query's position among the keys, at least
+  Index before, after; // how far a query sees from its position
   float scale, softcap, fill;
-  bool is_causal, mask_hides;
+  bool mask_hides;
   Undefined undefined;
 
   __device__ Query locate(Index batch, Index head, Index position) const {
-    Index end = keys, first_query = start;
-    if (last_keys) {
-      end = smaller(larger(last_keys[batch] + Index(1), Index(0)), keys);
-      first_query = larger(end - queries, Index(0));
+    Index end = keys, place = start + position;
+    if (ends) {
+      end = smaller(larger(ends[batch], Index(0)), keys);
+      place = smaller(larger(place, end - queries + position), end - 1);
     }
-    const Index stop =
-        is_causal ? smaller(first_query + position + 1, end) : end;
-    return {batch, head, position,
-            window < 0 ? 0 : larger(stop - window, Index(0)), stop};
+    const Index stop = smaller(larger(place + after + 1, Index(0)), end);
+    const Index first = smaller(larger(place - before, Index(0)), stop);
+    return {batch, head, position, first, stop};
   }
 
   __device__ float score(const Query &q, Index k, float product) const {

@@ -31,18 +31,18 @@ template <class T> struct Rotation {
 template <class T> struct Rotate {
   Heads<const T> input;
   Heads<T> output;
-  Heads<const Index> position_ids;
+  Heads<const Index> position_ids; // may be null
   Rotation<T> rotation;
   Index count, heads, length, size;
-  Index step; // added to the id for each token: 1 if only the first token's is
-              // given
+  Index batch_step, token_step; // added to the ids
 };
 
 template <class T> __device__ void rotate(Rotate<T> a) {
   for (Index i : thread_items(a.count)) {
     const Index row = i / a.size, entry = row / a.length, e = i % a.size;
     const Index b = entry / a.heads, h = entry % a.heads, p = row % a.length;
-    const Index angle = a.position_ids.at(b, 0, p, 0) + p * a.step;
+    const Index id = a.position_ids.data ? a.position_ids.at(b, 0, p, 0) : 0;
+    const Index angle = id + b * a.batch_step + p * a.token_step;
     a.output.at(b, h, p, e) = a.rotation.turned(a.input, b, h, p, e, angle);
   }
 }
@@ -53,8 +53,9 @@ template <class T> struct CacheStep {
   Heads<const T> query, key, value, past_key, past_value;
   T *turned_query, *present_key, *present_value;
   const int *last_keys;
-  const Index *position_ids; // may be null
-  Rotation<T> rotation;      // with a half of 0, it turns nothing
+  const Index *position_ids; // may be null, as may turned_query
+  Index *ends;
+  Rotation<T> rotation; // with a half of 0, it turns nothing
   Index batches, heads, kv_heads, size, queries, new_keys, past, capacity,
       total;
   Fault fault;
@@ -108,8 +109,11 @@ template <class T> __device__ void fill_cache(const CacheStep<T> &a, Index i) {
 }
 
 template <class T> __device__ void advance_cache(CacheStep<T> a) {
-  for (Index i : thread_items(a.batches * a.heads * a.queries * a.size))
-    turn_query(a, i);
+  for (Index b : thread_items(a.batches))
+    a.ends[b] = a.end(b);
+  if (a.turned_query)
+    for (Index i : thread_items(a.batches * a.heads * a.queries * a.size))
+      turn_query(a, i);
   for (Index i : thread_items(a.batches * a.kv_heads * a.capacity * a.size))
     fill_cache(a, i);
 }

@@ -13,43 +13,57 @@ template <class T> __device__ void sequence(Sequence<T> a) {
     a.output[i] = as<T>(a.start + i * a.step);
 }
 
-// The table is [outer, size, inner], and the output [outer, count, inner].
-template <class T, class I> struct Gather {
-  const T *table;
+// points[o, c, i] stands for table[o, *indices[o, c, i], i]. Both are dense.
+template <class T, class I, int Axes> struct Lookup {
+  T *table;
   const I *indices;
-  T *output;
-  Index outer, size, count, inner;
+  T *points;
+  Index outer, count, inner, sizes[Axes], index_strides[4];
   Fault fault;
+
+  // Null, with the fault raised, if an index is out of range.
+  __device__ T *in_table(Index point) const {
+    const Index row = point / inner, i = point - row * inner;
+    const Index o = row / count, c = row - o * count;
+    const I *tuple = indices + o * index_strides[0] + c * index_strides[1] +
+                     i * index_strides[2];
+    Index place = o;
+#pragma unroll
+    for (int axis = 0; axis < Axes; ++axis) {
+      const Index wanted = tuple[axis * index_strides[3]];
+      const Index index = wanted < 0 ? wanted + sizes[axis] : wanted;
+      if (index < 0 || index >= sizes[axis]) {
+        fault.raise();
+        return nullptr;
+      }
+      place = place * sizes[axis] + index;
+    }
+    return table + place * inner + i;
+  }
 };
 
-// With `EachElement`, the indices have the output's shape, rather than [count].
-template <class T, class I, bool EachElement>
-__device__ void gather(Gather<T, I> a) {
-  for (Index i : thread_items(a.outer * a.count * a.inner)) {
-    const Index row = i / a.inner,
-                wanted = a.indices[EachElement ? i : row % a.count];
-    const Index index = wanted < 0 ? wanted + a.size : wanted;
-    const bool is_inside = 0 <= index && index < a.size;
-    if (!is_inside)
-      a.fault.raise();
-    const Index first = row / a.count * a.size;
-    a.output[i] =
-        is_inside ? a.table[(first + index) * a.inner + i % a.inner] : T{};
+template <class T, class I, int Axes>
+__device__ void gather(Lookup<T, I, Axes> a) {
+  for (Index point : thread_items(a.outer * a.count * a.inner)) {
+    const T *source = a.in_table(point);
+    a.points[point] = source ? *source : T{};
   }
 }
 
-// Matrices, of which all outside the diagonals from `lowest` to `highest`
-// becomes zero.
-template <class T> struct Band {
-  const T *input;
-  T *output;
-  Index count, rows, columns, lowest, highest;
-};
+template <class T, class I, int Axes>
+__device__ void scatter(Lookup<T, I, Axes> a) {
+  for (Index point : thread_items(a.outer * a.count * a.inner))
+    if (T *target = a.in_table(point))
+      *target = a.points[point];
+}
 
-template <class T> __device__ void keep_band(Band<T> a) {
-  for (Index i : thread_items(a.count)) {
-    const Index diagonal = i % a.columns - i / a.columns % a.rows;
-    a.output[i] =
-        a.lowest <= diagonal && diagonal <= a.highest ? a.input[i] : T{};
-  }
+template <class T, class I, int Axes, class Fold>
+__device__ void fold_into(Lookup<T, I, Axes> a) {
+  for (Index line : thread_items(a.outer * a.inner))
+    for (Index c = 0; c < a.count; ++c) {
+      const Index point =
+          (line / a.inner * a.count + c) * a.inner + line % a.inner;
+      if (T *target = a.in_table(point))
+        *target = as<T>(Fold::join(wide(*target), wide(a.points[point])));
+    }
 }

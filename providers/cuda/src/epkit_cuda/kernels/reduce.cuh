@@ -17,20 +17,12 @@ struct Mean : Plain<Sum> {
   }
 };
 
-struct LogSum : Plain<Sum> {
-  __device__ static float finish(float total, Index) { return logf(total); }
-};
-
 struct NormL1 : Plain<Sum> {
   template <class T> __device__ static T take(T x) { return op::absolute(x); }
 };
 
 struct SumOfSquares : Plain<Sum> {
   template <class T> __device__ static T take(T x) { return x * x; }
-};
-
-struct NormL2 : SumOfSquares {
-  __device__ static float finish(float total, Index) { return sqrtf(total); }
 };
 
 template <class T, class Result = T> struct Reduce {
@@ -43,27 +35,29 @@ template <class T, class Result = T> struct Reduce {
   }
 };
 
-template <class Rule, class T>
-__device__ Wide<T> fold(const Reduce<T> &a, Index result, Steps part) {
+template <class Rule, class T, class Result>
+__device__ Wide<T> fold(const Reduce<T, Result> &a, Index result, Steps part) {
   Wide<T> total = Rule::template start<Wide<T>>();
   for (Index i : part)
     total = Rule::join(total, Rule::take(a.element(result, i)));
   return total;
 }
 
-template <class T, class Rule> __device__ void reduce_by_block(Reduce<T> a) {
+template <class T, class Result, class Rule>
+__device__ void reduce_by_block(Reduce<T, Result> a) {
   for (Index result : block_items(a.outer * a.inner)) {
     const Wide<T> total =
         across_block<Rule>(fold<Rule>(a, result, items_in_block(a.length)));
     if (threadIdx.x == 0)
-      a.output[result] = as<T>(Rule::finish(total, a.length));
+      a.output[result] = as<Result>(Rule::finish(total, a.length));
   }
 }
 
-template <class T, class Rule> __device__ void reduce_by_thread(Reduce<T> a) {
+template <class T, class Result, class Rule>
+__device__ void reduce_by_thread(Reduce<T, Result> a) {
   for (Index result : thread_items(a.outer * a.inner))
-    a.output[result] =
-        as<T>(Rule::finish(fold<Rule>(a, result, {0, a.length, 1}), a.length));
+    a.output[result] = as<Result>(
+        Rule::finish(fold<Rule>(a, result, {0, a.length, 1}), a.length));
 }
 
 // The position of the Maximum or Minimum. `Tie` chooses among equals, and a NaN

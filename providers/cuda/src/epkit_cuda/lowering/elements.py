@@ -1,19 +1,9 @@
 """The element types that kernels know."""
 
 import numpy as np
-from onnx import TensorProto
 
-from epkit_api.graph import DType, dtype_from_onnx
-
-BOOL: DType = np.dtype(np.bool_)
-FLOAT: DType = np.dtype(np.float32)
-HALF: DType = np.dtype(np.float16)
-BFLOAT: DType = dtype_from_onnx(TensorProto.BFLOAT16)
-INT32: DType = np.dtype(np.int32)
-INT64: DType = np.dtype(np.int64)
-UINT8: DType = np.dtype(np.uint8)
-
-FLOATS = frozenset([FLOAT, HALF, BFLOAT])
+from epkit_api.graph import DType
+from epkit_api.lowering import BFLOAT, BOOL, FLOAT, HALF, INT32, INT64, UINT8
 
 C_TYPES: dict[DType, str] = {
     BOOL: "bool",

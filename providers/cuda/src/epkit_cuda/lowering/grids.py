@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from epkit_api.dims import Dim, ceil_divide, maximum, minimum
+from epkit_api.dims import Dim, ceil_divide
 
 WARP = 32
 _THREADS = 256  # so many fit in a block, however many registers each takes
@@ -23,8 +23,3 @@ def thread_for_each(count: Dim) -> Grid:
 def block_for_each(rows: Dim, likely_width: int) -> Grid:
     """A thread gets about four elements of a row."""
     return Grid(rows, min(WARP * (1 + max(likely_width - 1, 0) // (4 * WARP)), _THREADS))
-
-
-def is_positive(dim: Dim) -> Dim:
-    """1 if it is, and else 0. It lets a plan choose between steps when its sizes are bound."""
-    return minimum(maximum(dim, 0), 1)

@@ -14,7 +14,7 @@ import numpy as np
 
 from epkit_api.dims import Dim, Expr
 from epkit_api.graph import DType
-from epkit_api.toolkit.views import View
+from epkit_api.lowering import View
 from epkit_cuda.lowering.elements import C_TYPES, float_bits
 
 
@@ -29,6 +29,7 @@ class Typed:
 
     type: Code
     fields: "Argument"
+    after: str = ""
 
 
 Argument: TypeAlias = (
@@ -85,7 +86,7 @@ class _Parameters:
         if isinstance(argument, int | Expr):
             return self._add("Index ", argument)
         if isinstance(argument, Typed):
-            return argument.type.text + self.spell(argument.fields)
+            return argument.type.text + self.spell(argument.fields) + argument.after
         if isinstance(argument, Mapping):
             fields = [f".{k} = {self.spell(v)}" for k, v in argument.items() if v is not None]
             return f"{{{', '.join(fields)}}}"

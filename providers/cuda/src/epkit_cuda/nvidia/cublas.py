@@ -4,8 +4,8 @@ from ctypes import c_int, c_longlong, c_size_t, c_void_p
 
 from onnx import TensorProto
 
+from epkit_cuda.nvidia.calls import Gemm
 from epkit_cuda.nvidia.foreign import ONE, ZERO, CType, Foreign, Prototypes, Resolver, require_int32
-from epkit_cuda.plan.calls import Gemm
 
 _MATRICES: list[CType] = [c_void_p, c_int, c_int, c_longlong]  # address, type, pitch, stride
 PROTOTYPES: Prototypes = {

@@ -11,8 +11,8 @@ from onnx import TensorProto
 
 from epkit_api import ProviderError
 from epkit_api.graph import dtype_from_onnx
+from epkit_cuda.nvidia.calls import Convolution
 from epkit_cuda.nvidia.foreign import ONE, ZERO, Foreign, Prototypes, Resolver, require_int32
-from epkit_cuda.plan.calls import Convolution
 
 PROTOTYPES: Prototypes = {
     "cudnnCreate": [c_void_p],

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from epkit_api.contract.profiling import Profiler
+from epkit_api.lowering.plan import Places
+from epkit_cuda.nvidia.calls import Convolution, Gemm
 from epkit_cuda.nvidia.driver import Launch
-from epkit_cuda.plan.calls import Convolution, Gemm
-from epkit_cuda.runtime.binding import Active, Bound, Places
+from epkit_cuda.runtime.binding import Active, Ready
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.streams import CudaEvent
 
@@ -24,14 +25,14 @@ class Launcher:
         self,
         device: Device,
         functions: Mapping[str, int],
-        bound: Bound,
+        ready: Ready,
         places: Places,
     ) -> None:
-        self._device, self._functions, self.steps = device, functions, bound.steps
-        # Not `bound` itself, which keeps its replays and would be in a cycle with them.
-        self._kinds, self._workspace_bytes = bound.kinds, bound.workspace_bytes
-        self._workspace = places.scratch
-        self._words = bound.words(places)
+        self._device, self._functions, self.steps = device, functions, ready.steps
+        # Not `ready` itself, which keeps its replays and would be in a cycle with them.
+        self._kinds, self._workspace_bytes = ready.kinds, ready.workspace_bytes
+        self._workspace = places.scratch - ready.workspace_bytes
+        self._words = ready.bound.words(places)
         # A float is the low half of its word, which comes first on every host that CUDA supports.
         self._pointers = self._words.ctypes.data + _WORD * np.arange(
             len(self._words), dtype=np.int64
@@ -68,7 +69,7 @@ class Launcher:
     def launch_of(self, kernel: Active) -> Launch:
         step, work, first, _ = kernel
         blocks, table = min(work, _MOST_BLOCKS), self._table + _WORD * first
-        return Launch(self._functions[step.name], blocks, step.threads, table)
+        return Launch(self._functions[step.name], blocks, step.details, table)
 
     def enqueue_step(self, active: Active, stream: int) -> None:
         """A library's step goes to the stream at which it was last pointed."""

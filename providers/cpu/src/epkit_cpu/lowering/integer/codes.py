@@ -1,11 +1,7 @@
 """Telling 8-bit codes from other values."""
 
-import numpy as np
-
-from epkit_api.graph import DType
+from epkit_api.lowering import BYTES
 from epkit_api.toolkit.quantized import Quantized
-
-BYTES: frozenset[DType] = frozenset(map(np.dtype, (np.uint8, np.int8)))
 
 
 def in_plain_bytes(quantized: Quantized | None) -> Quantized | None:

@@ -9,17 +9,23 @@ import numpy as np
 
 from epkit_api import Array, Value
 from epkit_api.dims import Dim, at_least, ceil_divide, product
+from epkit_api.lowering import (
+    BYTES,
+    FLOAT,
+    Decline,
+    Epilogue,
+    dense,
+    padded,
+    reshaped,
+    with_adjacent,
+)
 from epkit_api.ops.semantics.windows import Window, sliding_windows
 from epkit_api.records import record
 from epkit_api.toolkit.views import Order, View, channels_last
-from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.chain import element_type
-from epkit_cpu.lowering.copies import dense, padded, reshaped, with_adjacent
-from epkit_cpu.lowering.integer.codes import BYTES
+from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.integer.weights import depthwise_weights, packed_weights, with_merged_groups
 from epkit_cpu.lowering.integer.winograd import winograd_scratch
-from epkit_cpu.lowering.registry import Decline
-from epkit_cpu.lowering.windows import window_axes
+from epkit_cpu.lowering.primitives.windows import window_axes
 
 _FEW_CHANNELS = 16
 _MERGED_VECTORS = 2
@@ -36,7 +42,7 @@ class Factor(NamedTuple):
 class IntegerKernel:
     """A call that lacks only its output. It serves as a Product's launch."""
 
-    builder: Builder
+    builder: CpuEmitter
     arguments: Mapping[str, Any]
     columns: int
     """In all groups."""
@@ -47,8 +53,8 @@ class IntegerKernel:
     sum_bias: Array | View | None = None
     winograd_scratch: Mapping[str, Any] | None = None
 
-    def __call__(self, output: View, epilogue: Mapping[str, Any]) -> None:
-        self.emit(output, epilogue=epilogue)
+    def __call__(self, output: View, epilogue: Epilogue) -> None:
+        self.emit(output, epilogue=self.builder.epilogue(epilogue))
 
     def emit(self, output: View, **finishing: Any) -> None:
         operations = 2 * output.size * self.terms
@@ -62,7 +68,7 @@ class IntegerKernel:
         bias = self.sum_bias
         return {
             "output": output,
-            "output_type": element_type(self.builder, output.dtype),
+            "output_type": self.builder.element_type(output.dtype),
             "output_stride": self.columns,
             "input_scale": self.input_scale,
             "scale": self.for_columns(self.scale, FLOAT),
@@ -79,7 +85,7 @@ class IntegerKernel:
 
 
 def matrix_kernel(
-    builder: Builder,
+    builder: CpuEmitter,
     a: Factor,
     b: Factor,
     transposes: tuple[bool, bool] = (False, False),
@@ -92,10 +98,10 @@ def matrix_kernel(
     """
     left_shape, right_shape = builder.shape(a.codes), builder.shape(b.codes)
     if len(right_shape) < 2 or (len(right_shape) > 2 and left_shape[:-2] != right_shape[:-2]):
-        raise Decline
+        raise Decline("its integer weights must be a matrix, or one for each of the batch")
     depth, columns = right_shape[-2:][:: -1 if transposes[1] else 1]
     if not isinstance(columns, int) or not builder.facts.assume(at_least(depth, 1)):
-        raise Decline
+        raise Decline("its integer products need a fixed number of columns, and some depth")
     weight_zeros = _weight_zeros(builder, a, b, columns)
     groups = product(right_shape[:-2])
 
@@ -128,16 +134,16 @@ def matrix_kernel(
 
 
 def convolution_kernel(
-    builder: Builder, x: Factor, w: Factor, attributes: Mapping[str, Any]
+    builder: CpuEmitter, x: Factor, w: Factor, attributes: Mapping[str, Any]
 ) -> IntegerKernel:
     """The result is dense, channels last."""
     shape, layout, groups = builder.shape(x.codes), w.codes.static_shape, attributes["group"]
     if layout is None or 0 in layout or len(shape) > 5:
-        raise Decline
+        raise Decline("its integer filters must have a fixed shape, of at most three spatial axes")
     channels, depth, *kernel = layout
     taps, order = math.prod(kernel), channels_last(len(shape))
     if taps > builder.library.integers.max_taps:
-        raise Decline
+        raise Decline("the filters have too many taps for its integer kernel")
     axes = tuple(map(order.index, range(len(order)))) if attributes.get("channels_last") else None
     windows = sliding_windows(attributes, shape[1:-1] if axes else shape[2:], kernel)
     weight_zeros = _weight_zeros(builder, x, w, channels)
@@ -181,7 +187,7 @@ def convolution_kernel(
     return IntegerKernel(builder, arguments, channels, depth * taps, winograd_scratch=scratch)
 
 
-def _groups_to_merge(builder: Builder, weights: Value, groups: int) -> int:
+def _groups_to_merge(builder: CpuEmitter, weights: Value, groups: int) -> int:
     """How many narrow groups to take as one. Integer zeros between them change no sum."""
     channels, depth = (weights.static_shape or ())[:2]
     if weights.constant is None or (depth == 1 and groups == channels):
@@ -191,7 +197,7 @@ def _groups_to_merge(builder: Builder, weights: Value, groups: int) -> int:
 
 
 def _in_taps(
-    builder: Builder, x: View, zero_point: View, windows: list[Window], groups: int, depth: int
+    builder: CpuEmitter, x: View, zero_point: View, windows: list[Window], groups: int, depth: int
 ) -> tuple[View, list[Window], int]:
     """The images as operands, the windows over those, and the depth of one tap."""
     stored = depth + -depth % builder.library.integers.lane_terms
@@ -217,7 +223,7 @@ def _in_taps(
 
 
 def _operands(
-    builder: Builder,
+    builder: CpuEmitter,
     codes: View,
     amounts: Sequence[tuple[Dim, Dim]],
     zero_point: View,
@@ -234,48 +240,48 @@ def _operands(
     if narrow is not None and codes.dtype == narrow:
         return codes
     operands = builder.new(codes.shape, _operand_dtype(builder), order)
-    type_ = element_type(builder, codes.dtype)
+    type_ = builder.element_type(codes.dtype)
     builder.emit("recode", input=codes, output=operands, type=type_, count=codes.size)
     return operands
 
 
-def _operand_dtype(builder: Builder) -> np.dtype[Any]:
+def _operand_dtype(builder: CpuEmitter) -> np.dtype[Any]:
     narrow = builder.library.integers.operand_dtype
     return np.dtype(np.int16) if narrow is None else narrow
 
 
-def _in_steps(builder: Builder, depth: Dim) -> Dim:
+def _in_steps(builder: CpuEmitter, depth: Dim) -> Dim:
     step = builder.library.integers.lane_terms
     return ceil_divide(depth, step) * step
 
 
-def _input_arguments(builder: Builder, x: View, factor: Factor, zero: View) -> dict[str, Any]:
-    code_type = element_type(builder, builder.dtype(factor.codes))
+def _input_arguments(builder: CpuEmitter, x: View, factor: Factor, zero: View) -> dict[str, Any]:
+    code_type = builder.element_type(builder.dtype(factor.codes))
     return {"input": x, "zero_point": zero, "code_type": code_type}
 
 
-def _zero_point(builder: Builder, factor: Factor) -> View:
+def _zero_point(builder: CpuEmitter, factor: Factor) -> View:
     zero = factor.zero_point
     if isinstance(zero, Value):
         return reshaped(builder, builder.view(zero), ())
     return View.of(np.array(0 if zero is None else zero.item(), factor.codes.dtype))
 
 
-def _weight_zeros(builder: Builder, x: Factor, w: Factor, columns: int) -> Array:
+def _weight_zeros(builder: CpuEmitter, x: Factor, w: Factor, columns: int) -> Array:
     """Each column's zero point, for weights made signed. Declines what the kernel cannot take."""
     if not {builder.dtype(x.codes), builder.dtype(w.codes)} <= BYTES:
-        raise Decline
+        raise Decline("it multiplies only codes that are 8-bit integers")
     if isinstance(x.zero_point, Value) and product(builder.shape(x.zero_point)) != 1:
-        raise Decline
+        raise Decline("the input must have one zero point")
     zeros = w.zero_point
     if isinstance(zeros, Value):
         if zeros.constant is None:
-            raise Decline
+            raise Decline("the weights' zero points must be constant")
         zeros = zeros.constant.read()
     if zeros is not None and zeros.size != 1 and zeros.shape[-1:] != (zeros.size,):
-        raise Decline
+        raise Decline("the weights' zero points must be a vector")
     if zeros is not None and zeros.size not in (1, columns):
-        raise Decline
+        raise Decline("the weights must have one zero point, or one for each column")
     given = np.full(columns, 0 if zeros is None else zeros.ravel(), np.int32)
     return given - 128 if w.codes.dtype == np.uint8 else given
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from epkit_api import Array, Graph, Node, Value
 from epkit_api.dims import Facts, at_least
+from epkit_api.lowering import BYTES
 from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.quantized import Quantized, codes_behind, group_of
-from epkit_cpu.lowering.integer.codes import BYTES, in_plain_bytes
+from epkit_cpu.lowering.integer.codes import in_plain_bytes
 from epkit_cpu.lowering.stand_ins import like, stand_in
 
 _MOVERS = (

@@ -8,13 +8,13 @@ import numpy as np
 
 from epkit_api import Array, Node
 from epkit_api.graph import DType
+from epkit_api.lowering import FLOAT, Pending, Product
 from epkit_api.records import record
 from epkit_api.toolkit.quantized import Quantization
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import FLOAT, Builder, Pending
-from epkit_cpu.lowering.chain import element_type
-from epkit_cpu.lowering.epilogue import Product
+from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.integer.kernel import IntegerKernel
+from epkit_cpu.lowering.primitives.functions import Unary, unary_of
 
 UNBOUNDED = (-math.inf, math.inf)
 _LARGEST_RATIO = (
@@ -30,7 +30,7 @@ class Sums(Pending):
     kernel: IntegerKernel
     floats: Product
 
-    def emit(self, builder: Builder) -> View:
+    def emit(self, builder: CpuEmitter) -> View:
         output = builder.new(self.floats.shape, np.dtype(np.int32), self.floats.order)
         self.kernel.emit(output)
         return output
@@ -84,7 +84,8 @@ class Requantized(Pending):
             return None
         if not is_bare(replace(floats, scale=None, bias=None, activation=None)):
             return None
-        if activation and (activation.kind != "CLIP" or activation.alpha > activation.beta):
+        clip = unary_of(activation) if activation else Unary("CLIP", *UNBOUNDED)
+        if clip is None or clip.kind != "CLIP" or clip.alpha > clip.beta:
             return None
         with np.errstate(all="ignore"):
             scale = np.ones((), FLOAT) if kernel.scale is None else kernel.scale
@@ -92,9 +93,7 @@ class Requantized(Pending):
             bias = None if bias is None else bias / result.scale
         if not all(np.isfinite(part).all() for part in (scale, bias) if part is not None):
             return None
-        rounding = Rounding.to(
-            result, (activation.alpha, activation.beta) if activation else UNBOUNDED
-        )
+        rounding = Rounding.to(result, (clip.alpha, clip.beta))
         nodes = tuple(dict.fromkeys((*floats.nodes, node)))
         return cls(nodes, replace(kernel, scale=scale), floats, result.dtype, bias, rounding)
 
@@ -114,7 +113,7 @@ class Requantized(Pending):
         early = zero if addition.rounds_last else 0
         arguments = {
             "other": other,
-            "other_type": element_type(self.kernel.builder, other.dtype),
+            "other_type": self.kernel.builder.element_type(other.dtype),
             "own_scale": own_scale,
             "other_scale": other_scale,
             "shift": shift + early,
@@ -126,7 +125,7 @@ class Requantized(Pending):
         combined = table if self.table is None else table[self.table.view(np.uint8)]
         return replace(self, nodes=(*self.nodes, node), dtype=table.dtype, table=combined)
 
-    def emit(self, builder: Builder) -> View:
+    def emit(self, builder: CpuEmitter) -> View:
         output = builder.new(self.floats.shape, self.dtype, self.floats.order)
         self.kernel.emit(
             output,

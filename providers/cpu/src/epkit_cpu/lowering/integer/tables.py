@@ -12,17 +12,13 @@ import numpy as np
 
 from epkit_api import Graph, Node, Value
 from epkit_api.errors import EpkitError
+from epkit_api.lowering import BYTES
+from epkit_api.ops import Trait, has_trait
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_cpu.lowering.integer.codes import BYTES
 from epkit_cpu.lowering.stand_ins import DOMAIN, stand_in
 from epkit_cpu.reference import evaluate
 
 _FROM_CODES = {"DequantizeLinear", "QLinearAdd", "QLinearLeakyRelu", "QLinearMul", "QLinearSigmoid"}
-_ELEMENTWISE = _FROM_CODES | set(
-    "Abs Add Ceil Celu Clip Cos Div Elu Erf Exp FastGelu Floor Gelu HardSigmoid HardSwish "
-    "LeakyRelu Log Max Min Mish Mul Neg Pow PRelu QuantizeLinear QuickGelu Reciprocal Relu Round "
-    "Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Swish Tanh ThresholdedRelu".split()
-)
 _ALL_BYTES = np.arange(256, dtype=np.uint8)
 _MAX_NODES = 64
 
@@ -48,7 +44,8 @@ def with_tables(graph: Graph) -> Graph:
 
 
 def _function_of(node: Node, functions: Mapping[Value, _Function]) -> _Function | None:
-    if node.op_type not in _ELEMENTWISE or node.domain not in ("", MICROSOFT):
+    is_coder = node.op_type in {*_FROM_CODES, "QuantizeLinear"} and node.domain in ("", MICROSOFT)
+    if not is_coder and not (has_trait(node, Trait.ELEMENTWISE) and len(node.outputs) == 1):
         return None
     variables = [v for v in node.reads if v.constant is None or v.constant.size != 1]
     parts = [functions.get(value) or _Function(value, ()) for value in variables]
@@ -57,7 +54,7 @@ def _function_of(node: Node, functions: Mapping[Value, _Function]) -> _Function 
     root = parts[0].root
     if root.dtype not in BYTES or not root.shape or node.output.shape != root.shape:
         return None
-    if root in variables and node.op_type not in _FROM_CODES:
+    if root in variables and not (is_coder and node.op_type in _FROM_CODES):
         return None
     nodes = tuple(dict.fromkeys(earlier for part in parts for earlier in part.nodes))
     return _Function(root, (*nodes, node)) if len(nodes) < _MAX_NODES else None

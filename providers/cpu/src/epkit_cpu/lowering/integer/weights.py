@@ -10,14 +10,13 @@ from epkit_api import Array, Constant, Value
 from epkit_api.dims import Dim, ceil_divide, evaluate
 from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.chain import element_type
+from epkit_cpu.lowering.emitter import CpuEmitter
 
 _SUM_BYTES = 4
 
 
 def packed_weights(
-    builder: Builder, value: Value, arrange: Callable[[View], View], form: Hashable
+    builder: CpuEmitter, value: Value, arrange: Callable[[View], View], form: Hashable
 ) -> View:
     """`arrange` shows the value as [groups, taps, depth, columns], which `form` names."""
     constant = value.constant
@@ -30,13 +29,13 @@ def packed_weights(
     return View.of(shared(key, lambda: _pack_now(builder, arrange(View.of(constant.read())))))
 
 
-def _pack_now(builder: Builder, source: View) -> Array:
+def _pack_now(builder: CpuEmitter, source: View) -> Array:
     array = builder.machine.weights.empty((evaluate(_size(builder, source), {}),), np.int8)
     builder.run_now("pack_integers", **_arguments(builder, source, View.of(array)))
     return array
 
 
-def _size(builder: Builder, source: View) -> Dim:
+def _size(builder: CpuEmitter, source: View) -> Dim:
     groups, taps, depth, columns = source.shape
     form = builder.library.integers
     steps = taps * ceil_divide(depth, form.lane_terms)
@@ -44,10 +43,10 @@ def _size(builder: Builder, source: View) -> Dim:
     return groups * builder.in_vectors(columns) * (steps * form.lane_terms + _SUM_BYTES + hazards)
 
 
-def _arguments(builder: Builder, source: View, target: View) -> dict[str, Any]:
+def _arguments(builder: CpuEmitter, source: View, target: View) -> dict[str, Any]:
     sizes = zip(("groups", "taps", "depth", "columns"), source.shape, strict=True)
     names = ("group_stride", "tap_stride", "depth_stride", "column_stride")
-    own = {"source": source, "packed": target, "type": element_type(builder, source.dtype)}
+    own = {"source": source, "packed": target, "type": builder.element_type(source.dtype)}
     return {**own, **dict(sizes), **dict(zip(names, source.strides, strict=True))}
 
 
@@ -72,7 +71,7 @@ def with_merged_groups(weights: Value, zeros: Array, groups: int, count: int) ->
     return Value.of(weights.name, Constant(source.dtype, shape, merge, key, source.cost + 1))
 
 
-def depthwise_weights(builder: Builder, weights: Constant, zeros: Array) -> View:
+def depthwise_weights(builder: CpuEmitter, weights: Constant, zeros: Array) -> View:
     channels, taps, lanes = weights.shape[0], math.prod(weights.shape[1:]), builder.library.lanes
 
     def pack() -> Array:

@@ -5,13 +5,13 @@ from typing import Any
 
 from epkit_api.dims import Dim, ceil_divide, minimum, product
 from epkit_api.ops.semantics.windows import Window
-from epkit_cpu.lowering.builder import Builder
+from epkit_cpu.lowering.emitter import CpuEmitter
 
 _PATCH_SIDE = 4
 
 
 def winograd_scratch(
-    builder: Builder, images: Dim, windows: Sequence[Window], depth: int, columns: int
+    builder: CpuEmitter, images: Dim, windows: Sequence[Window], depth: int, columns: int
 ) -> dict[str, Any] | None:
     """None if the direct sum is cheaper. With sizes that vary, the kernel decides at each run."""
     library, constant = builder.library, builder.library.constant

@@ -1,7 +1,6 @@
 """MatMulNBits and GatherBlockQuantized. Their weights stay as small in memory as they came."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +9,12 @@ import numpy as np
 from epkit_api import Array, Node, Value
 from epkit_api.dims import ceil_divide, product
 from epkit_api.graph import Constant
+from epkit_api.lowering import Decline, Epilogue, Product, dense, plus, reshaped, with_adjacent
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.block_matrix import BlockMatrix
-from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.chain import element_type
-from epkit_cpu.lowering.copies import dense, reshaped, with_adjacent
-from epkit_cpu.lowering.epilogue import Product
-from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.lowering.emitter import CpuEmitter
+from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.reference.common.bit_fields import unpack
 
 _INT8_ACCURACY = 4
@@ -27,9 +24,9 @@ _LONGEST_SPAN, _SPAN_BYTES, _SPARE_ROWS, _PIECE_DEPTH = 32, 44, 3, 256
 
 
 @lowers("MatMulNBits", domain=MICROSOFT)
-def matmul_n_bits(builder: Builder, node: Node) -> None:
+def matmul_n_bits(builder: CpuEmitter, node: Node) -> None:
     x, bias = node.reads[0], node.input(5)
-    builder.require_floats(x, bias)
+    builder.float_type(x, bias)
     matrix, shape, depth = (
         _matrix_of_product(node),
         builder.shape(node.output),
@@ -40,7 +37,7 @@ def matmul_n_bits(builder: Builder, node: Node) -> None:
     packed = matrix.packed(builder)
     in_integers = node.attributes["accuracy_level"] == _INT8_ACCURACY and matrix.bits >= 4
 
-    def launch(output: View, epilogue: Mapping[str, Any]) -> None:
+    def launch(output: View, epilogue: Epilogue) -> None:
         room: dict[str, Any]
         if in_integers:
             span = math.gcd(matrix.block, _LONGEST_SPAN)
@@ -58,20 +55,17 @@ def matmul_n_bits(builder: Builder, node: Node) -> None:
             rows=rows,
             depth=depth,
             left_stride=left.strides[0],
-            epilogue=epilogue,
+            epilogue=builder.epilogue(epilogue),
             **room,
         )
 
     result = Product((node,), shape, tuple(range(len(shape))), launch)
-    if bias is not None:
-        shift = bias.constant.read() if bias.constant else dense(builder, builder.view(bias))
-        result = replace(result, bias=shift)
-    builder.set(node.output, result)
+    builder.set(node.output, plus(builder, result, builder.view(bias)) if bias else result)
 
 
 @lowers("GatherBlockQuantized", domain=MICROSOFT)
-def gather_block_quantized(builder: Builder, node: Node) -> None:
-    builder.require_floats(node.output)
+def gather_block_quantized(builder: CpuEmitter, node: Node) -> None:
+    builder.float_type(node.output)
     table, shape = _matrix_of_table(node), builder.shape(node.output)
     indices, output = dense(builder, builder.view(node.reads[1])), builder.new(shape)
     builder.emit(
@@ -79,7 +73,7 @@ def gather_block_quantized(builder: Builder, node: Node) -> None:
         matrix=(_tied_matrix(builder, node, table) or table).packed(builder),
         indices=indices,
         output=output,
-        index_type=element_type(builder, indices.dtype),
+        index_type=builder.element_type(indices.dtype),
         count=indices.size,
         depth=shape[-1],
     )
@@ -88,7 +82,7 @@ def gather_block_quantized(builder: Builder, node: Node) -> None:
 
 def _matrix_of_product(node: Node) -> BlockMatrix:
     if node.input(4) is not None:
-        raise Decline
+        raise Decline("its MatMulNBits takes no g_idx")
     return _matrix(node, _constant(node.inputs[1]), node.attributes["N"], node.attributes["bits"])
 
 
@@ -97,12 +91,12 @@ def _matrix_of_table(node: Node) -> BlockMatrix:
     attributes, data = node.attributes, _constant(node.inputs[0])
     axes = [attributes[name] % 2 for name in ("gather_axis", "quantize_axis")]
     if len(data.shape) != 2 or axes != [0, 1] or data.dtype.name not in ("uint8", "int4", "uint4"):
-        raise Decline
+        raise Decline("it gathers only rows of a matrix that is quantized along them")
     is_bytes = data.dtype == np.uint8
     matrix = _matrix(node, data, data.shape[0], attributes["bits"] if is_bytes else 4)
     width = data.shape[1] * (8 // matrix.bits if is_bytes else 1)
     if width != matrix.blocks * matrix.block:
-        raise Decline
+        raise Decline("the table's rows must be whole blocks")
     if is_bytes:
         return matrix
     # Signed levels become unsigned ones, 8 higher. Without zero points, these types have 0.
@@ -124,7 +118,7 @@ def _matrix(node: Node, levels: Constant, columns: int, bits: int) -> BlockMatri
     block, scales = node.attributes["block_size"], _constant(node.inputs[2])
     zeros = None if node.input(3) is None else _constant(node.input(3))
     if not levels.size or block * bits % 32:
-        raise Decline
+        raise Decline("its blocks must be whole 32-bit words")
     blocks = scales.size // columns
 
     def zero_points() -> Array:
@@ -145,7 +139,7 @@ def _matrix(node: Node, levels: Constant, columns: int, bits: int) -> BlockMatri
     )
 
 
-def _tied_matrix(builder: Builder, node: Node, table: BlockMatrix) -> BlockMatrix | None:
+def _tied_matrix(builder: CpuEmitter, node: Node, table: BlockMatrix) -> BlockMatrix | None:
     """A product's matrix that holds the same table: language models use one at both ends."""
 
     def form(user: Node) -> list[object]:
@@ -164,5 +158,5 @@ def _tied_matrix(builder: Builder, node: Node, table: BlockMatrix) -> BlockMatri
 
 def _constant(value: Value | None) -> Constant:
     if value is None or value.constant is None:
-        raise Decline
+        raise Decline("its blocks, scales and zero points must be constant")
     return value.constant

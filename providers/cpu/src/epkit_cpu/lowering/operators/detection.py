@@ -8,21 +8,21 @@ import numpy as np
 
 from epkit_api import Array, Node, RunContext, RunError
 from epkit_api.dims import at_least, minimum, product
+from epkit_api.lowering import Decline, dense
 from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.views import channels_last
-from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.copies import dense
-from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.lowering.emitter import CpuEmitter
+from epkit_cpu.lowering.operators import lowers
 
 _INDEX = np.dtype(np.int64)
 
 
 @lowers("NonMaxSuppression")
-def suppress(builder: Builder, node: Node) -> None:
+def suppress(builder: CpuEmitter, node: Node) -> None:
     """A kernel chooses the boxes. Python lists them, since their number is the result's size."""
     images, classes, boxes = builder.shape(node.reads[1])
     if node.input(2) is None or not builder.facts.assume(at_least(2**32 - 1, boxes)):
-        raise Decline
+        raise Decline("it needs a limit of boxes, and fewer than 2^32 of them")
     corners, scores, most, tolerated, least_score = (
         dense(builder, builder.view(value)) if value else None
         for value in map(node.input, range(5))
@@ -59,12 +59,12 @@ def _listed(node: Node, inputs: Sequence[Any], context: RunContext) -> list[Arra
 
 
 @lowers("RoiAlign")
-def align_regions(builder: Builder, node: Node) -> None:
+def align_regions(builder: CpuEmitter, node: Node) -> None:
     (x, corners, owners), attributes = node.reads, node.attributes
-    builder.require_floats(x)
+    builder.float_type(x)
     images, channels, *sizes = builder.shape(x)
     if attributes["mode"] != "avg" or not builder.facts.assume(at_least(product(sizes), 1)):
-        raise Decline
+        raise Decline("its RoiAlign only averages, in images that are not empty")
     order = channels_last(4)
     output = builder.new(builder.shape(node.output), order=order)
     builder.emit(

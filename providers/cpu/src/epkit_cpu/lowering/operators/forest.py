@@ -3,11 +3,11 @@
 import numpy as np
 
 from epkit_api import Array, Node
+from epkit_api.lowering import FLOAT, dense
 from epkit_api.ops.ml.forest import Forest
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.copies import dense
-from epkit_cpu.lowering.registry import lowers
+from epkit_cpu.lowering.emitter import CpuEmitter
+from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.lowering.stand_ins import DOMAIN
 from epkit_cpu.reference.ml.descent import Descent
 
@@ -15,7 +15,7 @@ _BLOCK_ROWS, _BLOCK_CELLS = 128, 4096
 
 
 @lowers("ForestScores", domain=DOMAIN)
-def forest_scores(builder: Builder, node: Node) -> None:
+def forest_scores(builder: CpuEmitter, node: Node) -> None:
     forest: Forest = node.attributes["forest"]
     x, output = dense(builder, builder.view(node.reads[0])), builder.new(builder.shape(node.output))
     targets, trees = builder.facts.estimate(output.shape[1]), forest.trees

@@ -2,20 +2,22 @@
 
 from epkit_api import Node
 from epkit_api.dims import at_least, product
+from epkit_api.lowering import Decline, dense
 from epkit_api.toolkit.views import channels_last
-from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.copies import dense
-from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.lowering.emitter import CpuEmitter
+from epkit_cpu.lowering.operators import lowers
 
 
 @lowers("GridSample")
-def grid_sample(builder: Builder, node: Node) -> None:
+def grid_sample(builder: CpuEmitter, node: Node) -> None:
     (x, grid), attributes = node.reads, node.attributes
-    builder.require_floats(x, grid)
+    builder.float_type(x, grid)
     images, channels, *sizes = builder.shape(x)
     is_usual = attributes["mode"].endswith("linear") and attributes["padding_mode"] != "reflection"
     if len(sizes) != 2 or not is_usual or not builder.facts.assume(at_least(product(sizes), 1)):
-        raise Decline
+        raise Decline(
+            "it samples only bilinearly, without reflection, in images that are not empty"
+        )
     order = channels_last(4)
     output = builder.new(builder.shape(node.output), order=order)
     builder.emit(

@@ -1,19 +1,13 @@
 """Normalization by instance and by group, in whichever layout the input has."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-
 from epkit_api import Node
 from epkit_api.dims import Dim, ceil_divide, maximum, product
+from epkit_api.lowering import Activation, Epilogue, Product, activated, dense
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.raising import DOMAIN
 from epkit_api.toolkit.views import View, channels_last
-from epkit_cpu.lowering.builder import Builder
-from epkit_cpu.lowering.chain import apply, computed
-from epkit_cpu.lowering.copies import dense
-from epkit_cpu.lowering.epilogue import Product, Unary
-from epkit_cpu.lowering.registry import lowers
+from epkit_cpu.lowering.emitter import CpuEmitter
+from epkit_cpu.lowering.operators import lowers
 
 # A chunk is read twice, so it should stay in the nearest cache.
 _PLANE_CHUNK, _PIXEL_CHUNK = 4096, 32
@@ -21,32 +15,30 @@ _PLANE_CHUNK, _PIXEL_CHUNK = 4096, 32
 
 @lowers("GroupNormalization", "InstanceNormalization")
 @lowers("GroupNormalize", domain=DOMAIN)
-def group_norm(builder: Builder, node: Node) -> None:
-    builder.require_floats(*node.reads)
+def group_norm(builder: CpuEmitter, node: Node) -> None:
+    builder.float_type(*node.reads)
     x = builder.view(node.reads[0])
     groups = node.attributes.get("num_groups", x.shape[1])
     builder.set(node.output, _normalized(builder, node, x, groups))
 
 
 @lowers("GroupNorm", domain=MICROSOFT)
-def microsoft_group_norm(builder: Builder, node: Node) -> None:
-    builder.require_floats(*node.reads)
+def microsoft_group_norm(builder: CpuEmitter, node: Node) -> None:
+    builder.float_type(*node.reads)
     x, attributes = builder.view(node.reads[0]), node.attributes
     if attributes["channels_last"]:
         x = x.transposed((0, x.rank - 1, *range(1, x.rank - 1)))
-    result, swish = _normalized(builder, node, x, attributes["groups"]), Unary("SWISH", 1.0)
-    if isinstance(result, Product):
-        result = replace(result, activation=swish if attributes["activation"] else None).emit(
-            builder
-        )
-    elif attributes["activation"]:
-        result = computed(builder, x.shape, apply(swish, result))
+    normal = _normalized(builder, node, x, attributes["groups"])
+    swish = Activation("Swish", (1.0,))
+    result = builder.emitted(
+        activated(builder, normal, swish) if attributes["activation"] else normal
+    )
     if attributes["channels_last"]:
         result = result.transposed(channels_last(x.rank))
     builder.set(node.output, result)
 
 
-def _normalized(builder: Builder, node: Node, x: View, groups: Dim) -> View | Product:
+def _normalized(builder: CpuEmitter, node: Node, x: View, groups: Dim) -> View | Product:
     """With channels last, what follows may join in as a product's epilogue would."""
     (images, channels), pixels = x.shape[:2], product(x.shape[2:])
     is_last = x.rank > 2 and builder.order(x)[-1] == 1
@@ -54,7 +46,7 @@ def _normalized(builder: Builder, node: Node, x: View, groups: Dim) -> View | Pr
     x, chunk = dense(builder, x, order), _PIXEL_CHUNK if is_last else _PLANE_CHUNK
     scale, bias = (dense(builder, builder.view(value)) for value in node.reads[1:])
 
-    def launch(output: View, epilogue: Mapping[str, Any] | None) -> None:
+    def launch(output: View, epilogue: Epilogue | None) -> None:
         builder.emit(
             "group_norm",
             input=x,
@@ -70,7 +62,7 @@ def _normalized(builder: Builder, node: Node, x: View, groups: Dim) -> View | Pr
             sharing=channels // maximum(scale.size, 1),
             channels_last=int(is_last),
             epsilon=node.attributes["epsilon"],
-            epilogue=epilogue,
+            epilogue=epilogue and builder.epilogue(epilogue),
         )
 
     if is_last:

@@ -8,13 +8,13 @@ import numpy as np
 from epkit_api import Array, Constant, Node, Value
 from epkit_api.dims import Dim
 from epkit_api.graph import TensorType
+from epkit_api.lowering import FLOAT, Decline, dense
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.semantics.recurrence import directions_of
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.copies import copy, dense
+from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.integer.kernel import Factor, matrix_kernel
-from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.lowering.operators import lowers
 
 _BYTE = np.dtype(np.uint8)
 _USUAL = ["sigmoid", "tanh", "tanh"]
@@ -23,12 +23,12 @@ _INPUT_WEIGHTS, _STATE_WEIGHTS = (1, 8, 9), (2, 10, 11)
 
 
 @lowers("DynamicQuantizeLSTM", domain=MICROSOFT)
-def dynamic_quantize_lstm(builder: Builder, node: Node) -> None:
+def dynamic_quantize_lstm(builder: CpuEmitter, node: Node) -> None:
     attributes, lengths = node.attributes, node.input(4)
     directions = directions_of(replace(node, op_type="LSTM"))
     is_usual = all([a.name for a in d.activations] == _USUAL for d in directions)
     if not is_usual or "clip" in attributes or attributes["input_forget"] or node.input(7):
-        raise Decline
+        raise Decline("its quantized LSTM has the usual activations, and no clip or peepholes")
     w, r = ([_constant(node, i) for i in each] for each in (_INPUT_WEIGHTS, _STATE_WEIGHTS))
     count, units, width = r[0].shape
     biases = _constant(node, 3).read() if node.input(3) else np.zeros((count, 2 * width), FLOAT)
@@ -36,7 +36,7 @@ def dynamic_quantize_lstm(builder: Builder, node: Node) -> None:
     steps, rows, features = x.shape
     state, memory = (builder.new((count, rows, units)) for _ in range(2))
     for target, initial in ((state, node.input(5)), (memory, node.input(6))):
-        copy(builder, builder.view(initial) if initial else View.of(np.zeros((), FLOAT)), target)
+        builder.copy(builder.view(initial) if initial else View.of(np.zeros((), FLOAT)), target)
     sequence = builder.new((steps, rows, count, units)) if node.has_output(0) else None
     for index, direction in enumerate(directions):
         bias = biases[index, :width] + biases[index, width:]
@@ -62,7 +62,7 @@ def dynamic_quantize_lstm(builder: Builder, node: Node) -> None:
 
 
 def _product(
-    builder: Builder, weights: list[Constant], direction: int, rows: Dim, bias: Array | None
+    builder: CpuEmitter, weights: list[Constant], direction: int, rows: Dim, bias: Array | None
 ) -> dict[str, Any]:
     """Its arguments, with room for what the LSTM's kernel quantizes."""
     codes, scales, zeros = weights
@@ -83,5 +83,5 @@ def _product(
 def _constant(node: Node, index: int) -> Constant:
     value = node.input(index)
     if value is None or value.constant is None or not value.constant.size:
-        raise Decline
+        raise Decline("its weights and their scales must be constant, and not be empty")
     return value.constant

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import Array, Constant, Node, Value
+from epkit_api import Array, Constant, Node
+from epkit_api.lowering import FLOAT, Decline, activation_of, dense, reshaped
 from epkit_api.ops.semantics.recurrence import GATES, directions_of
 from epkit_api.toolkit.views import View
-from epkit_cpu.lowering.builder import FLOAT, Builder
-from epkit_cpu.lowering.copies import copy, dense, reshaped
-from epkit_cpu.lowering.operators.elementwise import unary_of
-from epkit_cpu.lowering.operators.matmul import matrix_product
-from epkit_cpu.lowering.packing import packed
-from epkit_cpu.lowering.registry import Decline, lowers
+from epkit_cpu.lowering.emitter import CpuEmitter
+from epkit_cpu.lowering.operators import lowers
+from epkit_cpu.lowering.primitives.matmul import matrix_product
+from epkit_cpu.lowering.primitives.packing import packed
 
 _USUAL = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 _FUNCTIONS = {
@@ -23,12 +22,12 @@ _FUNCTIONS = {
 
 
 @lowers("GRU", "LSTM", "RNN")
-def recurrent(builder: Builder, node: Node) -> None:
+def recurrent(builder: CpuEmitter, node: Node) -> None:
     x, w, r = node.reads[:3]
     attributes, directions, bias = node.attributes, directions_of(node), node.input(3)
-    builder.require_floats(x, w, r)
+    builder.float_type(x, w, r)
     if r.constant is None or not r.constant.size or (bias and not bias.constant):
-        raise Decline
+        raise Decline("its recurrent weights and biases must be constant, and not be empty")
     custom = _customs(builder, node)
     count, width, units = r.constant.shape
     swap = (1, 0, 2) if attributes["layout"] else (0, 1, 2)
@@ -40,7 +39,7 @@ def recurrent(builder: Builder, node: Node) -> None:
     state, memory = (builder.new((count, rows, units)) for _ in range(2))
     for target, initial in ((state, node.input(5)), (memory, node.input(6))):
         source = builder.view(initial).transposed(swap) if initial else View.of(np.zeros((), FLOAT))
-        copy(builder, source, target)
+        builder.copy(source, target)
     sequence = builder.new((steps, rows, count, units)) if node.has_output(0) else None
     lengths = node.input(4)
     resets_first = node.is_a("GRU") and not attributes["linear_before_reset"]
@@ -73,18 +72,18 @@ def recurrent(builder: Builder, node: Node) -> None:
             builder.set(output, view)
 
 
-def _customs(builder: Builder, node: Node) -> dict[str, Any]:
+def _customs(builder: CpuEmitter, node: Node) -> dict[str, Any]:
     """The kernel's arguments for a cell that is not the usual one."""
     attributes, peepholes = node.attributes, node.input(7)
     activations, *others = {direction.activations for direction in directions_of(node)}
     clip = attributes.get("clip", math.inf)
     if others or not all(a.name in _FUNCTIONS for a in activations):
-        raise Decline
+        raise Decline("it has no such activations, or none that differ by direction")
     is_usual = [a.name for a in activations] == _USUAL[node.op_type] and clip == math.inf
     if is_usual and not attributes.get("input_forget") and not peepholes:
         return {}
     functions = [
-        unary_of(_FUNCTIONS[name], {"alpha": alpha, "beta": beta}).encoded(builder.library)
+        builder.unary(activation_of(_FUNCTIONS[name], {"alpha": alpha, "beta": beta}))
         for name, alpha, beta in activations
     ]
     return {
@@ -105,18 +104,18 @@ def _split_biases(node: Node, biases: Array, units: int) -> tuple[Array, Array]:
     return outer + recurrent, inner
 
 
-def _multiply_inputs(builder: Builder, node: Node, x: View, biases: Array, inputs: View) -> None:
+def _multiply_inputs(builder: CpuEmitter, node: Node, x: View, biases: Array, inputs: View) -> None:
     _, rows, width = inputs.shape
     left = reshaped(builder, x, (rows, x.shape[-1]))
-    weights = packed(builder, node.reads[1], lambda view: view.transposed((0, 2, 1)), "transposed")
+    weights = packed(builder, builder.view(node.reads[1]).transposed((0, 2, 1)))
     for direction, bias in enumerate(biases):
         right = reshaped(builder, weights.sliced(0, direction, 1), weights.shape[1:])
-        product = replace(matrix_product(builder, node, left, right, (rows, width)), bias=bias)
+        product = replace(matrix_product(builder, left, right, (rows, width)), bias=bias)
         target = reshaped(builder, inputs.sliced(0, direction, 1), (rows, width))
         product.launch(target, product.epilogue(builder))
 
 
-def _packed_by_slice(builder: Builder, weights: Constant, gates: int) -> View:
+def _packed_by_slice(builder: CpuEmitter, weights: Constant, gates: int) -> View:
     """All gates of one vector of units side by side, so that one task can finish those units."""
     (count, _, units), lanes = weights.shape, builder.library.lanes
     slices = -(-units // lanes)
@@ -128,9 +127,4 @@ def _packed_by_slice(builder: Builder, weights: Constant, gates: int) -> View:
         return whole.reshape(count, gates, slices, lanes, units).swapaxes(1, 2).reshape(shape)
 
     constant = Constant(FLOAT, shape, regrouped, (weights.key, "by slice", gates, lanes))
-    return packed(
-        builder,
-        Value.of("weights", constant),
-        lambda view: view.transposed((0, 2, 1)),
-        "transposed",
-    )
+    return packed(builder, builder.constant(constant).transposed((0, 2, 1)))

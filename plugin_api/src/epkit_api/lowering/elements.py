@@ -1,0 +1,21 @@
+"""The element types that lowerings name."""
+
+import numpy as np
+from onnx import TensorProto
+
+from epkit_api.graph import DType, dtype_from_onnx
+
+BOOL: DType = np.dtype(np.bool_)
+FLOAT: DType = np.dtype(np.float32)
+HALF: DType = np.dtype(np.float16)
+BFLOAT: DType = dtype_from_onnx(TensorProto.BFLOAT16)
+INT8: DType = np.dtype(np.int8)
+INT16: DType = np.dtype(np.int16)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+UINT8: DType = np.dtype(np.uint8)
+UINT16: DType = np.dtype(np.uint16)
+
+FLOATS = frozenset([FLOAT, HALF, BFLOAT])
+"""Those that are computed in float32."""
+BYTES = frozenset([INT8, UINT8])

@@ -1,0 +1,21 @@
+"""MaxPool and AveragePool."""
+
+from epkit_api.graph import Node
+from epkit_api.lowering.builder import Decline
+from epkit_api.lowering.emitter import Emitter
+from epkit_api.lowering.operators import lowers
+from epkit_api.lowering.primitives import Pooling
+from epkit_api.ops.semantics.windows import pooling_windows
+
+
+@lowers("AveragePool", "MaxPool")
+def pool(builder: Emitter, node: Node) -> None:
+    builder.float_type(*node.reads)
+    if node.has_output(1):
+        raise Decline("its MaxPool gives no indices")
+    kind: Pooling = "max" if node.is_a("MaxPool") else "average"
+    if node.attributes.get("count_include_pad"):
+        kind = "average_with_padding"
+    x = builder.view(node.reads[0])
+    windows = pooling_windows(node.attributes, x.shape[2:], builder.facts)
+    builder.set(node.output, builder.pool(x, windows, kind, node.output))

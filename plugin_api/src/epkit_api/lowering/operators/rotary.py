@@ -1,0 +1,55 @@
+"""Rotary position embeddings: ONNX's, Microsoft's, and as exporters spell them out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from epkit_api.dims import Dim, maximum
+from epkit_api.graph import Node
+from epkit_api.lowering.chains import computed
+from epkit_api.lowering.copies import reshaped
+from epkit_api.lowering.elements import FLOAT
+from epkit_api.lowering.emitter import Emitter
+from epkit_api.lowering.heads import BY_TOKEN, merge_heads, rotation_by, split_heads
+from epkit_api.lowering.operators import lowers
+from epkit_api.lowering.primitives import Rotary
+from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.toolkit.raising import DOMAIN
+from epkit_api.toolkit.views import View
+
+
+@lowers("RotaryEmbedding")
+@lowers("RotaryEmbedding", domain=MICROSOFT)
+def rotary_embedding(builder: Emitter, node: Node) -> None:
+    cos, sin = node.reads[2:4] if node.domain else node.reads[1:3]
+    positions = builder.optional_view(node.input(1 if node.domain else 3))
+    dtype, x = builder.float_type(node.reads[0], cos, sin), builder.view(node.reads[0])
+    rotation = rotation_by(builder, cos, sin, node.attributes["interleaved"])
+    if is_packed := x.rank == 3:
+        heads = node.attributes.get("num_heads") or x.shape[2] // maximum(2 * rotation.pairs, 1)
+        x = split_heads(x, heads)
+    tokens = x.shape[0], x.shape[2]
+    steps: tuple[Dim, ...]
+    if positions is None:  # the tables have a row for each token
+        steps = View.dense(x.buffer, dtype, builder.shape(cos)[:2]).broadcast_to(tokens).strides
+    else:
+        steps = (0, int(positions.rank < 2))  # a single position is the first token's
+        positions = positions.broadcast_to(tokens)
+    output = builder.new(x.shape, dtype, BY_TOKEN)
+    builder.rotate(Rotary(x, output, rotation, positions, *steps))
+    builder.set(node.output, merge_heads(builder, output) if is_packed else output)
+
+
+@lowers("RotateHalves", domain=DOMAIN)
+def rotate_halves(builder: Emitter, node: Node) -> None:
+    """With an axis for the two halves, swapping them is a view, and the rest is one chain."""
+    f, (x, cos, sin) = builder.apply, (_in_halves(builder.view(value)) for value in node.reads)
+    swapped, signs = x.sliced(x.rank - 2, 1, 2, -1), builder.constant(np.array([[-1], [1]], FLOAT))
+    term = f("Add", f("Mul", x, cos), f("Mul", f("Mul", swapped, signs), sin))
+    result = computed(builder, x.shape, term, x.dtype)
+    builder.set(node.output, reshaped(builder, result, builder.shape(node.output)))
+
+
+def _in_halves(view: View) -> View:
+    (*outer, size), (*steps, step) = view.shape, view.strides
+    return replace(view, shape=(*outer, 2, size // 2), strides=(*steps, size // 2 * step, step))

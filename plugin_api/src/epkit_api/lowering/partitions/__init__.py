@@ -1,0 +1,1 @@
+"""From a whole partition to its claims and its plans."""

@@ -1,0 +1,52 @@
+"""The inputs that the plans of a partition take for granted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from epkit_api.dims import Dim, Expr, Shape, as_symbol, symbol
+from epkit_api.graph import Graph, TensorType, Value
+from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.toolkit.signature import Signature
+
+
+def declared_inputs(graph: Graph) -> list[Value]:
+    """An input that sizes an attention's cache is read on the host, and binds a symbol."""
+    lengths = set()
+    for node in graph.nodes:
+        if (node.domain, node.op_type) == (MICROSOFT, "GroupQueryAttention"):
+            from epkit_api.ops.rules.microsoft_group_query import TOTAL_LENGTH
+
+            lengths.add(node.input(TOTAL_LENGTH))
+    return [
+        replace(value, contents=value.contents or (symbol(signed=True),))
+        if value in lengths and value.static_shape in ((), (1,))
+        else value
+        for value in graph.inputs
+    ]
+
+
+def are_unrelated(inputs: Sequence[Value]) -> bool:
+    dims = [dim for value in inputs for dim in (*(value.shape or ()), *(value.contents or ()))]
+    free = [as_symbol(dim) for dim in dims if isinstance(dim, Expr)]
+    return None not in free and len(set(free)) == len(free)
+
+
+def unrelated(inputs: Sequence[Value]) -> Signature:
+    """With a symbol of its own for each free size, and for each element that follows from sizes."""
+
+    def apart(dims: Sequence[Dim], *, are_sizes: bool) -> Shape:
+        return tuple(
+            symbol(signed=dim.low < 0 and not are_sizes) if isinstance(dim, Expr) else dim
+            for dim in dims
+        )
+
+    return Signature(
+        [
+            Value(
+                value.name,
+                TensorType(value.dtype, apart(value.shape or (), are_sizes=True)),
+                contents=value.contents and apart(value.contents, are_sizes=False),
+            )
+            for value in inputs
+        ]
+    )

@@ -1,0 +1,36 @@
+"""Raising spelt-out norms, activations and attention, in every float type."""
+
+import functools
+from collections.abc import Callable
+
+from epkit_api.graph import Constant, Graph, Node, TensorType, Value
+from epkit_api.lowering.elements import BFLOAT, FLOAT, HALF
+from epkit_api.toolkit.patterns import Match, rewrite
+from epkit_api.toolkit.raising import RULES
+
+
+def raised(graph: Graph, why_not: Callable[[Node], str | None]) -> Graph:
+    """The toolkit's patterns match float32, so 16-bit values pass for that while they are sought.
+
+    No pattern holds a Cast, so each has one float type. What no kernel takes stays spelt out.
+    """
+    values = dict.fromkeys(value for node in graph.nodes for value in node.reads + node.writes)
+    twins = {value: _as_float(value) for value in values if value.dtype in (HALF, BFLOAT)}
+
+    def if_taken(replacement: Callable[[Match], Node | None], match: Match) -> Node | None:
+        node = replacement(match)
+        return None if node is None or why_not(node) else node
+
+    graph = graph.substituted(twins)
+    for rules in RULES:
+        graph = rewrite(graph, [(p, functools.partial(if_taken, make)) for p, make in rules])
+    return graph.substituted({twin: value for value, twin in twins.items()})
+
+
+def _as_float(value: Value) -> Value:
+    narrow = value.constant
+    if narrow is None:
+        return Value(value.name, TensorType(FLOAT, value.shape))
+    key = narrow.key, "as float32"
+    wide = Constant(FLOAT, narrow.shape, lambda: narrow.read().astype(FLOAT), key)
+    return Value.of(value.name, wide)

@@ -1,0 +1,23 @@
+"""What compiling gives: plain data, which needs no device and can be stored. And its binding."""
+
+from epkit_api.lowering.plan.binding import Bound, Places, PlanCache, Unplanned
+from epkit_api.lowering.plan.emitter import PlanEmitter
+from epkit_api.lowering.plan.program import StepProgram, Strided, output_of
+from epkit_api.lowering.plan.steps import Bundle, Plan, Pointer, Step
+from epkit_api.lowering.plan.storage import FORMAT
+
+__all__ = [
+    "FORMAT",
+    "Bound",
+    "Bundle",
+    "Places",
+    "Plan",
+    "PlanCache",
+    "PlanEmitter",
+    "Pointer",
+    "Step",
+    "StepProgram",
+    "Strided",
+    "Unplanned",
+    "output_of",
+]

@@ -1,0 +1,1 @@
+"""The shared lowering's primitives, as calls of the kernels."""

@@ -1,0 +1,58 @@
+"""Sequences, gathers and scatters."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from epkit_api.dims import Dim
+from epkit_api.lowering import FLOAT, Decline, Lookup, View
+from epkit_cpu.lowering.primitives.maps import INTEGERS
+
+if TYPE_CHECKING:
+    from epkit_cpu.lowering.emitter import CpuEmitter
+
+_LONGEST_TUPLE = 8  # as in the kernel's header
+
+
+def sequence(builder: CpuEmitter, output: View, start: Dim, step: Dim) -> None:
+    if output.dtype not in INTEGERS:
+        raise Decline("its sequences are only of int32 and int64")
+    kind = builder.element_type(output.dtype)
+    builder.emit("index_range", output=output, type=kind, count=output.size, start=start, step=step)
+
+
+def gather(builder: CpuEmitter, lookup: Lookup) -> None:
+    arguments = _arguments(builder, lookup)
+    if lookup.form != "rows":
+        return builder.emit("gather_points", **arguments)
+    for unused in ("inner", "axes"):
+        del arguments[unused]
+    output, (size,) = arguments.pop("points"), arguments.pop("sizes")
+    return builder.emit("gather", **arguments, output=output, size=size)
+
+
+def scatter(builder: CpuEmitter, lookup: Lookup, reduction: str) -> None:
+    adds = reduction == "add" and lookup.table.dtype == FLOAT
+    if reduction != "none" and not adds:
+        raise Decline("its scatters reduce only by adding float32")
+    builder.emit("add_to_points" if adds else "scatter_points", **_arguments(builder, lookup))
+
+
+def _arguments(builder: CpuEmitter, lookup: Lookup) -> dict[str, Any]:
+    """PointsArgs."""
+    table, indices, points, form = lookup
+    (outer, count, inner), sizes = points.shape, table.shape[1:-1]
+    if len(sizes) > _LONGEST_TUPLE:
+        raise Decline(f"its tuples have at most {_LONGEST_TUPLE} indices")
+    return {
+        "table": table,
+        "indices": indices,
+        "points": points,
+        "index_type": builder.element_type(indices.dtype),
+        "outer": outer,
+        "count": count,
+        "inner": inner if form == "elements" else 1,
+        "row_bytes": table.dtype.itemsize * (1 if form == "elements" else inner),
+        "axes": len(sizes),
+        "sizes": sizes,
+    }

@@ -1,0 +1,63 @@
+"""Matrix products of float32."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from epkit_api.dims import Shape, product
+from epkit_api.lowering import FLOAT, Decline, Epilogue, Product, View, as_constant, with_adjacent
+from epkit_api.toolkit.views import dense_strides, merged_axes
+from epkit_cpu.lowering.primitives.packing import BATCH_RANK, Unpacked, batch_axes, packed, unpacked
+
+if TYPE_CHECKING:
+    from epkit_cpu.lowering.emitter import CpuEmitter
+
+
+def matmul(builder: CpuEmitter, a: View, b: View, shape: Shape) -> Product:
+    if a.dtype != FLOAT or len(shape) > BATCH_RANK + 2:
+        raise Decline(f"its products are of float32, in batches of at most {BATCH_RANK} axes")
+    right = packed(builder, b) if as_constant(b) else unpacked(builder, b)
+    return matrix_product(builder, a, right, shape)
+
+
+def matrix_product(
+    builder: CpuEmitter, left: View, right: View | Unpacked, shape: Shape
+) -> Product:
+    """[..., rows, depth] times a packed [..., floats], giving `shape`: [..., rows, columns]."""
+    left = with_adjacent(builder, left)
+    depth, columns = left.shape[-1], shape[-1]
+    panels = right.room if isinstance(right, Unpacked) else right
+    *batch, rows, _ = shape
+    left = left.broadcast_to((*batch, *left.shape[-2:]))
+
+    def axes_with(matrices: View, rank: int) -> list[dict[str, Any]]:
+        own = matrices.broadcast_to((*batch, *matrices.shape[-rank:])).strides[:-rank]
+        strides = [left.strides[:-2], own, dense_strides(shape)[:-2]]
+        return batch_axes(merged_axes(tuple(batch), strides, BATCH_RANK))
+
+    def launch(output: View, epilogue: Epilogue) -> None:
+        arguments: dict[str, Any] = {
+            "left": left,
+            "packed": panels,
+            "output": output,
+            "rows": rows,
+            "depth": depth,
+            "columns": columns,
+            "left_stride": left.strides[-2],
+            "output_stride": columns if batch else output.strides[0],
+            "batch": axes_with(panels, 1),
+            "epilogue": builder.epilogue(epilogue),
+        }
+        operations = 2 * product(shape) * depth
+        if isinstance(right, Unpacked):
+            builder.emit(
+                "unpacked_matmul",
+                operations,
+                product=arguments,
+                right=right.arguments(),
+                batch=axes_with(right.source, 2),
+            )
+        else:
+            builder.emit("matmul", operations, **arguments)
+
+    return Product(builder.nodes, shape, tuple(range(len(shape))), launch, takes_rows=not batch)

@@ -1,0 +1,54 @@
+"""The steps that the CUDA provider has: launches of its own kernels, and calls of libraries."""
+
+from abc import ABC
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from epkit_api import Graph, Value
+from epkit_api.dims import Dim, Facts
+from epkit_api.graph import DType
+from epkit_api.lowering import BFLOAT, Decline, View, copied
+from epkit_api.lowering.plan import PlanEmitter
+from epkit_api.toolkit.views import Order
+from epkit_cuda.lowering.elements import C_TYPES
+from epkit_cuda.lowering.grids import Grid
+from epkit_cuda.lowering.source import Argument, Code, Kernel, entry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """All that a plan depends on, beside its graph."""
+
+    capability: int
+    """90 for sm_90."""
+    tf32: bool
+    cudnn: bool
+
+
+class Launches(PlanEmitter, ABC):
+    dtypes = frozenset(C_TYPES)
+
+    def __init__(
+        self, graph: Graph, facts: Facts, target: Target, kernels: dict[str, Kernel], *, fuse: bool
+    ) -> None:
+        """`kernels` gets the text of each that is launched."""
+        super().__init__(graph, facts, fuse=fuse)
+        self.target, self._kernels = target, kernels
+
+    def dtype(self, value: Value) -> DType:
+        if value.dtype == BFLOAT and self.target.capability < 80:
+            raise Decline("bfloat16 needs sm_80 or later")
+        return super().dtype(value)
+
+    def aligned(self, view: View, order: Order | None = None) -> View:
+        """Dense, and at an address that suits any load."""
+        return view if view.is_dense(order) and view.offset == 0 else copied(self, view, order)
+
+    def launch(self, header: str, function: Code, grid: Grid, *arguments: Argument) -> None:
+        """Call a function in `kernels/<header>.cuh`. The step's details are a block's threads."""
+        kernel, values = entry(header, function, arguments)
+        self._kernels[kernel.name] = kernel
+        self.add_step("kernel", kernel.name, grid.blocks, grid.threads, values)
+
+    def call_library(self, kind: str, work: Dim, arguments: Sequence[View | Dim]) -> None:
+        self.add_step(kind, kind, work, 0, arguments)

@@ -1,9 +1,0 @@
-"""The lowerings, by family."""
-
-import importlib
-import pkgutil
-
-
-def load() -> None:
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")

@@ -1,0 +1,1 @@
+"""The shared lowering's primitives, as kernels and as calls of NVIDIA's libraries."""

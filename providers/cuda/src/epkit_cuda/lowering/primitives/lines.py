@@ -1,0 +1,74 @@
+"""Reductions, running sums, softmax and the norms."""
+
+from epkit_api.lowering import FLOATS, INT32, INT64, Decline, Lines, Norm, Reduction, Rows
+from epkit_cuda.lowering.grids import WARP, Grid, block_for_each, thread_for_each
+from epkit_cuda.lowering.launches import Launches
+from epkit_cuda.lowering.source import Code, instance
+
+_RULES = {
+    "max": "Plain<Maximum>",
+    "mean": "Mean",
+    "min": "Plain<Minimum>",
+    "product": "Plain<Product>",
+    "sum": "Plain<Sum>",
+    "sum_of_magnitudes": "NormL1",
+    "sum_of_squares": "SumOfSquares",
+}
+_CHOICES = {"first": "Minimum", "last": "Maximum", "min": "Minimum", "max": "Maximum"}
+
+
+def reduce(builder: Launches, lines: Lines, kind: Reduction) -> None:
+    _require_numbers(lines)
+    length, inner = map(builder.facts.estimate, (lines.length, lines.inner))
+    dtypes, grid = (
+        (lines.input.dtype, lines.output.dtype),
+        block_for_each(lines.output.size, length),
+    )
+    if kind not in _RULES:
+        tie, extreme = (Code(_CHOICES[word]) for word in kind.split("_"))
+        function = instance("find_extreme", dtypes[0], extreme, tie)
+    # Adjacent threads should read adjacent elements, and none should walk far alone.
+    elif length < WARP or (inner >= WARP and length <= 256):
+        function = instance("reduce_by_thread", *dtypes, Code(_RULES[kind]))
+        grid = thread_for_each(lines.output.size)
+    else:
+        function = instance("reduce_by_block", *dtypes, Code(_RULES[kind]))
+    builder.launch("reduce", function, grid, lines)
+
+
+def scan(builder: Launches, lines: Lines, *, exclusive: bool, reverse: bool) -> None:
+    _require_numbers(lines)
+    function = instance("running_sum", lines.input.dtype, exclusive, reverse)
+    builder.launch("reduce", function, thread_for_each(lines.outer * lines.inner), lines)
+
+
+def softmax(builder: Launches, rows: Rows, *, logarithm: bool) -> None:
+    function = instance("softmax", rows.input.dtype, logarithm)
+    builder.launch("rows", function, _grid(builder, rows), rows)
+
+
+def norm(builder: Launches, rows: Rows, norm: Norm) -> None:
+    weights = norm.scale or norm.bias or norm.shift or rows.input
+    fields = {
+        "input": rows.input,
+        "skip": norm.skip,
+        "shift": norm.shift,
+        "scale": norm.scale,
+        "bias": norm.bias,
+        "sum": norm.total,
+        "output": rows.output,
+        "rows": rows.rows,
+        "width": rows.width,
+        "epsilon": float(norm.epsilon),
+    }
+    function = instance("normalize", rows.input.dtype, weights.dtype, norm.centre)
+    builder.launch("rows", function, _grid(builder, rows), fields)
+
+
+def _grid(builder: Launches, rows: Rows) -> Grid:
+    return block_for_each(rows.rows, builder.facts.estimate(rows.width))
+
+
+def _require_numbers(lines: Lines) -> None:
+    if lines.input.dtype not in (*FLOATS, INT32, INT64):
+        raise Decline("it reduces only floats, int32 and int64")

@@ -1,1 +1,0 @@
-"""What compiling gives: plain data, which needs no device and can be stored."""
