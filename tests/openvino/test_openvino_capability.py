@@ -121,6 +121,15 @@ def test_a_constant_index_is_checked_against_a_dynamic_axis():
     [
         ("Mod", [np.float32([1e10]), np.float32([3])], {"fmod": 1}),
         ("ReduceMax", [np.float32([-np.inf, -np.inf])], {}),
+        ("GatherElements", [floats(3, 5), np.int64([[2, 0]])], {}),
+        ("LRN", [floats(1, 4, 2, 2)], {"size": 3, "bias": 0.5}),
+        ("LRN", [floats(1, 4, 2, 2)], {"size": 2, "alpha": 2.0}),
+        ("Pad", [floats(3), np.int64([-2, 1])], {}),
+        ("Range", [np.float32(0), np.float32(1e-4), np.float32(0.25)], {}),
+        ("ReverseSequence", [floats(3, 2), np.int64([0, 2])], {}),
+        ("RNN", [floats(3, 1, 2), floats(1, 2, 2), floats(1, 2, 2), None, np.int32([1])], {}),
+        ("Slice", [floats(4), *np.int64([[3], [0], [0], [-(2**40)]])], {}),
+        ("TopK", [floats(4), np.int64([0])], {"outputs": 2}),
         ("Tile", [floats(2, 3, 4, 5), np.int64([2, 2, 2, 2])], {}),
     ],
 )

@@ -66,13 +66,18 @@ def depthwise_with_a_multiplier(f, x):
     return [convolution(f, x, 48, 1, group=16, strides=[1, 2])]
 
 
+def largest(f, x):
+    return [f.rounded(f.op("GlobalMaxPool", x), 0.125, np.uint8(128))]
+
+
 def read_twice(f, x):
     y = convolution(f, x)
     return [y, f.op("Relu", y), f.rounded(y, 2, np.int8(0)), f.rounded(y, 0.25, np.int8(126))]
 
 
 @pytest.mark.parametrize(
-    "layer", [padded_average, clipped, times_a_constant, depthwise_with_a_multiplier, read_twice]
+    "layer",
+    [padded_average, clipped, largest, times_a_constant, depthwise_with_a_multiplier, read_twice],
 )
 @pytest.mark.parametrize("zero_point", [np.int8(3), np.uint8(130)])
 def test_what_follows_a_dequantizer_gets_its_real_numbers(layer, zero_point):

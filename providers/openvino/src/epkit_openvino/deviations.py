@@ -57,6 +57,12 @@ def _gather_elements(node: Node) -> str | None:
     return None if data == indices else "OpenVINO needs an index for each place on the other axes"
 
 
+def _grid_sample(node: Node) -> str | None:
+    if (node.attributes["mode"], node.attributes["padding_mode"]) == ("nearest", "reflection"):
+        return "OpenVINO takes the other neighbour of a reflected position that lies between two"
+    return None
+
+
 def _factors(node: Node) -> str | None:
     has_zero = 0 in [node.attributes.get(name) for name in ("alpha", "beta", "gamma")]
     return "OpenVINO takes a factor of 0 for the default" if has_zero else None
@@ -113,6 +119,13 @@ def _recurrence(node: Node) -> str | None:
     half = len(functions) // 2
     if node.attributes["direction"] == "bidirectional" and functions[:half] != functions[half:]:
         return "OpenVINO uses the same activations in both directions"
+    return None
+
+
+def _reduction(node: Node) -> str | None:
+    axes = node.input(1)
+    if node.attributes.get("noop_with_empty_axes") and (axes is None or axes.shape == (0,)):
+        return "OpenVINO skips the whole operator if there are no axes, and not only the sum"
     return None
 
 
@@ -199,6 +212,7 @@ _RULES: dict[str, Callable[[Node], str | None]] = {
     "DequantizeLinear": _quantization,
     "FusedGemm": _fused_gemm,
     "GatherElements": _gather_elements,
+    "GridSample": _grid_sample,
     "GRU": _recurrence,
     "HardSigmoid": _factors,
     "LRN": _lrn,
@@ -207,6 +221,7 @@ _RULES: dict[str, Callable[[Node], str | None]] = {
     "Pad": _pad,
     "QuantizeLinear": _quantization,
     "Range": _range,
+    **dict.fromkeys(["ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceSumSquare"], _reduction),
     "Reshape": _reshape,
     "Resize": _resize,
     "RNN": _recurrence,

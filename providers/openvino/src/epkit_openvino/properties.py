@@ -19,7 +19,7 @@ _CPU = {
     # The code that it generates for attention stays wrong after a run with a single key.
     "SNIPPETS_MODE": "DISABLE",
     # By default it keeps 5000 kernels, and a model needs new ones for each shape.
-    "CPU_RUNTIME_CACHE_CAPACITY": "256",
+    "CPU_RUNTIME_CACHE_CAPACITY": "128",
 }
 
 

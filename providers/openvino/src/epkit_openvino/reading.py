@@ -50,10 +50,16 @@ def read_graph(graph: Graph, weight: Callable[[Constant], Array] = Constant.read
         raise Unsupported("OpenVINO reads it with other inputs or outputs than it has")
     for value, port in zip(graph.outputs, model.outputs, strict=True):
         _check_output(value, port)
-    for operation in model.get_ops() if any(node.is_a("TopK") for node in graph.nodes) else ():
-        if operation.get_type_name() == "TopK":
-            operation.set_attribute("stable", True)  # or equal elements come in any order
+    if any(node.is_a("Hardmax", "TopK") for node in graph.nodes):
+        _order_ties(model)
     return Read(model, kept)
+
+
+def _order_ties(model: ov.Model) -> None:
+    """Of equal elements, ONNX takes the first."""
+    for operation in model.get_ops():
+        if operation.get_type_name() == "TopK":
+            operation.set_attribute("stable", True)
 
 
 def _check_output(value: Value, port: ov.Output) -> None:

@@ -1,4 +1,4 @@
-"""Pooling without `ceil_mode`, under which OpenVINO keeps a window that starts in the padding."""
+"""Pooling over windows and over whole planes."""
 
 from dataclasses import replace
 
@@ -25,8 +25,14 @@ def rounding_down(node: Node) -> Node:
 
 
 def _pool(node: Node, steps: Steps) -> None:
+    """Under `ceil_mode`, OpenVINO keeps a window that starts in the padding."""
     if node.attributes.get("ceil_mode"):
         steps.finish(node.op_type, *node.inputs, **rounding_down(node).attributes)
 
 
-RULES: dict[str, Rule] = dict.fromkeys(POOLS, _pool)
+def _global_max_pool(node: Node, steps: Steps) -> None:
+    """Fused with a quantizer, it would round the maximum to a whole number before scaling it."""
+    steps.opaque(steps.add(node.op_type, *node.inputs), node.output)
+
+
+RULES: dict[str, Rule] = {**dict.fromkeys(POOLS, _pool), "GlobalMaxPool": _global_max_pool}
