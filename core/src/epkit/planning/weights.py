@@ -17,7 +17,8 @@ def with_weights_as_codes(graph: Graph, simplifier: Simplifier) -> Graph:
         if is_coder and all(value.constant or value in known for value in node.reads):
             fixed.append(node)
             known.update(node.writes)
-    codes = tuple(node.output for node in fixed if is_quantizer(node))
+    # An output must stay the value that the caller's plan knows.
+    codes = tuple(n.output for n in fixed if is_quantizer(n) and not graph.is_output(n.output))
     if not codes:
         return graph
     folded = replace(simplifier, keep_quantized=False)(Graph((), codes, tuple(fixed)), (), Facts())
