@@ -60,8 +60,7 @@ def test_low_power_block_quantization_of_matmul():
 def test_int64_outputs():
     f = Formula()
     x = f.input(np.random.default_rng(0).permutation(60).reshape(3, 20).astype(np.float32))
-    _, places = f.op("TopK", x, np.int64([3]), outputs=2)
-    assert_as_in_stock(f, [f.op("ArgMax", x, axis=1), places], 0)
+    assert_as_in_stock(f, [f.op("ArgMax", x, axis=1), f.op("ArgMin", x, axis=0)], 0)
 
 
 @pytest.mark.parametrize(("op_type", "left"), [("AveragePool", []), ("MaxPool", ["MaxPool"])])

@@ -8,41 +8,80 @@ from collections.abc import Callable
 import numpy as np
 
 from epkit_api import Graph, Node
+from epkit_api.toolkit.patterns import scalar_of
+from epkit_api.toolkit.quantized import is_dequantizer
+from epkit_qnn import windows
+from epkit_qnn.fusions import is_in_gelu, is_in_layer_norm
 
 
 def why_different(node: Node, graph: Graph) -> str | None:
+    if node.attributes.get("noop_with_empty_axes") and not _has_axes(node):
+        return "QNN reduces all axes where it is asked to reduce none"
     rule = None if node.domain else _RULES.get(node.op_type)
     return rule(node, graph) if rule else None
 
 
-def _averaging(node: Node, graph: Graph) -> str | None:
-    """It is right with no padding, and with half a window on each side."""
-    source, result, window = _image(node, 0), _result(node), node.attributes["kernel_shape"]
-    rank, mode = len(window), node.attributes["auto_pad"]
-    strides = node.attributes.get("strides") or (1,) * rank
-    pads = node.attributes.get("pads") or (0,) * (2 * rank)
-    for axis, size in enumerate(source):
-        overhang = max(0, (result[axis] - 1) * strides[axis] + window[axis] - size)
-        before, after = pads[axis], pads[rank + axis]
-        if mode.startswith("SAME"):
-            before, after = overhang // 2, overhang - overhang // 2
-        is_centred = before == after and 2 * before + 1 == window[axis] < size
-        if overhang > before + after or ((before or after) and not is_centred):
-            return "QNN crashes on, or miscomputes, an average whose window is padded like this"
+def may_raise_minus_zero(power: Node, graph: Graph) -> bool:
+    """Codes have no -0, and cubes are right."""
+    base = graph.producer(power.reads[0])
+    is_safe = (base and is_dequantizer(base)) or is_in_layer_norm(power, graph)
+    is_float = np.dtype(power.output.dtype).kind == "f"
+    return is_float and not is_safe and scalar_of(power.reads[1]) != 3
+
+
+def _has_axes(reduction: Node) -> bool:
+    axes = reduction.input(1)
+    return axes is not None and axes.shape != (0,)
+
+
+def _clip(node: Node, graph: Graph) -> str | None:
+    low, high = scalar_of(node.input(1)), scalar_of(node.input(2))
+    is_crossed = low is not None and high is not None and low >= high
+    return "QNN miscomputes bounds that meet or cross" if is_crossed else None
+
+
+def _div(node: Node, graph: Graph) -> str | None:
+    return "QNN rounds quotients of integers" if np.dtype(node.output.dtype).kind in "iu" else None
+
+
+def _gemm(node: Node, graph: Graph) -> str | None:
+    bias = node.input(2)
+    is_idle = bias and not bias.constant and node.attributes["beta"] == 0
+    return "QNN fails on an input that it does not need, as with a beta of 0" if is_idle else None
+
+
+def _gather_nd(node: Node, graph: Graph) -> str | None:
+    is_one_row = (node.reads[0].static_shape or ())[-2:-1] in ((), (1,))
+    return "QNN misreads data whose last axis but one has a size of 1" if is_one_row else None
+
+
+def _erf(node: Node, graph: Graph) -> str | None:
+    return None if is_in_gelu(node, graph) else "QNN takes any Erf for a part of a plain Gelu"
+
+
+def _group_normalization(node: Node, graph: Graph) -> str | None:
+    shape = node.output.static_shape or ()
+    return "QNN miscomputes a batch of rank 3" if len(shape) == 3 and shape[0] > 1 else None
+
+
+def _log_softmax(node: Node, graph: Graph) -> str | None:
+    shape, axis = node.output.static_shape or (), node.attributes["axis"]
+    return "QNN miscomputes this along an axis of 1" if shape[axis] == 1 else None
+
+
+def _pow(node: Node, graph: Graph) -> str | None:
+    exponents = node.reads[1].constant
+    may_be_odd = exponents is None or bool((exponents.read() % 2 == 1).any())
+    if may_be_odd and may_raise_minus_zero(node, graph):
+        return "QNN takes -0 for a large number, and an odd exponent needs the sign"
     return None
 
 
-def _conv_transpose(node: Node, graph: Graph) -> str | None:
-    source, result, window = _image(node, 0), _result(node), _image(node, 1)
-    strides, dilations = (
-        node.attributes.get(k) or (1,) * len(window) for k in ("strides", "dilations")
+def _top_k(node: Node, graph: Graph) -> str | None:
+    are_read = node.has_output(1) and (
+        graph.is_output(node.writes[-1]) or graph.consumers(node.writes[-1])
     )
-    pads = node.attributes.get("pads") or (0,) * len(window)
-    for axis, size in enumerate(source):
-        reach = (size - 1) * strides[axis] + (window[axis] - 1) * dilations[axis] + 1
-        if pads[axis] + result[axis] > reach:
-            return "QNN miscomputes the part of the output that no input reaches"
-    return None
+    return "QNN gives equal values their indices in another order" if are_read else None
 
 
 def _element_indices(node: Node, graph: Graph) -> str | None:
@@ -81,6 +120,8 @@ def _resize(node: Node, graph: Graph) -> str | None:
 
 
 def _cast(node: Node, graph: Graph) -> str | None:
+    if any(map(is_dequantizer, graph.consumers(node.reads[0]))):
+        return "QNN dequantizes the codes that it should cast"
     source, result = np.dtype(node.reads[0].dtype), np.dtype(node.output.dtype)
     narrows = source.kind in "iu" and result.kind in "iub" and not np.can_cast(source, result)
     return "QNN saturates where an integer is narrowed" if narrows and result.itemsize < 4 else None
@@ -112,28 +153,31 @@ def _not_finite(node: Node, graph: Graph) -> str:
     return "the NPU's floats keep neither infinities nor NaN"
 
 
-def _image(node: Node, index: int) -> tuple[int, ...]:
-    return (node.reads[index].static_shape or ())[2:]
-
-
-def _result(node: Node) -> tuple[int, ...]:
-    return (node.output.static_shape or ())[2:]
-
-
 _RULES: dict[str, Callable[[Node, Graph], str | None]] = {
     "Attention": _attention,
-    "AveragePool": _averaging,
+    "AveragePool": windows.why_unfit_average,
     "Cast": _cast,
-    "ConvTranspose": _conv_transpose,
+    "Clip": _clip,
+    "Conv": windows.why_unfit_convolution,
+    "ConvTranspose": windows.why_unfit_transposed,
+    "Div": _div,
+    "Erf": _erf,
     "GatherElements": _element_indices,
+    "GatherND": _gather_nd,
+    "Gemm": _gemm,
     "GridSample": _grid_sample,
+    "GroupNormalization": _group_normalization,
     "IsInf": _not_finite,
     "IsNaN": _not_finite,
-    "LpPool": _averaging,
+    "LogSoftmax": _log_softmax,
+    "LpPool": windows.why_unfit_average,
+    "MaxPool": windows.why_unfit_maximum,
     "Mod": _mod,
+    "Pow": _pow,
     "ReduceSum": _sum,
     "Resize": _resize,
     "ScatterElements": _element_indices,
     "ScatterND": _scatter_nd,
     "SpaceToDepth": _space_to_depth,
+    "TopK": _top_k,
 }

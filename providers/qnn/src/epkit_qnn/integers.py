@@ -34,6 +34,8 @@ def _writes_small(node: Node) -> bool:
     if node.is_a("Cast"):
         source = node.reads[0].dtype
         return source is not None and (np.can_cast(source, np.int32) or source == np.int64)
+    if node.is_a("ReduceMax", "ReduceMin") and 0 in (node.reads[0].shape or ()):
+        return False  # the extreme of nothing is the type's own
     accumulates = node.attributes.get("reduction", "none") != "none"
     keeps_values = has_trait(node, Trait.MOVING) or node.is_a(*_CHOOSING)
     return (keeps_values or node.is_a(*_MAKING_INDICES)) and not accumulates

@@ -22,7 +22,7 @@ _QUALCOMM = 0x17CB
 class QnnFactory(ProviderFactory):
     name = "QNNExecutionProvider"
     vendor = "Qualcomm"
-    version = "0.1.1"
+    version = "0.1.2"
     api_version = (1, 0)
     options = OPTIONS
 

@@ -22,8 +22,8 @@ from epkit_bridge.host.settings import holding_messages
 from epkit_qnn import system
 from epkit_qnn.library import native_factory
 from epkit_qnn.options import as_text
-from epkit_qnn.quantized.restating import with_checked_forms
 from epkit_qnn.refusals import refusals
+from epkit_qnn.restating import restated
 
 
 class QnnProvider(PluginProvider):
@@ -48,7 +48,7 @@ class QnnProvider(PluginProvider):
         return {**refusals(graph, exact_integers=self._exact_integers), **super().withheld(graph)}
 
     def restated(self, graph: Graph) -> Graph:
-        return with_checked_forms(graph)
+        return restated(graph)
 
     def compatibility_info(self) -> str:
         return f"{super().compatibility_info()}, QNN {system.sdk_version()}, chip {self._chip}"

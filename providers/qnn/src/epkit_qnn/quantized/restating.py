@@ -11,13 +11,14 @@ from epkit_api.toolkit.quantized import group_of, is_dequantizer, quantized_by
 from epkit_qnn.quantized.encodings import with_codes_for_each_encoding
 from epkit_qnn.quantized.imposed import with_imposed_encodings
 from epkit_qnn.quantized.product import PRODUCTS, Product, is_symmetric, numbers_of
+from epkit_qnn.quantized.saturating import with_explicit_saturation
 
 
 def with_checked_forms(graph: Graph) -> Graph:
     """For a graph without unfit nodes."""
     graph = graph.rewritten({n: [_with_zero_point(n)] for n in graph.nodes if _lacks_zero_point(n)})
     graph = graph.rewritten({n: _restated(n, graph) for n in graph.nodes if n.is_a(*PRODUCTS)})
-    return with_codes_for_each_encoding(with_imposed_encodings(graph))
+    return with_codes_for_each_encoding(with_explicit_saturation(with_imposed_encodings(graph)))
 
 
 def _lacks_zero_point(node: Node) -> bool:

@@ -6,19 +6,68 @@ import ml_dtypes
 import numpy as np
 
 from epkit_api import Graph, Node
-from epkit_api.toolkit.quantized import codes_behind, is_dequantizer
+from epkit_api.toolkit.quantized import (
+    Quantization,
+    clip_bounds,
+    codes_behind,
+    is_dequantizer,
+    is_quantizer,
+)
 from epkit_qnn.quantized.encodings import is_second_encoding
 from epkit_qnn.quantized.product import Product, has_one_scale, is_symmetric
+from epkit_qnn.quantized.saturating import range_of
+
+_UNFIT_CODES = {"HardSwish": ("int16",), "Log": ("int16", "uint16"), "Where": ("int16",)}
 
 
 def why_unfit(node: Node, graph: Graph) -> str | None:
     if is_dequantizer(node):
         return _why_unfit_dequantizer(node, graph)
-    source = codes_behind(graph, node.input(0)) if node.is_a("HardSwish") else None
-    if source and source.codes.dtype == np.int16:
-        return "QNN miscomputes this on signed 16-bit codes"
-    product = Product.of(node, graph)
-    return _why_unfit_product(product) if product else None
+    if product := Product.of(node, graph):
+        return _why_unfit_product(product)
+    if node.is_a("Clip"):
+        return _why_unfit_clip(node, graph)
+    source = codes_behind(graph, node.input(1 if node.is_a("Where") else 0))
+    return _why_unfit_on_codes(node, source.quantization, graph) if source else None
+
+
+def _why_unfit_on_codes(node: Node, source: Quantization, graph: Graph) -> str | None:
+    is_wide, reader = source.dtype.itemsize == 2, graph.sole_consumer(node.output)
+    if source.dtype.name in _UNFIT_CODES.get(node.op_type, ()):
+        return "QNN miscomputes, or cannot compile, this on such 16-bit codes"
+    if node.is_a("CumSum"):
+        return "QNN saturates each running sum of codes"
+    if node.is_a("Log", "Reciprocal") and not (reader and is_quantizer(reader)):
+        return "QNN fails on, or miscomputes, this from codes to floats"
+    if node.is_a("PRelu") and is_wide and len(node.reads[1].shape or ()) > 1:
+        return "QNN cannot compile this on 16-bit codes, unless the slopes are a vector"
+    axes = _reduced_axes(node) if node.is_a("ReduceMax", "ReduceMin") else []
+    if len(axes) > 1 and (is_wide or 0 in axes or 1 in (node.reads[0].shape or ())[1:]):
+        return "QNN miscomputes an extreme of these codes over these axes"
+    return None
+
+
+def _reduced_axes(node: Node) -> list[int]:
+    rank, given = len(node.reads[0].shape or ()), node.input(1)
+    chosen = given.constant.read().tolist() if given and given.constant else []
+    return [axis % rank for axis in chosen or range(rank)]
+
+
+def _why_unfit_clip(clip: Node, graph: Graph) -> str | None:
+    """An operator before it may hand on the codes that it reads."""
+    before = graph.producer(clip.input(0))
+    source = codes_behind(graph, clip.input(0)) or codes_behind(
+        graph, before.input(0) if before else None
+    )
+    if source and _misses_every_code(clip, source.quantization):
+        return "QNN wraps bounds that lie beyond the codes"
+    return None
+
+
+def _misses_every_code(clip: Node, source: Quantization) -> bool:
+    low, high = clip_bounds(clip) or (-math.inf, math.inf)
+    least, most = range_of(source)
+    return bool(np.any(low > most) or np.any(high < least))
 
 
 def _why_unfit_dequantizer(node: Node, graph: Graph) -> str | None:
@@ -34,6 +83,9 @@ def _why_unfit_product(product: Product) -> str | None:
         return "QNN needs constant scales, and only one for the first input"
     if reason := _why_unfit_blocks(product) if product.block_size else _why_unfit_scales(product):
         return reason
+    weights = product.weights.reads[0]
+    if weights.dtype == np.int16 and not weights.constant:
+        return "QNN cannot compile every product by computed int16 codes"
     if product.node.input(2) and product.bias_codes is None:
         return "QNN needs a constant bias for each channel, which fits in its 32-bit sums"
     return None

@@ -1,0 +1,59 @@
+"""The library drops a Quantize and a Dequantize that lie between floats, or merges two in a row.
+
+That costs less than a step, except where the codes would have saturated. Quantizing tools count on
+saturation when they remove a Relu.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from epkit_api import Array, Graph, Node, Value
+from epkit_api.ops.semantics.number_formats import finite_range
+from epkit_api.toolkit.quantized import Quantization, is_dequantizer, is_quantizer, quantized_by
+
+_CLIP_WITH_INPUTS = 11
+"""The plugin drops an older one as redundant."""
+_WITH_FLOAT_PARAMETERS = ("Clip", "Pad", "Resize")
+
+
+def with_explicit_saturation(graph: Graph) -> Graph:
+    replacements = {}
+    for node in filter(is_quantizer, graph.nodes):
+        source, coded = graph.producer(node.reads[0]), quantized_by(node)
+        if source and coded and coded.quantization.axis is None and _writes_floats(source, graph):
+            replacements[node] = _clipped(node, source, coded.quantization)
+    return graph.rewritten(replacements)
+
+
+def range_of(how: Quantization) -> tuple[Array, Array]:
+    """The least and the greatest number that the codes can stand for."""
+    zero = how.zero_point.astype(np.int64)
+    least, most = ((code - zero) * how.scale for code in finite_range(how.dtype))
+    return np.asarray(least, np.float32), np.asarray(most, np.float32)
+
+
+def _writes_floats(node: Node, graph: Graph) -> bool:
+    """Whether it runs outside a group, on the NPU."""
+    if node.domain or is_dequantizer(node):
+        return False
+    before = graph.producer(node.input(0))
+    if node.is_a("Clip", "Relu") and before:
+        return _writes_floats(before, graph)
+    operands = node.reads[: 1 if node.is_a(*_WITH_FLOAT_PARAMETERS) else 2]
+    sources = [graph.producer(value) for value in operands if value.dtype == np.float32]
+    return not all(source and is_dequantizer(source) for source in sources)
+
+
+def _clipped(quantizer: Node, source: Node, how: Quantization) -> list[Node]:
+    floats = quantizer.reads[0]
+    bounds = [Value.of(f"{floats.name}.bound", bound) for bound in range_of(how)]
+    clip = Node(
+        "Clip",
+        (floats, *bounds),
+        (replace(floats),),
+        version=max(source.version, _CLIP_WITH_INPUTS),
+        name=f"{quantizer.name}.saturation",
+        sources=quantizer.sources,
+    )
+    return [clip, replace(quantizer, inputs=(clip.output, *quantizer.inputs[1:]))]

@@ -1,0 +1,261 @@
+"""What the plugin or the library gets wrong as it is written: restated, or withheld."""
+
+import numpy as np
+import pytest
+
+from tests.qnn.products import EDGES
+from tests.support.models import make_model, node
+from tests.support.oracles import run_plain
+from tests.support.qnn import NAME, assert_near, on_cpu, open_session
+from tests.support.quantized import Formula
+
+pytestmark = pytest.mark.filterwarnings("error:.*failed to compile")
+
+ZEROS = np.float32([[0, -0.0, -1e-8, 0.5] * 8] * 4)
+
+
+def quarters(*shape, seed=0):
+    return np.float32(np.random.default_rng([seed, *shape]).integers(-6, 7, shape) / 4)
+
+
+def fed(f, *shape):
+    return f.input(quarters(*shape, seed=len(f.feeds)))
+
+
+def coded(f, x, dtype=np.uint8, span=2.0, offset=0):
+    limits = np.iinfo(dtype)
+    middle = (limits.min + limits.max + 1) // 2
+    return f.rounded(x, 2 * span / 256**limits.dtype.itemsize, dtype(middle + offset))
+
+
+def single(op_type, shape, *constants, **attributes):
+    return lambda f: f.op(op_type, fed(f, *shape), *constants, **attributes)
+
+
+def group(op_type, shape, *constants, dtype=np.uint8, span=1.7, offset=0, **attributes):
+    def build(f):
+        y = f.op(op_type, coded(f, fed(f, *shape), dtype), *constants, **attributes)
+        return coded(f, y, dtype, span, offset)
+
+    return build
+
+
+def pool(op_type, shape, kernel, strides, pads, **attributes):
+    return single(op_type, shape, kernel_shape=kernel, strides=strides, pads=pads, **attributes)
+
+
+def scaled_softmax(factor, axis):
+    return lambda f: f.op("Softmax", f.op("Mul", fed(f, 3, 4), np.float32(factor)), axis=axis)
+
+
+def softened_length(f):
+    x = fed(f, 4, 4)
+    return f.op("Div", x, f.op("Add", f.op("ReduceL2", x, np.int64([1])), np.float32(1.5)))
+
+
+def reshaped_gemm(f):
+    rows = f.op("Reshape", fed(f, 4, 1, 4, 2), np.int64([4, 8]))
+    return f.op("Reshape", f.op("Gemm", rows, quarters(4, 8), transB=1), np.int64([4, 1, 4, 1]))
+
+
+def gates(f):
+    gated = [f.op("Mul", x, f.op("HardSigmoid", x, alpha=1 / 6)) for x in (fed(f, 8), fed(f, 8))]
+    return f.op("Concat", *gated, axis=0)
+
+
+def gelu(divisor=2**0.5, addend=1, factor=0.5, also_read=False):
+    def build(f):
+        x = fed(f, 2, 8)
+        scaled = f.op("Div", x, np.float32(divisor))
+        opening = f.op("Add", f.op("Erf", scaled), np.float32(addend))
+        y = f.op("Mul", f.op("Mul", x, opening), np.float32(factor))
+        return f.op("Add", y, scaled) if also_read else y
+
+    return build
+
+
+def saturating_between_floats(f):
+    rounded = f.rounded(f.op("Flatten", fed(f, 2, 2, 7, 3)), 2**-6, np.uint8(3))
+    return f.op("Split", rounded, outputs=2, num_outputs=2, axis=1)[0]
+
+
+def large_layer_norm(f):
+    x, last = f.input(quarters(2, 4, 8) * 400), np.int64([-1])
+    centred = f.op("Sub", x, f.op("ReduceMean", x, last))
+    variance = f.op("ReduceMean", f.op("Pow", centred, np.float32(2)), last)
+    y = f.op("Div", centred, f.op("Sqrt", f.op("Add", variance, np.float32(0.1))))
+    return f.op("Add", f.op("Mul", y, quarters(8)), quarters(8, seed=1))
+
+
+def cast_beside_dequantize(f):
+    codes = f.input(np.int8(quarters(4, 7) * 4))
+    product = f.op("MatMul", f.dequantize(codes, 0.3, np.int8(3)), quarters(7, 7))
+    return f.op("Add", product, f.op("Cast", codes, to=1))
+
+
+def of_two_wide(op_type, first, second, dtype):
+    def build(f):
+        operands = [
+            coded(f, fed(f, *shape), dtype, span) for shape, span in ((first, 4), (second, 2))
+        ]
+        return coded(f, f.op(op_type, *operands), dtype, 2.3)
+
+    return build
+
+
+RESTATED = {
+    "negative factor of a softmax": scaled_softmax(-2, -1),
+    "factor of a softmax across": scaled_softmax(2, 0),
+    "length with an addend": softened_length,
+    "reshaped gemm": reshaped_gemm,
+    "gates": gates,
+    "plain gelu": gelu(),
+    "skipped end": single(
+        "Conv", (2, 2, 6, 5), quarters(4, 2, 1, 3), auto_pad="SAME_LOWER", strides=[3, 3]
+    ),
+    "window longer than its input": pool("MaxPool", (1, 4, 2, 2), [3, 3], [2, 2], [0] * 4),
+    "empty axes": single("Squeeze", (1, 3, 1), np.int64([])),
+    "edges": single("Pad", (2, 5, 3), np.int64([0, 2, 2, 0, 1, 1]), mode="edge"),
+    "padded ends": single("Pad", (8, 3, 16), np.int64([0, 0, 0, 1, 0, 1]), np.float32(-0.5)),
+    "padded end, activated": lambda f: f.op(
+        "Relu", f.op("Pad", fed(f, 4), np.int64([0, 2]), np.float32(1))
+    ),
+    "reflected codes": group("Pad", (2, 4), np.int64([1, 2, 1, 1]), mode="reflect"),
+    "softplus of a product": lambda f: f.op(
+        "Softplus", f.op("MatMul", fed(f, 16, 16, 3, 8), quarters(8, 8))
+    ),
+    "hard sigmoid of a product": lambda f: f.op(
+        "HardSigmoid", f.op("MatMul", fed(f, 5, 11, 11, 7), fed(f, 5, 11, 7, 4))
+    ),
+    "layer norm of large numbers": large_layer_norm,
+    "square of minus zero": lambda f: f.op("Pow", f.input(ZEROS), np.float32(2)),
+    "idle transpose of codes": group("Transpose", (17, 1, 1), perm=[0, 2, 1], span=2, offset=9),
+    "softmax with a zero point": group("Softmax", (7, 7, 6), axis=0, span=0.7, offset=5),
+    "tanh before an idle clip": lambda f: coded(
+        f, f.op("Clip", f.op("Tanh", coded(f, fed(f, 4, 8), np.uint16))), np.uint16
+    ),
+    "saturation between floats": saturating_between_floats,
+}
+WITHHELD = {
+    "gelu with another divisor": (gelu(divisor=1.8), "Erf"),
+    "gelu with another addend": (gelu(addend=1.3), "Erf"),
+    "gelu with another factor": (gelu(factor=0.65), "Erf"),
+    "gelu that is read inside": (gelu(also_read=True), "Erf"),
+    "idle bias": (
+        lambda f: f.op(
+            "Mul", f.op("Gemm", fed(f, 7, 7), fed(f, 7, 5), fed(f, 5), beta=0.0), fed(f, 7, 5)
+        ),
+        "beta of 0",
+    ),
+    "cast of codes": (cast_beside_dequantize, "should cast"),
+    "doubles": (
+        lambda f: f.op("Transpose", f.op("Gather", f.input(np.eye(3)), np.int64([0, 2]))),
+        "float64",
+    ),
+    "equal values": (lambda f: f.op("TopK", fed(f, 40), np.int64([9]), outputs=2)[1], "order"),
+    "softmax of one": (single("LogSoftmax", (6, 1), axis=1), "axis of 1"),
+    "integer quotient": (lambda f: f.op("Div", f.input(np.int32([-250105])), np.int32(2)), "round"),
+    "fed power": (lambda f: f.op("Pow", f.input(ZEROS), f.input(ZEROS * 0 + 2)), "-0"),
+    "meeting bounds": (group("Clip", (6, 4), np.float32(0.5), np.float32(0.5), span=2), "meet"),
+    "bound beyond the codes": (group("Clip", (3,), np.float32(6), span=2), "beyond"),
+    "no axes": (single("ReduceLogSumExp", (5, 2), noop_with_empty_axes=1), "none"),
+    "one row": (single("GatherND", (2, 1, 7), np.int64([[0], [1]])), "size of 1"),
+    "batch of sequences": (
+        single("GroupNormalization", (2, 4, 8), quarters(4), quarters(4), num_groups=2),
+        "rank 3",
+    ),
+    "maximum with gaps": (pool("MaxPool", (2, 2, 3, 4), [3, 1], [2, 2], [0] * 4), "gaps"),
+    "padded even maximum": (pool("MaxPool", (1, 1, 3, 16), [2, 2], [2, 2], [1] * 4), "even"),
+    "average of two": (pool("AveragePool", (2, 4, 16, 7), [2, 2], [1, 1], [0] * 4), "of two"),
+    "average of a plane": (pool("AveragePool", (1, 1, 16, 4), [3, 3], [1, 1], [0] * 4), "channel"),
+    "padded sequence": (
+        pool("AveragePool", (1, 16, 7), [3], [1], [1, 1], count_include_pad=1),
+        "padded",
+    ),
+    "average longer than its input": (
+        pool("AveragePool", (1, 4, 2, 2), [3, 3], [2, 2], [0] * 4),
+        "padded",
+    ),
+    "column": (single("Conv", (1, 3, 8, 1), quarters(1, 3, 2, 1), pads=[0, 0, 1, 0]), "width of 1"),
+    "short dilated row": (
+        single("Conv", (1, 8, 16), quarters(4, 8, 5), dilations=[2], pads=[4, 4]),
+        "dilated row",
+    ),
+    "long depthwise stride": (
+        single("Conv", (1, 1, 9, 16), quarters(1, 1, 3, 3), strides=[2, 3]),
+        "depthwise",
+    ),
+    "long depthwise kernel": (
+        single("ConvTranspose", (1, 4, 9, 7), quarters(4, 1, 5, 5), strides=[2, 2], group=4),
+        "depthwise",
+    ),
+    "broadcast to five axes": (single("Mul", (1, 1, 1, 5, 5), quarters(5)), "four axes"),
+    "gather to five axes": (single("Gather", (2, 3, 4, 5), np.int64([[0], [1]])), "four axes"),
+    "five axes of signed codes": (
+        group("Flatten", (4, 2, 7, 7, 3), axis=2, dtype=np.int8, span=2),
+        "four axes",
+    ),
+    "five axes of indices": (
+        lambda f: f.op(
+            "Expand",
+            f.op("Cast", f.input(quarters(2, 16, 5, 1) > 0), to=7),
+            np.int64([2, 1, 1, 1, 1]),
+        ),
+        "four axes",
+    ),
+    "extreme of a column": (group("ReduceMax", (4, 3, 8, 1), np.int64([2, 3])), "extreme"),
+    "running sum of codes": (group("CumSum", (3, 7), np.int64(0)), "saturates"),
+    "extreme of codes": (group("ReduceMax", (7, 3, 2, 1), np.int64([0, 3])), "extreme"),
+    "slopes of wide codes": (of_two_wide("PRelu", (7, 6, 4), (6, 1), np.uint16), "slopes"),
+    "reciprocal of codes": (
+        lambda f: f.op("Reciprocal", coded(f, f.input(quarters(5) + 2), span=4)),
+        "codes to floats",
+    ),
+    "product by wide codes": (of_two_wide("MatMul", (8, 1, 1), (8, 1, 8), np.int16), "int16"),
+    "extreme of nothing": (
+        lambda f: f.op(
+            "Equal",
+            f.op("ReduceMax", f.op("Cast", f.input(np.zeros((2, 0), bool)), to=7)),
+            np.int64(0),
+        ),
+        "32 bits",
+    ),
+}
+
+
+def checked_session(build):
+    f = Formula()
+    model = f.model(build(f))
+    session = open_session(model)
+    assert_near(session.run(None, f.feeds), run_plain(model, f.feeds), 2e-2)
+    return session
+
+
+@pytest.mark.parametrize("case", RESTATED)
+def test_it_is_right_on_the_npu(case):
+    assert set(on_cpu(checked_session(RESTATED[case]))) <= set(EDGES)
+
+
+@pytest.mark.parametrize("case", WITHHELD)
+def test_it_is_withheld_for_a_reason(case):
+    build, reason = WITHHELD[case]
+    nodes = checked_session(build).placement().nodes
+    assert any(reason in n.refusals.get(NAME, "") for n in nodes if n.provider != NAME)
+
+
+@pytest.mark.parametrize("opset", [10, 13])
+def test_restated_nodes_suit_older_opsets(opset):
+    layers = [node("HardSigmoid", "x", "a"), node("QuantizeLinear", "a s z", "b")]
+    layers += [node("DequantizeLinear", "b s z", "c"), node("Neg", "c", "y")]
+    feeds, constants = {"x": quarters(4, 8)}, {"s": np.float32(2**-9), "z": np.uint8(0)}
+    session = open_session(model := make_model(layers, feeds, "y", constants, opset=opset))
+    assert_near(session.run(None, feeds), run_plain(model, feeds), 2e-2)
+    assert on_cpu(session) == []
+
+
+def test_quantized_constants_can_be_outputs():
+    f = Formula()
+    model = f.model(f.quantize(quarters(8), 0.25, np.int8(3)), f.op("Neg", fed(f, 2)))
+    session = open_session(model)
+    assert_near(session.run(None, f.feeds), run_plain(model, f.feeds), 1e-3)
+    assert on_cpu(session) == ["QuantizeLinear"]
