@@ -121,6 +121,7 @@ def test_a_constant_index_is_checked_against_a_dynamic_axis():
     [
         ("Mod", [np.float32([1e10]), np.float32([3])], {"fmod": 1}),
         ("ReduceMax", [np.float32([-np.inf, -np.inf])], {}),
+        ("Conv", [floats(1, 1, 8, 4), floats(4, 1, 3, 3)], {"strides": [1, 2]}),
         ("GatherElements", [floats(3, 5), np.int64([[2, 0]])], {}),
         ("LRN", [floats(1, 4, 2, 2)], {"size": 3, "bias": 0.5}),
         ("LRN", [floats(1, 4, 2, 2)], {"size": 2, "alpha": 2.0}),

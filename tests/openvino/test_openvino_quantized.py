@@ -14,14 +14,13 @@ from tests.support.openvino import assert_all_on_openvino, open_session
 from tests.support.quantized import Formula, codes
 
 
-def convolution(f, x, maps=16, channels=16, **attributes):
-    weights = f.dequantize(codes(np.int8, maps, channels, 3, 3), 2**-7)
-    return f.op("Conv", x, weights, **attributes)
+def convolution(f, x):
+    return f.op("Conv", x, f.dequantize(codes(np.int8, 16, 16, 3, 3), 2**-7))
 
 
-def full_range_layer():
+def full_range_layer(side=8):
     f = Formula()
-    x = f.dequantize(f.input(codes(np.uint8, 1, 16, 8, 8)), 2**-6, np.uint8(0))
+    x = f.dequantize(f.input(codes(np.uint8, 1, 16, side, side)), 2**-6, np.uint8(0))
     return f.model(f.quantize(convolution(f, x), 0.5, np.uint8(128))), f.feeds
 
 
@@ -40,10 +39,9 @@ tests["assert_all_on_openvino"](*tests["full_range_layer"]())
 def test_a_group_runs_on_codes_just_where_their_sums_are_exact(tmp_path):
     options = epkit.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
-    f = Formula()
-    x = f.dequantize(f.input(codes(np.uint8, 1, 16, 64, 64)), 2**-6, np.uint8(0))
-    session = open_session(f.model(f.quantize(convolution(f, x), 0.5, np.uint8(128))), options)
-    session.run(None, f.feeds)
+    model, feeds = full_range_layer(64)
+    session = open_session(model, options)
+    session.run(None, feeds)
     trace = json.loads(Path(session.end_profiling()).read_text())
     events = trace["traceEvents"] if isinstance(trace, dict) else trace
     (kernel,) = [event["args"]["kernel"] for event in events if event["name"] == "Convolution"]
@@ -62,10 +60,6 @@ def times_a_constant(f, x):
     return [f.op("Mul", x, f.rounded(floats(6), 0.25, np.int8(0)))]
 
 
-def depthwise_with_a_multiplier(f, x):
-    return [convolution(f, x, 48, 1, group=16, strides=[1, 2])]
-
-
 def largest(f, x):
     return [f.rounded(f.op("GlobalMaxPool", x), 0.125, np.uint8(128))]
 
@@ -77,7 +71,7 @@ def read_twice(f, x):
 
 @pytest.mark.parametrize(
     "layer",
-    [padded_average, clipped, largest, times_a_constant, depthwise_with_a_multiplier, read_twice],
+    [padded_average, clipped, largest, times_a_constant, read_twice],
 )
 @pytest.mark.parametrize("zero_point", [np.int8(3), np.uint8(130)])
 def test_what_follows_a_dequantizer_gets_its_real_numbers(layer, zero_point):

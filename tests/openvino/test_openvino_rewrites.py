@@ -26,6 +26,7 @@ SAME = {"auto_pad": "SAME_LOWER", "dilations": [3]}
         ("QuantizeLinear", np.float32([0.25, 0.75]), [np.float32(0.5), np.uint8(3)], 1, {}),
         ("Split", floats(7, 2), [], 3, {"num_outputs": 3}),
         ("Squeeze", floats(2, 1, 2, 1), [np.int64([])], 1, {}),
+        ("Tile", floats(3, 1, 4, 2), [np.int64([2, 2, 2, 1])], 1, {}),
         ("TopK", np.float32([1, 0, 1, 1, 2, 1, 0, 1]), [np.int64([4])], 2, {}),
     ],
 )

@@ -6,6 +6,8 @@ from epkit_api import Node
 from epkit_api.dims import bounds, exact_quotient
 from epkit_api.ops.semantics.resizing import scales_position
 
+_MOST_COPIES = 256
+
 _ALWAYS = {
     "DFT": "OpenVINO's transform is too inexact for small components",
     "GroupQueryAttention": "OpenVINO does not check the sequence lengths",
@@ -129,11 +131,6 @@ def _reduction(node: Node) -> str | None:
     return None
 
 
-def _reshape(node: Node) -> str | None:
-    is_known = node.reads[1].contents is not None
-    return None if is_known else "OpenVINO does not check the shape, and this one depends on data"
-
-
 def _resize(node: Node) -> str | None:
     for name, plain in (
         ("antialias", 0),
@@ -193,8 +190,10 @@ def _space_to_depth(node: Node) -> str | None:
 
 
 def _tile(node: Node) -> str | None:
-    is_fixed = node.reads[1].constant is not None
-    return None if is_fixed else "OpenVINO may leave the result unwritten if the repeats vary"
+    repeats = node.reads[1].constant
+    if repeats is None or repeats.read().max(initial=0) > _MOST_COPIES:
+        return "OpenVINO's Tile is unreliable, and only a few fixed repeats become a Concat"
+    return None
 
 
 def _top_k(node: Node) -> str | None:
@@ -222,7 +221,6 @@ _RULES: dict[str, Callable[[Node], str | None]] = {
     "QuantizeLinear": _quantization,
     "Range": _range,
     **dict.fromkeys(["ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceSumSquare"], _reduction),
-    "Reshape": _reshape,
     "Resize": _resize,
     "RNN": _recurrence,
     "RoiAlign": _roi_align,

@@ -16,6 +16,7 @@ from epkit_api import (
 from epkit_openvino import devices
 from epkit_openvino.compatibility import describe_device
 from epkit_openvino.compiling import compile_graph
+from epkit_openvino.data_sizes import hiding_sizes
 from epkit_openvino.detour import Detour
 from epkit_openvino.indices import why_unchecked, with_checks
 from epkit_openvino.interface import Interface, is_sized_by_shapes, pack, unpack
@@ -26,7 +27,6 @@ from epkit_openvino.program import OpenVinoProgram
 from epkit_openvino.properties import NUMERICS, check_options, configured, properties_for
 from epkit_openvino.refusals import why_refused
 from epkit_openvino.size_check import describe_sizes
-from epkit_openvino.size_limits import hiding_sizes
 
 
 class OpenVinoProvider(SavingProvider):

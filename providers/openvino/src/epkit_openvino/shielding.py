@@ -51,8 +51,6 @@ def shielded(graph: Graph) -> Graph:
 
 
 def _runs_on_codes(graph: Graph, node: Node, weights: Collection[Value]) -> bool:
-    if node.is_a("Conv") and _multiplies_channels(node):
-        return False
     if node.is_a(*_PRODUCTS):
         return node.reads[1] in weights or node.is_a("MatMul")
     if node.is_a("Add"):
@@ -69,9 +67,3 @@ def _shifts_ties(graph: Graph, term: Value) -> bool:
         return False
     zero_points = quantized.quantization.zero_point.astype(int)
     return bool(((zero_points % 128 != 0) & has_exact_ties(quantized.quantization)).any())
-
-
-def _multiplies_channels(convolution: Node) -> bool:
-    """Whether it is depthwise, with several outputs for each input."""
-    maps, channels, *_ = convolution.reads[1].shape or ()
-    return channels == 1 and convolution.attributes["group"] not in (1, maps)

@@ -4,11 +4,11 @@ On an empty tensor, or a window longer than its input, most of its kernels give 
 leave their result unwritten, or crash the process.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from epkit_api import Graph, Node
-from epkit_api.dims import Dim, Symbol, bounds, ceil_divide, product, static, symbols_of
+from epkit_api import Node
+from epkit_api.dims import Dim, bounds, ceil_divide, product, static
 from epkit_api.ops.semantics.windows import sliding_windows
 from epkit_openvino.rewrites.movement import uneven_length
 from epkit_openvino.rewrites.pooling import POOLS, rounding_down
@@ -55,34 +55,13 @@ def why_never_fitting(node: Node) -> str | None:
     return next((reason for dim, reason in limits_of(node) if bounds(dim)[1] < 1), None)
 
 
-def hiding_sizes(graph: Graph, claimed: Collection[Node]) -> dict[Node, str]:
-    """The nodes that must run elsewhere, so that their results' sizes can be checked."""
-    limited: set[Symbol] = set()
-    refusals = {}
-    for node in reversed(graph.nodes):
-        if node not in claimed:
-            continue
-        made = _symbols_from_data(node)
-        if limited.isdisjoint(made):
-            limited |= symbols_of(dim for dim, _ in limits_of(node))
-        else:
-            refusals[node] = "its result may be empty, which must be known before OpenVINO goes on"
-    return refusals
-
-
-def _symbols_from_data(node: Node) -> frozenset[Symbol]:
-    follows_from_shapes = all(v.constant or v.contents is not None for v in node.reads[1:])
-    if node.is_a("Reshape") or (node.reads[1:] and follows_from_shapes and not node.is_a("Range")):
-        return frozenset()
-    written, read = (
-        symbols_of(dim for value in values for dim in value.shape or ())
-        for values in (node.writes, node.reads)
-    )
-    return written - read - symbols_of(d for v in node.reads for d in v.contents or ())
-
-
 def _window_limits(node: Node, kernel: Sequence[int]) -> Iterator[_Limit]:
-    for window in sliding_windows(node.attributes, (node.reads[0].shape or ())[2:], kernel):
+    windows = sliding_windows(node.attributes, (node.reads[0].shape or ())[2:], kernel)
+    if node.op_type in _CONVOLUTIONS and len(windows) > 1:
+        rows, columns = windows[-2:]
+        if rows.stride == 1 and columns.stride > 1 and rows.kernel > 1:
+            yield columns.output - 1, "OpenVINO may misread the rows of a single strided column"
+    for window in windows:
         padded = window.before + window.size + window.after
         yield padded - window.span + 1, "OpenVINO is unreliable on a window longer than its input"
         if node.op_type in POOLS and window.kernel > 1:

@@ -34,4 +34,14 @@ def _split(node: Node, steps: Steps) -> None:
             steps.write(output, "Slice", x, edges[index], edges[index + 1], axes)
 
 
-RULES: dict[str, Rule] = {"Split": _split, "Squeeze": _squeeze}
+def _tile(node: Node, steps: Steps) -> None:
+    """As concatenations, since OpenVINO's own misplaces elements in some layouts."""
+    x, repeats = node.reads[:2]
+    for axis, count in enumerate(repeats.constant.read().tolist() if repeats.constant else ()):
+        if count > 1:
+            x = steps.add("Concat", *[x] * count, axis=axis)
+    if steps.nodes:
+        steps.finish("Identity", x)
+
+
+RULES: dict[str, Rule] = {"Split": _split, "Squeeze": _squeeze, "Tile": _tile}

@@ -17,7 +17,10 @@ def _reduction(node: Node, steps: Steps) -> None:
 def _arithmetic(node: Node, steps: Steps) -> None:
     variables = [value for value in node.reads if value.constant is None]
     if len(variables) == 1 and any(_enlarges(value, variables[0]) for value in node.reads):
-        hidden = steps.opaque(variables[0])
+        (operand,) = variables
+        if added := len(node.output.shape or ()) - len(operand.shape or ()):
+            operand = steps.add("Unsqueeze", operand, steps.integers(range(added)))
+        hidden = steps.opaque(operand)
         inputs = [value if value.constant else hidden for value in node.reads]
         steps.finish(node.op_type, *inputs, **node.attributes)
 
