@@ -73,15 +73,20 @@ enum { THIN_TAPS = 128 };
 Status epkit_thin_conv(const ConvArgs *args, Run *run);
 
 /* The same sums as `conv`, from fewer products. There is one group, at least `lanes` deep. The
- * first axis is unused, and the last has stride 1. With `points` as taps + 3, `width` as the widest
- * panel's, and `depth` as that of all segments, the scratch holds these floats:
- *     points * (chunk_depth * width + 32) + positions * (block_patches * (width + depth) + 64) */
+ * first axis is unused. The last has stride 1, or three undilated taps at stride 2.
+ *
+ * There are taps + stride positions, or the square of that. With `width` as the widest panel's, and
+ * `depth` as that of all segments, the scratch holds these floats for each position:
+ *     block_patches * (depth + 32 + width) + 96, and chunk_depth * width unless weights are shared
+ */
 typedef struct {
     ConvArgs conv;
-    int64_t is_square; /* whether the kernel is 3 by 3 with stride 1, to transform both axes */
-    int64_t taps;      /* across one segment of the kernel: 2 to 5 */
+    int64_t is_square; /* whether both axes are transformed, alike: by 2, 3 or 5 taps */
+    int64_t taps;      /* across one segment of the kernel: 2 to 7 */
     int64_t block_patches;
     int64_t chunk_depth;
+    int64_t shares_weights; /* whether they are transformed once, and not for each block */
+    Ref shared;             /* room for that: a packed matrix for each position */
     Scratch scratch;
 } WinogradArgs;
 

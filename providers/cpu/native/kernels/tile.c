@@ -1,7 +1,5 @@
 #include "kernels/tile.h"
 
-typedef Vector Sums[TILE_ROWS][TILE_VECTORS];
-
 /* Where one of a tile's panels starts. */
 typedef struct {
     const float *panel;
@@ -9,7 +7,6 @@ typedef struct {
     uintptr_t ahead;
 } Cursor;
 
-/* `height` and `vectors` are constants in each copy of these, so the sums stay in registers. */
 INLINE void accumulate(const Tile *tile, Cursor *cursor, Sums sums, int height, int vectors) {
     const int64_t end = cursor->k + tile->depth;
     for (int64_t tap = 0; tap < tile->taps; tap++) {
@@ -20,16 +17,7 @@ INLINE void accumulate(const Tile *tile, Cursor *cursor, Sums sums, int height, 
         }
 #pragma GCC unroll 2
         for (int64_t k = cursor->k; k < end; k++) {
-            Vector columns[TILE_VECTORS];
-#pragma GCC unroll 4
-            for (int v = 0; v < vectors; v++) columns[v] = load(cursor->panel + v * LANES);
-#pragma GCC unroll 8
-            for (int r = 0; r < height; r++) {
-                Vector left = splat(rows[r][k]);
-#pragma GCC unroll 4
-                for (int v = 0; v < vectors; v++)
-                    sums[r][v] = multiply_add(left, columns[v], sums[r][v]);
-            }
+            add_term(sums, rows, k, cursor->panel, height, vectors);
             __builtin_prefetch((const void *)cursor->ahead, 0, 2);
             cursor->ahead += (uintptr_t)tile->ahead_step;
             cursor->panel += vectors * LANES;
@@ -102,11 +90,7 @@ INLINE void prefetch_targets(const Tile *tile, int64_t column, int height, int v
 INLINE void multiply_panel(const Tile *tile, Cursor *cursor, int height, int vectors) {
     const int64_t last = tile->width - (vectors - 1) * LANES;
     Sums sums;
-#pragma GCC unroll 8
-    for (int r = 0; r < height; r++) {
-#pragma GCC unroll 4
-        for (int v = 0; v < vectors; v++) sums[r][v] = splat(0.0f);
-    }
+    clear_sums(sums, height, vectors);
     prefetch_targets(tile, cursor->column, height, vectors);
     accumulate(tile, cursor, sums, height, vectors);
     if (last == LANES) write_back(tile, cursor->column, sums, height, vectors, LANES);

@@ -13,6 +13,31 @@ enum {
     PANEL_WIDTH = TILE_VECTORS * LANES,
 };
 
+typedef Vector Sums[TILE_ROWS][TILE_VECTORS];
+
+/* `height` and `vectors` must be constants in each copy of these, to keep the sums in registers. */
+INLINE void clear_sums(Sums sums, int height, int vectors) {
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++) {
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) sums[r][v] = splat(0.0f);
+    }
+}
+
+/* Element `k` of each row, times one row of a panel. */
+INLINE void add_term(Sums sums, const float *const *rows, int64_t k, const float *panel_row,
+                     int height, int vectors) {
+    Vector columns[TILE_VECTORS];
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; v++) columns[v] = load(panel_row + v * LANES);
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++) {
+        Vector left = splat(rows[r][k]);
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(left, columns[v], sums[r][v]);
+    }
+}
+
 typedef struct {
     /* TILE_ROWS pointers for each tap, each to `depth` floats. A null first one skips the tap. */
     const float *const *rows;

@@ -1,28 +1,24 @@
-/* The weights are transformed as they are used, a piece at a time. That costs a few percent, and
- * keeps them no larger in memory, or on their way from it, than those of the direct sum. */
+/* The weights are transformed as they are used, which keeps them no larger in memory, or on their
+ * way from it, than those of the direct sum. */
 #include "kernels/winograd.h"
 
 #include "kernels/pixels.h"
 
-enum { MAX_PATCHES = 192, TASKS_PER_THREAD = 4, CACHE_LINE = 64, PATCHES_AHEAD = 2 };
+enum {
+    TASKS_PER_THREAD = 4,
+    WEIGHTS_COST = LANES == 16 ? 8
+                               : 4, /* of transforming them, in the products of as many patches */
+    NEAR_FLOATS = LANES * 8192,     /* so many stay in the second cache of a processor this wide */
+};
 
-/* A task is one block of patches times one panel. */
 typedef struct {
     Winograd plan;
-    const Run *run;
     Scratch scratch;
-    int rows;                                  /* of positions in a patch */
+    float *shared; /* the transformed weights, or null if each task transforms its own */
     int64_t down, across, patches, block_size; /* counts of patches */
-    int64_t blocks, panels, chunk;
+    int64_t blocks, panels, chunks, chunk_depth;
     int64_t *held; /* for each thread, the block whose inputs are in its scratch */
 } Schedule;
-
-/* A thread's scratch, while it works on a block. */
-typedef struct {
-    float *weights, *products, *inputs;
-    int64_t patches;
-    Corner corners[MAX_PATCHES];
-} Block;
 
 /* With dilation, the patches along an axis interleave. */
 static int64_t patches_along(const WindowAxis *axis) {
@@ -34,150 +30,112 @@ INLINE int64_t patch_start(int64_t index, int64_t dilation) {
     return dilation == 1 ? index * SPAN : index / dilation * dilation * SPAN + index % dilation;
 }
 
-static void find_corners(const Schedule *schedule, int64_t first, Block *block) {
+static void find_corners(const Schedule *schedule, int64_t index, Block *block) {
     const Winograd *plan = &schedule->plan;
-    int64_t sizes[3] = {1, schedule->down, schedule->across};
+    int64_t sizes[3] = {1, schedule->down, schedule->across}, first = index * schedule->block_size;
     Position patch = position_of(first, sizes);
+    block->patches = min_of(schedule->block_size, schedule->patches - first);
     for (int64_t i = 0; i < block->patches; i++, advance(&patch, sizes)) {
         int64_t y = patch.along[1];
-        block->corners[i] =
-            (Corner){patch.outer, plan->is_square ? patch_start(y, plan->y->dilation) : y,
-                     patch_start(patch.along[2], plan->x->dilation)};
+        block->corners[i] = (Corner){
+            patch.outer, plan->form.down != UNTRANSFORMED ? patch_start(y, plan->y->dilation) : y,
+            patch_start(patch.along[2], plan->x->dilation)};
     }
 }
 
-/* One position of all the block's patches. `tile` has all but its rows. */
-static void multiply_position(const Winograd *plan, const Block *block, const float *inputs,
-                              Tile *tile) {
-    const float *rows[TILE_ROWS];
-    int64_t left = block->patches;
-    tile->rows = rows;
-    for (int64_t tiles = ceil_div(left, TILE_ROWS); tiles; tiles--) {
-        tile->height = left == tiles * TILE_ROWS ? TILE_ROWS : (int)(left / tiles);
-        for (int r = 0; r < tile->height; r++, inputs += plan->depth) rows[r] = inputs;
-        multiply_tile(tile);
-        tile->output += tile->height * tile->output_stride;
-        tile->ahead += (uintptr_t)(tile->depth * tile->ahead_step);
-        left -= tile->height;
-    }
-}
-
-/* Memory to fetch while multiplying. */
-typedef struct {
-    const float *start;
-    int64_t floats;
-} Ahead;
-
-/* The next panel; after the last, what the next block reads if that follows on along one line. */
-static Ahead ahead_of(const Winograd *plan, const Block *block, const WeightPanel *panel) {
-    const WindowAxis *y = plan->y, *x = plan->x;
-    int64_t floats = y->kernel * x->kernel * plan->conv->depth * panel->padded_width;
-    if (panel->column + panel->width < plan->conv->columns)
-        return (Ahead){panel->weights + floats, floats};
-    if (y->size > 1) return (Ahead){panel->weights, 0};
-    Corner last = block->corners[block->patches - 1];
-    int64_t column = min_of(last.x + x->kernel * x->dilation - x->before, x->size);
-    return (Ahead){plan->input + last.image * plan->conv->image_pitch + column * x->pitch,
-                   (block->patches + x->dilation) * SPAN * x->pitch};
-}
-
-static void multiply_panel(const Schedule *schedule, const Block *block, const WeightPanel *panel) {
+/* Returns the rest of the scratch, which is for the transformed weights. */
+static float *place_block(const Schedule *schedule, int thread, Block *block) {
     const Winograd *plan = &schedule->plan;
-    Ahead ahead = ahead_of(plan, block, panel);
-    int64_t steps =
-        schedule->rows * plan->points * plan->depth * ceil_div(block->patches, TILE_ROWS);
-    Tile tile = {
-        .taps = 1,
-        .output_stride = panel->padded_width,
-        .width = (int)panel->padded_width,
-        .ahead = (uintptr_t)ahead.start,
-        .ahead_step = min_of(CACHE_LINE, ceil_div(ahead.floats * 4, steps)),
-    };
-    for (int64_t k = 0; k < plan->depth; k += schedule->chunk) {
-        tile.depth = min_of(schedule->chunk, plan->depth - k);
-        tile.accumulate = k > 0;
-        for (int row = 0; row < schedule->rows; row++) {
-            transform_weights(plan, panel, row, k, k + tile.depth, block->weights);
-            for (int point = 0; point < plan->points; point++) {
-                int position = row * plan->points + point;
-                tile.panel = block->weights + point * plan->weights_pitch;
-                tile.output = block->products + position * plan->products_pitch;
-                multiply_position(plan, block, block->inputs + position * plan->inputs_pitch + k,
-                                  &tile);
-            }
-        }
-    }
+    block->inputs = scratch_of(plan->run, schedule->scratch, thread);
+    block->products = block->inputs + plan->positions * plan->inputs_pitch;
+    return block->products + plan->positions * plan->products_pitch;
 }
 
-/* A patch's outputs and residuals are scattered, so the processor does not foresee them. */
-INLINE void prefetch_patch(const Winograd *plan, const WeightPanel *panel, const Corner *corner,
-                           const Finish *finish, const float *output) {
-    const WindowAxis *y = plan->y, *x = plan->x;
-    int64_t first = (corner->image * y->output + corner->y) * x->output + corner->x;
-    for (int i = 0; i < (plan->is_square ? SPAN : 1); i++) {
-        for (int j = 0; j < SPAN; j++) {
-            int64_t pixel = first + i * y->dilation * x->output + j * x->dilation;
-            for (int64_t c = 0; c < panel->width; c += CACHE_LINE / sizeof(float)) {
-                __builtin_prefetch(output + pixel * plan->conv->output_stride + c, 1);
-                if (finish->residual)
-                    __builtin_prefetch(finish->residual + pixel * finish->residual_stride + c);
-                if (finish->late_residual)
-                    __builtin_prefetch(finish->late_residual +
-                                       pixel * finish->late_residual_stride + c);
-            }
-        }
-    }
-}
-
-static void convolve_task(const void *context, int64_t task, int thread) {
-    const Schedule *schedule = context;
-    const Winograd *plan = &schedule->plan;
+static WeightPanel panel_at(const Winograd *plan, int64_t column) {
     const ConvArgs *conv = plan->conv;
-    int64_t index = task / schedule->panels, column = task % schedule->panels * PANEL_WIDTH;
-    int64_t first = index * schedule->block_size;
-    Block block;
-    block.weights = scratch_of(schedule->run, schedule->scratch, thread);
-    block.products = block.weights + plan->points * plan->weights_pitch;
-    block.inputs = block.products + schedule->rows * plan->points * plan->products_pitch;
-    block.patches = min_of(schedule->block_size, schedule->patches - first);
-    find_corners(schedule, first, &block);
-    if (schedule->held[thread] != index) {
-        for (int64_t i = 0; i < block.patches; i++)
-            transform_patch(plan, block.corners[i],
-                            block.inputs + i * (plan->has_few_patches ? LANES : plan->depth));
-        schedule->held[thread] = index;
-    }
-
     int64_t terms = plan->y->kernel * plan->x->kernel * conv->depth;
     int64_t width = min_of(PANEL_WIDTH, conv->columns - column);
-    WeightPanel panel = {(const float *)at(schedule->run, conv->packed) + column * terms, column,
-                         width, round_up(width, LANES)};
-    if (plan->has_few_patches) multiply_few_patches(plan, &panel, block.inputs, block.products);
-    else multiply_panel(schedule, &block, &panel);
-    Finish finish = finish_at(schedule->run, &conv->epilogue, 0, column);
-    float *output = (float *)at(schedule->run, conv->output) + column;
-    for (int64_t i = 0; i < block.patches; i++) {
-        if (i + PATCHES_AHEAD < block.patches)
-            prefetch_patch(plan, &panel, &block.corners[i + PATCHES_AHEAD], &finish, output);
-        recover_patch(plan, &panel, block.corners[i], block.products + i * panel.padded_width,
-                      &finish, output);
+    return (WeightPanel){(const float *)at(plan->run, conv->packed) + column * terms, column, width,
+                         round_up(width, LANES)};
+}
+
+/* Shared chunks lie in the order of their use. `own` is a thread's room for any other. */
+static Chunk chunk_at(const Schedule *schedule, const WeightPanel *panel, int64_t index,
+                      float *own) {
+    const Winograd *plan = &schedule->plan;
+    const int64_t begin = index * schedule->chunk_depth, width = panel->padded_width;
+    const int64_t depth = min_of(schedule->chunk_depth, plan->depth - begin);
+    if (!schedule->shared) return (Chunk){own, begin, depth, width, pitch_for(depth * width)};
+    int64_t offset = (panel->column * plan->depth + begin * width) * plan->positions;
+    return (Chunk){schedule->shared + offset, begin, depth, width, depth * width};
+}
+
+static void transform_shared_chunk(const void *context, int64_t task, int thread) {
+    const Schedule *schedule = context;
+    WeightPanel panel = panel_at(&schedule->plan, task / schedule->chunks * PANEL_WIDTH);
+    Chunk chunk = chunk_at(schedule, &panel, task % schedule->chunks, NULL);
+    (void)thread;
+    transform_weights(&schedule->plan, &panel, &chunk);
+}
+
+/* Weights come first, unless they are in the cache anyway. */
+static void look_ahead(const Schedule *schedule, const Block *block, int64_t index,
+                       WeightPanel panel, const Chunk *chunk, Lookahead *ahead) {
+    const Winograd *plan = &schedule->plan;
+    clear_lookahead(ahead);
+    if (!schedule->shared) {
+        int64_t begin = (chunk->begin + chunk->depth) % plan->depth;
+        if (begin == 0) panel = panel_at(plan, (panel.column + panel.width) % plan->conv->columns);
+        foresee_weights(plan, &panel, begin, min_of(schedule->chunk_depth, plan->depth - begin),
+                        ahead);
+    } else if (plan->positions * packed_size(plan->depth, plan->conv->columns) > NEAR_FLOATS) {
+        add_stretch(ahead, chunk->weights, chunk->pitch, plan->positions * chunk->pitch);
+    } else if (chunk->begin == 0) {
+        if (panel.column == 0) foresee_outputs(plan, block, ahead);
+        if (panel.column + panel.width == plan->conv->columns && index + 1 < schedule->blocks) {
+            Block next;
+            find_corners(schedule, index + 1, &next);
+            foresee_inputs(plan, &next, ahead);
+        }
     }
+}
+
+/* A task is one block of patches times one panel. */
+static void convolve_panel(const void *context, int64_t task, int thread) {
+    const Schedule *schedule = context;
+    const Winograd *plan = &schedule->plan;
+    int64_t index = task / schedule->panels;
+    WeightPanel panel = panel_at(plan, task % schedule->panels * PANEL_WIDTH);
+    Block block;
+    float *weights = place_block(schedule, thread, &block);
+    find_corners(schedule, index, &block);
+    if (schedule->held[thread] != index) transform_inputs(plan, &block);
+    schedule->held[thread] = index;
+    for (int64_t i = 0; i < schedule->chunks; i++) {
+        Chunk chunk = chunk_at(schedule, &panel, i, weights);
+        if (!schedule->shared) transform_weights(plan, &panel, &chunk);
+        Lookahead ahead;
+        look_ahead(schedule, &block, index, panel, &chunk, &ahead);
+        multiply_chunk(plan, &block, &chunk, &ahead);
+    }
+    recover_outputs(plan, &block, &panel);
 }
 
 static Winograd plan_of(const WinogradArgs *args, const Run *run) {
     const ConvArgs *conv = &args->conv;
+    const int across = conv->window[2].stride == 1 ? (int)args->taps : STRIDED;
     Winograd plan = {
         .conv = conv,
+        .run = run,
         .y = &conv->window[1],
         .x = &conv->window[2],
         .input = at(run, conv->input),
         .zeros = at(run, conv->zeros),
-        .is_square = args->is_square,
-        .points = (int)args->taps + SPAN - 1,
-        .taps = (int)args->taps,
+        .form = {args->is_square ? across : UNTRANSFORMED, across},
         .segments_across = ceil_div(conv->window[2].kernel, args->taps),
     };
-    plan.segments = plan.is_square ? 1 : plan.y->kernel * plan.segments_across;
+    plan.positions = points_of(plan.form.down) * points_of(across);
+    plan.segments = args->is_square ? 1 : plan.y->kernel * plan.segments_across;
     plan.depth = plan.segments * conv->depth;
     return plan;
 }
@@ -199,39 +157,42 @@ static void cut_blocks(Schedule *schedule, int64_t largest, int threads) {
     }
 }
 
+/* A tile's rows must not all fall into one set of the cache either. */
+static void lay_out_scratch(Winograd *plan, int64_t patches) {
+    plan->patch_pitch = round_up(plan->depth, LINE_WORDS);
+    if (plan->patch_pitch % (8 * LINE_WORDS) == 0) plan->patch_pitch += LINE_WORDS;
+    plan->inputs_pitch = pitch_for(patches * plan->patch_pitch);
+    plan->products_pitch = pitch_for(patches * panel_at(plan, 0).padded_width);
+}
+
 Status epkit_winograd(const WinogradArgs *args, Run *run) {
     const ConvArgs *conv = &args->conv;
     int64_t held[POOL_MAX_THREADS];
     Schedule schedule = {
         .plan = plan_of(args, run),
-        .run = run,
         .scratch = args->scratch,
-        .rows = args->is_square ? SQUARE_POINTS : 1,
+        .shared = args->shares_weights ? at(run, args->shared) : NULL,
         .panels = ceil_div(conv->columns, PANEL_WIDTH),
         .held = held,
     };
     Winograd *plan = &schedule.plan;
-    schedule.down = plan->is_square ? patches_along(plan->y) : plan->y->output;
+    schedule.down = args->is_square ? patches_along(plan->y) : plan->y->output;
     schedule.across = patches_along(plan->x);
     schedule.patches = conv->images * schedule.down * schedule.across;
+    schedule.chunk_depth = even_part(plan->depth, args->chunk_depth);
+    schedule.chunks = ceil_div(plan->depth, schedule.chunk_depth);
 
-    /* Only now are the sizes known. Transforming the weights costs about as much as four patches.
-     */
-    int64_t products = schedule.rows * plan->points * plan->segments * (schedule.patches + 4);
+    /* Only now are the sizes known. */
+    int64_t products = plan->positions * plan->segments * (schedule.patches + WEIGHTS_COST);
     if (products >= pixel_count(conv) * plan->y->kernel * plan->x->kernel)
         return epkit_conv(conv, run);
 
     int threads = threads_for(run, 0.01 * (double)products * (double)(conv->depth * conv->columns));
     for (int thread = 0; thread < threads; thread++) held[thread] = -1;
     cut_blocks(&schedule, min_of(args->block_patches, MAX_PATCHES), threads);
-    int64_t width = min_of(PANEL_WIDTH, round_up(conv->columns, LANES));
-    schedule.chunk = even_part(plan->depth, args->chunk_depth);
-    plan->weights_pitch = pitch_for(schedule.chunk * width);
-    plan->products_pitch = pitch_for(schedule.block_size * width);
-    /* Narrower builds have too few registers, or too few lanes to a chunk. */
-    plan->has_few_patches = LANES == 16 && plan->is_square && schedule.patches == FEW_PATCHES &&
-                            conv->depth % LANES == 0;
-    plan->inputs_pitch =
-        plan->has_few_patches ? FEW_PATCHES * LANES : pitch_for(schedule.block_size * plan->depth);
-    return run_tasks(run, threads, schedule.blocks * schedule.panels, convolve_task, &schedule);
+    lay_out_scratch(plan, schedule.block_size);
+    int64_t shared_chunks = schedule.shared ? schedule.panels * schedule.chunks : 0;
+    Status status = run_tasks(run, threads, shared_chunks, transform_shared_chunk, &schedule);
+    if (status != STATUS_OK) return status;
+    return run_tasks(run, threads, schedule.blocks * schedule.panels, convolve_panel, &schedule);
 }

@@ -1,118 +1,142 @@
 /* Recovering a Winograd convolution's outputs from its products. */
 #include "kernels/winograd.h"
 
-/* A patch's outputs for one panel. */
-typedef Vector Outputs[SPAN][SPAN][TILE_VECTORS];
+typedef struct {
+    const Winograd *plan;
+    const Block *block;
+    const WeightPanel *panel;
+} Recovery;
 
-/* These return the sum of what they write, which is finite only if all of that is. */
-INLINE Vector recover_line(int n, const Vector *products, Vector line[SPAN][TILE_VECTORS], int v) {
-    Vector total = splat(-0.0f);
-#pragma GCC unroll 4
-    for (int j = 0; j < SPAN; j++) total += line[j][v] = recovered_output(n, j, products);
-    return total;
-}
+typedef struct {
+    Vector at[SPAN][SPAN];
+} Outputs;
 
-INLINE Vector recover_flat(int n, const float *products, int64_t pitch, Outputs outputs, int v) {
-    Vector line[MAX_POINTS];
-#pragma GCC unroll 8
-    for (int j = 0; j < n; j++) line[j] = load(products + j * pitch);
-    return recover_line(n, line, outputs[0], v);
-}
+/* Where a patch goes. It may hang over the edges. */
+typedef struct {
+    int64_t pixel, down, across; /* the first, and the steps from it */
+    int height, width;
+} Placement;
 
-INLINE Vector recover_square(const float *products, int64_t pitch, Outputs outputs, int v) {
-    enum { N = SQUARE_POINTS };
-    Vector lines[SPAN][N], total = splat(-0.0f);
-#pragma GCC unroll 8
-    for (int j = 0; j < N; j++) {
-        Vector column[N];
-#pragma GCC unroll 8
-        for (int i = 0; i < N; i++) column[i] = load(products + (i * N + j) * pitch);
-#pragma GCC unroll 4
-        for (int i = 0; i < SPAN; i++) lines[i][j] = recovered_output(N, i, column);
-    }
-#pragma GCC unroll 4
-    for (int i = 0; i < SPAN; i++) total += recover_line(N, lines[i], outputs[i], v);
-    return total;
-}
+INLINE Ints is_not_finite(Vector x) { return x - x != 0.0f; }
 
-static Vector direct_sum(const Winograd *plan, const WeightPanel *panel, Corner pixel, int v) {
+static Vector direct_sum(const Recovery *job, Corner pixel, int64_t column) {
+    const Winograd *plan = job->plan;
     const WindowAxis *y = plan->y, *x = plan->x;
-    const float *weights = panel->weights + v * LANES;
+    const float *weights = job->panel->weights + column;
     Vector sum = splat(0.0f);
-    for (int64_t i = 0; i < y->kernel; i++) {
-        for (int64_t j = 0; j < x->kernel; j++) {
-            int64_t row = pixel.y * y->stride + i * y->dilation - y->before;
-            int64_t column = pixel.x + j * x->dilation - x->before;
-            int64_t start =
-                pixel.image * plan->conv->image_pitch + row * y->pitch + column * x->pitch;
-            bool inside = row >= 0 && row < y->size && column >= 0 && column < x->size;
-            const float *source = inside ? plan->input + start : plan->zeros;
-            for (int64_t c = 0; c < plan->conv->depth; c++, weights += panel->padded_width)
-                sum = multiply_add(splat(source[c]), load(weights), sum);
-        }
+    for (int64_t tap = 0; tap < y->kernel * x->kernel && any_lane(sum == sum); tap++) {
+        int64_t down = pixel.y * y->stride + tap / x->kernel * y->dilation - y->before;
+        int64_t across = pixel.x * x->stride + tap % x->kernel * x->dilation - x->before;
+        int64_t start = pixel.image * plan->conv->image_pitch + down * y->pitch + across * x->pitch;
+        bool inside = down >= 0 && down < y->size && across >= 0 && across < x->size;
+        const float *source = inside ? plan->input + start : plan->zeros;
+        for (int64_t c = 0; c < plan->conv->depth; c++, weights += job->panel->padded_width)
+            sum = multiply_add(splat(source[c]), load(weights), sum);
     }
     return sum;
 }
 
-/* The transforms spread a NaN or an infinity over the patch, and overflow sooner than sums do. */
-static void sum_directly(const Winograd *plan, const WeightPanel *panel, Corner corner,
-                         Outputs outputs) {
-    for (int i = 0; i < (plan->is_square ? SPAN : 1); i++) {
+/* The transforms turn an infinity into NaN, and overflow sooner than sums do. A finite output must
+ * stay as it is, or its rounding would tell of its neighbours. */
+static __attribute__((noinline)) Outputs mended(const Recovery *job, Corner corner, int64_t column,
+                                                Outputs outputs) {
+    const Winograd *plan = job->plan;
+    for (int i = 0; i < span_of(plan->form.down); i++) {
         for (int j = 0; j < SPAN; j++) {
             Corner pixel = {corner.image, corner.y + i * plan->y->dilation,
                             corner.x + j * plan->x->dilation};
-            for (int v = 0; v * LANES < panel->width; v++)
-                outputs[i][j][v] = direct_sum(plan, panel, pixel, v);
+            Ints is_lost = is_not_finite(outputs.at[i][j]);
+            if (any_lane(is_lost))
+                outputs.at[i][j] =
+                    choose(is_lost, direct_sum(job, pixel, column), outputs.at[i][j]);
+        }
+    }
+    return outputs;
+}
+
+/* Returns the sum of the outputs, which is finite only if they all are. */
+INLINE Vector recover_lanes(int down, int across, const float *products, int64_t pitch,
+                            Outputs *outputs) {
+    Vector columns[SPAN][MAX_POINTS], total = splat(-0.0f);
+#pragma GCC unroll 8
+    for (int i = 0; i < points_of(down); i++) {
+        Vector line[MAX_POINTS];
+#pragma GCC unroll 8
+        for (int j = 0; j < points_of(across); j++, products += pitch) line[j] = load(products);
+#pragma GCC unroll 2
+        for (int j = 0; j < SPAN; j++) columns[j][i] = recovered_output(across, j, line);
+    }
+#pragma GCC unroll 2
+    for (int i = 0; i < span_of(down); i++) {
+#pragma GCC unroll 2
+        for (int j = 0; j < SPAN; j++)
+            total += outputs->at[i][j] = recovered_output(down, i, columns[j]);
+    }
+    return total;
+}
+
+INLINE Placement placement_of(int down, const Winograd *plan, Corner corner) {
+    const WindowAxis *y = plan->y, *x = plan->x;
+    return (Placement){
+        .pixel = (corner.image * y->output + corner.y) * x->output + corner.x,
+        .down = y->dilation * x->output,
+        .across = x->dilation,
+        .height = corner.y + y->dilation < y->output ? span_of(down) : 1,
+        .width = corner.x + x->dilation < x->output ? SPAN : 1,
+    };
+}
+
+INLINE void store_lanes(int down, const Outputs *outputs, Placement place, const Finish *finish,
+                        float *output, int64_t stride, int64_t column, int64_t count) {
+#pragma GCC unroll 2
+    for (int i = 0; i < span_of(down); i++) {
+#pragma GCC unroll 2
+        for (int j = 0; j < SPAN; j++) {
+            int64_t pixel = place.pixel + i * place.down + j * place.across;
+            if (i < place.height && j < place.width)
+                store_some(output + pixel * stride + column,
+                           finish_vector(finish, outputs->at[i][j], pixel, column, count), count);
         }
     }
 }
 
-/* Tells whether all are finite. */
-static bool recover_outputs(const Winograd *plan, const float *products, int64_t width,
-                            Outputs outputs) {
-    const int64_t pitch = plan->products_pitch;
-    Vector total = splat(0.0f);
-    for (int v = 0; v * LANES < width; v++, products += LANES) {
-        if (plan->is_square) total += recover_square(products, pitch, outputs, v);
-        else if (plan->points == 5) total += recover_flat(5, products, pitch, outputs, v);
-        else if (plan->points == 6) total += recover_flat(6, products, pitch, outputs, v);
-        else if (plan->points == 7) total += recover_flat(7, products, pitch, outputs, v);
-        else total += recover_flat(8, products, pitch, outputs, v);
-    }
-    return !any_lane(total - total != 0.0f);
-}
-
-/* `count` outputs, which lie `stride` floats apart. So do the rows of `finish`. */
-INLINE void store_line(const Finish *finish, Vector line[SPAN][TILE_VECTORS], int64_t count,
-                       int64_t width, float *target, int64_t stride) {
-    for (int64_t j = 0; j < count; j++) {
-        int64_t i = 0;
-        for (; i + LANES <= width; i += LANES)
-            store(target + j * stride + i, finish_vector(finish, line[j][i / LANES], j, i, LANES));
-        if (i < width)
-            store_some(target + j * stride + i,
-                       finish_vector(finish, line[j][i / LANES], j, i, width - i), width - i);
+static void finish_patch(const Finish *finish, Placement place, float *output, int64_t stride,
+                         int64_t width) {
+    for (int i = 0; i < place.height; i++) {
+        int64_t pixel = place.pixel + i * place.down;
+        Finish line = *finish;
+        move_finish(&line, pixel);
+        line.late_residual_stride *= place.across;
+        finish_stored(&line, output + pixel * stride, place.width, width, stride * place.across);
     }
 }
 
-void recover_patch(const Winograd *plan, const WeightPanel *panel, Corner corner,
-                   const float *products, const Finish *finish, float *output) {
-    const WindowAxis *y = plan->y, *x = plan->x;
-    Outputs outputs;
-    if (!recover_outputs(plan, products, panel->width, outputs))
-        sum_directly(plan, panel, corner, outputs);
-    int64_t count = SPAN, stride = x->dilation * plan->conv->output_stride;
-    while (corner.x + (count - 1) * x->dilation >= x->output) count--;
-    for (int i = 0; i < (plan->is_square ? SPAN : 1); i++) {
-        int64_t row = corner.y + i * y->dilation;
-        if (row >= y->output) break;
-        int64_t pixel = (corner.image * y->output + row) * x->output + corner.x;
-        float *target = output + pixel * plan->conv->output_stride;
-        Finish here = *finish;
-        move_finish(&here, pixel);
-        here.residual_stride *= x->dilation;
-        here.late_residual_stride *= x->dilation;
-        store_line(&here, outputs[i], count, panel->width, target, stride);
-        finish_stored(&here, target, count, panel->width, stride);
+INLINE void recover_block(int down, int across, const void *context) {
+    const Recovery *job = context;
+    const Winograd *plan = job->plan;
+    const WeightPanel panel = *job->panel;
+    const Finish finish = finish_at(plan->run, &plan->conv->epilogue, 0, panel.column);
+    const int64_t stride = plan->conv->output_stride, pitch = plan->products_pitch;
+    float *const output = (float *)at(plan->run, plan->conv->output) + panel.column;
+    for (int64_t patch = 0; patch < job->block->patches; patch++) {
+        const Corner *corner = &job->block->corners[patch];
+        const Placement place = placement_of(down, plan, *corner);
+        const float *products = job->block->products + patch * panel.padded_width;
+        for (int64_t c = 0; c < panel.width; c += LANES) {
+            Outputs outputs;
+            Vector total = recover_lanes(down, across, products + c, pitch, &outputs);
+            if (__builtin_expect(any_lane(is_not_finite(total)), 0))
+                outputs = mended(job, *corner, c, outputs);
+            if (c + LANES <= panel.width)
+                store_lanes(down, &outputs, place, &finish, output, stride, c, LANES);
+            else store_lanes(down, &outputs, place, &finish, output, stride, c, panel.width - c);
+        }
+        if (finish.activation || has_late_terms(&finish))
+            finish_patch(&finish, place, output, stride, panel.width);
     }
+}
+
+void recover_outputs(const Winograd *plan, const Block *block, const WeightPanel *panel) {
+    Recovery job = {plan, block, panel};
+    specialize(plan->form, recover_block, &job);
 }

@@ -89,7 +89,7 @@ def _launch(builder: CpuEmitter, conv: _Conv) -> Launch:
     if conv.groups == 1 and 0 < conv.depth < _FEW_CHANNELS:
         return _by_pixels(builder, "conv", _with_long_taps(builder, conv), weights)
     if conv.groups == 1 and (
-        fewer := winograd_arguments(builder, conv.windows, conv.depth, conv.columns)
+        fewer := winograd_arguments(builder, conv.windows, conv.pixels, conv.depth, conv.columns)
     ):
         return _by_pixels(builder, "winograd", conv, weights, fewer)
     return _by_pixels(builder, "conv", conv, weights)

@@ -4,47 +4,61 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from epkit_api.dims import Dim, minimum
 from epkit_api.ops.semantics.windows import Window
 from epkit_cpu.lowering.emitter import CpuEmitter
 
-_SPAN = 4
-"""Outputs along one axis of a patch."""
-_LONGEST_SEGMENT = 5
+_SPAN = 2
+"""Outputs along one axis of a patch. With more, each would see inputs outside its own window."""
+_LONGEST_SEGMENT = 7
+_SQUARE_KERNELS = (2, 3, 5)
 _CHUNK_DEPTH = 128
-_BLOCK_FLOATS = 128 * 1024
-"""Of transformed inputs and products, which should stay in the second cache."""
-_FEWEST_PATCHES, _MOST_PATCHES = 48, 96
-"""In a block. Each block transforms the weights anew."""
-_INPUT_COST, _OUTPUT_COST = 16, 16
+_BLOCK_PATCHES, _SHARING_BLOCK_PATCHES = 102, 48
+"""A block is larger if it must pay for transforming the weights anew."""
+_PATCHES_TO_SHARE, _MOST_SHARED_FLOATS = 384, 4 << 20
+_INPUT_COST, _OUTPUT_COST = 6, 6
 """Of transforming one number, in multiply-adds."""
 
 
 def winograd_arguments(
-    builder: CpuEmitter, windows: Sequence[Window], depth: int, columns: int
+    builder: CpuEmitter, windows: Sequence[Window], pixels: Dim, depth: int, columns: int
 ) -> dict[str, Any] | None:
     """WinogradArgs without `conv`, or None if the direct sum is cheaper."""
     across, kernel = windows[-1], math.prod(window.kernel for window in windows)
-    if len(windows) > 2 or across.stride > 1 or across.kernel == 1 or depth < builder.library.lanes:
+    if len(windows) > 2 or not _has_transform(across) or depth < builder.library.lanes:
         return None
-    is_square = [(window.kernel, window.stride) for window in windows] == [(3, 1)] * 2
+    is_square = len(windows) == 2 and _are_transformed_alike(*windows)
     segments = math.ceil(across.kernel / _LONGEST_SEGMENT)
     taps = math.ceil(across.kernel / segments)
-    points = taps + _SPAN - 1
+    points = taps + across.stride
     positions, outputs = (points**2, _SPAN**2) if is_square else (points, _SPAN)
     terms = depth if is_square else depth * segments * kernel // across.kernel
     padded = math.ceil(columns / builder.library.lanes) * builder.library.lanes
     cost = positions * (terms * (padded + _INPUT_COST) + padded * _OUTPUT_COST)
     if cost >= outputs * kernel * depth * padded:
         return None
-    width = min(padded, builder.library.panel_width)
-    patches = _BLOCK_FLOATS // (positions * (width + terms))
-    patches = min(max(patches, _FEWEST_PATCHES), _MOST_PATCHES)
-    patches -= patches % builder.library.tile_rows
-    floats = points * (_CHUNK_DEPTH * width + 32) + positions * (patches * (width + terms) + 64)
+    width, transformed = min(padded, builder.library.panel_width), positions * terms * padded
+    has_many_patches = minimum(pixels // (outputs * _PATCHES_TO_SHARE), 1)
+    shares = has_many_patches if transformed <= _MOST_SHARED_FLOATS else 0
+    patches = _BLOCK_PATCHES + shares * (_SHARING_BLOCK_PATCHES - _BLOCK_PATCHES)
+    floats = patches * (terms + 32 + width) + (1 - shares) * _CHUNK_DEPTH * width + 96
     return {
         "is_square": int(is_square),
         "taps": taps,
         "block_patches": patches,
         "chunk_depth": _CHUNK_DEPTH,
-        "scratch": builder.scratch(floats),
+        "shares_weights": shares,
+        "shared": builder.new((shares * transformed,)),
+        "scratch": builder.scratch(positions * floats),
     }
+
+
+def _has_transform(window: Window) -> bool:
+    if window.stride == 1:
+        return window.kernel > 1
+    return (window.kernel, window.stride, window.dilation) == (3, 2, 1)
+
+
+def _are_transformed_alike(down: Window, across: Window) -> bool:
+    is_same = (down.kernel, down.stride) == (across.kernel, across.stride)
+    return is_same and down.kernel in _SQUARE_KERNELS and _has_transform(down)
