@@ -76,9 +76,10 @@ Status epkit_thin_conv(const ConvArgs *args, Run *run);
  * first axis is unused. The last has stride 1, or three undilated taps at stride 2.
  *
  * There are taps + stride positions, or the square of that. With `width` as the widest panel's, and
- * `depth` as that of all segments, the scratch holds these floats for each position:
- *     block_patches * (depth + 32 + width) + 96, and chunk_depth * width unless weights are shared
- */
+ * `depth` as that of all segments, these are the floats that each position takes:
+ *     in a block: block_patches * (depth + 32 + width) + 64
+ *     in a chunk of transformed weights: chunk_depth * width + 32
+ * The scratch holds a block, and one chunk unless they are shared. */
 typedef struct {
     ConvArgs conv;
     int64_t is_square; /* whether both axes are transformed, alike: by 2, 3 or 5 taps */
@@ -86,7 +87,7 @@ typedef struct {
     int64_t block_patches;
     int64_t chunk_depth;
     int64_t shares_weights; /* whether they are transformed once, and not for each block */
-    Ref shared;             /* room for that: a packed matrix for each position */
+    Ref shared;             /* room for every chunk of every panel */
     Scratch scratch;
 } WinogradArgs;
 

@@ -63,11 +63,11 @@ static WeightPanel panel_at(const Winograd *plan, int64_t column) {
 static Chunk chunk_at(const Schedule *schedule, const WeightPanel *panel, int64_t index,
                       float *own) {
     const Winograd *plan = &schedule->plan;
-    const int64_t begin = index * schedule->chunk_depth, width = panel->padded_width;
-    const int64_t depth = min_of(schedule->chunk_depth, plan->depth - begin);
-    if (!schedule->shared) return (Chunk){own, begin, depth, width, pitch_for(depth * width)};
-    int64_t offset = (panel->column * plan->depth + begin * width) * plan->positions;
-    return (Chunk){schedule->shared + offset, begin, depth, width, depth * width};
+    const int64_t begin = index * schedule->chunk_depth;
+    const int64_t number = panel->column / PANEL_WIDTH * schedule->chunks + index;
+    const int64_t offset = number * plan->positions * plan->weights_pitch;
+    return (Chunk){schedule->shared ? schedule->shared + offset : own, begin,
+                   min_of(schedule->chunk_depth, plan->depth - begin), panel->padded_width};
 }
 
 static void transform_shared_chunk(const void *context, int64_t task, int thread) {
@@ -89,7 +89,8 @@ static void look_ahead(const Schedule *schedule, const Block *block, int64_t ind
         foresee_weights(plan, &panel, begin, min_of(schedule->chunk_depth, plan->depth - begin),
                         ahead);
     } else if (plan->positions * packed_size(plan->depth, plan->conv->columns) > NEAR_FLOATS) {
-        add_stretch(ahead, chunk->weights, chunk->pitch, plan->positions * chunk->pitch);
+        add_stretch(ahead, chunk->weights, plan->weights_pitch,
+                    plan->positions * plan->weights_pitch);
     } else if (chunk->begin == 0) {
         if (panel.column == 0) foresee_outputs(plan, block, ahead);
         if (panel.column + panel.width == plan->conv->columns && index + 1 < schedule->blocks) {
@@ -158,11 +159,13 @@ static void cut_blocks(Schedule *schedule, int64_t largest, int threads) {
 }
 
 /* A tile's rows must not all fall into one set of the cache either. */
-static void lay_out_scratch(Winograd *plan, int64_t patches) {
+static void choose_pitches(Winograd *plan, int64_t patches, int64_t chunk_depth) {
+    const int64_t width = panel_at(plan, 0).padded_width;
     plan->patch_pitch = round_up(plan->depth, LINE_WORDS);
     if (plan->patch_pitch % (8 * LINE_WORDS) == 0) plan->patch_pitch += LINE_WORDS;
     plan->inputs_pitch = pitch_for(patches * plan->patch_pitch);
-    plan->products_pitch = pitch_for(patches * panel_at(plan, 0).padded_width);
+    plan->products_pitch = pitch_for(patches * width);
+    plan->weights_pitch = pitch_for(chunk_depth * width);
 }
 
 Status epkit_winograd(const WinogradArgs *args, Run *run) {
@@ -190,7 +193,7 @@ Status epkit_winograd(const WinogradArgs *args, Run *run) {
     int threads = threads_for(run, 0.01 * (double)products * (double)(conv->depth * conv->columns));
     for (int thread = 0; thread < threads; thread++) held[thread] = -1;
     cut_blocks(&schedule, min_of(args->block_patches, MAX_PATCHES), threads);
-    lay_out_scratch(plan, schedule.block_size);
+    choose_pitches(plan, schedule.block_size, schedule.chunk_depth);
     int64_t shared_chunks = schedule.shared ? schedule.panels * schedule.chunks : 0;
     Status status = run_tasks(run, threads, shared_chunks, transform_shared_chunk, &schedule);
     if (status != STATUS_OK) return status;

@@ -21,10 +21,10 @@ typedef struct {
     int positions;
     int64_t segments_across, segments;
     int64_t depth;
-    /* The transformed inputs are [position][patch][depth], and the products
-     * [position][patch][column]. These are the floats from one position to the next, and between
-     * two patches' inputs. */
-    int64_t inputs_pitch, products_pitch, patch_pitch;
+    /* Floats from one position to the next. Each has inputs as [patch][depth], a chunk of weights
+     * as [depth][column], and products as [patch][column]. */
+    int64_t inputs_pitch, weights_pitch, products_pitch;
+    int64_t patch_pitch; /* between two patches' inputs */
 } Winograd;
 
 /* Some patches, and where a thread keeps their transformed inputs and one panel's products. */
@@ -44,7 +44,6 @@ typedef struct {
 typedef struct {
     float *weights;
     int64_t begin, depth, width;
-    int64_t pitch; /* from one position to the next */
 } Chunk;
 
 typedef struct {

@@ -53,7 +53,7 @@ INLINE void multiply_all(const Winograd *plan, const Block *block, const Chunk *
     spread_over(ahead, plan->positions * tiles, job.depth);
     for (int position = 0; position < plan->positions; position++) {
         job.inputs = block->inputs + position * plan->inputs_pitch + chunk->begin;
-        job.weights = chunk->weights + position * chunk->pitch;
+        job.weights = chunk->weights + position * plan->weights_pitch;
         job.products = block->products + position * plan->products_pitch;
         for (int64_t tile = 0; tile < tiles; tile++) {
             const int height = (int)low + (tile < taller);

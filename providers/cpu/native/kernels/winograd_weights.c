@@ -36,8 +36,9 @@ INLINE void transform_segment(int down, int across, const void *context) {
 void transform_weights(const Winograd *plan, const WeightPanel *panel, const Chunk *chunk) {
     const int64_t channels = plan->conv->depth, width = chunk->width;
     const int64_t end = chunk->begin + chunk->depth;
-    Weights job = {
-        .target = chunk->weights, .tap_pitch = channels * width, .position_pitch = chunk->pitch};
+    Weights job = {.target = chunk->weights,
+                   .tap_pitch = channels * width,
+                   .position_pitch = plan->weights_pitch};
     for (int64_t k = chunk->begin; k < end; k += job.count / width, job.target += job.count) {
         Segment segment = segment_of(plan, k / channels);
         int64_t tap = segment.down * plan->x->kernel + segment.across, channel = k % channels;

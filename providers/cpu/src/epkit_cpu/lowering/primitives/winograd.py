@@ -12,10 +12,12 @@ _SPAN = 2
 """Outputs along one axis of a patch. With more, each would see inputs outside its own window."""
 _LONGEST_SEGMENT = 7
 _SQUARE_KERNELS = (2, 3, 5)
-_CHUNK_DEPTH = 128
+_CHUNK_DEPTH = 64
+_SLACK = 32
+"""The most floats that the kernel adds to a pitch, to spread its rows over the cache."""
 _BLOCK_PATCHES, _SHARING_BLOCK_PATCHES = 102, 48
 """A block is larger if it must pay for transforming the weights anew."""
-_PATCHES_TO_SHARE, _MOST_SHARED_FLOATS = 384, 4 << 20
+_PATCHES_TO_SHARE, _MOST_SHARED_FLOATS = 384, 5 << 20
 _INPUT_COST, _OUTPUT_COST = 6, 6
 """Of transforming one number, in multiply-adds."""
 
@@ -37,19 +39,21 @@ def winograd_arguments(
     cost = positions * (terms * (padded + _INPUT_COST) + padded * _OUTPUT_COST)
     if cost >= outputs * kernel * depth * padded:
         return None
-    width, transformed = min(padded, builder.library.panel_width), positions * terms * padded
+    width = min(padded, builder.library.panel_width)
+    chunk = positions * (_CHUNK_DEPTH * width + _SLACK)
+    all_chunks = chunk * math.ceil(padded / width) * math.ceil(terms / _CHUNK_DEPTH)
     has_many_patches = minimum(pixels // (outputs * _PATCHES_TO_SHARE), 1)
-    shares = has_many_patches if transformed <= _MOST_SHARED_FLOATS else 0
+    shares = has_many_patches if all_chunks <= _MOST_SHARED_FLOATS else 0
     patches = _BLOCK_PATCHES + shares * (_SHARING_BLOCK_PATCHES - _BLOCK_PATCHES)
-    floats = patches * (terms + 32 + width) + (1 - shares) * _CHUNK_DEPTH * width + 96
+    block = positions * (patches * (terms + _SLACK + width) + 2 * _SLACK)
     return {
         "is_square": int(is_square),
         "taps": taps,
         "block_patches": patches,
         "chunk_depth": _CHUNK_DEPTH,
         "shares_weights": shares,
-        "shared": builder.new((shares * transformed,)),
-        "scratch": builder.scratch(positions * floats),
+        "shared": builder.new((shares * all_chunks,)),
+        "scratch": builder.scratch(block + (1 - shares) * chunk),
     }
 
 
