@@ -54,6 +54,25 @@ def test_other_kernels_are_transformed_across(kernel, strides):
     assert_native(model, {"x": x}, steps=["winograd"])
 
 
+@pytest.mark.parametrize("dilations", [(1, 1), (2, 3), (1, 7), (3, 130)])
+@pytest.mark.parametrize("kernel", [(3, 3), (1, 5)])
+@pytest.mark.parametrize("size", [(3, 131), (41, 2), (11, 301)])
+def test_the_epilogue_meets_each_output_once(size, kernel, dilations):
+    """Blocks end in the middle of a row, and of a period of the dilation."""
+    feeds = {"x": floats(2, 32, *size)}
+    pads = [taps // 2 * dilation for taps, dilation in zip(kernel, dilations, strict=True)] * 2
+    nodes = [
+        node("Conv", "x p", "skip"),
+        node("Conv", "x w", "c", pads=pads, dilations=dilations),
+        node("Tanh", "c", "t"),
+        node("Add", "t skip", "y"),
+    ]
+    constants = {"w": filters(70, 32, *kernel), "p": filters(70, 32, 1, 1)}
+    assert_native(
+        make_model(nodes, feeds, "skip y", constants), feeds, steps=["matmul", "winograd"]
+    )
+
+
 @pytest.mark.parametrize("kernel", [(3, 3), (1, 7)])
 def test_nan_and_infinity_reach_only_their_own_outputs(kernel):
     x = floats(1, 48, 18, 30)

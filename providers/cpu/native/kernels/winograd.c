@@ -30,16 +30,26 @@ INLINE int64_t patch_start(int64_t index, int64_t dilation) {
     return dilation == 1 ? index * SPAN : index / dilation * dilation * SPAN + index % dilation;
 }
 
+static void find_row(Corner corner, int64_t dilation, int64_t count, Corner *corners) {
+    for (int64_t i = 0, phase = corner.x % dilation; i < count; i++) {
+        corners[i] = corner;
+        phase = phase + 1 < dilation ? phase + 1 : 0;
+        corner.x += phase ? 1 : 1 + dilation;
+    }
+}
+
 static void find_corners(const Schedule *schedule, int64_t index, Block *block) {
     const Winograd *plan = &schedule->plan;
     int64_t sizes[3] = {1, schedule->down, schedule->across}, first = index * schedule->block_size;
     Position patch = position_of(first, sizes);
     block->patches = min_of(schedule->block_size, schedule->patches - first);
-    for (int64_t i = 0; i < block->patches; i++, advance(&patch, sizes)) {
+    for (int64_t i = 0, count; i < block->patches; i += count, advance_by(&patch, count, sizes)) {
         int64_t y = patch.along[1];
-        block->corners[i] = (Corner){
-            patch.outer, plan->form.down != UNTRANSFORMED ? patch_start(y, plan->y->dilation) : y,
-            patch_start(patch.along[2], plan->x->dilation)};
+        Corner corner = {patch.outer,
+                         plan->form.down == UNTRANSFORMED ? y : patch_start(y, plan->y->dilation),
+                         patch_start(patch.along[2], plan->x->dilation)};
+        count = min_of(block->patches - i, schedule->across - patch.along[2]);
+        find_row(corner, plan->x->dilation, count, block->corners + i);
     }
 }
 

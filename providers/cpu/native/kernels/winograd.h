@@ -34,6 +34,13 @@ typedef struct {
     Corner corners[MAX_PATCHES];
 } Block;
 
+/* Where the patches end that share a row with patch `first`. */
+INLINE int64_t end_of_row(const Block *block, int64_t first) {
+    int64_t end = first + 1;
+    while (end < block->patches && block->corners[end].x > block->corners[end - 1].x) end++;
+    return end;
+}
+
 /* One panel of the untransformed, packed weights. */
 typedef struct {
     const float *weights;

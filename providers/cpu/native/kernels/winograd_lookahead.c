@@ -13,13 +13,6 @@ void foresee_weights(const Winograd *plan, const WeightPanel *panel, int64_t beg
     }
 }
 
-/* The patches from `first` on that lie in one row. */
-static int64_t end_of_row(const Block *block, int64_t first) {
-    int64_t end = first + 1;
-    while (end < block->patches && block->corners[end].x > block->corners[end - 1].x) end++;
-    return end;
-}
-
 /* Only the pixels that no patch above or to the left has read. */
 void foresee_inputs(const Winograd *plan, const Block *block, Lookahead *ahead) {
     const WindowAxis *y = plan->y, *x = plan->x;

@@ -38,20 +38,23 @@ static Vector direct_sum(const Recovery *job, Corner pixel, int64_t column) {
 
 /* The transforms turn an infinity into NaN, and overflow sooner than sums do. A finite output must
  * stay as it is, or its rounding would tell of its neighbours. */
-static __attribute__((noinline)) Outputs mended(const Recovery *job, Corner corner, int64_t column,
-                                                Outputs outputs) {
+static __attribute__((noinline, cold)) Vector mended(const Recovery *job, const Corner *corner,
+                                                     int i, int j, int64_t column, Vector output) {
     const Winograd *plan = job->plan;
-    for (int i = 0; i < span_of(plan->form.down); i++) {
-        for (int j = 0; j < SPAN; j++) {
-            Corner pixel = {corner.image, corner.y + i * plan->y->dilation,
-                            corner.x + j * plan->x->dilation};
-            Ints is_lost = is_not_finite(outputs.at[i][j]);
-            if (any_lane(is_lost))
-                outputs.at[i][j] =
-                    choose(is_lost, direct_sum(job, pixel, column), outputs.at[i][j]);
-        }
+    Corner pixel = {corner->image, corner->y + i * plan->y->dilation,
+                    corner->x + j * plan->x->dilation};
+    Ints is_lost = is_not_finite(output);
+    return any_lane(is_lost) ? choose(is_lost, direct_sum(job, pixel, column), output) : output;
+}
+
+INLINE void mend_lanes(int down, const Recovery *job, const Corner *corner, int64_t column,
+                       Outputs *outputs) {
+#pragma GCC unroll 2
+    for (int i = 0; i < span_of(down); i++) {
+#pragma GCC unroll 2
+        for (int j = 0; j < SPAN; j++)
+            outputs->at[i][j] = mended(job, corner, i, j, column, outputs->at[i][j]);
     }
-    return outputs;
 }
 
 /* Returns the sum of the outputs, which is finite only if they all are. */
@@ -100,17 +103,6 @@ INLINE void store_lanes(int down, const Outputs *outputs, Placement place, const
     }
 }
 
-static void finish_patch(const Finish *finish, Placement place, float *output, int64_t stride,
-                         int64_t width) {
-    for (int i = 0; i < place.height; i++) {
-        int64_t pixel = place.pixel + i * place.down;
-        Finish line = *finish;
-        move_finish(&line, pixel);
-        line.late_residual_stride *= place.across;
-        finish_stored(&line, output + pixel * stride, place.width, width, stride * place.across);
-    }
-}
-
 INLINE void recover_block(int down, int across, const void *context) {
     const Recovery *job = context;
     const Winograd *plan = job->plan;
@@ -126,17 +118,48 @@ INLINE void recover_block(int down, int across, const void *context) {
             Outputs outputs;
             Vector total = recover_lanes(down, across, products + c, pitch, &outputs);
             if (__builtin_expect(any_lane(is_not_finite(total)), 0))
-                outputs = mended(job, *corner, c, outputs);
+                mend_lanes(down, job, corner, c, &outputs);
             if (c + LANES <= panel.width)
                 store_lanes(down, &outputs, place, &finish, output, stride, c, LANES);
             else store_lanes(down, &outputs, place, &finish, output, stride, c, panel.width - c);
         }
-        if (finish.activation || has_late_terms(&finish))
-            finish_patch(&finish, place, output, stride, panel.width);
     }
+}
+
+/* The outputs from `first` up to column `end`, in each row of the patches there. */
+static void finish_span(const Recovery *job, Corner first, int64_t end) {
+    const Winograd *plan = job->plan;
+    const WindowAxis *y = plan->y, *x = plan->x;
+    const int64_t count = min_of(end, x->output) - first.x, stride = plan->conv->output_stride;
+    float *const output = (float *)at(plan->run, plan->conv->output) + job->panel->column;
+    for (int i = 0; count > 0 && i < span_of(plan->form.down); i++) {
+        int64_t row = first.y + i * y->dilation;
+        if (row >= y->output) return;
+        int64_t pixel = (first.image * y->output + row) * x->output + first.x;
+        Finish finish = finish_at(plan->run, &plan->conv->epilogue, pixel, job->panel->column);
+        finish_stored(&finish, output + pixel * stride, count, job->panel->width, stride);
+    }
+}
+
+/* With dilation, other blocks' outputs lie among those of the first patches, and of the last. */
+static void finish_row(const Recovery *job, Corner left, Corner right) {
+    const int64_t dilation = job->plan->x->dilation, after = right.x + 1;
+    const int64_t first_seconds = left.x - left.x % dilation + dilation;
+    const int64_t last_seconds = right.x - right.x % dilation + dilation;
+    finish_span(job, left, min_of(first_seconds, after));
+    left.x += dilation;
+    finish_span(job, left, after);
+    left.x = max_of(left.x, last_seconds);
+    finish_span(job, left, after + dilation);
 }
 
 void recover_outputs(const Winograd *plan, const Block *block, const WeightPanel *panel) {
     Recovery job = {plan, block, panel};
     specialize(plan->form, recover_block, &job);
+    const Finish finish = finish_at(plan->run, &plan->conv->epilogue, 0, 0);
+    if (!finish.activation && !has_late_terms(&finish)) return;
+    for (int64_t first = 0, end; first < block->patches; first = end) {
+        end = end_of_row(block, first);
+        finish_row(&job, block->corners[first], block->corners[end - 1]);
+    }
 }
