@@ -1,14 +1,16 @@
-/* The weights are transformed as they are used, which keeps them no larger in memory, or on their
- * way from it, than those of the direct sum. */
+/* The weights are transformed in each run, which keeps them no larger in memory, or on their way
+ * from it, than those of the direct sum. Each block does that for itself, a chunk at a time, unless
+ * there are so many blocks that a shared copy pays. */
 #include "kernels/winograd.h"
 
 #include "kernels/pixels.h"
 
 enum {
     TASKS_PER_THREAD = 4,
-    WEIGHTS_COST = LANES == 16 ? 8
-                               : 4, /* of transforming them, in the products of as many patches */
-    NEAR_FLOATS = LANES * 8192,     /* so many stay in the second cache of a processor this wide */
+    /* Transforming the weights costs as much as multiplying this many patches. */
+    WEIGHTS_COST = LANES == 16 ? 8 : 4,
+    /* So many stay in the second cache of a processor with vectors this wide. */
+    NEAR_FLOATS = LANES * 8192,
 };
 
 typedef struct {
@@ -168,7 +170,7 @@ static void cut_blocks(Schedule *schedule, int64_t largest, int threads) {
     }
 }
 
-/* A tile's rows must not all fall into one set of the cache either. */
+/* Neither the positions nor a tile's rows may all fall into one set of the cache. */
 static void choose_pitches(Winograd *plan, int64_t patches, int64_t chunk_depth) {
     const int64_t width = panel_at(plan, 0).padded_width;
     plan->patch_pitch = round_up(plan->depth, LINE_WORDS);

@@ -1,5 +1,5 @@
-/* A Winograd convolution's products. They are many and shallow, so they go round `multiply_tile`,
- * whose set-up and epilogue would take a tenth of their time. */
+/* A Winograd convolution's products. They are many and shallow, so they have a loop of their own:
+ * the set-up and the epilogue of `multiply_tile` would take a tenth of their time. */
 #include "kernels/winograd.h"
 
 /* Some patches at one position. */

@@ -44,16 +44,17 @@ def winograd_arguments(
     all_chunks = chunk * math.ceil(padded / width) * math.ceil(terms / _CHUNK_DEPTH)
     has_many_patches = minimum(pixels // (outputs * _PATCHES_TO_SHARE), 1)
     shares = has_many_patches if all_chunks <= _MOST_SHARED_FLOATS else 0
-    patches = _BLOCK_PATCHES + shares * (_SHARING_BLOCK_PATCHES - _BLOCK_PATCHES)
+    # Scratch is for each thread, so it must not grow with the batch: slices are cut by that growth.
+    patches = _SHARING_BLOCK_PATCHES if shares == 1 else _BLOCK_PATCHES
     block = positions * (patches * (terms + _SLACK + width) + 2 * _SLACK)
     return {
         "is_square": int(is_square),
         "taps": taps,
-        "block_patches": patches,
+        "block_patches": patches + shares * (_SHARING_BLOCK_PATCHES - patches),
         "chunk_depth": _CHUNK_DEPTH,
         "shares_weights": shares,
         "shared": builder.new((shares * all_chunks,)),
-        "scratch": builder.scratch(block + (1 - shares) * chunk),
+        "scratch": builder.scratch(block if shares == 1 else block + chunk),
     }
 
 
