@@ -38,7 +38,7 @@ lint: $(VENV)/.lint kernels
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=examples/device_provider/src $(BIN)/lint-imports
 
 kernels: $(VENV)/.core
 	for script in providers/*/build_native.py; do $(BIN)/python $$script || exit; done

@@ -2,6 +2,7 @@
 
 from epkit_api.contract.capability import Capability
 from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice, Rates
+from epkit_api.contract.foreign import ForeignForm, ModelFiles, is_context
 from epkit_api.contract.memory import (
     HOST,
     Allocator,
@@ -10,9 +11,11 @@ from epkit_api.contract.memory import (
     Event,
     MemoryInfo,
     Stream,
+    Tensor,
+    stays_on_host,
 )
-from epkit_api.contract.options import Option
-from epkit_api.contract.profiling import ProfileEvent
+from epkit_api.contract.options import Option, parse_options, suggestion
+from epkit_api.contract.profiling import MAX_EVENTS, ProfileEvent, Profiler
 from epkit_api.contract.provider import (
     API_VERSION,
     Compatibility,
@@ -40,6 +43,7 @@ from epkit_api.plugins import hookimpl
 __all__ = [
     "API_VERSION",
     "HOST",
+    "MAX_EVENTS",
     "Allocator",
     "Array",
     "CancelFlag",
@@ -53,16 +57,19 @@ __all__ = [
     "EpkitError",
     "Event",
     "FallbackFactory",
+    "ForeignForm",
     "Graph",
     "HardwareDevice",
     "InvalidArgument",
     "InvalidModel",
     "MemoryInfo",
+    "ModelFiles",
     "ModelMetadata",
     "Node",
     "Option",
     "OutOfMemory",
     "ProfileEvent",
+    "Profiler",
     "Program",
     "Provider",
     "ProviderConfig",
@@ -75,8 +82,13 @@ __all__ = [
     "RunError",
     "SavingProvider",
     "Stream",
+    "Tensor",
     "TensorType",
     "Unsupported",
     "Value",
     "hookimpl",
+    "is_context",
+    "parse_options",
+    "stays_on_host",
+    "suggestion",
 ]

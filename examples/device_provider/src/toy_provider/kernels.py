@@ -57,7 +57,7 @@ def _reduce(x: Array, output: Array, outer: int, length: int, inner: int, kind: 
 
 
 def _gather(table: Array, indices: Array, points: Array, node: str) -> None:
-    outer, _, inner = np.indices(points.shape, sparse=True)
+    outer, inner = np.arange(len(points))[:, None, None], np.arange(points.shape[2])
     try:
         points[...] = table[(outer, *np.moveaxis(indices, -1, 0), inner)]
     except IndexError:

@@ -1,5 +1,7 @@
 """Operator definitions: one form of each operator's attributes, and its shape rule."""
 
+from epkit_api.operator_table import OperatorTable
+from epkit_api.ops.contrib import ACTIVATIONS, MICROSOFT
 from epkit_api.ops.definition import (
     Definition,
     Inferred,
@@ -12,15 +14,19 @@ from epkit_api.ops.definition import (
     work_of,
 )
 from epkit_api.ops.forms import as_written, normalized
-from epkit_api.ops.schema import schema_of
+from epkit_api.ops.schema import TRAINING, newest_defaults, schema_of
 from epkit_api.ops.site import NotKnown, Site
 from epkit_api.ops.work import Work
 
 __all__ = [
+    "ACTIVATIONS",
+    "MICROSOFT",
+    "TRAINING",
     "Definition",
     "Inferred",
     "Moved",
     "NotKnown",
+    "OperatorTable",
     "Site",
     "Trait",
     "Work",
@@ -29,6 +35,7 @@ __all__ = [
     "defined_operators",
     "definition_of",
     "has_trait",
+    "newest_defaults",
     "normalized",
     "schema_of",
     "work_of",

@@ -16,6 +16,14 @@ from epkit_api.ops.work import WorkRule
 
 MICROSOFT = "com.microsoft"
 
+ACTIVATIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["", "HardSwish", "Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"], ()),
+    **dict.fromkeys(["Elu", "LeakyRelu", "ThresholdedRelu"], ("alpha",)),
+    "HardSigmoid": ("alpha", "beta"),
+    "Selu": ("alpha", "gamma"),
+}
+"""The operators that may be fused, with their attributes in the order of `activation_params`."""
+
 FLOATS = "float float16 bfloat16 double"
 BYTES = "uint8 int8"
 

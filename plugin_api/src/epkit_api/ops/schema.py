@@ -11,6 +11,8 @@ from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, MapType, Node, SequenceType, TensorType, dtype_from_onnx
 from epkit_api.records import record
 
+TRAINING = "ai.onnx.preview.training"
+
 _TENSOR_DTYPES = {
     str(TensorType(dtype)): dtype
     for dtype in map(dtype_from_onnx, filter(None, onnx.TensorProto.DataType.values()))

@@ -1,8 +1,8 @@
 """The provider."""
 
 from epkit_api import Capability, Graph, Node, Program, Provider, ProviderConfig
-from epkit_api.collection import paused_collection
 from epkit_api.toolkit.blas import with_thread_limit
+from epkit_api.toolkit.support import paused_collection
 from epkit_cpu.lowering.stage import Compiler
 from epkit_cpu.native.library import MAX_THREADS, load_library
 from epkit_cpu.native.system import usable_cores

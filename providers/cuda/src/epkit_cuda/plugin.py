@@ -19,7 +19,7 @@ from epkit_api import (
     Stream,
     hookimpl,
 )
-from epkit_api.caching import cached_property
+from epkit_api.toolkit.support import cached_property
 from epkit_cuda import discovery
 from epkit_cuda.options import OPTIONS, capability_of
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from epkit_api import Array, Graph, RunContext, RunError
-from epkit_api.contract.foreign import is_context
-from epkit_api.failures import warn_caller
+from epkit_api import Array, Graph, RunContext, RunError, is_context
 from epkit_api.inference import Evaluate
 from epkit_api.toolkit.interpreter import node_by_node
+from epkit_api.toolkit.support import warn_caller
 from epkit_openvino.devices import NO_FALLBACK
 
 

@@ -11,7 +11,7 @@ from epkit_api import (
     ProviderDevice,
     ProviderUnavailable,
 )
-from epkit_api.failures import warn_caller
+from epkit_api.toolkit.support import warn_caller
 from epkit_openvino.library import core
 
 NO_FALLBACK = "session.disable_cpu_ep_fallback"

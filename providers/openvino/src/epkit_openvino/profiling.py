@@ -4,8 +4,7 @@ import threading
 import time
 from datetime import timedelta
 
-from epkit_api import ProfileEvent
-from epkit_api.contract.profiling import MAX_EVENTS
+from epkit_api import MAX_EVENTS, ProfileEvent
 from epkit_openvino.library import ov
 
 

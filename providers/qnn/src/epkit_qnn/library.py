@@ -4,7 +4,7 @@ import functools
 import threading
 
 from epkit_api import DeviceType, HardwareDevice, ProviderUnavailable
-from epkit_api.forking import fork_safe
+from epkit_api.toolkit.support import fork_safe
 from epkit_bridge.host.library import NativeFactory, load_library
 from epkit_qnn import system
 from epkit_qnn.plugin import QnnFactory

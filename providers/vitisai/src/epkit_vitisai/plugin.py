@@ -13,8 +13,8 @@ from epkit_api import (
     ProviderDevice,
     ProviderFactory,
     hookimpl,
+    parse_options,
 )
-from epkit_api.contract.options import parse_options
 from epkit_vitisai.compatibility import grade
 from epkit_vitisai.installation import Installation
 from epkit_vitisai.npus import find_npu

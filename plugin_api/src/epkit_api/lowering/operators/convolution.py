@@ -14,7 +14,7 @@ from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.operators.padding import ZeroPadded
 from epkit_api.lowering.primitives import Convolution
 from epkit_api.lowering.terms import Activation, activation_of
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import ACTIVATIONS, MICROSOFT, newest_defaults
 from epkit_api.ops.semantics.windows import sliding_windows
 from epkit_api.toolkit.views import View
 
@@ -65,9 +65,6 @@ def _convolution(builder: Emitter, node: Node) -> Convolution:
 
 
 def _fused_activation(node: Node) -> Activation:
-    from epkit_api.ops.rules.microsoft_fused import ACTIVATIONS
-    from epkit_api.ops.schema import newest_defaults
-
     name, given = node.attributes["activation"], node.attributes.get("activation_params", ())
     if name == "Clip":
         return Activation(name, tuple(map(float, given)))

@@ -4,21 +4,13 @@ from epkit_api.dims import Shape
 from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_shape
 from epkit_api.ops.checks.restating import with_channels_last
-from epkit_api.ops.contrib import define_contrib
+from epkit_api.ops.contrib import ACTIVATIONS, define_contrib
 from epkit_api.ops.definition import Inferred
 from epkit_api.ops.rules.convolution import causal_conv_with_state, conv
 from epkit_api.ops.rules.linear_algebra import gemm, product_shape
 from epkit_api.ops.site import Site
 
 WINDOW_ATTRIBUTES = dict.fromkeys(["dilations", "kernel_shape", "pads", "strides"], tuple)
-
-ACTIVATIONS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(["", "HardSwish", "Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"], ()),
-    **dict.fromkeys(["Elu", "LeakyRelu", "ThresholdedRelu"], ("alpha",)),
-    "HardSigmoid": ("alpha", "beta"),
-    "Selu": ("alpha", "gamma"),
-}
-"""The operators that may be fused, with their attributes in the order of `activation_params`."""
 
 
 @define_contrib(

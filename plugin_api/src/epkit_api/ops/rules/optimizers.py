@@ -7,9 +7,8 @@ running state. The outputs are in the same order, without the gradients.
 from epkit_api.graph import DType, Node
 from epkit_api.ops.checks.expectations import expect_choice, expect_scalar
 from epkit_api.ops.definition import Inferred, define
+from epkit_api.ops.schema import TRAINING
 from epkit_api.ops.site import Site
-
-TRAINING = "ai.onnx.preview.training"
 
 
 def _dtypes(node: Node) -> list[DType | None]:

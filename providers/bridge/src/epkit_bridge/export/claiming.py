@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from epkit_api import Graph, Node, Provider, Value
 from epkit_api.dims import Facts, static
-from epkit_api.inference import Simplifier
-from epkit_api.inference.contents import as_array
+from epkit_api.inference import Simplifier, as_array
 from epkit_api.toolkit.grouping import group_nodes
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
 from epkit_bridge.export.reading import OPAQUE

@@ -16,8 +16,8 @@ from epkit_api import (
     ProviderFactory,
     RunContext,
     Stream,
+    Tensor,
 )
-from epkit_api.contract.memory import Tensor
 from epkit_api.toolkit.arena import Arena
 
 

@@ -11,8 +11,8 @@ from epkit_api import (
     ProviderFactory,
     ProviderUnavailable,
     Unsupported,
+    parse_options,
 )
-from epkit_api.contract.options import parse_options
 from epkit_api.inference import Evaluate
 from epkit_bridge.abi import CData, Compatibility, ffi
 from epkit_bridge.export.api import Api, Callbacks, text_of

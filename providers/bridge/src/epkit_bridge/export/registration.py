@@ -6,10 +6,15 @@ import threading
 from collections.abc import Mapping
 from types import ModuleType
 
-from epkit_api import FallbackFactory, InvalidArgument, ProviderFactory, ProviderUnavailable
-from epkit_api.contract.options import suggestion
-from epkit_api.forking import fork_safe
+from epkit_api import (
+    FallbackFactory,
+    InvalidArgument,
+    ProviderFactory,
+    ProviderUnavailable,
+    suggestion,
+)
 from epkit_api.plugins import Plugin, check_factory, load_plugins
+from epkit_api.toolkit.support import fork_safe
 from epkit_bridge.abi import API_VERSION, CData, ffi
 from epkit_bridge.export import shim
 from epkit_bridge.export.api import Api

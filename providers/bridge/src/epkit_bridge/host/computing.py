@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from epkit_api import DeviceTensor, RunContext
-from epkit_api.contract.memory import Tensor
+from epkit_api import DeviceTensor, RunContext, Tensor
 from epkit_bridge.abi import CData, ErrorCode
 from epkit_bridge.host.devices import Memory
 from epkit_bridge.host.handles import Handle, Refusal

@@ -9,9 +9,8 @@ from pathlib import Path
 import onnx
 from onnx import helper
 
-from epkit_api import Graph, InvalidModel, Node, ProviderError
-from epkit_api.contract.foreign import ForeignForm, ModelFiles
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api import ForeignForm, Graph, InvalidModel, ModelFiles, Node, ProviderError
+from epkit_api.ops import MICROSOFT
 from epkit_bridge.host.answers import MadeNode
 from epkit_bridge.host.graphs import ShownGraph
 

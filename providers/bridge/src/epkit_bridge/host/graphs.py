@@ -10,13 +10,12 @@ import onnx
 from onnx import AttributeProto, helper
 
 from epkit_api import Constant, Graph, Node, Value
-from epkit_api.caching import cached_property
 from epkit_api.dims import Dim
 from epkit_api.graph import dtype_to_onnx
-from epkit_api.ops import schema_of
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT, schema_of
 from epkit_api.toolkit.opsets import common_opsets
 from epkit_api.toolkit.protos import UniqueNames
+from epkit_api.toolkit.support import cached_property
 from epkit_bridge.abi import AttributeType
 from epkit_bridge.host.handles import Handle
 from epkit_bridge.host.tensors import ShownTensor, ShownType

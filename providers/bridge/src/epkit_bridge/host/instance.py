@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from epkit_api import Node, ProviderError, ProviderUnavailable, RunError
-from epkit_api.forking import fork_safe
 from epkit_api.toolkit.channels_last import is_image_operator
+from epkit_api.toolkit.support import fork_safe
 from epkit_bridge.abi import CData, DataLayout, ffi
 from epkit_bridge.host.allocators import Allocators
 from epkit_bridge.host.answers import Claims, MadeNode

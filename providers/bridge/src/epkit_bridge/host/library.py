@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from epkit_api import DeviceType, HardwareDevice, InvalidArgument, ProviderUnavailable
-from epkit_api.forking import fork_safe
+from epkit_api.toolkit.support import fork_safe
 from epkit_bridge.abi import CData, ffi
 from epkit_bridge.host import system
 from epkit_bridge.host.allocators import Allocators

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from epkit_api import HOST, Graph, MemoryInfo, Node, TensorType, Value
-from epkit_api.contract.foreign import is_context
+from epkit_api import HOST, Graph, MemoryInfo, Node, TensorType, Value, is_context
 from epkit_api.ops import as_written
 from epkit_api.toolkit.channels_last import with_channels_last
 from epkit_api.toolkit.quantized import is_dequantizer, with_unshared_dequantizers

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from epkit_api import Constant, DeviceTensor, ProviderError, RunContext, RunError, Value
-from epkit_api.contract.memory import Tensor
+from epkit_api import Constant, DeviceTensor, ProviderError, RunContext, RunError, Tensor, Value
 from epkit_api.graph import DType
 from epkit_bridge.host.computing import KernelContext
 from epkit_bridge.host.graphs import ShownGraph

@@ -11,9 +11,11 @@ from epkit_api import (
     Allocator,
     Capability,
     Constant,
+    ForeignForm,
     Graph,
     InvalidModel,
     MemoryInfo,
+    ModelFiles,
     Node,
     Program,
     ProviderError,
@@ -22,8 +24,8 @@ from epkit_api import (
     SavingProvider,
     Stream,
     Unsupported,
+    is_context,
 )
-from epkit_api.contract.foreign import ForeignForm, ModelFiles, is_context
 from epkit_api.toolkit.channels_last import why_inconvertible
 from epkit_api.toolkit.grouping import group_nodes
 from epkit_bridge.host import contexts

@@ -7,8 +7,8 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from epkit_api import Array, DeviceTensor
-from epkit_api.caching import cached_property
 from epkit_api.graph import DType, dtype_to_onnx
+from epkit_api.toolkit.support import cached_property
 from epkit_bridge.abi import CData, ffi
 from epkit_bridge.host.devices import HOST_MEMORY, Memory
 from epkit_bridge.host.handles import Handle

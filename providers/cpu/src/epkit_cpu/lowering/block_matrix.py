@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from epkit_api import Array
-from epkit_api.records import record
 from epkit_api.toolkit.sharing import shared
+from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.emitter import CpuEmitter
 

@@ -9,18 +9,16 @@ from typing import Any
 import numpy as np
 
 from epkit_api import Graph, Node, Program, RunContext, Value
-from epkit_api.collection import paused_collection
 from epkit_api.dims import Facts
-from epkit_api.inference import Simplifier
-from epkit_api.inference.folding import Evaluate
+from epkit_api.inference import Evaluate, Simplifier
 from epkit_api.lowering import BYTES, SIZED_BY_DATA, lowerings_of
 from epkit_api.ops.ml import DOMAIN as ML
-from epkit_api.records import record
 from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
 from epkit_api.toolkit.raising import raise_patterns
 from epkit_api.toolkit.specializer import Binder
 from epkit_api.toolkit.staging import StagedProgram, is_sized
+from epkit_api.toolkit.support import paused_collection, record
 from epkit_api.toolkit.views import Buffer, View
 from epkit_api.toolkit.widening import widened
 from epkit_cpu.lowering import operators

@@ -7,7 +7,7 @@ from dataclasses import field
 from typing import Any
 
 from epkit_api.dims import Dim
-from epkit_api.records import record
+from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import View
 from epkit_cpu.native.library import Library, ffi
 

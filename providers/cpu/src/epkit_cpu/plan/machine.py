@@ -2,7 +2,7 @@
 
 from dataclasses import field
 
-from epkit_api.records import record
+from epkit_api.toolkit.support import record
 from epkit_cpu.native.library import Library
 from epkit_cpu.plan.memory import Arenas
 from epkit_cpu.plan.slabs import Slabs

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from epkit_api import Program, RunContext
-from epkit_api.records import record
+from epkit_api.toolkit.support import record
 from epkit_cpu.plan.memory import Arena, Arenas
 from epkit_cpu.plan.native_stretch import LoopRunner
 

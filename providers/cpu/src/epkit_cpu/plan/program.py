@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import Program, RunContext
+from epkit_api import OutOfMemory, Program, RunContext
 from epkit_api.dims import DimTable, Facts, Sizes
-from epkit_api.errors import OutOfMemory
-from epkit_api.failures import out_of_memory
 from epkit_api.toolkit.memory_plan import Lifetime, MemoryPlan
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.shape_tensors import ShapeTensors
+from epkit_api.toolkit.support import out_of_memory
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.memory import Arena

@@ -13,8 +13,8 @@ import numpy as np
 
 from epkit_api import Graph, InvalidArgument, Program, RunContext
 from epkit_api.dims import Facts, Sizes, Symbol, evaluate, symbols_of
-from epkit_api.failures import out_of_memory
 from epkit_api.toolkit.shape_tensors import ShapeTensors
+from epkit_api.toolkit.support import out_of_memory
 from epkit_cpu.plan.program import StagePlan
 
 _LEAST_ARENA = 16 << 20

@@ -6,7 +6,7 @@ from typing import Any
 from epkit_api import Node, RunContext, Value
 from epkit_api.dims import Dim
 from epkit_api.lowering import Operand
-from epkit_api.records import record
+from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.encoding import Words
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import ml_dtypes
 import numpy as np
 
-from epkit_api.errors import EpkitError, RunError, Unsupported
-from epkit_api.failures import out_of_memory
+from epkit_api import EpkitError, RunError, Unsupported
 from epkit_api.graph import DType, Node
-from epkit_api.operator_table import OperatorTable
+from epkit_api.ops import OperatorTable
 from epkit_api.toolkit.blas import apply_thread_limit
 from epkit_api.toolkit.custom_operators import custom_operator_for
+from epkit_api.toolkit.support import out_of_memory
 from epkit_cpu.reference import operators
 
 Kernel: TypeAlias = Callable[..., Any]

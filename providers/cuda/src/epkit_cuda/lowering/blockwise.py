@@ -3,7 +3,7 @@
 from epkit_api import Node
 from epkit_api.dims import Dim, is_positive, product, static
 from epkit_api.lowering import UINT8, Decline, Lowering, OperatorTable, View, dense, plus, reshaped
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_cuda.lowering.grids import WARP, thread_for_each
 from epkit_cuda.lowering.launches import Launches
 from epkit_cuda.lowering.primitives.products import multiply_into

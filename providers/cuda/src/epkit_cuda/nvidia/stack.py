@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from epkit_api import ProviderUnavailable
-from epkit_api.caching import cached_property
+from epkit_api.toolkit.support import cached_property
 from epkit_cuda.nvidia.foreign import Resolver, resolver_of
 from epkit_cuda.nvidia.inventory import Inventory, take_inventory
 

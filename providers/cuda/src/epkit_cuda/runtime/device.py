@@ -6,8 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator
 
 from epkit_api import ProviderError, ProviderUnavailable
-from epkit_api.caching import cached_property
-from epkit_api.forking import fork_safe
+from epkit_api.toolkit.support import cached_property, fork_safe
 from epkit_cuda.discovery import memory_of_card
 from epkit_cuda.nvidia.cublas import Cublas
 from epkit_cuda.nvidia.cudnn import Cudnn

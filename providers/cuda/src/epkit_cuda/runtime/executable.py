@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import DeviceTensor, ProviderError, RunContext, RunError
-from epkit_api.contract.memory import Tensor
-from epkit_api.failures import warn_caller
+from epkit_api import DeviceTensor, ProviderError, RunContext, RunError, Tensor
 from epkit_api.lowering.plan import Bound, Bundle, Places, PlanCache, output_of
+from epkit_api.toolkit.support import warn_caller
 from epkit_cuda.nvidia.cublas import workspace_bytes
 from epkit_cuda.runtime.binding import Ready, made_ready
 from epkit_cuda.runtime.device import Device

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from epkit_api.contract.profiling import Profiler
+from epkit_api import Profiler
 from epkit_api.lowering.plan import Places
 from epkit_cuda.nvidia.calls import Convolution, Gemm
 from epkit_cuda.nvidia.driver import Launch

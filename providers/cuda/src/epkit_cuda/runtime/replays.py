@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from epkit_api.collection import paused_collection
+from epkit_api.toolkit.support import paused_collection
 from epkit_cuda.runtime.binding import Active
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.launching import Launcher

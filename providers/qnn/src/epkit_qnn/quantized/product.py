@@ -7,8 +7,8 @@ import ml_dtypes
 import numpy as np
 
 from epkit_api import Array, Graph, Node, Value
-from epkit_api.caching import cached_property
 from epkit_api.toolkit.quantized import is_dequantizer, quantized_by
+from epkit_api.toolkit.support import cached_property
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 

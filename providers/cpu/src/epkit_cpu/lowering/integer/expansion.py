@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api import Graph, Node, Value
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_cpu.lowering.stand_ins import like, stand_in
 
 _UNARY = {

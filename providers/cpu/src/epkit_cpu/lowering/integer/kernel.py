@@ -20,7 +20,7 @@ from epkit_api.lowering import (
     with_adjacent,
 )
 from epkit_api.ops.semantics.windows import Window, sliding_windows
-from epkit_api.records import record
+from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import Order, View, channels_last
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.integer.weights import depthwise_weights, packed_weights, with_merged_groups

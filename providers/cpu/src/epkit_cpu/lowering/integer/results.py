@@ -9,8 +9,8 @@ import numpy as np
 from epkit_api import Array, Node
 from epkit_api.graph import DType
 from epkit_api.lowering import FLOAT, Pending, Product
-from epkit_api.records import record
 from epkit_api.toolkit.quantized import Quantization
+from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.integer.kernel import IntegerKernel

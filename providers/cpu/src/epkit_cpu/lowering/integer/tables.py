@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epkit_api import Graph, Node, Value
-from epkit_api.errors import EpkitError
+from epkit_api import EpkitError, Graph, Node, Value
 from epkit_api.lowering import BYTES
-from epkit_api.ops import Trait, has_trait
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT, Trait, has_trait
 from epkit_cpu.lowering.stand_ins import DOMAIN, stand_in
 from epkit_cpu.reference import evaluate
 

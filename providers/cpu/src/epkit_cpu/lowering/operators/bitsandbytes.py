@@ -5,7 +5,7 @@ import math
 from epkit_api import Node
 from epkit_api.dims import ceil_divide
 from epkit_api.lowering import Decline, dense, multiplied, reshaped, turned
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers

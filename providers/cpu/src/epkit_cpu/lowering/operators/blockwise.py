@@ -10,7 +10,7 @@ from epkit_api import Array, Node, Value
 from epkit_api.dims import ceil_divide, product
 from epkit_api.graph import Constant
 from epkit_api.lowering import Decline, Epilogue, Product, dense, plus, reshaped, with_adjacent
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.block_matrix import BlockMatrix
 from epkit_cpu.lowering.emitter import CpuEmitter

@@ -6,7 +6,7 @@ import numpy as np
 
 from epkit_api import Node, Value
 from epkit_api.lowering import Norm, dense, normalized
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 

@@ -3,7 +3,7 @@
 from epkit_api import Node
 from epkit_api.dims import Dim, ceil_divide, maximum, product
 from epkit_api.lowering import Activation, Epilogue, Product, activated, dense
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.toolkit.raising import DOMAIN
 from epkit_api.toolkit.views import View, channels_last
 from epkit_cpu.lowering.emitter import CpuEmitter

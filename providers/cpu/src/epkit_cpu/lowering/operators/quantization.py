@@ -9,7 +9,7 @@ from epkit_api.lowering import (
     Product,
     dense,
 )
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.toolkit.quantized import quantized_by
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.emitter import CpuEmitter

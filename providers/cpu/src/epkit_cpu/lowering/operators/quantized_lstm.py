@@ -9,7 +9,7 @@ from epkit_api import Array, Constant, Node, Value
 from epkit_api.dims import Dim
 from epkit_api.graph import TensorType
 from epkit_api.lowering import FLOAT, Decline, dense
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.ops.semantics.recurrence import directions_of
 from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.emitter import CpuEmitter

@@ -25,8 +25,8 @@ from epkit_api.lowering import (
     with_adjacent,
 )
 from epkit_api.ops.semantics.windows import Window
-from epkit_api.records import record
 from epkit_api.toolkit.sharing import shared
+from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.primitives.matmul import matrix_product

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from epkit_api.errors import Unsupported
+from epkit_api import Unsupported
 from epkit_api.graph import Array, Node
 from epkit_cpu.reference.registry import implements
 

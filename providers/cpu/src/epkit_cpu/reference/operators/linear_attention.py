@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.registry import implements
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_cpu.reference.operators.activations import gelu, swish
 from epkit_cpu.reference.registry import implements
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_cpu.reference.common.bit_fields import dequantize_rows, unpack
 from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.operators.activations import gelu, logistic

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.contrib import MICROSOFT
-from epkit_api.ops.rules.microsoft_fused import ACTIVATIONS
-from epkit_api.ops.schema import newest_defaults
+from epkit_api.ops import ACTIVATIONS, MICROSOFT, newest_defaults
 from epkit_cpu.reference.common import products
 from epkit_cpu.reference.operators.convolution import causal_conv_with_state, conv
 from epkit_cpu.reference.operators.linear_algebra import gemm

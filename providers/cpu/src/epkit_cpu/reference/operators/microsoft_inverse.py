@@ -3,7 +3,7 @@
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.toolkit.blas import call_blas
 from epkit_cpu.reference.registry import implements
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.ops.semantics.statistics import stash_dtype
 from epkit_cpu.reference.operators.activations import logistic
 from epkit_cpu.reference.operators.normalization import (

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.ops.semantics.reduction_axes import reduced_axes
 from epkit_cpu.reference.operators import activations, pooling
 from epkit_cpu.reference.operators.convolution import qlinear_conv

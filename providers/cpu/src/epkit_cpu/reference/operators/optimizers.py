@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.rules.optimizers import TRAINING
+from epkit_api.ops import TRAINING
 from epkit_cpu.reference.registry import implements
 
 

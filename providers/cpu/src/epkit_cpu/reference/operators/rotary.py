@@ -3,7 +3,7 @@
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_cpu.reference.common.attending import merge_heads, split_heads
 from epkit_cpu.reference.common.rotation import angles_at, rotate
 from epkit_cpu.reference.registry import implements

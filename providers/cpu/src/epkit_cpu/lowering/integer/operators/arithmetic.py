@@ -5,7 +5,7 @@ from typing import Any
 
 from epkit_api import Node, Value
 from epkit_api.lowering import Decline, dense
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.toolkit.quantized import Quantization
 from epkit_api.toolkit.views import merged_axes
 from epkit_cpu.lowering.emitter import CpuEmitter

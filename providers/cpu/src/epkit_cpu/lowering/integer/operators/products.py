@@ -8,7 +8,7 @@ import numpy as np
 from epkit_api import Array, Node, Value
 from epkit_api.dims import at_least, product
 from epkit_api.lowering import BYTES, FLOAT, Decline, Product, dense, reshaped
-from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops import MICROSOFT
 from epkit_api.toolkit.quantized import Quantization, Quantized, codes_behind
 from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.emitter import CpuEmitter
