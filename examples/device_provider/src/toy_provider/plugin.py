@@ -24,7 +24,7 @@ class ToyFactory(ProviderFactory):
     name = "ToyExecutionProvider"
     vendor = "Toy"
     version = "0.1.0"
-    api_version = (1, 0)
+    api_version = (1, 1)
     options = (Option("device_id", int, 0, "Which device to use", choices=(0, 1)),)
     vendor_id = 0xF00D
 

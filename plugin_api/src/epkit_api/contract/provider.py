@@ -22,7 +22,7 @@ from epkit_api.contract.profiling import ProfileEvent
 from epkit_api.contract.run import Program, RunContext
 from epkit_api.graph import Graph, Node
 
-API_VERSION = (1, 0)
+API_VERSION = (1, 1)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ class CpuFactory(FallbackFactory):
     name = "CPUExecutionProvider"
     vendor = "epkit"
     version = "0.1.0"
-    api_version = (1, 0)
+    api_version = (1, 1)
     options = (
         Option(
             "native", bool, True, "Use the C kernels. False runs every operator in plain numpy."

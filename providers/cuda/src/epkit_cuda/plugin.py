@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 class CudaFactory(ProviderFactory):
     name = "CUDAExecutionProvider"
     vendor = "NVIDIA"
-    version = "0.1.0"
-    api_version = (1, 0)
+    version = "0.1.1"
+    api_version = (1, 1)
     options = OPTIONS
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ class OpenVinoFactory(ProviderFactory):
     name = "OpenVINOExecutionProvider"
     vendor = "Intel"
     version = "0.1.1"
-    api_version = (1, 0)
+    api_version = (1, 1)
     options = OPTIONS
 
     def get_supported_devices(self, hardware: Sequence[HardwareDevice]) -> Sequence[ProviderDevice]:

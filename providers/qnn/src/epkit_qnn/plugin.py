@@ -23,7 +23,7 @@ class QnnFactory(ProviderFactory):
     name = "QNNExecutionProvider"
     vendor = "Qualcomm"
     version = "0.1.2"
-    api_version = (1, 0)
+    api_version = (1, 1)
     options = OPTIONS
 
     def discover_hardware(self) -> Sequence[HardwareDevice]:

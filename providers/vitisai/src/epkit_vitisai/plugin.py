@@ -28,7 +28,7 @@ class VitisAiFactory(ProviderFactory):
     name = "VitisAIExecutionProvider"
     vendor = "AMD"
     version = "0.1.0"
-    api_version = (1, 0)
+    api_version = (1, 1)
     options = OPTIONS
 
     def __init__(self, *, ep_name: str = name, root: str | os.PathLike[str] = "/") -> None:

@@ -29,7 +29,7 @@ _STATIC = "epkit_static_shapes"
 
 
 class PluginFactory(ProviderFactory):
-    api_version = (1, 0)
+    api_version = (1, 1)
     options = (Option(_STATIC, bool, False, "Show the plugin fixed shapes, and compile for each."),)
     takes_any_option = True
 
