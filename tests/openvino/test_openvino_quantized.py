@@ -64,6 +64,12 @@ def largest(f, x):
     return [f.rounded(f.op("GlobalMaxPool", x), 0.125, np.uint8(128))]
 
 
+def between_the_taps(f, x):
+    column = f.rounded(f.input(floats(1, 4, 3, 1)), 0.5, np.uint8(126))
+    weights = f.dequantize(codes(np.int8, 4, 4, 3, 2), 0.25)
+    return [x, f.op("Conv", column, weights, dilations=[2, 2], pads=[2, 1, 0, 1])]
+
+
 def read_twice(f, x):
     y = convolution(f, x)
     return [y, f.op("Relu", y), f.rounded(y, 2, np.int8(0)), f.rounded(y, 0.25, np.int8(126))]
@@ -71,7 +77,7 @@ def read_twice(f, x):
 
 @pytest.mark.parametrize(
     "layer",
-    [padded_average, clipped, largest, times_a_constant, read_twice],
+    [padded_average, clipped, largest, between_the_taps, times_a_constant, read_twice],
 )
 @pytest.mark.parametrize("zero_point", [np.int8(3), np.uint8(130)])
 def test_what_follows_a_dequantizer_gets_its_real_numbers(layer, zero_point):

@@ -92,7 +92,9 @@ def _pad(node: Node) -> str | None:
 
 
 def _quantization(node: Node) -> str | None:
-    if all(value.constant for value in node.reads):
+    # Of a tensor's axes, OpenVINO can quantize along the first two.
+    is_usual = node.op_type == "DequantizeLinear" or node.attributes["axis"] in (0, 1)
+    if is_usual and all(value.constant for value in node.reads):
         return None
     if node.attributes.get("block_size"):
         return "OpenVINO is unreliable on blocks, but for those of weights"
@@ -202,6 +204,8 @@ def _top_k(node: Node) -> str | None:
 
 
 def _unique(node: Node) -> str | None:
+    if node.attributes.get("axis") is not None:
+        return "OpenVINO is unreliable on unique slices"
     return None if node.attributes.get("sorted", 1) else "OpenVINO orders the elements differently"
 
 

@@ -8,7 +8,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from epkit_api import Graph, Node, Value
-from epkit_api.toolkit.quantized import is_dequantizer, is_quantizer, quantized_by
+from epkit_api.dims import bounds, static
+from epkit_api.ops.semantics.windows import sliding_windows
+from epkit_api.toolkit.quantized import codes_behind, is_dequantizer, is_quantizer, quantized_by
 from epkit_openvino.rewrites.quantization import has_exact_ties
 from epkit_openvino.rewrites.steps import Steps
 
@@ -51,11 +53,31 @@ def shielded(graph: Graph) -> Graph:
 
 
 def _runs_on_codes(graph: Graph, node: Node, weights: Collection[Value]) -> bool:
+    if node.is_a("Conv") and (_has_asymmetric_weights(graph, node) or _may_see_only_padding(node)):
+        return False
     if node.is_a(*_PRODUCTS):
         return node.reads[1] in weights or node.is_a("MatMul")
     if node.is_a("Add"):
         return not any(value in weights or _shifts_ties(graph, value) for value in node.reads)
     return node.is_a(*_PASSING) and len(node.writes) == 1
+
+
+def _has_asymmetric_weights(graph: Graph, convolution: Node) -> bool:
+    codes = codes_behind(graph, convolution.reads[1])
+    return codes is not None and bool(codes.quantization.zero_point.any())
+
+
+def _may_see_only_padding(convolution: Node) -> bool:
+    """OpenVINO leaves the zero point's share in such a window unset."""
+    x, w = (value.shape or () for value in convolution.reads[:2])
+    if (kernel := static(w[2:])) is None:
+        return True
+    for window in sliding_windows(convolution.attributes, x[2:], kernel):
+        padding = max(bounds(window.before)[1], bounds(window.after)[1])
+        fits_between_taps = max(bounds(window.size)[0], 1) < window.dilation
+        if padding >= (1 if fits_between_taps else window.span):
+            return True
+    return False
 
 
 def _shifts_ties(graph: Graph, term: Value) -> bool:
