@@ -144,6 +144,9 @@ def _resize(node: Node) -> str | None:
     old, new = node.reads[0].shape or (), node.output.shape or ()
     if len(old) < 3 or old[:2] != new[:2]:
         return "OpenVINO is unreliable unless the batch and the channels keep their sizes"
+    scales = node.reads[-1].constant
+    if node.is_a("Upsample") and scales and (scales.read() < 1).any():
+        return "OpenVINO takes other neighbours where Upsample shrinks"
     if node.attributes["mode"] == "nearest" and not _has_exact_positions(node):
         return "OpenVINO rounds positions in float32, and so may take the wrong neighbour"
     return None
