@@ -11,6 +11,7 @@ from tests.support.quantized import Formula
 
 pytestmark = pytest.mark.filterwarnings("error:.*failed to compile")
 
+LOW = -np.arange(0, 1100, 5, np.float32)
 ZEROS = np.float32([[0, -0.0, -1e-8, 0.5] * 8] * 4)
 
 
@@ -87,6 +88,17 @@ def large_layer_norm(f):
     return f.op("Add", f.op("Mul", y, quarters(8)), quarters(8, seed=1))
 
 
+def padded_for_transposed(f):
+    pooled = f.op("MaxPool", fed(f, 3, 1, 6, 17), kernel_shape=[2, 3], pads=[1, 0, 0, 1])
+    padded = f.op("Pad", pooled, np.int64([0, 0, 0, 1] * 2))
+    return f.op("ConvTranspose", padded, fed(f, 1, 1, 3, 3), pads=[2, 1, 1, 1], strides=[1, 2])
+
+
+def bounded_expansion(f):
+    rows = f.op("Expand", coded(f, fed(f, 3)), np.int64([3, 1]))
+    return coded(f, f.op("Clip", rows, np.float32(1)), span=1.3, offset=5)
+
+
 def cast_beside_dequantize(f):
     codes = f.input(np.int8(quarters(4, 7) * 4))
     product = f.op("MatMul", f.dequantize(codes, 0.3, np.int8(3)), quarters(7, 7))
@@ -128,12 +140,16 @@ RESTATED = {
         "HardSigmoid", f.op("MatMul", fed(f, 5, 11, 11, 7), fed(f, 5, 11, 7, 4))
     ),
     "layer norm of large numbers": large_layer_norm,
+    "underflowing exponentials": lambda f: f.op("Exp", f.input(LOW)),
+    "log softmax, as its body": lambda f: f.op("LogSoftmax", f.op("Neg", f.input(LOW / -2))),
+    "underflowing softplus": lambda f: f.op("Softplus", f.input(LOW)),
     "square of minus zero": lambda f: f.op("Pow", f.input(ZEROS), np.float32(2)),
     "idle transpose of codes": group("Transpose", (17, 1, 1), perm=[0, 2, 1], span=2, offset=9),
     "softmax with a zero point": group("Softmax", (7, 7, 6), axis=0, span=0.7, offset=5),
     "tanh before an idle clip": lambda f: coded(
         f, f.op("Clip", f.op("Tanh", coded(f, fed(f, 4, 8), np.uint16))), np.uint16
     ),
+    "bounded expansion": bounded_expansion,
     "saturation between floats": saturating_between_floats,
 }
 WITHHELD = {
@@ -153,12 +169,18 @@ WITHHELD = {
         "float64",
     ),
     "equal values": (lambda f: f.op("TopK", fed(f, 40), np.int64([9]), outputs=2)[1], "order"),
-    "softmax of one": (single("LogSoftmax", (6, 1), axis=1), "axis of 1"),
+    "lesser of two": (single("ArgMin", (48, 2), axis=1), "one of two"),
+    "softmax of one": (single("LogSoftmax", (6, 1), axis=1), "one number"),
+    "numbers far apart": (lambda f: f.op("ReduceLogSumExp", f.input(LOW)), "far apart"),
+    "transposed after padding": (padded_for_transposed, "has padded"),
     "integer quotient": (lambda f: f.op("Div", f.input(np.int32([-250105])), np.int32(2)), "round"),
     "fed power": (lambda f: f.op("Pow", f.input(ZEROS), f.input(ZEROS * 0 + 2)), "-0"),
     "meeting bounds": (group("Clip", (6, 4), np.float32(0.5), np.float32(0.5), span=2), "meet"),
     "bound beyond the codes": (group("Clip", (3,), np.float32(6), span=2), "beyond"),
-    "no axes": (single("ReduceLogSumExp", (5, 2), noop_with_empty_axes=1), "none"),
+    "dilated pair": (
+        single("Conv", (2, 1, 2), quarters(3, 1, 2), dilations=[2], pads=[1, 0]),
+        "dilated row",
+    ),
     "one row": (single("GatherND", (2, 1, 7), np.int64([[0], [1]])), "size of 1"),
     "batch of sequences": (
         single("GroupNormalization", (2, 4, 8), quarters(4), quarters(4), num_groups=2),

@@ -15,8 +15,6 @@ from epkit_qnn.fusions import is_in_gelu, is_in_layer_norm
 
 
 def why_different(node: Node, graph: Graph) -> str | None:
-    if node.attributes.get("noop_with_empty_axes") and not _has_axes(node):
-        return "QNN reduces all axes where it is asked to reduce none"
     rule = None if node.domain else _RULES.get(node.op_type)
     return rule(node, graph) if rule else None
 
@@ -29,9 +27,9 @@ def may_raise_minus_zero(power: Node, graph: Graph) -> bool:
     return is_float and not is_safe and scalar_of(power.reads[1]) != 3
 
 
-def _has_axes(reduction: Node) -> bool:
-    axes = reduction.input(1)
-    return axes is not None and axes.shape != (0,)
+def _arg_min(node: Node, graph: Graph) -> str | None:
+    is_of_two = (node.reads[0].shape or ())[node.attributes["axis"]] == 2
+    return "QNN picks the wrong one of two" if is_of_two else None
 
 
 def _clip(node: Node, graph: Graph) -> str | None:
@@ -64,9 +62,14 @@ def _group_normalization(node: Node, graph: Graph) -> str | None:
     return "QNN miscomputes a batch of rank 3" if len(shape) == 3 and shape[0] > 1 else None
 
 
-def _log_softmax(node: Node, graph: Graph) -> str | None:
-    shape, axis = node.output.static_shape or (), node.attributes["axis"]
-    return "QNN miscomputes this along an axis of 1" if shape[axis] == 1 else None
+def _log_of_exponentials(node: Node, graph: Graph) -> str:
+    return "QNN miscomputes this for one number, and for numbers that lie far apart"
+
+
+def _pad(node: Node, graph: Graph) -> str | None:
+    if any(reader.is_a("ConvTranspose") for reader in graph.consumers(node.output)):
+        return "QNN miscomputes a transposed convolution of what it has padded"
+    return None
 
 
 def _pow(node: Node, graph: Graph) -> str | None:
@@ -154,6 +157,7 @@ def _not_finite(node: Node, graph: Graph) -> str:
 
 
 _RULES: dict[str, Callable[[Node, Graph], str | None]] = {
+    "ArgMin": _arg_min,
     "Attention": _attention,
     "AveragePool": windows.why_unfit_average,
     "Cast": _cast,
@@ -169,11 +173,13 @@ _RULES: dict[str, Callable[[Node, Graph], str | None]] = {
     "GroupNormalization": _group_normalization,
     "IsInf": _not_finite,
     "IsNaN": _not_finite,
-    "LogSoftmax": _log_softmax,
+    "LogSoftmax": _log_of_exponentials,
     "LpPool": windows.why_unfit_average,
     "MaxPool": windows.why_unfit_maximum,
     "Mod": _mod,
+    "Pad": _pad,
     "Pow": _pow,
+    "ReduceLogSumExp": _log_of_exponentials,
     "ReduceSum": _sum,
     "Resize": _resize,
     "ScatterElements": _element_indices,

@@ -21,7 +21,7 @@ def why_too_many_axes(node: Node, graph: Graph) -> str | None:
 def _fails(node: Node, rank: int) -> bool:
     if node.is_a("MatMul", "Mul", "Pow"):
         return any(len(value.shape or ()) not in (0, rank) for value in node.reads)
-    return node.is_a(*_FAILING) or (node.is_a("Expand") and node.output.dtype == np.int64)
+    return node.is_a(*_FAILING) or node.reads[0].dtype in (np.int32, np.int64)
 
 
 def _fails_on_codes(node: Node, graph: Graph) -> bool:

@@ -13,6 +13,8 @@ from epkit_qnn.fusions import with_false_fusions_broken
 from epkit_qnn.quantized.restating import with_checked_forms
 from epkit_qnn.windows import WINDOWED, with_plain_padding
 
+_LEAST_EXPONENT = -80
+
 
 def restated(graph: Graph) -> Graph:
     """For a graph without the nodes that are withheld."""
@@ -114,13 +116,25 @@ def _pow(node: Node, graph: Graph) -> list[Node]:
     return steps.finished()
 
 
+def _exp(node: Node, graph: Graph) -> list[Node]:
+    steps = _Steps(node)
+    if not group_of(graph, node):
+        _bounded_exp(steps, node.reads[0])
+    return steps.finished()
+
+
+def _bounded_exp(steps: _Steps, x: Value) -> Value:
+    """Where the result would underflow float32, its exponent wraps around."""
+    return steps.add("Exp", steps.add("Clip", x, steps.constant(_LEAST_EXPONENT)))
+
+
 def _softplus(node: Node, graph: Graph) -> list[Node]:
     """On floats, it misreads the layout in which products leave their results."""
     if group_of(graph, node):
         return [node]
     steps, x = _Steps(node), node.reads[0]
     one = steps.constant(1)
-    small = steps.add("Exp", steps.add("Neg", steps.add("Abs", x)))
+    small = _bounded_exp(steps, steps.add("Neg", steps.add("Abs", x)))
     steps.add("Add", steps.add("Relu", x), steps.add("Log", steps.add("Add", small, one)))
     return steps.finished()
 
@@ -142,6 +156,7 @@ def _window(node: Node, graph: Graph) -> list[Node]:
 
 _RULES: dict[str, Callable[[Node, Graph], list[Node]]] = {
     **dict.fromkeys(WINDOWED, _window),
+    "Exp": _exp,
     "HardSigmoid": _hard_sigmoid,
     "Pad": _pad,
     "Pow": _pow,

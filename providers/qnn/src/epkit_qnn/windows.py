@@ -80,8 +80,8 @@ def why_unfit_convolution(node: Node, graph: Graph) -> str | None:
     if _is_depthwise(node) and any(w.stride > (2 if w.kernel > 2 else 1) for w in windows):
         return "QNN miscomputes a depthwise stride, unless it is 2 and the kernel is longer"
     is_short_row = all(w.size == 1 for w in windows[:-1]) and last.size <= _ROW_PIECES * last.after
-    if is_short_row and last.dilation > 1:
-        return "QNN miscomputes a dilated row that is short beside its padding"
+    if last.dilation > 1 and (is_short_row or last.output == 1):
+        return "QNN miscomputes a dilated row that is short"
     if is_strided and any(w.dilation > 1 for w in windows) and node.attributes["group"] > 1:
         return "QNN cannot compile every grouped convolution with both a stride and a dilation"
     return None

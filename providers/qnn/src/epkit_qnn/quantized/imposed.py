@@ -7,7 +7,7 @@ import numpy as np
 from epkit_api import Graph, Node, TensorType, Value
 from epkit_api.toolkit.quantized import Quantization, codes_behind, is_quantizer, quantized_by
 
-_KEEPING_THEIR_INPUTS = """DepthToSpace Expand Flatten Gather MaxPool ReduceMax ReduceMin Reshape
+_KEEPING_THEIR_INPUTS = """DepthToSpace Flatten Gather MaxPool ReduceMax ReduceMin Reshape
     Slice SpaceToDepth Split Squeeze Tile Transpose Unsqueeze""".split()
 _FIXED = {
     ("HardSigmoid", "uint16"): (2**-16, 0),
