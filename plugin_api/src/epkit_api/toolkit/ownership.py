@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from epkit_api.toolkit.columns import others
+
 
 def copied(item: Any) -> Any:
     """A run-time value that shares no array with `item`."""
@@ -20,16 +22,14 @@ def owned(results: Sequence[Any], inputs: Sequence[Any], bound: Sequence[Any] = 
 
     A result that is the caller's own tensor for it, in `bound`, stays. So does one on a device.
     """
-    taken = {id(item) for item in inputs}
-    taken.update(id(element) for item in inputs if isinstance(item, list) for element in item)
-    own = []
-    for index, result in enumerate(results):
-        if bound and result is bound[index]:
-            own.append(result)
-            taken.add(id(result))
-            continue
+    taken = {*map(id, inputs), *map(id, bound)}
+    for sequence in filter(list.__instancecheck__, inputs):
+        taken.update(map(id, sequence))
+    own = list(results)
+    for index in others(own, bound) if bound else range(len(own)):
+        result = own[index]
         flags = result.flags if isinstance(result, np.ndarray) else None
-        is_fresh = flags is not None and flags.owndata and flags.carray and id(result) not in taken
-        own.append(result if is_fresh else copied(result))
+        if flags is None or not (flags.owndata and flags.carray) or id(result) in taken:
+            own[index] = copied(result)
         taken.add(id(result))
     return own

@@ -1,11 +1,13 @@
 """The inputs that one plan accepts, and the sizes that they give its symbols."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from epkit_api.dims import Dim, Expr, Symbol, as_symbol, bounds, evaluate, symbol, symbols_of
 from epkit_api.errors import InvalidArgument
 from epkit_api.graph import TensorType, Value
+from epkit_api.toolkit.columns import column, dtype_of, picked, where
 
 
 def is_tensor(item: object) -> bool:
@@ -75,19 +77,20 @@ class Signature:
         self._indices = [distinct.setdefault(dim, len(distinct)) for dim in dims]
         self._distinct = list(distinct)
         self._places = {bare: place for place, dim in enumerate(dims) if (bare := as_symbol(dim))}
+        self._shaped = where(value.shape is not None for value in self.inputs)
+        self._untyped = where(value.type is None for value in self.inputs)
+        shaped = picked(self.inputs, self._shaped)
+        self._ranks, self._dtypes = [len(v.shape or ()) for v in shaped], [v.dtype for v in shaped]
 
     def bind(self, items: Sequence[Any]) -> dict[Symbol, int] | None:
         """The value of every symbol, or None if the signature does not fit these inputs."""
-        actual: list[int] = []
-        for value, item in zip(self.inputs, items, strict=True):
-            shape = value.shape
-            if shape is None:
-                if value.type is None and is_tensor(item):
-                    return None
-            elif not is_tensor(item) or len(item.shape) != len(shape) or item.dtype != value.dtype:
-                return None
-            else:
-                actual += item.shape
+        tensors = picked(items, self._shaped)
+        shapes = column(tensors, "shape")
+        if None in shapes or any(map(is_tensor, picked(items, self._untyped))):
+            return None
+        if list(map(len, shapes)) != self._ranks or list(map(dtype_of, tensors)) != self._dtypes:
+            return None
+        actual: list[int] = list(chain.from_iterable(shapes))
         for index in self.read_contents:
             actual += map(int, items[index].ravel().tolist())
         sizes = {bare: actual[place] for bare, place in self._places.items()}
@@ -95,7 +98,7 @@ class Signature:
             if size > bare.high:  # an array with no elements can be this long
                 raise InvalidArgument(f"the size {size} is too large: the limit is {bare.high}")
         values = [evaluate(dim, sizes) for dim in self._distinct]
-        return sizes if [values[index] for index in self._indices] == actual else None
+        return sizes if picked(values, self._indices) == actual else None
 
     def _note(self, dims: Sequence[Dim], actual: Sequence[int] | None) -> None:
         for index, dim in enumerate(dims):

@@ -8,9 +8,10 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 from epkit_api.collection import young_collection
 from epkit_api.dims import Facts, Sizes
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import Graph, TensorType
+from epkit_api.graph import Graph, TensorType, Value
 from epkit_api.inference import Simplifier
-from epkit_api.toolkit.signature import Signature, is_tensor, unrelated
+from epkit_api.toolkit.columns import column, picked, shape_of
+from epkit_api.toolkit.signature import Signature, unrelated
 
 Bound = TypeVar("Bound")
 Binder: TypeAlias = Callable[[Sizes], Bound]
@@ -42,14 +43,19 @@ class Specializer(Generic[Bound]):
         *,
         admit: Callable[[Sequence[Any]], None] | None = None,
         fixed: bool = False,
+        declared: Sequence[Value] | None = None,
     ) -> None:
-        """`admit` may refuse inputs of a new shape. With `fixed`, each shape gets its own plan."""
+        """`admit` may refuse inputs of a new shape. With `fixed`, each shape gets its own plan.
+
+        `declared` stands in for the graph's inputs, to give contents to some of them.
+        """
+        self._declared = graph.inputs if declared is None else declared
         self._graph, self._simplifier, self._build = graph, simplifier, build
         self._admit, self._fixed = admit, fixed
         self._variants: list[_Variant[Bound]] = []
         self._provisional: _Variant[Bound] | None = None
         self._bound: OrderedDict[Hashable, Bound] = OrderedDict()
-        self.read_contents = Signature(graph.inputs).read_contents
+        self.read_contents = Signature(self._declared).read_contents
         """The inputs whose elements, and not only their shapes, choose what is bound."""
         self._shapes_suffice = not self.read_contents and all(
             value.dtype is not None for value in graph.inputs
@@ -72,7 +78,7 @@ class Specializer(Generic[Bound]):
 
         With `replan`, a plan that real sizes would improve gives way to another at the first run.
         """
-        signature = Signature(self._graph.inputs)
+        signature = Signature(self._declared)
         inputs = signature.inputs if self.is_typed else tuple(map(unrelated, self._graph.inputs))
         symbols = signature.symbols if self.is_typed else frozenset()
         facts = Facts(symbols)
@@ -92,7 +98,7 @@ class Specializer(Generic[Bound]):
 
     def bind(self, inputs: Sequence[Any]) -> Bound:
         """What runs the graph on inputs of these shapes."""
-        key = tuple([item.shape for item in inputs]) if self._shapes_suffice else self._key(inputs)
+        key = tuple(map(shape_of, inputs)) if self._shapes_suffice else self._key(inputs)
         bound = self._bound.get(key)
         if bound is None:
             bound = self._bound[key] = self._bind(inputs)
@@ -102,8 +108,8 @@ class Specializer(Generic[Bound]):
         return bound
 
     def _key(self, inputs: Sequence[Any]) -> Hashable:
-        types = [(item.dtype, item.shape) if is_tensor(item) else None for item in inputs]
-        return *types, *[inputs[index].tobytes() for index in self.read_contents]
+        contents = [item.tobytes() for item in picked(inputs, self.read_contents)]
+        return *column(inputs, "shape"), *column(inputs, "dtype", 0), *contents
 
     def _bind(self, inputs: Sequence[Any]) -> Bound:
         if self._admit:
@@ -112,7 +118,7 @@ class Specializer(Generic[Bound]):
             sizes = {} if signature is None else signature.bind(inputs)
             if sizes is not None and facts.check(sizes):
                 return binder(sizes)
-        signature = Signature(self._graph.inputs, inputs, fixed=self._fixed)
+        signature = Signature(self._declared, inputs, fixed=self._fixed)
         sizes = signature.bind(inputs)
         assert sizes is not None
         facts = Facts(signature.symbols, sizes)

@@ -7,6 +7,7 @@ inputs, so a provider that plans ahead needs to lower only that simple case.
 import contextlib
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -21,6 +22,8 @@ from epkit_api.toolkit.specializer import Binder, Specializer
 
 Lower: TypeAlias = Callable[[Graph, Facts], Binder[Program]]
 """Lowers a graph in which nodes read only sized values. What nobody reads may be unsized."""
+Declare: TypeAlias = Callable[[Graph], Sequence[Value]]
+"""A stage's inputs, with contents for those whose elements its plans must know."""
 
 _MAX_CUTS = 16
 _CUTS_PER_PIECE = 2
@@ -36,10 +39,14 @@ def is_sized(value: Value, facts: Facts) -> bool:
 class StagedProgram:
     """A program for any graph, made from a way to lower stages."""
 
-    def __init__(self, graph: Graph, simplifier: Simplifier, lower: Lower) -> None:
+    def __init__(
+        self, graph: Graph, simplifier: Simplifier, lower: Lower, declare: Declare | None = None
+    ) -> None:
         # No method of this object, or the weights would wait for the cycle collector.
-        build = functools.partial(_build, simplifier, lower)
-        self._specializer = Specializer(graph, simplifier, build)
+        build = functools.partial(_build, simplifier, lower, declare)
+        self._specializer = Specializer(
+            graph, simplifier, build, declared=declare(graph) if declare else None
+        )
         self.bind, self.read_contents = self._specializer.bind, self._specializer.read_contents
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
@@ -56,7 +63,9 @@ class StagedProgram:
             self.prepare()
 
 
-def _build(simplifier: Simplifier, lower: Lower, graph: Graph, facts: Facts) -> Binder[Program]:
+def _build(
+    simplifier: Simplifier, lower: Lower, declare: Declare | None, graph: Graph, facts: Facts
+) -> Binder[Program]:
     head, *rest = _stages(graph, facts)
     if not rest:
         return lower(graph, facts)
@@ -68,7 +77,7 @@ def _build(simplifier: Simplifier, lower: Lower, graph: Graph, facts: Facts) -> 
     outputs = tuple(value for value in needed if value not in delayed and value not in passed)
     first = replace(graph, outputs=outputs, nodes=tuple(head))
     bind_first = lower(first, facts)
-    programs = [StagedProgram(stage, simplifier, lower) for stage in later]
+    programs = [StagedProgram(stage, simplifier, lower, declare) for stage in later]
     if facts.example is None:
         for program in programs:
             program.prepare_if_valid()
@@ -87,6 +96,8 @@ class _Chain:
     def __init__(self, graph: Graph, stages: Sequence[Graph]) -> None:
         self._inputs, self._outputs = graph.inputs, graph.outputs
         self._repeats = len(set(graph.outputs)) < len(graph.outputs)
+        readers = Counter([*graph.outputs, *(v for stage in stages for v in self._read(stage))])
+        self._own_inputs = [{v for v in self._read(s) if readers[v] == 1} for s in stages]
         last_use = {value: at for at, stage in enumerate(stages) for value in stage.inputs}
         self._links = [
             (
@@ -101,12 +112,32 @@ class _Chain:
         self, programs: Sequence[Program], inputs: Sequence[Any], context: RunContext
     ) -> list[Any]:
         known = dict(zip(self._inputs, inputs, strict=True))
-        for program, (reads, writes, spent) in zip(programs, self._links, strict=True):
-            known.update(zip(writes, program([known[v] for v in reads], context), strict=True))
+        # A provider that ignores bound outputs may run a body with the outer program's context.
+        bound = context.outputs if len(context.outputs) == len(self._outputs) else ()
+        contexts = self._contexts(inputs, context) if bound else [context] * len(programs)
+        for program, own, (reads, writes, spent) in zip(
+            programs, contexts, self._links, strict=True
+        ):
+            known.update(zip(writes, program([known[v] for v in reads], own), strict=True))
             for value in spent:
                 del known[value]
         outputs = [known[value] for value in self._outputs]
-        return owned(outputs, ()) if self._repeats else outputs
+        return owned(outputs, (), bound) if self._repeats else outputs
+
+    def _contexts(self, inputs: Sequence[Any], context: RunContext) -> list[RunContext]:
+        """Each stage gets what is bound to its own outputs, but no input that another reads."""
+        bound = dict(zip(self._outputs, context.outputs, strict=True))
+        fed = dict(zip(map(id, inputs), self._inputs, strict=True))
+        contexts = []
+        for (_, writes, _), own in zip(self._links, self._own_inputs, strict=True):
+            tensors = map(bound.get, writes)
+            free = [t if id(t) not in fed or fed[id(t)] in own else None for t in tensors]
+            contexts.append(replace(context, outputs=free))
+        return contexts
+
+    @staticmethod
+    def _read(stage: Graph) -> list[Value]:
+        return [value for value in stage.inputs if stage.consumers(value)]
 
 
 def _stages(graph: Graph, facts: Facts) -> list[list[Node]]:
