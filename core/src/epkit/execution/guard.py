@@ -19,6 +19,7 @@ from epkit_api import (
 )
 from epkit_api.dims import Dim
 from epkit_api.failures import blamed
+from epkit_api.toolkit.columns import column, others
 from epkit_api.toolkit.ownership import owned
 
 
@@ -33,8 +34,10 @@ def guarded(
         if not isinstance(dim, int)
     }
     needed = {dim: shown[dim] for value in outputs for dim in value.shape or () if dim in shown}
+    approved: list[object] = []
 
     def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
+        nonlocal approved
         try:
             results = program(inputs, context)
         except EpkitError:
@@ -47,11 +50,21 @@ def guarded(
                 f"{provider} must return a list of {len(outputs)} outputs, not {got}"
             )
         sizes: dict[Dim, int] = {dim: inputs[i].shape[axis] for dim, (i, axis) in needed.items()}
-        pairs = zip(outputs, results, strict=True)
-        checked = [_checked(provider, memory, value, result, sizes) for value, result in pairs]
+        checked, doubtful = list(results), list(range(len(outputs)))
+        seen: list[object] = []
+        if context.outputs:  # a decoder's caches come back at every step, just as they were
+            seen = [sizes, others(results, context.outputs), *_forms(context.outputs)]
+            doubtful = others(results, context.outputs) if seen == approved else doubtful
+        for at in doubtful:
+            checked[at] = _checked(provider, memory, outputs[at], results[at], sizes)
+        approved = seen
         return owned(checked, inputs, context.outputs)
 
     return run
+
+
+def _forms(tensors: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    return column(tensors, "shape"), column(tensors, "dtype")
 
 
 def _checked(

@@ -1,15 +1,17 @@
 """Programs among several memories: each gets its inputs where it wants them."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from epkit.execution.lending import Loan
 from epkit.execution.measuring import is_only_measured
 from epkit.execution.traffic import Lane, Traffic, TrafficContext
 from epkit.providers.device_memory import blaming
 from epkit.providers.selection import ActiveProvider
 from epkit_api import HOST, Graph, MemoryInfo, Node, Program, ProviderError, RunContext, Value
 from epkit_api.contract.memory import Tensor, memory_of, stays_on_host
+from epkit_api.toolkit.columns import others, picked
 from epkit_api.toolkit.control_flow import Body, run_control_flow
 
 
@@ -24,29 +26,70 @@ def input_memories(owner: ActiveProvider, graph: Graph, program: Program) -> lis
     return memories
 
 
+class _Share(NamedTuple):
+    """One program's part of a loan."""
+
+    outputs: Sequence[Tensor | None]
+    unsettled: Sequence[int]
+    """The inputs that may need a copy or a wait."""
+    is_at_home: bool
+    """Whether the user's tensors count as written on this program's stream anyway."""
+
+
 def placed(
-    owner: ActiveProvider, graph: Graph, memories: Sequence[MemoryInfo], program: Program
+    owner: ActiveProvider,
+    graph: Graph,
+    memories: Sequence[MemoryInfo],
+    program: Program,
+    in_place: Collection[tuple[Value, Value]] = (),
 ) -> Program:
-    own_memory = owner.provider.memory
+    """`in_place` has the outputs that may lie on inputs, each with its input."""
+    own_memory, key = owner.provider.memory, object()
     measured = [at for at, value in enumerate(graph.inputs) if is_only_measured(value, graph)]
+    nothing = _Share((), range(len(graph.inputs)), is_at_home=False)
+
+    def lent(loan: Loan, value: Value) -> Tensor | None:
+        tensor, under = loan.outputs.get(value), loan.lies_on.get(value)
+        is_allowed = under is None or (value, under) in in_place
+        return tensor if is_allowed and memory_of(tensor) == own_memory else None
+
+    def share_of(loan: Loan, traffic: Traffic) -> _Share:
+        is_at_home = not owner.memory or traffic.home(own_memory) is owner.memory
+        unsettled = [
+            at
+            for at, value in enumerate(graph.inputs)
+            if not (is_at_home and loan.input_memories.get(value) == memories[at] == own_memory)
+        ]
+        return _Share([lent(loan, value) for value in graph.outputs], unsettled, is_at_home)
 
     def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
         if not isinstance(context, TrafficContext):
             return program(inputs, context)
-        traffic = context.traffic
+        traffic, share, inputs = context.traffic, nothing, list(inputs)
         lane = traffic.lane(owner.memory) if owner.memory else None
-        bound = [traffic.bound.get(value) for value in graph.outputs] if traffic.bound else []
-        outputs = [tensor if memory_of(tensor) == own_memory else None for tensor in bound]
-        if measured:
-            inputs = list(inputs)
-            for at in measured:
-                inputs[at] = traffic.stand_in(inputs[at], memories[at], lane)
-        results = program(traffic.fetch(inputs, memories, lane), _shown(context, lane, outputs))
+        if loan := traffic.loan:
+            share = loan.shares.get(key) or loan.shares.setdefault(key, share_of(loan, traffic))
+        for at in measured:
+            inputs[at] = traffic.stand_in(inputs[at], memories[at], lane)
+        moving = share.unsettled
+        moved = traffic.fetch(picked(inputs, moving), picked(memories, moving), lane)
+        for at, item in zip(moving, moved, strict=True):
+            inputs[at] = item
+        results = program(inputs, _shown(context, lane, share.outputs))
         if lane is not None:
-            traffic.wrote(lane, results)
+            new = picked(results, others(results, share.outputs)) if share.is_at_home else results
+            traffic.wrote(lane, new)
         return results
 
     return run
+
+
+def in_place_values(
+    owner: ActiveProvider, graph: Graph, program: Program
+) -> set[tuple[Value, Value]]:
+    with blaming(owner.name, "naming the outputs that may lie on inputs"):
+        pairs = owner.provider.in_place(graph, program)
+        return {(graph.outputs[output], graph.inputs[under]) for output, under in pairs}
 
 
 def context_for(owner: ActiveProvider, context: RunContext) -> RunContext:

@@ -1,17 +1,22 @@
 """A graph as a list of programs to call over numbered slots."""
 
 import functools
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from epkit.execution.lending import loan_of
+from epkit.execution.measuring import is_only_measured
 from epkit.execution.placed import context_for
 from epkit.execution.traffic import TrafficContext
 from epkit.providers.selection import ActiveProvider
 from epkit_api import Graph, Program, Provider, RunContext, Value
+from epkit_api.caching import cached_property
 from epkit_api.collection import young_collection
 from epkit_api.dims import Sizes
+from epkit_api.toolkit.columns import picked
 from epkit_api.toolkit.ownership import copied
 from epkit_api.toolkit.shape_tensors import ShapeTensors
 
@@ -30,7 +35,7 @@ class _Step(NamedTuple):
     call: Invocation
     program: Program
     reads: list[int]
-    writes: list[int]
+    writes: slice
     spent: list[int]
     """The slots that nothing reads after this step."""
 
@@ -48,11 +53,15 @@ class Plan:
         slots = {v: i for i, v in enumerate([*graph.inputs, *from_shapes, *constants, *written])}
         self._shape_tensors = ShapeTensors(from_shapes)
         self._rest = [*constants.values(), *[None] * len(written)]
-        self._steps = _steps(graph, calls, slots)
+        first = len(graph.inputs) + len(absent)
+        self._steps = _steps(graph, calls, slots, first)
         self._direct = [s._replace(program=s.call.direct or s.program) for s in self._steps]
-        self._outputs = graph.outputs
+        self._graph, self._key = graph, object()  # a binding keeps the key, and so no weights
         self._results = [slots[value] for value in graph.outputs]
         self._shared = _shared_outputs(graph.outputs, set(written))
+        self._has_only_step = len(calls) == 1 and self._results == [
+            *range(first, first + len(written))
+        ]
         owners = dict.fromkeys(call.owner for call in calls if call.owner)
         self.may_copy = any(call.owner is None or call.owner.memory for call in calls)
         """Whether a device's memory may be involved: in a body, it is not known beforehand."""
@@ -61,7 +70,7 @@ class Plan:
     def bind(self, sizes: Sizes) -> Program:
         rest = self._shape_tensors.bind(sizes) + self._rest
         run: Program = functools.partial(self._run, rest)
-        if len(self._steps) == 1 and self._steps[0].writes == self._results:
+        if self._has_only_step:
             run = _only_step(self._direct[0], rest, run)
         for owner in reversed(self._watchers):
             run = functools.partial(_watched, owner, run)
@@ -72,55 +81,68 @@ class Plan:
         slots = [*inputs, *rest]
         steps = self._direct
         if type(context) is TrafficContext:
-            steps, context = self._steps, self._with_bound(context)
+            steps, context = self._steps, self._lending(context)
         for call, program, reads, writes, spent in steps:
             context.cancel.raise_if_set()
             start = time.monotonic_ns() if context.profiler else 0
-            results = program([slots[slot] for slot in reads], context)
+            results = program(picked(slots, reads), context)
             if context.profiler:
                 name = call.owner.name if call.owner else call.graph.nodes[0].op_type
                 context.profiler.add(
                     name, "partition", start, time.monotonic_ns(), partition=call.graph.name
                 )
-            for slot, result in zip(writes, results):  # noqa: B905 (the guard has counted them)
-                slots[slot] = result
+            slots[writes] = results  # the guard has counted them
             for slot in spent:
                 slots[slot] = None
         if not self._steps:
             context.cancel.raise_if_set()  # an endless loop may have an empty body
-        outputs = [slots[slot] for slot in self._results]
+        outputs = picked(slots, self._results)
         for index in self._shared:
             outputs[index] = copied(outputs[index])
         return outputs
 
-    def _with_bound(self, context: TrafficContext) -> TrafficContext:
+    def _lending(self, context: TrafficContext) -> TrafficContext:
         """Note the user's tensors by value, and keep them from the plans of bodies."""
-        if not context.outputs:
+        if (offer := context.offer) is None:
             return context
-        for value, tensor in zip(self._outputs, context.outputs, strict=True):
-            if tensor is not None:
-                context.traffic.bound.setdefault(value, tensor)
-        return replace(context, outputs=())
+        if self._key not in offer.loans:
+            offer.loans[self._key] = loan_of(offer, self._graph, self._expendable)
+        context.traffic.loan = offer.loans[self._key]
+        return replace(context, offer=None)
+
+    @cached_property
+    def _expendable(self) -> dict[Value, Graph]:
+        """The inputs whose data just one partition needs, each with that."""
+        readers: dict[Value, list[Graph]] = {value: [] for value in self._graph.inputs}
+        for part in (step.call.graph for step in self._steps):
+            for value in part.inputs:
+                if value in readers and not is_only_measured(value, part):
+                    readers[value].append(part)
+        is_output = self._graph.is_output
+        return {v: parts[0] for v, parts in readers.items() if len(parts) == 1 and not is_output(v)}
 
 
 def _only_step(step: _Step, rest: list[Any], general: Program) -> Program:
     """The usual plan, in which one program gives every output, with the least work for a call."""
     program, reads = step.program, step.reads
-    has_only_inputs = len(rest) == len(step.writes) > 0
-    takes_inputs = has_only_inputs and reads == list(range(step.writes[0]))
+    has_only_inputs = len(rest) == step.writes.stop - step.writes.start > 0
+    takes_inputs = has_only_inputs and reads == list(range(step.writes.start))
 
     def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
         if type(context) is TrafficContext or context.profiler or context.cancel.is_set:
             return general(inputs, context)
         if takes_inputs:
             return program(inputs, context)
-        slots = [*inputs, *rest]
-        return program([slots[slot] for slot in reads], context)
+        return program(picked([*inputs, *rest], reads), context)
 
     return run
 
 
-def _steps(graph: Graph, calls: Sequence[Invocation], slots: dict[Value, int]) -> list[_Step]:
+def _steps(
+    graph: Graph, calls: Sequence[Invocation], slots: dict[Value, int], first: int
+) -> list[_Step]:
+    """Results lie side by side, from the slot `first` on."""
+    starts = itertools.accumulate([len(call.graph.outputs) for call in calls], initial=first)
     last_use = {value: call.graph for call in calls for value in call.graph.inputs}
 
     def is_spent(value: Value, part: Graph) -> bool:
@@ -132,10 +154,10 @@ def _steps(graph: Graph, calls: Sequence[Invocation], slots: dict[Value, int]) -
             call,
             call.program,
             [slots[value] for value in call.graph.inputs],
-            [slots[value] for value in call.graph.outputs],
+            slice(*ends),
             [slots[value] for value in call.graph.inputs if is_spent(value, call.graph)],
         )
-        for call in calls
+        for call, ends in zip(calls, itertools.pairwise(starts), strict=True)
     ]
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from epkit.execution.lending import Loan, Offer
 from epkit.providers.device_memory import DeviceMemory, blaming
 from epkit.providers.memory_info import find_memory
-from epkit_api import HOST, DeviceTensor, MemoryInfo, ProviderError, RunContext, Stream, Value
+from epkit_api import HOST, DeviceTensor, MemoryInfo, ProviderError, RunContext, Stream
 from epkit_api.contract.memory import Tensor, memory_of
 
 MAX_HELD = 1024
@@ -72,7 +73,7 @@ class Traffic:
         self._copies: dict[int, tuple[object, dict[MemoryInfo, Tensor]]] = {}
         self._downloading: set[Lane] = set()
         self._lent: set[DeviceTensor] = set()
-        self.bound: dict[Value, Tensor] = {}
+        self.loan: Loan | None = None
         """The user's tensors that programs may write to."""
 
     def __enter__(self) -> "Traffic":
@@ -216,6 +217,8 @@ class TrafficContext(RunContext):
     traffic: Traffic
     targets: Mapping[int, Tensor | MemoryInfo | None] = field(default_factory=dict)
     """Where the model's outputs go: into a tensor, into a memory, or nowhere else."""
+    offer: Offer | None = None
+    """For the model's own plan, and not for those of bodies."""
 
 
 def is_same(one: Tensor, other: Tensor) -> bool:

@@ -1,6 +1,6 @@
 """What a session sees in place of an isolated provider. All its tensors are on the host."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -137,6 +137,10 @@ class _Provider(Provider):
         if build.notes is None:
             return None
         return [_Program(self._child, build, index) for index in range(len(nodes))]
+
+    def in_place(self, partition: Graph, program: Program) -> Collection[tuple[int, int]]:
+        """None: the child works on copies of the inputs."""
+        return ()
 
     def describe(self, program: Program) -> str:
         assert isinstance(program, _Program)

@@ -1,5 +1,7 @@
 """A graph's plans, one for each way to share it with the fallback, made as runs call for them."""
 
+import itertools
+import operator
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -144,8 +146,8 @@ class Dispatcher:
     def _among_memories(self, inputs: Sequence[Any], context: TrafficContext) -> _Choice:
         # Hashing the memories themselves would take longer than a small run.
         targets = context.targets
-        sides = [target is HOST or type(target) for target in targets.values()]
-        key = *map(type, inputs), *targets, *sides
+        on_host = map(operator.is_, targets.values(), itertools.repeat(HOST))
+        key = *map(type, inputs), *targets, *map(type, targets.values()), *on_host
         if (choice := self._choices.get(key)) is None:
             if len(self._choices) >= _MAX_ENDS:
                 self._choices.clear()

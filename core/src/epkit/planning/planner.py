@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from epkit.execution.guard import guarded
-from epkit.execution.placed import input_memories, placed, run_around
+from epkit.execution.placed import in_place_values, input_memories, placed, run_around
 from epkit.execution.plan import Invocation, Plan
 from epkit.planning.partitioner import Layout, Partition, Partitioner, note_failure
 from epkit.planning.record import CORE, Latest, Placed, Record
@@ -176,7 +176,8 @@ class _Planner:
         direct = compiled.program
         if not owner.is_fallback:
             direct = guarded(owner.name, part, direct, owner.provider.memory)
-        call = Invocation(owner, part, placed(owner, part, memories, direct), direct)
+        in_place = in_place_values(owner, part, compiled.program)
+        call = Invocation(owner, part, placed(owner, part, memories, direct, in_place), direct)
         return [self._recorded(call, compiled.note, dict(zip(part.inputs, memories, strict=True)))]
 
     def _precompiled(self, owner: ActiveProvider, part: Graph, compiled: Compiled) -> Invocation:
@@ -185,7 +186,9 @@ class _Planner:
         whole = replace(part, inputs=tuple(node.reads), outputs=tuple(node.writes))
         memories = input_memories(owner, whole, compiled.program)
         direct = guarded(owner.name, whole, compiled.program, owner.provider.memory)
-        call = Invocation(owner, part, _by_node(part, placed(owner, whole, memories, direct)))
+        in_place = in_place_values(owner, whole, compiled.program)
+        program = placed(owner, whole, memories, direct, in_place)
+        call = Invocation(owner, part, _by_node(part, program))
         return self._recorded(call, compiled.note, dict(zip(whole.inputs, memories, strict=True)))
 
     def _recorded(

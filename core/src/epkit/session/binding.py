@@ -1,11 +1,12 @@
 """IOBinding: inputs and outputs in the memory that the user chooses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from epkit.memory.value import ElementType, OrtValue, check_writable, checked_shape, element_dtype
 from epkit.providers.memory_info import named_memory
-from epkit.session.delivery import Target
+from epkit.session.arrangement import Arrangement, Target
+from epkit.session.feeds import Feeds
 from epkit.session.interface import NodeArg
 from epkit_api import HOST, DeviceTensor, InvalidArgument
 from epkit_api.contract.options import suggestion
@@ -28,6 +29,17 @@ class IOBinding:
         self.inputs: dict[str, Any] = {}
         self.targets: dict[str, Target] = {}
         self.results: dict[str, OrtValue] = {}
+        self._latest: Arrangement | None = None
+
+    def arrange(
+        self, checker: Feeds, feeds: Mapping[str, Any], targets: Mapping[int, Target]
+    ) -> Arrangement:
+        """For the session. It is the last run's arrangement, as long as that can be kept."""
+        latest, self._latest = self._latest, None  # an error may leave it half changed
+        if latest is None or not latest.follows(checker, feeds, targets):
+            latest = Arrangement(checker, feeds, targets)
+        self._latest = latest
+        return latest
 
     def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
         self.inputs[_known("input", name, self._input_names)] = arr_on_cpu
@@ -76,10 +88,11 @@ class IOBinding:
 
     def get_outputs(self) -> list[OrtValue]:
         """The last run's outputs, in the order in which they were bound."""
-        for name in self.targets:
-            if name not in self.results:
-                raise InvalidArgument(f"'{name}' has no value yet. Call run_with_iobinding first")
-        return [self.results[name] for name in self.targets]
+        try:
+            return list(map(self.results.__getitem__, self.targets))
+        except KeyError as error:
+            message = f"'{error.args[0]}' has no value yet. Call run_with_iobinding first"
+            raise InvalidArgument(message) from None
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         return [
@@ -89,10 +102,12 @@ class IOBinding:
 
     def clear_binding_inputs(self) -> None:
         self.inputs.clear()
+        self._latest = None
 
     def clear_binding_outputs(self) -> None:
         self.targets.clear()
         self.results.clear()
+        self._latest = None
 
     def synchronize_inputs(self) -> None:
         """Wait for the devices of the bound inputs, which another library may still be filling."""

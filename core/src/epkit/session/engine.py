@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from epkit.execution.traffic import Traffic, TrafficContext
 from epkit.planning.planner import GraphRunner
 from epkit.planning.record import Record
-from epkit.session.delivery import Target, deliver, offered
+from epkit.session.arrangement import Arrangement, Arranger, Target
+from epkit.session.delivery import deliver
 from epkit.session.feeds import DeviceFeeds, Feeds, HostFeeds
 from epkit.session.interface import with_defaults
 from epkit.session.setup import Setup
@@ -54,18 +55,23 @@ class Engine:
         feeds: Mapping[str, Any],
         context: RunContext,
         traffic: Traffic,
+        arrange: Arranger = Arrangement,
     ) -> dict[int, Any]:
-        """A run among any memories. The outputs are complete once `traffic` has ended."""
+        """A run among any memories. It returns the outputs whose targets are not tensors.
+
+        All are complete once `traffic` has ended.
+        """
         _, checker, runner = self._entrance_for(feeds)
-        inputs, outputs = checker.gather(feeds), self.setup.model.outputs
+        arrangement = arrange(checker, feeds, targets)
         context = TrafficContext(
             cancel=context.cancel,
             profiler=context.profiler,
-            outputs=offered(targets, inputs, len(outputs)),
             traffic=traffic,
             targets=targets,
+            offer=arrangement.offer if arrangement.offer.outputs or arrangement.is_reused else None,
         )
-        return deliver(traffic, outputs, runner.run(inputs, context), targets, inputs)
+        results = runner.run(arrangement.inputs, context)
+        return deliver(traffic, self.setup.model.outputs, results, arrangement)
 
     def foresee(self, feeds: Mapping[str, Any]) -> None:
         """Plan as `run` would, and run nothing."""
@@ -84,7 +90,7 @@ class Engine:
         return placement_of(record, self.setup.node_types)
 
     def _entrance_for(self, feeds: Mapping[str, Any]) -> _Entrance:
-        fed = frozenset(name for name in feeds if name in self._defaults)
+        fed = frozenset(filter(self._defaults.__contains__, feeds))
         if not fed:
             return self._plain
         entrance = self._with_fed.get(fed)

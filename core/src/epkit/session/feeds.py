@@ -1,6 +1,7 @@
 """Checking what a user feeds, and bringing it into the one form that programs take."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from epkit_api import Array, DeviceTensor, InvalidArgument, TensorType, Value
 from epkit_api.contract.options import suggestion
 from epkit_api.errors import WrongType
 from epkit_api.graph import DType, MapType, OptionalType, SequenceType, Type
+from epkit_api.toolkit.columns import picked, shape_of, where
 
 
 class Feeds:
@@ -24,6 +26,12 @@ class Feeds:
         self._plain = [
             (v.name, None if v.dtype == np.dtype(object) else v.dtype, v) for v in inputs
         ]
+        self.names = [value.name for value in inputs]
+        self._shaped = where(value.shape is not None for value in inputs)
+        shapes = [value.shape or () for value in picked(inputs, self._shaped)]
+        dims = list(chain.from_iterable(shapes))
+        self._ranks, self._fixed = list(map(len, shapes)), where(isinstance(d, int) for d in dims)
+        self._sizes = picked(dims, self._fixed)
 
     def gather(self, feeds: Mapping[str, Any]) -> list[Any]:
         """One value for each input, in order. A feed is copied only if its form calls for it."""
@@ -37,7 +45,17 @@ class Feeds:
             self._check_names(feeds)
         return items
 
+    def one(self, index: int, feeds: Mapping[str, Any]) -> Any:
+        """As one item of `gather`."""
+        if self._has_optionals:
+            self._check_names(feeds)
+        return self._converted(self._inputs[index], feeds)
+
     def check_shapes(self, items: Sequence[Any]) -> None:
+        shapes = list(map(shape_of, picked(items, self._shaped)))
+        has_ranks = list(map(len, shapes)) == self._ranks
+        if has_ranks and picked(list(chain.from_iterable(shapes)), self._fixed) == self._sizes:
+            return
         for value, item in zip(self._inputs, items, strict=True):
             shape = value.shape
             if shape is None or (not shape and item.size == 1):

@@ -20,8 +20,8 @@ from epkit.providers.selection import (
     Request,
     parse_requests,
 )
+from epkit.session.arrangement import Arrangement, Arranger, Target
 from epkit.session.binding import IOBinding
-from epkit.session.delivery import Target
 from epkit.session.engine import ClosedEngine, Engine
 from epkit.session.interface import NodeArg
 from epkit.session.log import DEBUG, INFO
@@ -192,8 +192,9 @@ class InferenceSession:
             raise InvalidArgument("no output is bound. Call bind_output first")
         names = list(iobinding.targets)
         targets = dict(zip(self._indices(names), iobinding.targets.values(), strict=True))
-        values = self._run_to(targets, iobinding.inputs, run_options)
-        iobinding.results = dict(zip(names, values.values(), strict=True))
+        made = self._run_to(targets, iobinding.inputs, run_options, iobinding.arrange)
+        named = dict(zip(targets, names, strict=True))
+        iobinding.results.update({named[index]: value for index, value in made.items()})
 
     def create_ortvalue_from_shape_and_type(
         self,
@@ -366,7 +367,11 @@ class InferenceSession:
 
     @reporting_shortage()
     def _run_to(
-        self, targets: Mapping[int, Target], feeds: Mapping[str, Any], options: RunOptions | None
+        self,
+        targets: Mapping[int, Target],
+        feeds: Mapping[str, Any],
+        options: RunOptions | None,
+        arrange: Arranger = Arrangement,
     ) -> dict[int, OrtValue]:
         if not isinstance(feeds, Mapping):
             raise WrongType(f"input_feed must be a dict, got {type(feeds).__name__}")
@@ -378,7 +383,7 @@ class InferenceSession:
                 index: OrtValue(
                     item, traffic.home(item.memory) if isinstance(item, DeviceTensor) else None
                 )
-                for index, item in engine.run_to(targets, feeds, context, traffic).items()
+                for index, item in engine.run_to(targets, feeds, context, traffic, arrange).items()
             }
         for memory in engine.memories if options and options.config_entries.get(SHRINK) else ():
             memory.arena.shrink()
@@ -390,7 +395,7 @@ class InferenceSession:
         if isinstance(names, str):
             raise WrongType(f"output_names must be a list, such as ['{names}']")
         try:
-            return [self._output_index[name] for name in names]
+            return list(map(self._output_index.__getitem__, names))
         except KeyError as error:
             hint = suggestion(error.args[0], self._output_index)
             kind = InvalidArgument if isinstance(error.args[0], str) else WrongType

@@ -2,7 +2,7 @@
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -94,6 +94,15 @@ class Provider(ABC):
         so a provider that saves programs should answer from what it saved.
         """
         return [HOST if stays_on_host(value) else self.memory for value in partition.inputs]
+
+    def in_place(self, partition: Graph, program: Program) -> Collection[tuple[int, int]]:
+        """Pairs of an output's index and an input's, such that the output may lie on the input.
+
+        If the user binds both to one buffer, and nothing outside the partition reads the input,
+        `context.outputs` holds that very input. The program may then write only what changes, and
+        return it. It must itself see to it that none of its nodes still needs the old value.
+        """
+        return ()
 
     def create_session_allocator(self) -> Allocator | None:
         """An allocator of `memory` for this session alone, or None to use its factory's."""

@@ -48,8 +48,9 @@ class RunContext:
     allocator: TensorAllocator | None = None
     """For the provider's own memory, if it has any."""
     outputs: Sequence[Tensor | None] = ()
-    """Empty, or what the user bound to each output in the provider's memory. None overlaps an
-    input. A program may write to one and return it; if it returns another, core copies."""
+    """Empty, or what the user bound to each output in the provider's memory. A program may write
+    to one and return it; if it returns another, core copies. They overlap neither each other nor
+    an input, but one may be an input itself if `Provider.in_place` pairs them."""
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Tensor:
         """A tensor in the provider's memory, which may be dropped with work still enqueued."""
@@ -68,8 +69,9 @@ class RunContext:
 Program: TypeAlias = Callable[[Sequence[Any], RunContext], Sequence[Any]]
 """Computes a partition's outputs from its inputs, both in the partition's order.
 
-Tensors are C-contiguous and aligned. A program never changes an input, never touches an output
-again once it has returned it, and may be called from several threads at once.
+Tensors are C-contiguous and aligned. A program never changes an input that is not among
+`context.outputs`, never touches an output again once it has returned it, and may be called from
+several threads at once.
 
 With a `Provider.memory` of its own, it takes DeviceTensors, except as `input_memories` says. It
 returns DeviceTensors, which may be views of its inputs, or host values that are complete.
