@@ -106,9 +106,24 @@ def test_quantized(columns, dtype):
     assert_as_onnxruntime("QAttention", *arrays, num_heads=2, unidirectional=1, outputs=2)
 
 
+def test_buffers_with_room_to_spare():
+    keys, values = np.pad(PAST, [(0, 0), (0, 0), (0, 0), (0, 9), (0, 0)])
+    arrays = Q, Q + 1, -Q, None, None, None, keys, values, int32(PAST.shape[3])
+    options = {"num_heads": 2, "unidirectional": 1}
+    assert_as_onnxruntime("MultiHeadAttention", *arrays, outputs=3, **options)
+    # ONNX Runtime's Attention shares buffers only on CUDA, so a cache that grows is the oracle.
+    front = Q, WEIGHTS, BIAS, None
+    y, grown = run_contrib("Attention", *front, PAST, outputs=2, **options)
+    shared = *front, np.stack([keys, values]), None, arrays[-1]
+    z, buffer = run_contrib("Attention", *shared, past_present_share_buffer=1, outputs=2, **options)
+    assert buffer.shape == (2, *keys.shape)
+    np.testing.assert_allclose(z, y, rtol=1e-5, atol=1e-6)
+    np.testing.assert_array_equal(buffer[:, :, :, : grown.shape[3]], grown)
+
+
 def test_refusals():
-    with pytest.raises(Unsupported, match="'past_sequence_length' is not implemented"):
-        multi_head(Q, K, V, None, None, None, *PAST, int32(1))
+    with pytest.raises(Unsupported, match="'cache_indirection' is not implemented"):
+        multi_head(Q, K, V, None, None, None, *PAST, int32(1), int32(0))
     with pytest.raises(Unsupported, match="do_rotary=1"):
         run_contrib("Attention", Q, WEIGHTS, BIAS, num_heads=2, do_rotary=1)
     with pytest.raises(MISFIT, match="mask has 3 elements, expected 2, 4 or 8"):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api.dims import Dim, Shape, at_least, maximum, minimum, static
-from epkit_api.graph import Array, Constant, DType
+from epkit_api.graph import Array, Constant, DType, Value
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.toolkit.views import Order, View, dense_strides
 
@@ -20,6 +20,15 @@ def copied(builder: Emitter, view: View, order: Order | None = None) -> View:
     result = builder.new(view.shape, view.dtype, order)
     builder.copy(view, result)
     return result
+
+
+def carried(builder: Emitter, past: Value) -> View:
+    """A dense copy to write into, which may be the value itself if the user asks for that."""
+    source = builder.view(past)
+    present = builder.new(source.shape, source.dtype)
+    (builder.carry if source.is_dense() else builder.copy)(source, present)
+    builder.may_lie_on(present, past)
+    return present
 
 
 def dense(builder: Emitter, view: View, order: Order | None = None) -> View:

@@ -72,6 +72,16 @@ class Emitter(Builder, ABC):
         view.buffer.home = "object"
         return view
 
+    def may_lie_on(self, present: View, past: Value) -> None:
+        """Note that the steps which make a new, dense tensor are also right at `past`'s address."""
+        if past in self.graph.inputs and self.graph.sole_consumer(past):
+            self.note(("input under", present.buffer), self.graph.inputs.index(past))
+
+    def input_under(self, result: View) -> int | None:
+        """The index of the input on which a `result` may lie."""
+        index: int | None = self.noted(("input under", result.buffer))
+        return index
+
     def apply(self, function: str, *operands: Term, dtype: DType | None = None) -> Term:
         """A term that `map` can compute. Only Cast and Saturate need to be told their type."""
         given = dtype_of(operands[function == "Where"])
@@ -110,6 +120,10 @@ class Emitter(Builder, ABC):
     def copy(self, source: View, target: View) -> None:
         """Both may have any strides, and the source broadcasts to the target."""
         self.map(source, target)
+
+    def carry(self, past: View, present: View) -> None:
+        """Copy one dense tensor to another. It should cost nothing if they lie at one address."""
+        self.copy(past, present)
 
     def sequence(self, output: View, start: Dim, step: Dim) -> None:
         """Fill a dense vector of integers with start, start + step and so on."""

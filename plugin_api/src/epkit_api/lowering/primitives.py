@@ -189,6 +189,9 @@ class CacheStep(NamedTuple):
 
     Tensors are [batch, heads, tokens, size], and pairs are keys and values. Queries and new keys
     are rotated. Past and present caches, and all else that is written, are dense.
+
+    At run time a present cache may have its past's address and shape. It then needs only the new
+    tokens, and its spare rows may hold anything.
     """
 
     query: View

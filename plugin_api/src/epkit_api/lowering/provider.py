@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from epkit_api.collection import paused_collection
@@ -37,6 +38,7 @@ class LoweredProgram:
         """A loaded program is never saved, and lets go of the host's copy of its weights."""
         self.bundle = bundle if is_kept else None
         self.on_host = [value.contents is not None for value in bundle.plans[0].inputs]
+        self.in_place = bundle.in_place
         self.steps = Counter(step.kind for step in bundle.plans[0].steps)
         self._programs, self._replan = [first], replan
 
@@ -93,6 +95,9 @@ class EmittingProvider(SavingProvider):
         assert isinstance(program, LoweredProgram)
         return [HOST if on_host else self.memory for on_host in program.on_host]
 
+    def in_place(self, partition: Graph, program: Program) -> Collection[tuple[int, int]]:
+        return program.in_place if isinstance(program, LoweredProgram) else ()
+
     def describe(self, program: Program) -> str:
         assert isinstance(program, LoweredProgram)
         steps = ", ".join(f"{count} {kind}" for kind, count in sorted(program.steps.items()))
@@ -110,8 +115,12 @@ class EmittingProvider(SavingProvider):
         def replan(inputs: Sequence[Any]) -> Program:
             variants = self._variants(partition)
             variants.add_for(inputs)
-            return self.start(self._bundle(variants))
+            later = self._bundle(variants)
+            return _withholding(
+                {output for output, _ in promised - later.in_place}, self.start(later)
+            )
 
+        promised = bundle.in_place
         has_source = not any(node.op_type == "EPContext" for node in partition.nodes)
         first = self.start(bundle)
         return LoweredProgram(bundle, first, replan if has_source else None, is_kept=is_kept)
@@ -125,3 +134,13 @@ class EmittingProvider(SavingProvider):
 
     def _new_emitter(self, graph: Graph, facts: Facts) -> PlanEmitter:
         return self.emitter(graph, facts, fuse=self._fuse)
+
+
+def _withholding(outputs: Collection[int], program: Program) -> Program:
+    """The program, which is not shown what the user has bound to these outputs."""
+
+    def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
+        shown = [None if at in outputs else tensor for at, tensor in enumerate(context.outputs)]
+        return program(inputs, replace(context, outputs=shown))
+
+    return run if outputs else program

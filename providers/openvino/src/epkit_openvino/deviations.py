@@ -33,6 +33,8 @@ def why_deviating(node: Node) -> str | None:
 def _attention(node: Node) -> str | None:
     if node.domain and node.attributes.get("scale"):
         return "OpenVINO ignores the scale"
+    if node.attributes.get("past_present_share_buffer"):
+        return "OpenVINO is not known to keep past and present in one buffer"
     if any(node.attributes.get(f"{side}_window_size", -1) != -1 for side in ("left", "right")):
         return "OpenVINO ignores attention's window"
     if node.attributes.get("is_causal") and node.input(4):

@@ -41,6 +41,7 @@ lowers = OperatorTable[Callable[[Any, Node], None]](
     """,
     resize="Resize Upsample",
     rotary="RotaryEmbedding RotateHalves",
+    tensor_scatter="TensorScatter",
     views="""
         ConstantOfShape Expand Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze
     """,

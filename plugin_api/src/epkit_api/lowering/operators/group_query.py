@@ -27,6 +27,9 @@ def group_query_attention(builder: Emitter, node: Node) -> None:
         raise Decline("its GroupQueryAttention has no sliding cache, and gives no scores")
     step = _cache_step(builder, node)
     builder.append_cache(step)
+    for present, at in zip(step.present, (slots.PAST_KEY, slots.PAST_VALUE), strict=True):
+        if past := node.input(at):
+            builder.may_lie_on(present, past)
     sinks, window = _given(builder, node, slots.HEAD_SINK), attributes["local_window_size"]
     if sinks is None and attributes["smooth_softmax"] == 1:
         sinks = builder.constant(np.zeros(attributes["num_heads"], dtype))

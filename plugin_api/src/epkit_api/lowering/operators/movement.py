@@ -21,7 +21,9 @@ def concat(builder: Emitter, node: Node) -> None:
     result = room_of(builder, node) or side_by_side(parts, axis, shape)
     if result is None:
         largest = max(parts, key=lambda part: builder.facts.estimate(part.size))
-        result = builder.new(shape, largest.dtype, builder.order(largest))
+        # An output must be dense, and would be copied once more to make it so.
+        order = None if builder.graph.is_output(node.output) else builder.order(largest)
+        result = builder.new(shape, largest.dtype, order)
     builder.set(node.output, copy_parts(builder, parts, axis, result))
 
 

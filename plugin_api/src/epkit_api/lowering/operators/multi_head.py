@@ -6,7 +6,7 @@ from epkit_api.dims import Dim, Shape, equal, is_positive, maximum
 from epkit_api.graph import DType, Node, Value
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.chains import computed
-from epkit_api.lowering.copies import reshaped
+from epkit_api.lowering.copies import carried, reshaped
 from epkit_api.lowering.elements import FLOAT
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.finishing import plus
@@ -18,6 +18,7 @@ from epkit_api.lowering.primitives import UNLIMITED, Scoring
 from epkit_api.lowering.terms import Term
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.semantics.number_formats import finite_range
+from epkit_api.ops.semantics.shared_buffers import past_length_position
 from epkit_api.toolkit.views import View
 
 
@@ -29,12 +30,14 @@ def multi_head_attention(builder: Emitter, node: Node) -> None:
     parts = _by_head(builder, node)
     scale = scale_for(node.attributes["scale"] or None, parts[0].shape[3])
     query, key, value = _with_bias(builder, node, parts)
-    if node.input(6) and any(node.outputs[1:3]):
-        past = [builder.view(v) for v in node.inputs[6:8] if v]
-        key, value = appended(builder, past[0], key), appended(builder, past[1], value)
+    present = [key, value]
+    if past := [v for v in node.inputs[6:8] if v and (any(node.outputs[1:3]) or node.input(8))]:
+        used = _rows_in_use(builder, node)
+        present[0], key = _extended(builder, past[0], key, used)
+        present[1], value = _extended(builder, past[1], value, used)
     scoring = _scoring(builder, node, scale, (*query.shape[:3], key.shape[2]), node.input(4))
     result = attended(builder, query, key, value, scoring)
-    builder.set_all(node, merge_heads(builder, result), key, value)
+    builder.set_all(node, merge_heads(builder, result), *present)
 
 
 @lowers("Attention", domain=MICROSOFT)
@@ -54,11 +57,28 @@ def projected_attention(builder: Emitter, node: Node) -> None:
         new = replace(
             key, shape=(2, *key.shape), strides=(width * projected.strides[2], *key.strides)
         )
-        present = [new if past is None else appended(builder, builder.view(past), new)]
-        key, value = (_item(present[0], index) for index in range(2))
+        used = _rows_in_use(builder, node)
+        whole, filled = _extended(builder, past, new, used) if past else (new, new)
+        present, (key, value) = [whole], (_item(filled, index) for index in range(2))
     scoring = _scoring(builder, node, scale, (*query.shape[:3], key.shape[2]), node.input(3))
     result = attended(builder, query, key, value, scoring)
     builder.set_all(node, merge_heads(builder, result), *present)
+
+
+def _rows_in_use(builder: Emitter, node: Node) -> Dim | None:
+    """How much of the past cache is filled, if it is a buffer with room to spare."""
+    position = past_length_position(node)
+    return None if position is None else builder.known(*builder.site(node).dims(position))
+
+
+def _extended(builder: Emitter, past: Value, new: View, used: Dim | None) -> tuple[View, View]:
+    """The present cache, and the part of it that is filled."""
+    if used is None:
+        present = appended(builder, builder.view(past), new)
+        return present, present
+    present, axis = carried(builder, past), new.rank - 2
+    builder.copy(new, present.sliced(axis, used, new.shape[axis]))
+    return present, present.sliced(axis, 0, used + new.shape[axis])
 
 
 def _item(view: View, index: int) -> View:

@@ -17,6 +17,11 @@ def declared_inputs(graph: Graph) -> list[Value]:
             from epkit_api.ops.rules.microsoft_group_query import TOTAL_LENGTH
 
             lengths.add(node.input(TOTAL_LENGTH))
+        elif node.domain == MICROSOFT and node.op_type in ("Attention", "MultiHeadAttention"):
+            from epkit_api.ops.semantics.shared_buffers import past_length_position
+
+            if position := past_length_position(node):
+                lengths.add(node.input(position))
     return [
         replace(value, contents=value.contents or (symbol(signed=True),))
         if value in lengths and value.static_shape in ((), (1,))

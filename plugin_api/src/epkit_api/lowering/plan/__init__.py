@@ -2,14 +2,15 @@
 
 from epkit_api.lowering.plan.binding import Bound, Places, PlanCache, Unplanned
 from epkit_api.lowering.plan.emitter import PlanEmitter
-from epkit_api.lowering.plan.program import StepProgram, Strided, output_of
-from epkit_api.lowering.plan.steps import Bundle, Plan, Pointer, Step
+from epkit_api.lowering.plan.program import StepProgram, Strided, output_of, outputs_of
+from epkit_api.lowering.plan.steps import Bundle, InPlace, Plan, Pointer, Step
 from epkit_api.lowering.plan.storage import FORMAT
 
 __all__ = [
     "FORMAT",
     "Bound",
     "Bundle",
+    "InPlace",
     "Places",
     "Plan",
     "PlanCache",
@@ -20,4 +21,5 @@ __all__ = [
     "Strided",
     "Unplanned",
     "output_of",
+    "outputs_of",
 ]

@@ -8,7 +8,7 @@ from epkit_api.dims.plain import Plain
 from epkit_api.graph import Constant, Graph, Node, TensorType, Value, dtype_to_onnx
 from epkit_api.lowering.elements import INT32
 from epkit_api.lowering.emitter import Emitter
-from epkit_api.lowering.plan.steps import Plan, Pointer, Step
+from epkit_api.lowering.plan.steps import InPlace, Plan, Pointer, Step
 from epkit_api.toolkit.memory_plan import Lifetime
 from epkit_api.toolkit.views import Buffer, View
 
@@ -57,6 +57,11 @@ class PlanEmitter(Emitter):
         text = f"{self.nodes[-1]}: {message}"
         return self._fault_cell, self._faults.setdefault(text, len(self._faults) + 1)
 
+    def carry(self, past: View, present: View) -> None:
+        first = len(self.steps)
+        self.copy(past, present)
+        self.note(("copies", present.buffer), list(range(first, len(self.steps))))
+
     def from_sizes(self, value: Value) -> View:
         """As arguments its elements need no upload, which no recorded launch could hold."""
         dtype, elements = self.dtype(value), value.contents or ()
@@ -69,13 +74,17 @@ class PlanEmitter(Emitter):
         """Call it once, after the last node. `weights` numbers those that any plan uses."""
         places = {buffer: Pointer("input", i, 0) for i, buffer in enumerate(self.inputs)}
         places[self._fault_cell.buffer] = Pointer("fault", 0, 0)
-        outputs = []
+        outputs, in_place = [], []
         for index, value in enumerate(self.graph.outputs):
             type_ = TensorType(self.dtype(value), self.shape(value))
             is_on_host = value.contents is not None and self.graph.producer(value) is None
             outputs.append(Value(value.name, type_, None, value.contents if is_on_host else None))
-            if not is_on_host:
-                places[self.result(value).buffer] = Pointer("output", index, 0)
+            if is_on_host:
+                continue
+            result = self.result(value)
+            places[result.buffer] = Pointer("output", index, 0)
+            if (under := self.input_under(result)) is not None:
+                in_place.append(InPlace(index, under, self.noted(("copies", result.buffer)) or []))
         numbers: dict[Buffer, int] = {}
         scratch: list[Lifetime] = []
 
@@ -102,4 +111,5 @@ class PlanEmitter(Emitter):
             )
             for index, draft in enumerate(self.steps)
         ]
-        return Plan(self.graph.inputs, self.facts, steps, scratch, outputs, list(self._faults))
+        faults = list(self._faults)
+        return Plan(self.graph.inputs, self.facts, steps, scratch, outputs, faults, in_place)

@@ -12,6 +12,7 @@ from epkit_api.dims.plain import Plain
 from epkit_api.graph import DType, dtype_from_onnx
 from epkit_api.lowering.plan.binding import Bound, Places, PlanCache
 from epkit_api.lowering.plan.steps import Bundle
+from epkit_api.toolkit.columns import misfits
 
 
 class Strided(NamedTuple):
@@ -36,8 +37,8 @@ class StepProgram:
         self._plans: PlanCache[Bound] = PlanCache(bundle, addresses, lambda bound: bound)
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> list[Tensor]:
-        bound = self._plans.bind(inputs)
-        outputs = [output_of(bound, index, context) for index in range(len(bound.outputs))]
+        bound = self._plans.bind(inputs, context.outputs)
+        outputs = outputs_of(bound, context)
         scratch = DeviceTensor.of(context.empty((bound.scratch_bytes,), np.uint8))
         words = bound.words(Places.of(scratch.address, 0, inputs, outputs)).tolist()
         for step, _, first in bound.steps:
@@ -47,6 +48,14 @@ class StepProgram:
             arguments = [_strided(numbers, *form) if form else next(numbers) for form in forms]
             self._enqueue(context, step.name, arguments, details)
         return outputs
+
+
+def outputs_of(bound: Bound, context: RunContext) -> list[Tensor]:
+    """`output_of` for each. Those that the user has bound cost no Python."""
+    outputs: list[Any] = list(context.outputs) or [None] * len(bound.outputs)
+    for index in misfits(outputs, bound.shapes, bound.dtypes):
+        outputs[index] = output_of(bound, index, context)
+    return outputs
 
 
 def output_of(bound: Bound, index: int, context: RunContext) -> Tensor:

@@ -31,6 +31,15 @@ class Step(NamedTuple):
     nodes: Sequence[str]
 
 
+class InPlace(NamedTuple):
+    """An output that may lie on an input."""
+
+    output: int
+    input: int
+    copies: Sequence[int]
+    """The steps that only copy the one to the other, and are then left out."""
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     inputs: Sequence[Value]
@@ -42,6 +51,7 @@ class Plan:
     """Those with contents follow from the sizes, and are made on the host."""
     faults: Sequence[str]
     """What each number means that a kernel may report, from 1 on."""
+    in_place: Sequence[InPlace] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +63,10 @@ class Bundle:
     weights: Sequence[Constant]
     code: bytes
     """The provider's compiled kernels, if it has any."""
+
+    @property
+    def in_place(self) -> set[tuple[int, int]]:
+        """Each output that may lie on an input in all the plans, with that input."""
+        return set.intersection(
+            *[{(p.output, p.input) for p in plan.in_place} for plan in self.plans]
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from epkit_api.dims import Dim
 from epkit_api.dims.plain import DimReader, DimWriter, Plain
 from epkit_api.graph import Constant, TensorType, Value, dtype_from_onnx, dtype_to_onnx
-from epkit_api.lowering.plan.steps import Bundle, Plan, Pointer, Step
+from epkit_api.lowering.plan.steps import Bundle, InPlace, Plan, Pointer, Step
 from epkit_api.toolkit.memory_plan import Lifetime
 
 FORMAT = 1
@@ -74,6 +74,7 @@ def _write_plan(writer: DimWriter, plan: Plan) -> Plain:
         "scratch": [[writer.dim(size), first, last] for size, first, last in plan.scratch],
         "outputs": [_write_value(writer, value) for value in plan.outputs],
         "faults": plan.faults,
+        "in_place": plan.in_place,
     }
 
 
@@ -94,4 +95,5 @@ def _read_plan(reader: DimReader, plain: Plain) -> Plan:
         [Lifetime(reader.dim(size), first, last) for size, first, last in plain["scratch"]],
         [_read_value(reader, value) for value in plain["outputs"]],
         plain["faults"],
+        [InPlace(*pair) for pair in plain.get("in_place", ())],  # the first releases wrote none
     )

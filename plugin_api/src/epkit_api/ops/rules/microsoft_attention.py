@@ -13,6 +13,7 @@ from epkit_api.ops.checks.expectations import (
 )
 from epkit_api.ops.contrib import BYTES, define_contrib
 from epkit_api.ops.definition import Inferred
+from epkit_api.ops.semantics.shared_buffers import past_length_position
 from epkit_api.ops.site import Site
 
 _DEFAULTS = {"mask_filter_value": -10000.0, "scale": 0.0, "unidirectional": 0}
@@ -29,7 +30,7 @@ def _projecting_work(node: Node) -> work.Work:
 @define_contrib(
     "MultiHeadAttention",
     inputs="query key? value? bias? key_padding_mask?:int32 attention_bias? past_key? past_value? "
-    "past_sequence_length! cache_indirection!",
+    "past_sequence_length?:int32 cache_indirection!",
     outputs="T T T T",
     required={"num_heads": int},
     defaults=_DEFAULTS,
@@ -46,7 +47,8 @@ def multi_head_attention(site: Site) -> list[Inferred]:
         "the widths of query, key and value together",
     )
     expect_together(site, "past_key and past_value", 6, 7)
-    if site.has(6) and (site.node.has_output(1) or site.node.has_output(2)):
+    capacity = total
+    if site.has(6) and (site.node.has_output(1) or site.node.has_output(2) or site.has(8)):
         past = site.shape(6, 4)[2]
         expect_shape(
             site, 6, (batch, heads, past, key_size), "batch, heads, past length, head size"
@@ -54,15 +56,30 @@ def multi_head_attention(site: Site) -> list[Inferred]:
         expect_shape(
             site, 7, (batch, heads, past, value_size), "batch, heads, past length, head size"
         )
-        total += past
+        total, capacity = _lengths(site, past, total)
     scores = (batch, heads, length, total)
     _check_masks(site, 4, 5, scores)
     return [
         (batch, length, heads * value_size),
-        (batch, heads, total, key_size),
-        (batch, heads, total, value_size),
+        (batch, heads, capacity, key_size),
+        (batch, heads, capacity, value_size),
         scores,
     ]
+
+
+def _lengths(site: Site, past: Dim, new: Dim) -> tuple[Dim, Dim]:
+    """How many keys are attended to, and how many rows the present cache has."""
+    position = past_length_position(site.node)
+    if position is None:
+        return past + new, past + new
+    expect_elements(site, position, 1)
+    if not site.is_known(position):
+        return site.fresh(1)[0], past
+    (used,) = site.dims(position)
+    message = "past_sequence_length is {}, but the cache has {} rows and there are {} new keys"
+    for condition in (at_least(used, 0), at_least(past, used + new)):
+        site.require(condition, message, used, past, new)
+    return used + new, past
 
 
 def _keys_and_values(site: Site, heads: int) -> Shape:
@@ -95,13 +112,14 @@ def _keys_and_values(site: Site, heads: int) -> Shape:
 
 @define_contrib(
     "Attention",
-    inputs="input weights bias? mask_index?:int32 past? attention_bias? past_sequence_length!",
+    inputs="input weights bias? mask_index?:int32 past? attention_bias? "
+    "past_sequence_length?:int32",
     outputs="T T",
     required={"num_heads": int},
     # The rotated size means nothing while do_rotary is off.
     optional={"qkv_hidden_sizes": tuple, "rotary_embedding_dim": int},
     defaults=_DEFAULTS,
-    supported=_ONLY_OFF,
+    supported={**_ONLY_OFF, "past_present_share_buffer": [0, 1]},
     work=_projecting_work,
 )
 def attention(site: Site) -> list[Inferred]:
@@ -145,8 +163,9 @@ def _self_attention(site: Site, *, mask: int, past: int, bias: int | None) -> li
     expect_shape(
         site, past, (2, batch, heads, before, key_size), "2, batch, heads, past length, head size"
     )
-    _check_masks(site, mask, bias, (batch, heads, length, before + length))
-    return [(batch, length, widths[2]), (2, batch, heads, before + length, key_size)]
+    total, capacity = _lengths(site, before, length)
+    _check_masks(site, mask, bias, (batch, heads, length, total))
+    return [(batch, length, widths[2]), (2, batch, heads, capacity, key_size)]
 
 
 def _check_masks(site: Site, mask: int, bias: int | None, scores: Shape) -> None:

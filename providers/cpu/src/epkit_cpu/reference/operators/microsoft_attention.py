@@ -4,6 +4,7 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops import MICROSOFT
+from epkit_api.ops.semantics.shared_buffers import past_length_position
 from epkit_cpu.reference.common import products
 from epkit_cpu.reference.common.attending import (
     Scoring,
@@ -28,16 +29,23 @@ def multi_head_attention(
     attention_bias: Array | None = None,
     past_key: Array | None = None,
     past_value: Array | None = None,
+    past_length: Array | None = None,
     *refused: None,
 ) -> tuple[Array | None, ...]:
     query, key, value = _by_head(node.attributes["num_heads"], query, key, value, bias)
-    if past_key is not None and past_value is not None and any(node.outputs[1:3]):
-        key, value = np.concatenate([past_key, key], 2), np.concatenate([past_value, value], 2)
+    present = [key, value]
+    if (
+        past_key is not None
+        and past_value is not None
+        and (any(node.outputs[1:3]) or node.input(8))
+    ):
+        present[0], key = _extended(node, past_key, key, past_length)
+        present[1], value = _extended(node, past_value, value, past_length)
     scoring = _scoring(node, query, key, mask, attention_bias)
     if not node.has_output(3):
-        return merge_heads(attend(query, key, value, scoring)), key, value
+        return merge_heads(attend(query, key, value, scoring)), *present
     result, scores = attend_and_report(query, key, value, scoring, Stage.MASKED)
-    return merge_heads(result), key, value, np.maximum(scores, np.finfo(scores.dtype).min)
+    return merge_heads(result), *present, np.maximum(scores, np.finfo(scores.dtype).min)
 
 
 @implements("Attention", domain=MICROSOFT, widen=True)
@@ -49,12 +57,12 @@ def attention(
     mask: Array | None = None,
     past: Array | None = None,
     attention_bias: Array | None = None,
-    *refused: None,
+    past_length: Array | None = None,
 ) -> tuple[Array, ...]:
     projected = products.matmul(x, weights)
     if bias is not None:
         projected += bias
-    return _self_attention(node, projected, mask, past, attention_bias)
+    return _self_attention(node, projected, mask, past, attention_bias, past_length)
 
 
 @implements("QAttention", domain=MICROSOFT)
@@ -74,11 +82,16 @@ def quantized_attention(
     projected = matmul_integer_to_float(
         node, x, weights, x_scale.ravel(), weight_scale.ravel(), x_zero, weight_zero, bias
     )
-    return _self_attention(node, projected, mask, past, None)
+    return _self_attention(node, projected, mask, past, None, None)
 
 
 def _self_attention(
-    node: Node, projected: Array, mask: Array | None, past: Array | None, bias: Array | None
+    node: Node,
+    projected: Array,
+    mask: Array | None,
+    past: Array | None,
+    bias: Array | None,
+    past_length: Array | None,
 ) -> tuple[Array, ...]:
     width = (node.attributes.get("qkv_hidden_sizes") or [projected.shape[2] // 3])[0]
     parts = np.split(projected, [width, 2 * width], 2)
@@ -86,9 +99,23 @@ def _self_attention(
     present = []
     if past is not None or node.has_output(1):
         new = np.stack([key, value])
-        present = [new if past is None else np.concatenate([past, new], 3)]
-        key, value = present[0]
+        whole, filled = (new, new) if past is None else _extended(node, past, new, past_length)
+        present, (key, value) = [whole], filled
     return merge_heads(attend(query, key, value, _scoring(node, query, key, mask, bias))), *present
+
+
+def _extended(node: Node, past: Array, new: Array, length: Array | None) -> tuple[Array, Array]:
+    """The present cache, and the part of it that is filled."""
+    if length is None or past_length_position(node) is None:
+        present = np.concatenate([past, new], -2)
+        return present, present
+    used, capacity, count = int(length.item()), past.shape[-2], new.shape[-2]
+    if not 0 <= used <= capacity - count:
+        room = f"the cache has {capacity} rows and there are {count} new keys"
+        raise ValueError(f"past_sequence_length is {used}, but {room}")
+    present = past.copy()
+    present[..., used : used + count, :] = new
+    return present, present[..., : used + count, :]
 
 
 def _by_head(
