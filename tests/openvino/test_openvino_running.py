@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import epkit
+from tests.support import caches
 from tests.support.models import floats, make_model, node, single_op
 from tests.support.openvino import assert_all_on_openvino, assert_right, on_openvino, open_session
 
@@ -96,6 +97,13 @@ def test_the_profile_shows_openvinos_operations_within_the_partition(tmp_path):
     (partition,) = [event for event in events if event.get("cat") == "partition"]
     assert own["FullyConnected"]["args"]["kernel"]
     assert own["infer"]["dur"] <= partition["dur"]
+
+
+def test_attention_with_a_shared_buffer_is_left_to_the_cpu():
+    decoder = caches.projecting()
+    session = epkit.InferenceSession(decoder.model.SerializeToString(), None, ["openvino", "cpu"])
+    caches.assert_decodes_in_place(session, decoder)
+    assert session.placement().share("cpu") == 1
 
 
 def test_attention_is_right_after_a_run_with_one_key():

@@ -136,6 +136,18 @@ def test_items_that_mix_run_together(by_twos, name):
     assert passes_over(MIXED[name]) == 1
 
 
+def test_slices_fill_bound_outputs_but_no_input(by_twos):
+    nodes = [node("Relu", "x", "y"), node("Softmax", "y", "s"), node("Sub", "s x", "z")]
+    model, x = make_model(nodes, INPUTS, "y z"), floats(ITEMS, 4, 6, 6)
+    wanted, z, session = run_plain(model, {"x": x}), np.zeros_like(x), cpu_session(model)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_ortvalue_output("y", epkit.OrtValue(x))
+    binding.bind_ortvalue_output("z", epkit.OrtValue(z))
+    session.run_with_iobinding(binding)
+    assert_same([x, z], wanted)
+
+
 def test_outputs_that_are_inputs_repeats_or_pythons(by_twos):
     nodes = [
         node("Identity", "x", "same"),

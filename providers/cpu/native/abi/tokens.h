@@ -29,7 +29,8 @@ typedef struct {
 Status epkit_rotate(const RotateArgs *args, Run *run);
 
 /* The first half of GroupQueryAttention. Each present cache gets the rows of the past one that are
- * in use, then the new tokens, then zeros. Queries and new keys are rotated. */
+ * in use, then the new tokens, then zeros. One that lies on its past gets only the new tokens.
+ * Queries and new keys are rotated. */
 typedef struct {
     Matrices query;
     Matrices rotated;  /* optional: the queries' target */
@@ -51,6 +52,15 @@ typedef struct {
 } ExtendCacheArgs;
 
 Status epkit_extend_cache(const ExtendCacheArgs *args, Run *run);
+
+/* Copies a dense cache, unless the present one lies on the past one. */
+typedef struct {
+    Ref past;
+    Ref present;
+    int64_t bytes;
+} CarryCacheArgs;
+
+Status epkit_carry_cache(const CarryCacheArgs *args, Run *run);
 
 typedef struct {
     Ref table;

@@ -26,6 +26,12 @@ static int64_t position_of(const Extension *job, int64_t batch, int64_t token) {
                            : given[batch * args->tokens + token];
 }
 
+static bool is_in_place(const Extension *job, int which) {
+    const ExtendCacheArgs *args = job->args;
+    return args->past_rows == args->present_rows &&
+           at(job->run, args->past[which].data) == at(job->run, args->present[which].data);
+}
+
 static void copy_past(const Extension *job, int which, int64_t batch, int64_t head) {
     const ExtendCacheArgs *args = job->args;
     int64_t kept = kept_rows(job, batch), used = kept + args->tokens;
@@ -47,7 +53,7 @@ static void extend(const void *context, int64_t task, int thread) {
     int64_t batch = task / 2 / args->kv_heads, head = task / 2 % args->kv_heads;
     int64_t turned_heads = which == VALUES && is_present(args->rotated.data) ? args->group : 0;
     (void)thread;
-    copy_past(job, which, batch, head);
+    if (!is_in_place(job, which)) copy_past(job, which, batch, head);
     for (int64_t token = 0; token < args->tokens; token++) {
         int64_t position = position_of(job, batch, token), row = kept_rows(job, batch) + token;
         rotate_head(run, which == KEYS ? &args->rotation : &none, position,
@@ -76,6 +82,24 @@ Status epkit_extend_cache(const ExtendCacheArgs *args, Run *run) {
         }
     }
     int64_t tasks = 2 * args->batches * args->kv_heads;
-    double floats = (double)(args->present_rows + args->tokens * args->group) * (double)args->size;
+    bool copies = !is_in_place(&job, KEYS) || !is_in_place(&job, VALUES);
+    int64_t rows = (copies ? args->present_rows : args->tokens) + args->tokens * args->group;
+    double floats = (double)rows * (double)args->size;
     return run_tasks(run, threads_for(run, 0.2 * floats * (double)tasks), tasks, extend, &job);
+}
+
+typedef struct {
+    const char *past;
+    char *present;
+} Carriage;
+
+static void carry(const void *context, int64_t begin, int64_t end, int thread) {
+    const Carriage *job = context;
+    (void)thread;
+    memcpy(job->present + begin, job->past + begin, (size_t)(end - begin));
+}
+
+Status epkit_carry_cache(const CarryCacheArgs *args, Run *run) {
+    Carriage job = {at(run, args->past), at(run, args->present)};
+    return job.past == job.present ? STATUS_OK : run_ranges(run, args->bytes, 0.05, carry, &job);
 }

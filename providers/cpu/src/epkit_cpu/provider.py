@@ -1,6 +1,9 @@
 """The provider."""
 
+from collections.abc import Collection
+
 from epkit_api import Capability, Graph, Node, Program, Provider, ProviderConfig
+from epkit_api.lowering.in_place import possible_updates
 from epkit_api.toolkit.blas import with_thread_limit
 from epkit_api.toolkit.support import paused_collection
 from epkit_cpu.lowering.stage import Compiler
@@ -28,6 +31,10 @@ class CpuProvider(Provider):
         program = self._compiler.program(partition)
         program.prepare()
         return program
+
+    def in_place(self, partition: Graph, program: Program) -> Collection[tuple[int, int]]:
+        """Plans are made as shapes come, so each declines for itself what it cannot update."""
+        return possible_updates(partition)
 
 
 def machine_for(config: ProviderConfig) -> Machine:

@@ -148,6 +148,9 @@ class CpuEmitter(Emitter):
     def copy(self, source: View, target: View) -> None:
         copy.emit(self, source, target)
 
+    def carry(self, past: View, present: View) -> None:
+        self.emit("carry_cache", past=past, present=present, bytes=past.size * past.dtype.itemsize)
+
     def sequence(self, output: View, start: Dim, step: Dim) -> None:
         indexing.sequence(self, output, start, step)
 

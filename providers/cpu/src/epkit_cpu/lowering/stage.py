@@ -12,6 +12,7 @@ from epkit_api import Graph, Node, Program, RunContext, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Evaluate, Simplifier
 from epkit_api.lowering import BYTES, SIZED_BY_DATA, lowerings_of
+from epkit_api.lowering.partitions.assumptions import declared_inputs
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
@@ -47,7 +48,7 @@ class Compiler:
     def program(self, graph: Graph) -> StagedProgram:
         limit = None if self.fuse and self.simplify else 0
         simplifier = Simplifier(evaluate=self.evaluate, keep_quantized=False, max_rewrites=limit)
-        return StagedProgram(graph, simplifier, self._lower)
+        return StagedProgram(graph, simplifier, self._lower, declared_inputs)
 
     @paused_collection()
     def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
@@ -77,7 +78,8 @@ class Compiler:
         allocated: list[View] = []
         outputs = [_result(builder, value, allocated) for value in graph.outputs]
         from_shapes = list(builder.from_shapes.items())
-        return Stage(builder.inputs, from_shapes, builder.steps, allocated, outputs)
+        under = list(map(builder.input_under, allocated))
+        return Stage(builder.inputs, from_shapes, builder.steps, allocated, outputs, under)
 
     def _fused(self, graph: Graph, facts: Facts) -> Graph:
         if not self.native:
@@ -127,6 +129,9 @@ def _result(builder: CpuEmitter, value: Value, allocated: list[View]) -> Buffer:
 def _run_control_flow(
     node: Node, programs: dict[str, StagedProgram], values: Sequence[Any], context: RunContext
 ) -> list[Any]:
+    if context.outputs:  # they are the outer stage's
+        context = replace(context, outputs=())
+
     def run(program: StagedProgram, inputs: list[Any]) -> Sequence[Any]:
         context.cancel.raise_if_set()
         return program([_contiguous(item) for item in inputs], context)

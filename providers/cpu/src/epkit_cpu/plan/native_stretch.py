@@ -24,6 +24,7 @@ LoopRunner = Callable[[Any, list[Any], RunContext], None]
 
 _from_buffer, _new, _NULL = ffi.from_buffer, ffi.new, ffi.NULL
 _BYTES = ffi.typeof("char[]")
+_as_bytes = functools.partial(_from_buffer, _BYTES)
 _TABLE, _PROGRESS = ffi.typeof("int64_t[]"), ffi.typeof("Progress *")
 
 
@@ -87,9 +88,7 @@ class NativeStretch:
         call, threads, sources = self._call, self._machine.threads, self._bases
 
         def run(objects: list[Any], context: RunContext) -> None:
-            bases = [_NULL]
-            for source in sources:  # a comprehension would cost a call
-                bases.append(_from_buffer(_BYTES, objects[source]))
+            bases = [_NULL, *map(_as_bytes, map(objects.__getitem__, sources))]
             progress = _new(_PROGRESS)
             times = _NULL if context.profiler is None else _new(_TABLE, 2 * len(self._steps))
             while not call(words, count, bases, threads, context.cancel.address, times, progress):

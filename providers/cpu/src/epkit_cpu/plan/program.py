@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from epkit_api import OutOfMemory, Program, RunContext
-from epkit_api.dims import DimTable, Facts, Sizes
+from epkit_api.dims import DimTable, Facts, Shape, Sizes
+from epkit_api.toolkit.columns import picked
 from epkit_api.toolkit.memory_plan import Lifetime, MemoryPlan
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.shape_tensors import ShapeTensors
@@ -18,6 +19,7 @@ from epkit_cpu.plan.memory import Arena
 from epkit_cpu.plan.native_body import NativeBody
 from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
 from epkit_cpu.plan.plain_stretch import PlainStretch
+from epkit_cpu.plan.rooms import Rooms
 from epkit_cpu.plan.steps import NativeStep, PlainStep, Stage
 
 _MAX_BYTES = 2**48
@@ -45,11 +47,14 @@ class StagePlan:
         places = {buffer: index for index, buffer in enumerate(objects, ARENA + 1)}
         self._rest = [buffer.array for buffer in objects[len(early) :]]
         self._shape_tensors = ShapeTensors([value for value, _ in stage.from_shapes])
-        self._allocated = [(dims.indices(view.shape), view.dtype) for view in stage.allocated]
+        shapes: dict[Shape, int] = {}  # a decoder's caches all have the same
+        self._shape_of = [shapes.setdefault(view.shape, len(shapes)) for view in stage.allocated]
+        self._shapes = [dims.indices(shape) for shape in shapes]
         self._outputs = [places[buffer] for buffer in stage.outputs]
         indices = {buffer: index for index, buffer in enumerate(stage.outputs)}
-        self.written = [indices[view.buffer] for view in stage.allocated if view.buffer in indices]
-        """The outputs that kernels write, by their index."""
+        written = [indices[view.buffer] for view in stage.allocated]
+        self.rooms = Rooms(written, [view.dtype for view in stage.allocated], stage.inputs_under)
+        self.inputs_under = stage.inputs_under
         fresh = {view.buffer for view in stage.allocated}
         self._must_own = hands_over and not (
             fresh.issuperset(stage.outputs) and len(fresh) == len(stage.outputs)
@@ -77,7 +82,7 @@ class StagePlan:
         return self._memory.offsets(values)[-1], sum(values[i] for i in self._operations)
 
     def bind(self, sizes: Sizes, *, is_lent_room: bool = False) -> Program:
-        """If it is lent room, it takes an array for each of `written` after its inputs."""
+        """If it is lent room, it takes an array for each of `rooms` after its inputs."""
         values = self._evaluate(sizes)
         offsets = self._memory.offsets(values)
         arena_size = offsets[-1]
@@ -86,26 +91,23 @@ class StagePlan:
         numbers, starts = np.array(values, np.int64), np.array(offsets, np.int64)
         runners = [stretch.bind(numbers, starts) for stretch in self._stretches]
         stretches = list(zip(runners, self._spent, strict=True))
-        allocated = [(tuple([values[i] for i in shape]), dtype) for shape, dtype in self._allocated]
-        allocated = allocated[len(self.written) :] if is_lent_room else allocated
+        shapes = picked([tuple(picked(values, shape)) for shape in self._shapes], self._shape_of)
+        take_rooms = self.rooms.take
         rest = self._shape_tensors.bind(sizes) + self._rest
         arenas, user = self._machine.arenas, id(self)
         outputs, has_one = self._outputs, len(self._outputs) == 1
         must_own = self._must_own and not is_lent_room
 
-        def start(inputs: Sequence[Any]) -> tuple[Arena, list[Any]]:
-            objects = [None, *inputs]
+        def start(inputs: Sequence[Any], bound: Sequence[Any] = ()) -> tuple[Arena, list[Any]]:
             try:
-                for shape, dtype in allocated:
-                    objects.append(np.empty(shape, dtype))
+                rooms = () if is_lent_room else take_rooms(shapes, inputs, bound)
                 arena = arenas.take(arena_size, user)
             except (MemoryError, ValueError) as error:
                 raise out_of_memory(error) from None
-            objects[ARENA] = arena.array
-            return arena, objects + rest
+            return arena, [arena.array, *inputs, *rooms, *rest]
 
         def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
-            arena, objects = start(inputs)
+            arena, objects = start(inputs, context.outputs)
             try:
                 for stretch, spent in stretches:
                     stretch(objects, context)
@@ -115,8 +117,8 @@ class StagePlan:
                 raise out_of_memory(error) from None
             finally:
                 arenas.give_back(arena)
-            results = [objects[outputs[0]]] if has_one else [objects[place] for place in outputs]
-            return owned(results, inputs) if must_own else results
+            results = [objects[outputs[0]]] if has_one else picked(objects, outputs)
+            return owned(results, inputs, context.outputs) if must_own else results
 
         repeat = self._only_stretch and self._only_stretch.bind_loop(numbers, starts)
         return NativeBody(run, repeat, start, outputs, arenas) if repeat else run

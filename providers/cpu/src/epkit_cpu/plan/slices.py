@@ -16,6 +16,7 @@ from epkit_api.dims import Facts, Sizes, Symbol, evaluate, symbols_of
 from epkit_api.toolkit.shape_tensors import ShapeTensors
 from epkit_api.toolkit.support import out_of_memory
 from epkit_cpu.plan.program import StagePlan
+from epkit_cpu.plan.rooms import Rooms
 
 _LEAST_ARENA = 16 << 20
 _OPERATIONS_PER_BYTE = 256
@@ -31,7 +32,11 @@ class SlicedPlan:
         self._cut = [i for i, value in inputs if batch in symbols_of(value.shape or ())]
         self._counted = [i for i, value in inputs if batch in symbols_of(value.contents or ())]
         self._shape_tensors = ShapeTensors([graph.inputs[i] for i in self._counted])
-        self._outputs = [(value.shape or (), value.dtype) for value in graph.outputs]
+        self._shapes = [value.shape or () for value in graph.outputs]
+        under = dict(zip(plan.rooms.outputs, plan.inputs_under, strict=True))
+        everyone = range(len(graph.outputs))
+        dtypes = [np.dtype(value.dtype) for value in graph.outputs]
+        self._rooms = Rooms(everyone, dtypes, list(map(under.get, everyone)))
 
     def bind(self, sizes: Sizes) -> Program:
         items = sizes[self._batch]
@@ -42,11 +47,11 @@ class SlicedPlan:
         if not all(map(self._suits_plan, by_length.values())):
             return self._plan.bind(sizes)
         parts = {n: self._part(its_sizes) for n, its_sizes in by_length.items()}
-        layouts = [([evaluate(d, sizes) for d in shape], dtype) for shape, dtype in self._outputs]
+        shapes = [tuple(evaluate(d, sizes) for d in shape) for shape in self._shapes]
 
         def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
             try:
-                outputs = [np.empty(shape, dtype) for shape, dtype in layouts]
+                outputs = self._rooms.take(shapes, inputs, context.outputs)
             except (MemoryError, ValueError) as error:
                 raise out_of_memory(error) from None
             for start in range(0, items, length):
@@ -54,7 +59,7 @@ class SlicedPlan:
                 for index in self._cut:
                     fed[index] = _rows(fed[index], start, end, items)
                 rooms = [_rows(output, start, end, items) for output in outputs]
-                fed += [rooms[index] for index in self._plan.written]
+                fed += [rooms[index] for index in self._plan.rooms.outputs]
                 for room, result in zip(rooms, parts[end - start](fed, context), strict=True):
                     if result is not room:
                         room[...] = result

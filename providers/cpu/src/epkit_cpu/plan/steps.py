@@ -57,6 +57,8 @@ class Stage:
     allocated: Sequence[View]
     """Results that kernels write, each a new array at each run."""
     outputs: Sequence[Buffer]
+    inputs_under: Sequence[int | None]
+    """For each of `allocated`, the input on which it may lie."""
 
 
 def buffer_of(operand: Operand) -> Buffer:
