@@ -48,7 +48,7 @@ template <class T> __device__ void rotate(Rotate<T> a) {
 }
 
 // It writes dense tensors: the rotated queries, and the cache with the new
-// tokens added.
+// tokens added. A cache that lies on its past gets only the new tokens.
 template <class T> struct CacheStep {
   Heads<const T> query, key, value, past_key, past_value;
   T *turned_query, *present_key, *present_value;
@@ -84,36 +84,73 @@ template <class T> struct CacheStep {
 template <class T> __device__ void turn_query(const CacheStep<T> &a, Index i) {
   const Index row = i / a.size, entry = row / a.queries, b = entry / a.heads,
               p = row % a.queries;
-  a.turned_query[i] = a.rotation.turned(a.query, b, entry % a.heads, p,
-                                        i % a.size, a.angle(b, p));
+  const Index angle = a.is_valid(b) ? a.angle(b, p) : 0;
+  a.turned_query[i] =
+      a.rotation.turned(a.query, b, entry % a.heads, p, i % a.size, angle);
+}
+
+// The keys or the values.
+template <class T> struct Cache {
+  Heads<const T> fresh, past;
+  T *present;
+  bool is_turned;
+};
+
+template <class T>
+__device__ T new_element(const CacheStep<T> &a, const Cache<T> &cache, Index b,
+                         Index h, Index token, Index e) {
+  if (!cache.is_turned)
+    return cache.fresh.at(b, h, token, e);
+  return a.rotation.turned(cache.fresh, b, h, token, e, a.angle(b, token));
 }
 
 // Spare rows become zeros, whatever the past cache holds there.
-template <class T> __device__ void fill_cache(const CacheStep<T> &a, Index i) {
+template <class T>
+__device__ void fill(const CacheStep<T> &a, const Cache<T> &cache, Index i) {
   const Index row = i / a.size, entry = row / a.capacity, e = i % a.size;
   const Index b = entry / a.kv_heads, h = entry % a.kv_heads,
               p = row % a.capacity;
   const Index token = p - a.kept(b);
-  T key{}, value{};
-  if (!a.is_valid(b)) {
-    a.fault.raise();
-  } else if (token < 0) {
-    key = a.past_key.at(b, h, p, e);
-    value = a.past_value.at(b, h, p, e);
-  } else if (token < a.new_keys) {
-    key = a.rotation.turned(a.key, b, h, token, e, a.angle(b, token));
-    value = a.value.at(b, h, token, e);
+  if (!a.is_valid(b) || token >= a.new_keys)
+    cache.present[i] = T{};
+  else if (token < 0)
+    cache.present[i] = cache.past.at(b, h, p, e);
+  else
+    cache.present[i] = new_element(a, cache, b, h, token, e);
+}
+
+// `i` counts the elements of the new tokens.
+template <class T>
+__device__ void append(const CacheStep<T> &a, const Cache<T> &cache, Index i) {
+  const Index row = i / a.size, entry = row / a.new_keys, e = i % a.size;
+  const Index b = entry / a.kv_heads, h = entry % a.kv_heads,
+              token = row % a.new_keys;
+  if (a.is_valid(b))
+    cache.present[(entry * a.capacity + a.kept(b) + token) * a.size + e] =
+        new_element(a, cache, b, h, token, e);
+}
+
+template <class T>
+__device__ void extend(const CacheStep<T> &a, const Cache<T> &cache) {
+  const Index row = a.batches * a.kv_heads * a.size;
+  if (a.past == a.capacity && cache.past.data == cache.present) {
+    for (Index i : thread_items(row * a.new_keys))
+      append(a, cache, i);
+  } else {
+    for (Index i : thread_items(row * a.capacity))
+      fill(a, cache, i);
   }
-  a.present_key[i] = key;
-  a.present_value[i] = value;
 }
 
 template <class T> __device__ void advance_cache(CacheStep<T> a) {
-  for (Index b : thread_items(a.batches))
+  for (Index b : thread_items(a.batches)) {
     a.ends[b] = a.end(b);
+    if (!a.is_valid(b))
+      a.fault.raise();
+  }
   if (a.turned_query)
     for (Index i : thread_items(a.batches * a.heads * a.queries * a.size))
       turn_query(a, i);
-  for (Index i : thread_items(a.batches * a.kv_heads * a.capacity * a.size))
-    fill_cache(a, i);
+  extend(a, Cache<T>{a.key, a.past_key, a.present_key, true});
+  extend(a, Cache<T>{a.value, a.past_value, a.present_value, false});
 }

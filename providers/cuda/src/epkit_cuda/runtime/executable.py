@@ -3,12 +3,15 @@
 import ctypes
 import functools
 from collections.abc import Sequence
+from itertools import repeat
+from operator import mod
 from typing import Any
 
 import numpy as np
 
 from epkit_api import DeviceTensor, ProviderError, RunContext, RunError, Tensor
-from epkit_api.lowering.plan import Bound, Bundle, Places, PlanCache, output_of
+from epkit_api.lowering.plan import Bundle, Places, PlanCache, outputs_of
+from epkit_api.toolkit.columns import column, where
 from epkit_api.toolkit.support import warn_caller
 from epkit_cuda.nvidia.cublas import workspace_bytes
 from epkit_cuda.runtime.binding import Ready, made_ready
@@ -34,10 +37,14 @@ class Executable:
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> list[Tensor]:
         context.cancel.raise_if_set()
         assert context.stream is not None
-        ready = self._plans.bind(inputs)
+        inputs = list(inputs)
+        for index in _misaligned(inputs):
+            inputs[index] = self._aligned(inputs[index], context)
+        ready = self._plans.bind(inputs, context.outputs)
         bound, workspace = ready.bound, ready.workspace_bytes
-        inputs = [self._aligned(item, context) for item in inputs]
-        outputs = [_output(bound, index, context) for index in range(len(bound.outputs))]
+        outputs = outputs_of(bound, context)
+        for index in _misaligned(outputs):
+            outputs[index] = context.empty(outputs[index].shape, outputs[index].dtype)
         scratch = DeviceTensor.of(context.empty((workspace + bound.scratch_bytes,), np.uint8))
         cell = self._fault_cell() if bound.plan.faults else 0
         places = Places.of(scratch.address + workspace, cell, inputs, outputs)
@@ -67,9 +74,8 @@ class Executable:
             names = {step.name for step in steps if step.kind == "kernel"}
             return {name: device.driver.function(module, name) for name in names}
 
-    def _aligned(self, item: Tensor, context: RunContext) -> Tensor:
-        """A slice of another library's tensor may start anywhere."""
-        if not isinstance(item, DeviceTensor) or not item.size or item.address % _ALIGNMENT == 0:
+    def _aligned(self, item: DeviceTensor, context: RunContext) -> Tensor:
+        if not item.size:
             return item
         moved = DeviceTensor.of(context.empty(item.shape, item.dtype))
         copy(self._device, item, moved, context.stream)
@@ -105,7 +111,6 @@ class Executable:
             return None
 
 
-def _output(bound: Bound, index: int, context: RunContext) -> Tensor:
-    tensor = output_of(bound, index, context)
-    is_aligned = not isinstance(tensor, DeviceTensor) or tensor.address % _ALIGNMENT == 0
-    return tensor if is_aligned else context.empty(tensor.shape, tensor.dtype)
+def _misaligned(tensors: Sequence[Tensor]) -> list[int]:
+    """A slice of another library's tensor may start anywhere."""
+    return where(map(mod, column(tensors, "address", 0), repeat(_ALIGNMENT)))

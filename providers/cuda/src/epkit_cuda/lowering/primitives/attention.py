@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from epkit_api.dims import Dim, ceil_divide, is_positive, maximum
+from epkit_api.dims import Dim, ceil_divide, is_positive, maximum, minimum
 from epkit_api.lowering import Attention, CacheStep, Decline, Rotary, Rotation, View
 from epkit_cuda.lowering.grids import WARP, Grid, thread_for_each
 from epkit_cuda.lowering.launches import Launches
@@ -11,6 +11,9 @@ from epkit_cuda.lowering.source import Argument, Code, instance
 _WARPS = 4  # as in attention.cuh
 _LARGEST_HEAD = 256
 _FEW_QUERIES = 4
+_COPYING_THREADS = (
+    2**18
+)  # they fill a card, and a step in place must not launch one for each element
 _UNDEFINED = {"PLAIN": "STAYS_NAN", "NAN_TO_ZERO": "ALWAYS_ZERO", "HIDING": "ZERO_IF_ALL_HIDDEN"}
 
 
@@ -94,7 +97,7 @@ def append_cache(builder: Launches, step: CacheStep) -> None:
         "total": step.total,
         "fault": builder.fault("seqlens_k does not fit total_sequence_length or the cache"),
     }
-    grid = thread_for_each(maximum(step.query.size, keys.size))
+    grid = thread_for_each(maximum(step.query.size, minimum(keys.size, _COPYING_THREADS)))
     builder.launch("cache", instance("advance_cache", keys.dtype), grid, fields)
 
 
