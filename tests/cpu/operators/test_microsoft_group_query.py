@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from epkit_api.dims import maximum
 from epkit_api.errors import RunError, Unsupported
 from tests.support.contrib import (
     MICROSOFT,
@@ -147,7 +148,7 @@ def test_an_empty_batch():
 
 
 @pytest.mark.parametrize("past", [6, 9])
-def test_the_cache_has_a_plain_length(past):
+def test_one_length_serves_a_cache_that_grows_and_one_with_room(past):
     """Exporters take the total length from the mask's shape."""
     query, _, _, past_key, past_value, seqlens, _ = inputs(1, past, [7], packed=True)
     feeds = {"q": query, "pk": past_key, "pv": past_value, "last": seqlens, "mask": np.ones((1, 7))}
@@ -159,7 +160,7 @@ def test_the_cache_has_a_plain_length(past):
     graph = check_inference(make_model(nodes, feeds, "y k v"), feeds)[1]
     query, past_key, *_, mask = graph.inputs
     assert graph.outputs[0].shape[:2] == query.shape[:2]
-    assert (graph.outputs[1].shape[2] == mask.shape[1]) == (past < 7)
+    assert graph.outputs[1].shape[2] == maximum(mask.shape[1], past_key.shape[2])
 
 
 @pytest.mark.parametrize(

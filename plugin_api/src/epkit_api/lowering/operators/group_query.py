@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from epkit_api.dims import at_least, maximum
+from epkit_api.dims import maximum
 from epkit_api.graph import Node
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.copies import dense
@@ -52,8 +52,7 @@ def _cache_step(builder: Emitter, node: Node) -> CacheStep:
     total = builder.known(*builder.site(node).dims(slots.TOTAL_LENGTH))
     query, key, value = _by_head(builder, node)
     past_key, past_value = (_given(builder, node, at) for at in (slots.PAST_KEY, slots.PAST_VALUE))
-    past_rows = past_key.shape[2] if past_key else 0
-    rows = total if builder.assumes(at_least(total, past_rows)) else maximum(total, past_rows)
+    rows = maximum(total, past_key.shape[2] if past_key else 0)
     keys, values = (builder.new((*key.shape[:2], rows, key.shape[3]), key.dtype) for _ in range(2))
     cos, sin, rotation = node.input(slots.COS), node.input(slots.SIN), None
     if node.attributes["do_rotary"] and cos and sin:

@@ -104,7 +104,7 @@ def _capacity(site: Site, past: Dim, total: Dim) -> Dim:
         return past
     if not site.is_known(TOTAL_LENGTH):
         return total if past == 0 else site.fresh(1)[0]
-    return total if site.assume(at_least(total, past)) else maximum(total, past)
+    return maximum(total, past)
 
 
 def _check_rotation(site: Site, tokens: Shape, size: Dim) -> None:
