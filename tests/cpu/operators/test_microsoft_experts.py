@@ -41,6 +41,16 @@ def test_a_third_layer_multiplies_the_activation():
     assert_same(got, ask_onnxruntime("MoE", X, LOGITS, UP, None, DOWN, **options))
 
 
+def test_geglu_is_gelu_times_the_other_half_whatever_tunes_swiglu():
+    """ONNX Runtime has no geglu on the CPU."""
+    gate, linear = UP[:, ::2], UP[:, 1::2]
+    wanted = run_contrib(
+        "MoE", X, LOGITS, gate, None, DOWN, None, linear, activation_type="gelu", k=2
+    )
+    options = {**SWIGLU, "activation_type": "geglu", "swiglu_fusion": 1}
+    assert_same(run_contrib("MoE", X, LOGITS, UP, None, DOWN, **options), wanted)
+
+
 def quantized(bits, block, has_zeros):
     layers, zeros = [], []
     for rows, width in ((128, 32), (32, 64)):

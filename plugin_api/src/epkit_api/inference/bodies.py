@@ -1,4 +1,4 @@
-"""Types through If, Loop, Scan and SequenceMap: into their bodies, and out again."""
+"""Types through If, Loop, Scan, SequenceMap and the searches: into their bodies, and out again."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ from epkit_api.dims import Dim, as_symbol, at_least, maximum, symbol, symbols_of
 from epkit_api.graph import Graph, Node, OptionalType, SequenceType, TensorType, Type, Value
 from epkit_api.inference.node_types import declared_kind, infer_types
 from epkit_api.ops import Site
+from epkit_api.ops.semantics.searches import fixed_sizes, is_search, own_inputs, takes_one_token
 from epkit_api.ops.semantics.trips import trip_count
 
 SimplifyBody: TypeAlias = Callable[[Graph, Sequence[Value]], Graph]
@@ -37,6 +38,8 @@ def infer_bodies(site: Site, simplify: SimplifyBody, *, may_retry: bool) -> tupl
     types = infer_types(node, site.facts)  # also checks the inputs' dtypes
     if node.is_a(*handlers):
         types = handlers[node.op_type]()
+    elif is_search(node):
+        typer.search()
     else:
         typer.as_declared()
     captures = tuple(value for value in node.captures if value.constant is None)
@@ -94,11 +97,18 @@ class _Typer:
         items = [declared_kind(t.element) if isinstance(t, SequenceType) else t for t in types]
         return [SequenceType(declared_kind(type_)) for type_ in self._body("body", items)]
 
+    def search(self) -> None:
+        """The subgraphs keep the declared sizes that the search reads, and checks at each step."""
+        for name in self.node.bodies:
+            types = [_as_searched(value.type) for value in own_inputs(self.node, name)]
+            if name == "decoder" and "encoder" in self.node.bodies and takes_one_token(self.node):
+                types[0] = TensorType(self.node.bodies[name].inputs[0].dtype, (symbol(), 1))
+            self._body(name, types)
+
     def as_declared(self) -> None:
         """Type the bodies of an operator of which it is not known how it feeds them."""
-        for name, body in self.node.bodies.items():
-            own = body.inputs[: len(body.inputs) - len(self.node.captures)]
-            self._body(name, [declared_kind(value.type) for value in own])
+        for name in self.node.bodies:
+            self._body(name, [declared_kind(value.type) for value in own_inputs(self.node, name)])
 
     def _scan_batches(self, types: Types, count: int) -> Types:
         """Opset 8's Scan, whose tensors have a batch axis and whose rows may end early."""
@@ -200,6 +210,12 @@ class _Typer:
 
     def _is_outer(self, dim: Dim) -> bool:
         return symbols_of([dim]) <= self._outer
+
+
+def _as_searched(declared: Type | None) -> Type | None:
+    if not isinstance(declared, TensorType) or (sizes := fixed_sizes(declared)) is None:
+        return declared
+    return TensorType(declared.dtype, tuple(symbol() if size is None else size for size in sizes))
 
 
 def _dims_of(value: Value) -> tuple[Dim, ...]:

@@ -20,6 +20,7 @@ lowers = OperatorTable[Callable[[Any, Node], None]](
         Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan
         Tanh ThresholdedRelu Where Xor
     """,
+    gates="GatedAdd GatedRMSNorm LinearAttentionGate",
     group_query="GroupQueryAttention",
     indexing="Gather GatherElements GatherND Scatter ScatterElements ScatterND",
     integer_products="ConvInteger MatMulInteger QLinearConv QLinearMatMul",
@@ -40,7 +41,7 @@ lowers = OperatorTable[Callable[[Any, Node], None]](
         ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare
     """,
     resize="Resize Upsample",
-    rotary="RotaryEmbedding RotateHalves",
+    rotary="MRotaryEmbedding RotaryEmbedding RotateHalves",
     tensor_scatter="TensorScatter",
     views="""
         ConstantOfShape Expand Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze

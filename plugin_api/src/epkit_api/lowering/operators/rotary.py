@@ -6,6 +6,7 @@ import numpy as np
 
 from epkit_api.dims import Dim, maximum
 from epkit_api.graph import Node
+from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.chains import computed
 from epkit_api.lowering.copies import reshaped
 from epkit_api.lowering.elements import FLOAT
@@ -13,7 +14,9 @@ from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.heads import BY_TOKEN, merge_heads, rotation_by, split_heads
 from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.primitives import Rotary
+from epkit_api.lowering.terms import Term
 from epkit_api.ops.contrib import MICROSOFT
+from epkit_api.ops.semantics.rotary_sections import position_of_each_pair
 from epkit_api.toolkit.raising import DOMAIN
 from epkit_api.toolkit.views import View
 
@@ -21,11 +24,38 @@ from epkit_api.toolkit.views import View
 @lowers("RotaryEmbedding")
 @lowers("RotaryEmbedding", domain=MICROSOFT)
 def rotary_embedding(builder: Emitter, node: Node) -> None:
-    cos, sin = node.reads[2:4] if node.domain else node.reads[1:3]
     positions = builder.optional_view(node.input(1 if node.domain else 3))
+    _set_heads(builder, node, _rotated(builder, node, positions))
+
+
+@lowers("MRotaryEmbedding", domain=MICROSOFT)
+def multimodal_rotary_embedding(builder: Emitter, node: Node) -> None:
+    """Rotate by each of the three positions, and take each element from one of the results."""
+    positions, kinds = builder.view(node.reads[1]), position_of_each_pair(node)
+    first, *others = (
+        _rotated(builder, node, reshaped(builder, positions.sliced(0, at, 1), positions.shape[1:]))
+        for at in range(3)
+    )
+    if not isinstance(size := first.shape[3], int):
+        raise Decline("its MRotaryEmbedding needs a fixed head size")
+    kinds = kinds.repeat(2) if node.attributes["interleaved"] else np.tile(kinds, 2)
+    kinds = np.pad(kinds, (0, size - len(kinds)))
+    term: Term = first
+    for kind, rotated in enumerate(others, 1):
+        term = builder.apply("Where", builder.constant(kinds == kind), rotated, term)
+    _set_heads(builder, node, computed(builder, first.shape, term, first.dtype))
+
+
+def _set_heads(builder: Emitter, node: Node, heads: View) -> None:
+    is_packed = len(builder.shape(node.output)) == 3
+    builder.set(node.output, merge_heads(builder, heads) if is_packed else heads)
+
+
+def _rotated(builder: Emitter, node: Node, positions: View | None) -> View:
+    cos, sin = node.reads[2:4] if node.domain else node.reads[1:3]
     dtype, x = builder.float_type(node.reads[0], cos, sin), builder.view(node.reads[0])
     rotation = rotation_by(builder, cos, sin, node.attributes["interleaved"])
-    if is_packed := x.rank == 3:
+    if x.rank == 3:
         heads = node.attributes.get("num_heads") or x.shape[2] // maximum(2 * rotation.pairs, 1)
         x = split_heads(x, heads)
     tokens = x.shape[0], x.shape[2]
@@ -37,7 +67,7 @@ def rotary_embedding(builder: Emitter, node: Node) -> None:
         positions = positions.broadcast_to(tokens)
     output = builder.new(x.shape, dtype, BY_TOKEN)
     builder.rotate(Rotary(x, output, rotation, positions, *steps))
-    builder.set(node.output, merge_heads(builder, output) if is_packed else output)
+    return output
 
 
 @lowers("RotateHalves", domain=DOMAIN)

@@ -35,6 +35,7 @@ FAMILIES = {
     "microsoft_fused": """
         CausalConvWithState FusedConv FusedGemm FusedMatMul NhwcConv TransposeMatMul
     """,
+    "microsoft_gates": "GatedAdd GatedRMSNorm LinearAttentionGate",
     "microsoft_group_query": "GroupQueryAttention",
     "microsoft_integer_products": """
         DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulIntegerToFloat QGemm
@@ -48,6 +49,8 @@ FAMILIES = {
         NhwcMaxPool QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool
         QLinearLeakyRelu QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax QLinearWhere
     """,
+    "microsoft_search": "BeamSearch GreedySearch Sampling WhisperBeamSearch",
+    "microsoft_sparse_attention": "SparseAttention",
     "ml_features": """
         ArrayFeatureExtractor Binarizer CategoryMapper FeatureVectorizer Imputer LabelEncoder
         Normalizer OneHotEncoder Scaler
@@ -82,7 +85,7 @@ FAMILIES = {
     """,
     "regions": "CropAndResize MaxRoiPool RoiAlign",
     "resampling": "AffineGrid GridSample Resize Upsample",
-    "rotary": "RotaryEmbedding",
+    "rotary": "MRotaryEmbedding RotaryEmbedding",
     "sequences": """
         ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt
         SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SplitToSequence

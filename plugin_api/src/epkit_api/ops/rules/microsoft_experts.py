@@ -14,7 +14,7 @@ _DEFAULTS = {
     "swiglu_fusion": 0,
 }
 _SUPPORTED: dict[str, list[object]] = {
-    "activation_type": ["relu", "gelu", "silu", "identity", "swiglu"],
+    "activation_type": ["relu", "gelu", "silu", "identity", "swiglu", "geglu"],
     "swiglu_fusion": [0, 1, 2],
     "swiglu_limit_after_activation": [0],
     "use_sparse_mixer": [0],
@@ -81,10 +81,11 @@ def _layers(site: Site, third: int) -> list[tuple[Dim, Dim, Dim]]:
     expect_shape(site, 1, (product(tokens), experts), "tokens, experts")
     chosen = positive_attribute(site, "k")
     site.require(at_least(experts, chosen), "k is {}, but there are {} experts", chosen, experts)
-    is_gated = site.attributes["activation_type"] == "swiglu"
+    kind = site.attributes["activation_type"]
+    is_gated = kind in ("swiglu", "geglu")
     is_fused = is_gated and bool(site.attributes["swiglu_fusion"])
     if is_gated and is_fused == site.has(third):
-        site.fail("swiglu needs either swiglu_fusion or fc3_experts_weights")
+        site.fail("{} needs either swiglu_fusion or fc3_experts_weights", kind)
     inner = divide_evenly(site, rows, 2 if is_fused else 1, "the height of the fused weights")
     layers = [(experts, rows, hidden), (experts, hidden, inner), (experts, inner, hidden)]
     return layers if site.has(third) else layers[:2]

@@ -11,6 +11,10 @@ from epkit_api.ops.contrib import define_contrib
 from epkit_api.ops.definition import define
 from epkit_api.ops.site import Site
 
+_MICROSOFT_DEFAULTS = {"interleaved": 0, "num_heads": 0, "rotary_embedding_dim": 0}
+# Packing only lifts a limit on the sequence's length that this implementation does not have.
+_MICROSOFT_SUPPORTED: dict[str, list[object]] = {"scale": [1.0], "is_packed_batching": [0, 1]}
+
 
 @define("RotaryEmbedding")
 def rotary_embedding(site: Site) -> Shape:
@@ -27,9 +31,8 @@ def rotary_embedding(site: Site) -> Shape:
 @define_contrib(
     "RotaryEmbedding",
     inputs="input position_ids:int64 cos_cache sin_cache",
-    defaults={"interleaved": 0, "num_heads": 0, "rotary_embedding_dim": 0},
-    # Packing only lifts a limit on the sequence's length that this implementation does not have.
-    supported={"scale": [1.0], "is_packed_batching": [0, 1]},
+    defaults=_MICROSOFT_DEFAULTS,
+    supported=_MICROSOFT_SUPPORTED,
 )
 def microsoft_rotary_embedding(site: Site) -> Shape:
     shape = site.shape(0, 3, 4)
@@ -37,13 +40,34 @@ def microsoft_rotary_embedding(site: Site) -> Shape:
         site.broadcast_to(site.shape(1), (shape[0], shape[-2]), "position_ids")
     else:
         expect_elements(site, 1, 1)
+    _check_microsoft_tables(site, shape)
+    return shape
+
+
+@define_contrib(
+    "MRotaryEmbedding",
+    inputs="input position_ids:int64 cos_cache sin_cache",
+    required={"mrope_section": tuple},
+    defaults={**_MICROSOFT_DEFAULTS, "mrope_layout": 0},
+    supported={**_MICROSOFT_SUPPORTED, "mrope_layout": [0, 1]},
+)
+def multimodal_rotary_embedding(site: Site) -> Shape:
+    shape, sections = site.shape(0, 3, 4), site.attributes["mrope_section"]
+    expect_shape(site, 1, (3, shape[0], shape[-2]), "3, batch, sequence")
+    if len(sections) != 3 or not all(isinstance(size, int) and size >= 0 for size in sections):
+        site.fail("mrope_section must be three sizes, but is {}", list(sections))
+    site.same(site.shape(2, 2)[1], sum(sections), "the width of cos_cache and mrope_section's sum")
+    _check_microsoft_tables(site, shape)
+    return shape
+
+
+def _check_microsoft_tables(site: Site, shape: Shape) -> None:
     if len(shape) == 4 or site.attributes["num_heads"] or site.attributes["rotary_embedding_dim"]:
         head_size = _head_size(site, shape)
     else:
         head_size = 2 * site.shape(2, 2)[1]
         divide_evenly(site, shape[2], head_size, "the input's width")
     _check_tables(site, 2, 2, head_size)
-    return shape
 
 
 def _head_size(site: Site, shape: Shape) -> Dim:

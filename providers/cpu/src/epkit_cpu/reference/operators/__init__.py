@@ -7,7 +7,7 @@ FAMILIES = {
     """,
     "attention": "Attention FlexAttention",
     "casts": "BitCast Cast CastLike",
-    "control_flow": "If Loop Scan SequenceMap",
+    "control_flow": "BeamSearch GreedySearch If Loop Sampling Scan SequenceMap WhisperBeamSearch",
     "convolution": """
         CausalConvWithState Col2Im Conv ConvInteger ConvTranspose DeformConv QLinearConv
     """,
@@ -34,6 +34,7 @@ FAMILIES = {
     "microsoft_fused": """
         CausalConvWithState FusedConv FusedGemm FusedMatMul NhwcConv TransposeMatMul
     """,
+    "microsoft_gates": "GatedAdd GatedRMSNorm LinearAttentionGate",
     "microsoft_group_query": "GroupQueryAttention",
     "microsoft_integer_products": """
         DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulIntegerToFloat QGemm
@@ -47,6 +48,7 @@ FAMILIES = {
         NhwcMaxPool QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool
         QLinearLeakyRelu QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax QLinearWhere
     """,
+    "microsoft_sparse_attention": "SparseAttention",
     "ml_features": """
         ArrayFeatureExtractor Binarizer CategoryMapper FeatureVectorizer Imputer LabelEncoder
         Normalizer OneHotEncoder Scaler
@@ -81,7 +83,7 @@ FAMILIES = {
     """,
     "regions": "CropAndResize MaxRoiPool RoiAlign",
     "resampling": "AffineGrid GridSample Resize Upsample",
-    "rotary": "RotaryEmbedding",
+    "rotary": "MRotaryEmbedding RotaryEmbedding",
     "sequences": """
         ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt
         SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SplitToSequence

@@ -93,10 +93,10 @@ def _routed(node: Node, logits: Array, given: Array | None) -> tuple[Array, Arra
 
 def _activated(node: Node, x: Array, linear: Array | None) -> Array:
     attributes, kind = node.attributes, node.attributes["activation_type"]
-    if kind == "swiglu":
-        if linear is None:
-            is_interleaved = attributes["swiglu_fusion"] == 1
-            x, linear = (x[:, 0::2], x[:, 1::2]) if is_interleaved else np.split(x, 2, 1)
+    if kind in ("swiglu", "geglu") and linear is None:
+        is_interleaved = attributes["swiglu_fusion"] == 1
+        x, linear = (x[:, 0::2], x[:, 1::2]) if is_interleaved else np.split(x, 2, 1)
+    if kind == "swiglu" and linear is not None:
         limit = attributes.get("swiglu_limit", math.inf)
         x = np.minimum(x, limit)
         x = x * logistic(attributes["activation_alpha"] * x)
@@ -105,6 +105,6 @@ def _activated(node: Node, x: Array, linear: Array | None) -> Array:
         x = np.maximum(x, 0)
     elif kind == "silu":
         x = x * logistic(x)
-    elif kind == "gelu":
+    elif kind in ("gelu", "geglu"):
         x = gelu(replace(node, attributes={"approximate": "tanh"}), x)
     return x if linear is None else x * linear
