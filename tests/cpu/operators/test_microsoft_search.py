@@ -11,6 +11,9 @@ from epkit_api.ops.semantics.searches import INPUTS
 from tests.support.models import floats, make_model
 from tests.support.native import cpu_session, run_with_steps
 from tests.support.oracles import assert_same, check_inference, run_onnxruntime, run_plain
+from tests.support.plain_device import ToyFactory
+from tests.support.providers import session_on
+from tests.support.toys import TOY
 
 VOCABULARY, PAD, EOS, FIRST_TIMESTAMP = 16, 0, 5, 11
 CACHE = "float[b,1,{},4]".format
@@ -226,6 +229,14 @@ def test_subgraphs_are_typed_and_run_natively(kind):
     assert len([step for step in steps if step.startswith("numpy")]) <= 1
 
 
+@pytest.mark.parametrize("kind", ["gpt", "t5", "whisper"])
+def test_a_device_runs_its_part_of_the_subgraphs(kind):
+    model, feeds = search("BeamSearch", kind)
+    session = session_on(model, ToyFactory())
+    assert_same(session.run(None, feeds), run_plain(model, feeds), atol=1e-4)
+    assert session.placement().counts()[TOY] >= 2
+
+
 def test_padding_of_the_vocabulary_is_never_chosen():
     allowed = np.arange(VOCABULARY) < 10
     cut, masked = (
@@ -233,6 +244,13 @@ def test_padding_of_the_vocabulary_is_never_chosen():
         for settings in ({"vocab_size": 10}, {"vocab_mask": allowed})
     )
     assert_same(cut, masked)
+
+
+@pytest.mark.parametrize("op_type", ["BeamSearch", "GreedySearch"])
+def test_an_empty_batch(op_type):
+    model, feeds = search(op_type, input_ids=np.zeros((0, 4), np.int32))
+    sequences = cpu_session(model).run(None, feeds)[0]
+    assert (len(sequences), sequences.shape[-1]) == (0, 12)
 
 
 @pytest.mark.parametrize(

@@ -83,10 +83,10 @@ class Sampler:
                 weights *= min(1 / self.temperature, 1e38)
             np.exp(weights, out=weights)
         if self.top_p < 1:
-            kept = np.flatnonzero(weights >= _least_in_nucleus(weights, self.top_p))
-            if kept.size < self.min_kept:
-                kept = np.sort(largest(weights, self.min_kept))
-            tokens, weights = kept if tokens is None else tokens[kept], weights[kept]
+            is_kept = weights >= _least_in_nucleus(weights, self.top_p)
+            if self.min_kept > 1:
+                is_kept[largest(weights, self.min_kept)] = True
+            weights *= is_kept
         index = _pick(weights, chance)
         return index if tokens is None else int(tokens[index])
 
