@@ -229,12 +229,14 @@ def test_subgraphs_are_typed_and_run_natively(kind):
     assert len([step for step in steps if step.startswith("numpy")]) <= 1
 
 
-@pytest.mark.parametrize("kind", ["gpt", "t5", "whisper"])
-def test_a_device_runs_its_part_of_the_subgraphs(kind):
+@pytest.mark.parametrize(("kind", "products"), [("gpt", 1), ("t5", 1), ("whisper", 2)])
+def test_a_device_computes_the_logits_of_each_subgraph(kind, products):
     model, feeds = search("BeamSearch", kind)
     session = session_on(model, ToyFactory())
     assert_same(session.run(None, feeds), run_plain(model, feeds), atol=1e-4)
-    assert session.placement().counts()[TOY] >= 2
+    placed = [(node.provider, node.op_type) for node in session.placement().nodes]
+    assert ("core", "BeamSearch") in placed
+    assert [op_type for provider, op_type in placed if provider == TOY] == ["MatMul"] * products
 
 
 def test_padding_of_the_vocabulary_is_never_chosen():

@@ -67,7 +67,7 @@ class Sampler:
         if self.repetition_penalty != 1:
             scores = scores.copy()
             penalize_repeats(scores, history, self.repetition_penalty)
-        best = scores.argmax(axis=1).astype(np.int64, copy=False)
+        best: Tokens = scores.argmax(axis=1).astype(np.int64, copy=False)
         if self.temperature == 0 or self.top_k == 1:
             return best
         return np.array([self._draw(*pair) for pair in zip(scores, best, strict=True)], np.int64)
