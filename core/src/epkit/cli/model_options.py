@@ -43,8 +43,9 @@ def _repeatable(names: str, metavar: str, parse: Pair[Any] | None, help_: str) -
     return click.Option(names.split(), multiple=True, metavar=metavar, callback=parse, help=help_)
 
 
+_MODEL = click.Argument(["model"], type=click.Path(dir_okay=False, path_type=Path))
+_FOLDER = click.Argument(["model"], type=click.Path(path_type=Path), metavar="FOLDER")
 _SHARED = [
-    click.Argument(["model"], type=click.Path(dir_okay=False, path_type=Path)),
     _repeatable("-p --provider", "PROVIDER", None, "A provider. Repeat it, best first."),
     _repeatable("-o --option", "KEY=VALUE", Pair(str), "An option of the -p before it."),
     _repeatable("--dim", "NAME=SIZE", Pair(size, last=True), "Fix a free dimension by name."),
@@ -68,15 +69,23 @@ _SHARED = [
 
 def model_command(function: Callable[..., None]) -> click.Command:
     """Make a command that takes MODEL and the shared options, and passes them on as a `Job`."""
+    return _command(function, [_MODEL, *_SHARED])
 
+
+def folder_command(function: Callable[..., None]) -> click.Command:
+    """Likewise, for a model's FOLDER."""
+    return _command(function, [_FOLDER, *_SHARED])
+
+
+def _command(function: Callable[..., None], parameters: list[click.Parameter]) -> click.Command:
     @functools.wraps(function)
     def with_job(**values: Any) -> None:
-        shared = {str(parameter.name): values.pop(str(parameter.name)) for parameter in _SHARED}
+        shared = {str(parameter.name): values.pop(str(parameter.name)) for parameter in parameters}
         job = _job(shared)
         job.options.other_files += _files_named(job)
         function(job, **values)
 
-    return click.command(cls=_OrderedCommand, params=list(_SHARED))(with_job)
+    return click.command(cls=_OrderedCommand, params=list(parameters))(with_job)
 
 
 def _job(values: dict[str, Any]) -> Job:

@@ -1,9 +1,12 @@
 """Printing. Names and reasons come from models and plugins, so none is trusted with a terminal."""
 
 import json
+import re
 from collections.abc import Sequence
 
 import click
+
+_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
@@ -13,6 +16,11 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
+
+
+def printable_prose(text: str) -> str:
+    """Only what steers a terminal is spelt out. Languages need their joiners, and code its tabs."""
+    return _STEERING.sub(lambda match: printable(match[0]), text)
 
 
 def say(line: str = "") -> None:

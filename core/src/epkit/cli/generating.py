@@ -1,0 +1,58 @@
+"""What the commands that write text share."""
+
+from collections.abc import Callable
+
+import click
+
+from epkit.cli.model_options import Job
+from epkit.cli.terminal import counted, printable_prose
+from epkit.generation import LanguageModel, Reply
+
+_OPTIONS = [
+    click.option("--temperature", type=click.FloatRange(0), help="0 takes the likeliest token."),
+    click.option("--top-k", type=click.IntRange(0), help="Draw from so many tokens. 0 is all."),
+    click.option(
+        "--top-p",
+        type=click.FloatRange(0, 1, min_open=True),
+        help="Draw from the tokens that make up this share.",
+    ),
+    click.option(
+        "--repetition-penalty",
+        type=click.FloatRange(0, min_open=True),
+        help="Above 1, tokens that have occurred are less likely.",
+    ),
+    click.option("--seed", type=click.IntRange(0), help="Make the draws repeatable."),
+    click.option("--max-new-tokens", type=click.IntRange(1), help="The most tokens of an answer."),
+    click.option(
+        "--stop-token",
+        "stop_tokens",
+        multiple=True,
+        metavar="TOKEN",
+        help="End an answer here too.",
+    ),
+]
+
+
+def sampling_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def language_model(job: Job) -> LanguageModel:
+    return LanguageModel(job.model, job.options, job.providers or None)
+
+
+def say_reply(reply: Reply) -> None:
+    """The text as it comes, and then the rates, even if it is cut short."""
+    try:
+        for piece in reply:
+            click.echo(printable_prose(piece), nl=False)
+    finally:
+        click.echo()
+        read, written = counted(reply.prompt_tokens, "token"), counted(len(reply.tokens), "token")
+        click.echo(
+            f"Read {read} at {reply.prompt_rate:,.1f} tokens/s, "
+            f"wrote {written} at {reply.rate:,.1f} tokens/s",
+            err=True,
+        )
