@@ -6,7 +6,7 @@ from epkit_api import EpkitError
 
 
 def alias_onnxruntime() -> None:
-    """Make `import onnxruntime` give epkit in this process. Call it before any such import."""
+    """Make `import onnxruntime` and `onnxruntime_genai` give epkit. Call it before they run."""
     from epkit.alias.finder import FINDER
 
     if FINDER in sys.meta_path:

@@ -10,10 +10,11 @@ from pathlib import Path
 from types import ModuleType
 
 from epkit.alias import installed
-from epkit.alias.names import API_VERSION, MODULES, adapt_classes
+from epkit.alias.names import API_VERSION, GENAI_VERSION, MODULES, adapt_classes
 
 _Context = importlib.metadata.DistributionFinder.Context
 _ANY_NAME = _Context()
+_VERSIONS = {"onnxruntime": API_VERSION, "onnxruntime-genai": GENAI_VERSION}
 
 
 class _Finder(importlib.metadata.DistributionFinder, importlib.abc.Loader):
@@ -24,6 +25,8 @@ class _Finder(importlib.metadata.DistributionFinder, importlib.abc.Loader):
         ours = ModuleSpec(fullname, self, origin="epkit", is_package=True)
         package, _, inner = fullname.partition(".")
         tool = inner.partition(".")[0]
+        if package == "onnxruntime_genai" and fullname not in MODULES:
+            raise installed.outside_the_alias(fullname)
         if package != "onnxruntime" or tool not in installed.TOOLS:
             return ours if fullname in MODULES else None
         real = installed.find_tool(tool)
@@ -44,12 +47,16 @@ class _Finder(importlib.metadata.DistributionFinder, importlib.abc.Loader):
         self, context: _Context = _ANY_NAME
     ) -> Iterable[importlib.metadata.Distribution]:
         """Some libraries ask for the distribution's version before they import."""
-        return [_Distribution()] if context.name == "onnxruntime" else []
+        name = (context.name or "").replace("_", "-")
+        return [_Distribution(name)] if name in _VERSIONS else []
 
 
 class _Distribution(importlib.metadata.Distribution):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
     def read_text(self, filename: str) -> str | None:
-        fields = f"Metadata-Version: 2.1\nName: onnxruntime\nVersion: {API_VERSION}\n"
+        fields = f"Metadata-Version: 2.1\nName: {self._name}\nVersion: {_VERSIONS[self._name]}\n"
         return fields if filename == "METADATA" else None
 
     def locate_file(self, path: str | os.PathLike[str]) -> Path:

@@ -19,3 +19,11 @@ def missing(module: str) -> ModuleNotFoundError:
         "Run pip install onnxruntime; its tools will run their sessions on epkit",
         name="onnxruntime",
     )
+
+
+def outside_the_alias(module: str) -> ModuleNotFoundError:
+    return ModuleNotFoundError(
+        f"epkit stands in for the text API of onnxruntime_genai here, and has no {module}. "
+        "Run this step without the alias; epkit loads what the model builder writes",
+        name="onnxruntime_genai",
+    )

@@ -18,6 +18,9 @@ from epkit_api.graph import dtype_from_onnx
 API_VERSION = "1.32.0"
 """The release of ONNX Runtime that epkit follows. Libraries compare it with their needs."""
 
+GENAI_VERSION = "0.18.0"
+"""Likewise, of onnxruntime-genai."""
+
 _BUILD = {"__version__": API_VERSION, "package_name": "onnxruntime"}
 _NATIVE_ONLY = (
     "get_all_operator_schema",
@@ -93,6 +96,12 @@ def _capi() -> dict[str, object]:
     return {name: importlib.import_module(f"onnxruntime.capi.{name}") for name in names}
 
 
+def _genai() -> dict[str, object]:
+    from epkit.alias import genai
+
+    return genai.names() | {"__version__": GENAI_VERSION}
+
+
 MODULES: Mapping[str, Callable[[], Mapping[str, object]]] = {
     "onnxruntime": _root,
     "onnxruntime.capi": _capi,
@@ -102,6 +111,8 @@ MODULES: Mapping[str, Callable[[], Mapping[str, object]]] = {
     "onnxruntime.capi.onnxruntime_pybind11_state": _native,
     "onnxruntime.transformers": dict,
     "onnxruntime.transformers.io_binding_helper": lambda: {"TypeHelper": TypeHelper},
+    "onnxruntime_genai": _genai,
+    "onnxruntime_genai.onnxruntime_genai": _genai,
 }
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 
 class _OnFirstImport:
     def find_spec(self, fullname: str, path: object, target: object = None) -> ModuleSpec | None:
-        if fullname != "onnxruntime":
+        if fullname not in ("onnxruntime", "onnxruntime_genai"):
             return None
         if importlib.util.find_spec("epkit") is None:
             sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
-            print(f"{sys.executable} has no epkit, and keeps its own onnxruntime", file=sys.stderr)
+            print(f"{sys.executable} has no epkit, and keeps its own {fullname}", file=sys.stderr)
             return None
         import epkit
 
