@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from epkit.generation import LanguageModel
+
 PROGRAMS = Path(__file__).with_name("programs")
 ENVIRONMENTS = Path(os.environ["EPKIT_TEST_CLIENTS"]).absolute()
 NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "ORT_DISABLE_TELEMETRY": "1"}
@@ -71,9 +73,27 @@ def test_faster_whispers_voice_detector(run, speech):
     assert_allclose(ours["chances"], theirs["chances"], atol=1e-4)
 
 
-def test_optimum(run, tmp_path):
-    run("onnxruntime", "optimum", "export_generator", tmp_path)
-    ours, theirs = both(run, "optimum", "generate_text", tmp_path)
+@pytest.fixture(scope="module")
+def generated(run, tmp_path_factory):
+    """A decoder's folder, and what optimum writes with it on onnxruntime."""
+    folder = tmp_path_factory.mktemp("decoder")
+    run("onnxruntime", "optimum", "export_generator", folder)
+    return folder, run("onnxruntime", "optimum", "generate_text", folder)
+
+
+def test_generation_from_optimums_folder(generated):
+    folder, theirs = generated
+    texts, continued = theirs["texts"].tolist(), theirs["continued"].tolist()
+    assert LanguageModel(folder).generate(texts, max_new_tokens=16) == continued
+    # That environment has the older tokenizers.
+    command = [ENVIRONMENTS / "optimum/bin/python", "-m", "epkit", "generate", folder]
+    command += ["--prompt", texts[0], "--max-new-tokens", "16"]
+    assert subprocess.check_output(command, text=True, timeout=900) == continued[0] + "\n"
+
+
+def test_optimum(run, generated):
+    folder, theirs = generated
+    ours = run("epkit", "optimum", "generate_text", folder)
     for key in ("greedy", "beams", "bound"):
         assert theirs[key].shape[1] > 16
         assert_array_equal(ours[key], theirs[key])

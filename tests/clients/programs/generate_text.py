@@ -8,9 +8,8 @@ from transformers import AutoTokenizer
 
 tokenizer = AutoTokenizer.from_pretrained(sys.argv[2], padding_side="left")
 tokenizer.pad_token = tokenizer.eos_token
-prompts = tokenizer(
-    ["The old lighthouse", "To make a good soup, you need"], padding=True, return_tensors="pt"
-)
+texts = ["The old lighthouse", "To make a good soup, you need"]
+prompts = tokenizer(texts, padding=True, return_tensors="pt")
 model = ORTModelForCausalLM.from_pretrained(sys.argv[2])
 
 
@@ -21,4 +20,5 @@ def generate(**settings):
 
 greedy, beams = generate(), generate(num_beams=2)
 model.use_io_binding = True
-save(greedy=greedy, beams=beams, bound=generate())
+continued = tokenizer.batch_decode(greedy[:, -16:], clean_up_tokenization_spaces=False)
+save(texts=texts, continued=continued, greedy=greedy, beams=beams, bound=generate())
