@@ -5,16 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from epkit_api.dims import Shape
 from epkit_api.graph import Constant, Graph, Node, TensorType, Value
 from epkit_api.lowering.elements import FLOATS
 
 
 def with_merged_products(graph: Graph) -> Graph:
     """The parts are views of the one result. If each has a bias, so does that."""
-    groups: dict[Value, list[Node]] = {}
+    groups: dict[tuple[Value, Shape], list[Node]] = {}
     for node in graph.nodes:
         if _has_weights(node) and not graph.is_output(node.output):
-            groups.setdefault(node.reads[0], []).append(node)
+            x, weights = node.reads
+            groups.setdefault((x, (weights.shape or ())[:1]), []).append(node)
     replacements: dict[Node, list[Node]] = {}
     for products in (group for group in groups.values() if len(group) > 1):
         sums = [after for node in products if (after := _adding_bias(graph, node))]

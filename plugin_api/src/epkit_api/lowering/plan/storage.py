@@ -36,11 +36,12 @@ def from_bytes(data: bytes) -> Bundle:
     code = bytes(data[start : start + header[_CODE_BYTES]])
     start += len(code)
     digest = hashlib.sha256(data).digest()  # so that all who load these bytes share the weights
-    weights = []
+    weights: list[Constant] = []
     for element, shape in header["weights"]:
         array = np.frombuffer(data, dtype_from_onnx(element), math.prod(shape), start)
+        key = digest, len(weights)  # an empty weight starts where the next one does
         # Unlike Constant.of, this does not copy an array that is not aligned until it is read.
-        weights.append(Constant(array.dtype, tuple(shape), array.view, (digest, start), cost=0))
+        weights.append(Constant(array.dtype, tuple(shape), array.view, key, cost=0))
         start += array.nbytes
     reader = DimReader(header["dims"])
     return Bundle([_read_plan(reader, plan) for plan in header["plans"]], weights, code)
