@@ -14,6 +14,7 @@ from epkit.loading.functions import Functions
 from epkit.loading.names import NodeNames
 from epkit.loading.scopes import Context, Frame, Scope
 from epkit.loading.tensors import Tensors
+from epkit_api.dims import product
 from epkit_api.errors import Unsupported
 from epkit_api.graph import Graph, ModelMetadata, Node, Value
 from epkit_api.ops import as_written, schema_of
@@ -41,6 +42,8 @@ def function_body(node: Node) -> Graph | None:
     schema = schema_of(node.domain, node.op_type, node.version)
     source = cast(_FunctionSchema, schema.onnx) if schema else None
     if source is None or not source.all_function_opset_versions:
+        return None
+    if node.is_a("LayerNormalization") and not _has_weights_of_one_row(node):
         return None
     written = as_written(node)
     try:
@@ -78,6 +81,19 @@ def function_body(node: Node) -> Graph | None:
     builder = Builder(Functions((), drafter), NodeNames(()), ModelMetadata())
     graph = builder.graph(replace(body, inputs=(), outputs=[name for name, _ in wanted]), scope)
     return replace(graph, inputs=(*filter(None, inputs), *captures))
+
+
+def _has_weights_of_one_row(node: Node) -> bool:
+    """The operator broadcasts its scale and its bias, but its body flattens them."""
+    x, *weights = node.reads
+    axis = node.attributes["axis"]
+    row = None if x.shape is None else x.shape[axis:]
+    is_last = axis == -1 or len(row or ()) == 1
+    return all(
+        shape is not None
+        and (product(shape[:-1]) == 1 if is_last else product(shape) == 1 or shape == row)
+        for shape in (value.shape for value in weights)
+    )
 
 
 def _alone(node: Node) -> Graph:

@@ -66,7 +66,8 @@ def _added(builder: Emitter, product: Product, other: View, factor: float) -> Pr
     if factor != 1 or product.is_activated:
         return None
     if is_bias and other.size == product.columns and product.bias is None:
-        return taken(builder, replace(product, bias=dense(builder, other)))
+        bias = dense(builder, reshaped(builder, other, (product.columns,)))
+        return taken(builder, replace(product, bias=bias))
     if product.residual or not taken(builder, replace(product, residual=other)):
         return None
     return replace(

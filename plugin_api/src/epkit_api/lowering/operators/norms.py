@@ -1,5 +1,7 @@
 """Softmax and the common norms."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from epkit_api.dims import exact_quotient, product
@@ -10,7 +12,7 @@ from epkit_api.lowering.copies import reshaped
 from epkit_api.lowering.elements import FLOAT, FLOATS
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.finishing import taken
-from epkit_api.lowering.lines import normalized, rows_along
+from epkit_api.lowering.lines import normalized, reduced, rows_along
 from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.primitives import Norm
 from epkit_api.lowering.products import Product
@@ -38,18 +40,22 @@ def softmax(builder: Emitter, node: Node) -> None:
 @lowers("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 @lowers("Normalize", domain=DOMAIN)
 def layer_norm(builder: Emitter, node: Node) -> None:
-    if node.writes != [node.outputs[0]]:
+    has_statistics = node.writes != [node.outputs[0]]
+    if has_statistics and not (node.is_a("LayerNormalization") and node.has_output(0)):
         raise Decline(_NO_STATISTICS)
     builder.float_type(node.reads[0], node.output)
     x, get = builder.view(node.reads[0]), node.attributes.get
     axes = get("axes") or range(node.attributes["axis"] % x.rank, x.rank)
-    if not node.domain and any(
-        product(builder.shape(v)[: -len(axes)]) != 1 for v in node.reads[1:]
-    ):
-        raise Decline("its norms scale all rows alike")
     centre = bool(get("centre", node.is_a("LayerNormalization")))
     norm = _norm(builder, node, centre, node.input(1), node.input(2))
-    builder.set(node.output, normalized(builder, x, axes, norm))
+    if has_statistics:
+        _set_statistics(builder, node, x, axes, norm.epsilon)
+    if node.domain or all(product(builder.shape(v)[: -len(axes)]) == 1 for v in node.reads[1:]):
+        return builder.set(node.output, normalized(builder, x, axes, norm))
+    term: Term = normalized(builder, x, axes, Norm(norm.epsilon, centre))
+    for function, by_row in (("Mul", norm.scale), ("Add", norm.bias)):
+        term = builder.apply(function, term, by_row) if by_row else term
+    return builder.set(node.output, chained(builder, x.shape, term, x.dtype))
 
 
 @lowers("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=MICROSOFT)
@@ -125,6 +131,20 @@ def batch_norm(builder: Emitter, node: Node) -> None:
         slope = f("Div", scale, f("Sqrt", f("Add", variance, epsilon)))
     operands = Operands(builder, node, [x])
     return operands.finish(f("Add", f("Mul", f("Sub", *operands.terms, mean), slope), bias))
+
+
+def _set_statistics(
+    builder: Emitter, node: Node, x: View, axes: Sequence[int], epsilon: float
+) -> None:
+    f, mean = builder.apply, reduced(builder, x, axes, "mean", FLOAT)
+    terms: list[Term] = [mean]
+    if node.has_output(2):
+        squares = computed(builder, x.shape, f("Square", f("Sub", x, mean)))
+        variance = reduced(builder, squares, axes, "mean")
+        terms.append(f("Reciprocal", f("Sqrt", f("Add", variance, epsilon))))
+    for value, term in zip(node.outputs[1:], terms, strict=False):
+        if value is not None:
+            builder.set(value, chained(builder, mean.shape, term, builder.dtype(value)))
 
 
 def _norm(

@@ -49,7 +49,8 @@ def pad(builder: Emitter, node: Node) -> None:
     if not is_cut_short and (given is None or scalar_of(given) == 0):
         return builder.set(node.output, ZeroPadded((node,), kept, amounts))
     filler = reshaped(builder, builder.view(given), ()) if given else scalar(builder, 0, x.dtype)
-    return builder.set(node.output, padded(builder, x, asked, filler))
+    source, margins = (x, asked) if is_cut_short else (kept, amounts)
+    return builder.set(node.output, padded(builder, source, margins, filler))
 
 
 def _cut(builder: Emitter, amount: Dim) -> Dim:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from epkit_api.dims import Shape, at_least
+from epkit_api.dims import Shape
 from epkit_api.graph import Node
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.chains import chained, computed
@@ -60,12 +60,9 @@ def function_of_a_sum(builder: Emitter, node: Node) -> None:
 
 @lowers(*_SEARCHES)
 def find_extreme(builder: Emitter, node: Node) -> None:
+    """The shape rule lets the axis be empty only if the result is."""
     x = builder.view(node.reads[0])
     axis = node.attributes["axis"] % x.rank
-    if not builder.assumes(is_filled := at_least(x.shape[axis], 1)):
-        if is_filled.proved() is False or builder.facts.example is not None:
-            raise Decline("its axis is empty")
-        builder.site(node).require(is_filled, "its axis is empty")
     kind = _SEARCHES[node.op_type][bool(node.attributes.get("select_last_index"))]
     positions = reduced(builder, x, [axis], kind)
     builder.set(node.output, reshaped(builder, positions, builder.shape(node.output)))
