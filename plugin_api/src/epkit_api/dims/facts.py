@@ -12,7 +12,7 @@ from epkit_api.dims.expr import Dim, Expr, Symbol, bounds, symbols_of
 from epkit_api.errors import InvalidArgument, InvalidModel
 
 _LIKELY_SIZE = 128
-_HUGE = 2**24
+_HUGE = 2**23
 
 
 class Condition(NamedTuple):

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import onnx
@@ -16,6 +16,7 @@ from epkit_api.inference.folding import Evaluate
 from epkit_api.ops import NotKnown, Site, Trait, has_trait
 
 Contents: TypeAlias = tuple[Dim, ...]
+Element = TypeVar("Element")
 
 
 def infer_contents(site: Site, types: Sequence[Type | None], evaluate: Evaluate) -> list[Contents]:
@@ -27,8 +28,8 @@ def infer_contents(site: Site, types: Sequence[Type | None], evaluate: Evaluate)
         results = _outputs(site, evaluate)
     except NotKnown:
         return []
-    fits = all(_fits(site, element, first) for contents in results for element in contents)
-    return results if fits else []
+    all_fit = all(fits(site, element, first) for contents in results for element in contents)
+    return results if all_fit else []
 
 
 def as_array(value: Value) -> Array:
@@ -49,27 +50,47 @@ def _outputs(site: Site, evaluate: Evaluate) -> list[Contents]:
     if any(value.contents is None for value in reads) or all(value.constant for value in reads):
         raise NotKnown
     if has_trait(node, Trait.MOVING) or node.is_a("Pad"):
-        return _moved(site, evaluate)
+        return moved(site, evaluate, _contents_of, 0)
     if node.op_type in _REDUCERS and len(site.shape(0)) == 1 and site.dims(0):
         if node.attributes.get("noop_with_empty_axes"):
             raise NotKnown
         return [(functools.reduce(_REDUCERS[node.op_type], site.dims(0)),)]
     function = _elementwise(site)
-    operands = [np.array(v.contents, object).reshape(v.static_shape or ()) for v in reads]
-    columns = [array.ravel() for array in np.broadcast_arrays(*operands)]
-    return [tuple(map(function, *columns))]
+    return [tuple(function(*operands) for operands in paired_elements(reads, _contents_of))]
 
 
-def _moved(site: Site, evaluate: Evaluate) -> list[Contents]:
+def _contents_of(value: Value) -> Contents:
+    return value.contents or ()
+
+
+def paired_elements(
+    values: Sequence[Value], elements_of: Callable[[Value], Sequence[Element]]
+) -> list[tuple[Element, ...]]:
+    """The operands of each element of the result, as broadcasting pairs them."""
+    lists = [elements_of(value) for value in values]
+    places = [
+        np.arange(len(elements)).reshape(value.static_shape or ())
+        for value, elements in zip(values, lists, strict=True)
+    ]
+    columns = [
+        [elements[at] for at in spread.ravel().tolist()]
+        for elements, spread in zip(lists, np.broadcast_arrays(*places), strict=True)
+    ]
+    return list(zip(*columns, strict=True))
+
+
+def moved(
+    site: Site, evaluate: Evaluate, elements_of: Callable[[Value], Sequence[Element]], zero: Element
+) -> list[tuple[Element, ...]]:
     """Run the operator on the positions of the elements, and look the results up."""
     node = site.node
     holders = {"Concat": range(len(node.inputs)), "Pad": (0, 2)}.get(node.op_type, (0,))
-    elements: list[Dim] = [0]  # Pad's default filling
+    elements = [zero]  # Pad's default filling
     arrays: list[Array | None] = []
     for index, value in enumerate(node.inputs):
         if value is not None and index in holders:
             start = len(elements)
-            elements += site.dims(index)
+            elements += elements_of(value)
             arrays.append(np.arange(start, len(elements)).reshape(value.static_shape or ()))
         else:
             arrays.append(None if value is None else as_array(value))
@@ -144,7 +165,7 @@ def _is_small(type_: Type | None) -> bool:
     return type_.dtype.kind in "iub" and isinstance(size, int) and size <= MAX_CONTENTS
 
 
-def _fits(site: Site, element: Dim, type_: TensorType) -> bool:
+def fits(site: Site, element: Dim, type_: TensorType) -> bool:
     """Whether the element is simple enough to follow, and does not wrap around in its dtype."""
     if isinstance(element, dims.Expr) and dims.is_tangled(element):
         return False

@@ -8,12 +8,13 @@ import numpy as np
 from epkit_api.collection import paused_collection
 from epkit_api.dims import Facts, static
 from epkit_api.errors import InvalidArgument, InvalidModel
-from epkit_api.graph import Graph, Node, TensorType, Type, Value
+from epkit_api.graph import Graph, Node, TensorType, Type, Value, dtype_to_onnx
 from epkit_api.inference.bodies import infer_bodies
 from epkit_api.inference.contents import Contents, as_array, infer_contents
+from epkit_api.inference.float_sizes import FloatSizes
 from epkit_api.inference.folding import Evaluate, Folder
 from epkit_api.inference.node_types import declared_kind, infer_types
-from epkit_api.ops import Site, definition_of
+from epkit_api.ops import Site, definition_of, normalized
 
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _IDLE_IF_TYPE_IS_KEPT = ("Cast", "CastLike", "Expand", "Flatten", "Reshape", "Squeeze", "Tile")
@@ -57,6 +58,7 @@ class _Pass:
         self._nodes: list[Node] = []
         self._new: dict[Value, Value] = {}
         self._from_shapes: dict[Hashable, Value] = {}
+        self._floats = FloatSizes(options.evaluate)
 
     def run(self, graph: Graph, inputs: Sequence[Value]) -> Graph:
         outputs = self._inline(graph, inputs)
@@ -88,10 +90,29 @@ class _Pass:
             # A body's faults count only when it runs, and it is inferred again then.
             return self._emit(node, [declared_kind(v.type) if v else None for v in node.outputs])
         contents = infer_contents(site, types, self._options.evaluate)
+        contents = contents or self._floats.contents(site, types[0] if types else None)
         if not self._budget.is_spent and (values := self._rewrite(node, types, contents)):
             self._budget.spend()
             return values
-        return self._emit(node, types, contents)
+        if not self._budget.is_spent and (operands := self._floats.whole_range(site)):
+            self._budget.spend()
+            return self._count_in_integers(node, operands)
+        written = self._emit(node, types, contents)
+        self._floats.note(site, written)
+        return written
+
+    def _count_in_integers(self, node: Node, operands: Contents) -> Sequence[Value]:
+        """Unlike a Range of floats, one of integers has a length that follows from sizes."""
+        scalar, dtype = TensorType(np.dtype(np.int64), ()), node.reads[0].dtype
+        assert dtype is not None
+        inputs = tuple(
+            self._from_shape(Value(value.name, scalar, contents=(number,)))
+            for value, number in zip(node.reads, operands, strict=True)
+        )
+        counted = self._visit(replace(node, inputs=inputs, outputs=(Value(node.output.name),)))
+        to = {"to": dtype_to_onnx(dtype)}
+        cast = replace(node, op_type="Cast", inputs=tuple(counted), attributes=to)
+        return self._visit(normalized(cast))
 
     def _take(self, site: Site, branch: Graph) -> list[Value]:
         node = site.node

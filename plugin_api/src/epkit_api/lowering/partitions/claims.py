@@ -1,5 +1,6 @@
 """Which nodes an emitter's provider takes: those that can be lowered."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -37,15 +38,16 @@ def claims(graph: Graph, simplifier: Simplifier, new_emitter: NewEmitter) -> Cap
             graph, [n for n in graph.nodes if n not in refusals], simplifier, new_emitter
         )
         refusals.update(found)
-        if not any(value.symbols or value.contents for node in found for value in node.writes):
+        touched = [*graph.inputs, *(value for node in found for value in node.writes)]
+        if not found or not any(value.symbols or value.contents for value in touched):
             break
     return Capability.by_node(graph, refusals.get)
 
 
 def why_not(node: Node, new_emitter: NewEmitter) -> str | None:
     """Lower the node by itself. It may assume nothing, or a run could find it with no plan."""
-    emitter = _emitter_for(node, new_emitter)
-    return _why_not_held(emitter, node.reads + node.writes) or emitter.lower(node)
+    with contextlib.closing(_emitter_for(node, new_emitter)) as emitter:
+        return _why_not_held(emitter, node.reads + node.writes) or emitter.lower(node)
 
 
 def _refusals(
@@ -53,24 +55,46 @@ def _refusals(
 ) -> dict[Node, str]:
     numbered = {node: replace(node, sources=(str(number),)) for number, node in enumerate(nodes)}
     written = tuple(value for node in nodes for value in node.writes)
-    candidates = replace(graph.subgraph(nodes), nodes=tuple(numbered.values()), outputs=written)
+    part = graph.subgraph(nodes)
+    candidates = replace(part, nodes=tuple(numbered.values()), outputs=written)
     signature = Signature(declared_inputs(candidates))
     try:
         simple = simplifier(candidates, signature.inputs, facts := Facts(signature.symbols))
     except InvalidModel:  # an assumption may be to blame
         simple = simplifier(candidates, signature.inputs, facts := Cautious(signature.symbols))
-    remaining = {node.sources: node for node in simple.nodes}
+    remaining: dict[tuple[str, ...], list[Node]] = {}
+    for kept in simple.nodes:
+        remaining.setdefault(kept.sources, []).append(kept)
+    simplified = dict(zip(written, simple.outputs, strict=True))
+    spent = _spent_on_sizes(simple, [simplified.get(value, value) for value in part.outputs])
+    unneeded = {value for value in written if simplified[value] in spent}
     refusals = {}
     for node in nodes:
-        if (kept := remaining.get(numbered[node].sources)) is None:
+        if unneeded.issuperset(node.writes):
+            continue
+        if (stand_ins := remaining.get(numbered[node].sources)) is None:
             # It folds away, but its tensors may still enter and leave the partition.
             emitter = new_emitter(Graph((), (), ()), facts)
-            reason = _why_not_held(emitter, node.reads + node.writes, is_sized=False)
+            held = [value for value in node.reads + node.writes if value not in unneeded]
+            reason = _why_not_held(emitter, held, is_sized=False)
         else:
-            reason = SIZED_BY_DATA if kept.is_a("Shape", "Size") else why_not(kept, new_emitter)
+            reasons = (
+                SIZED_BY_DATA if kept.is_a("Shape", "Size") else why_not(kept, new_emitter)
+                for kept in stand_ins
+            )
+            reason = next(filter(None, reasons), None)
         if reason:
             refusals[node] = reason
     return refusals
+
+
+def _spent_on_sizes(graph: Graph, outputs: Sequence[Value]) -> set[Value]:
+    """The floats that follow from sizes, and that nothing needs once the sizes are folded."""
+    live, spent = set(replace(graph, outputs=tuple(outputs)).pruned().nodes), set[Value]()
+    for node in graph.nodes:
+        if node not in live and all(v.constant or v.contents or v in spent for v in node.reads):
+            spent.update(node.writes)
+    return spent
 
 
 def _emitter_for(node: Node, new_emitter: NewEmitter) -> PlanEmitter:
