@@ -89,6 +89,33 @@ def test_attention_gives_the_same_on_any_number_of_threads():
         assert_same(*(cpu_session(model, n).run(None, feeds) for n in (1, 3)), 0, 0)
 
 
+@pytest.mark.parametrize("group", [1, 2, 3, 7])
+def test_few_queries_over_several_segments_of_keys(group):
+    query, key, value = floats(3, group, 4, 40), floats(3, 1, 2300, 40), floats(3, 1, 2300, 88)
+    counts = np.array([2300, 130, 3])
+    key[1, :, 130:] = value[1, :, 130:] = np.nan
+    arrays = query, key, value, None, None, None, counts
+    check("Attention", *arrays, opset=25, is_causal=1)
+    check("Attention", *arrays, opset=25, is_causal=1, left_window_size=300)
+
+
+def test_segments_of_keys_may_be_hidden_or_far_outweighed():
+    query, key, value = floats(1, 4, 1, 16), floats(1, 1, 600, 16), floats(1, 1, 600, 16, seed=1)
+    bias = np.zeros((1, 4, 1, 600), np.float32)
+    bias[0, 0, 0, :400] = bias[0, 1] = -np.inf
+    bias[0, 2, 0, 300], bias[0, 3] = 200, np.linspace(-100, -90, 600)
+    check("Attention", query, key, value, bias, opset=24)
+
+
+def test_a_step_gives_the_same_whatever_the_capacity_of_its_cache():
+    query, key, outputs = floats(1, 3, 1, 32), floats(1, 1, 3000, 32), []
+    for cache in (key, key[:, :, :300]):
+        arrays = query, cache, cache, None, None, None, np.array([300])
+        model, feeds = single_op("Attention", *arrays, opset=24)
+        outputs.append(cpu_session(model).run(None, feeds))
+    assert_same(*outputs, 0, 0)
+
+
 def decoder(*, packed=True, extras="- - - - - - -", **options):
     """Six heads of 24 share two. The total length is the mask's, as exporters give it."""
     names = "qkv - -" if packed else "q k v"

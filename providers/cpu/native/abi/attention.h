@@ -69,7 +69,11 @@ typedef struct {
     int64_t keep_is_inverted;
     int64_t rule;
     Reach reach;
-    Scratch scratch; /* (depth + 3 * width + 96) * 64 floats, and 4 * (keys + 16) */
+    /* Up to a third of a vector of queries are narrow, and cut their keys into segments: one for
+     * each 128, and 16 at most. Scratch is (depth + 3 * width + 96) * 64 floats, and a segment's
+     * scores for a group's narrow queries. */
+    Scratch scratch;
+    Ref partials; /* 16 floats more than the width in sixteens, for each narrow row and segment */
 } AttentionArgs;
 
 Status epkit_attention(const AttentionArgs *args, Run *run);

@@ -1,16 +1,13 @@
-#include "kernels/attention.h"
-
+#include "kernels/attention_segments.h"
 #include "kernels/fault.h"
 
-/* Below a third of a vector, queries are cheaper one at a time. */
-enum { FEW_QUERIES = LANES / 3, TASKS_PER_THREAD = 4 };
-
-/* The tasks of each group of heads: its panels of queries, and then its remaining queries. */
+/* The tasks of each group of heads: its panels of queries, and then the remaining queries'
+ * segments. */
 typedef struct {
     const AttentionArgs *args;
     const Run *run;
     int64_t wide_queries, panels;
-    int64_t sharing, parts; /* a narrow task takes so many heads, and a group takes so many tasks */
+    int64_t narrow_queries, segments;
     int64_t tasks_per_group;
 } Schedule;
 
@@ -24,17 +21,23 @@ void mend_row(const Place *place, float total, float *output) {
         for (int64_t i = 0; i < args->width; i++) output[i] += 0.0f * value[i * args->value.column];
 }
 
-static void attend(const void *context, int64_t task, int thread) {
-    const Schedule *schedule = context;
+/* At the group's first head, and its first narrow query. */
+static Place place_of(const Schedule *schedule, int64_t group, int thread) {
     const AttentionArgs *args = schedule->args;
-    int64_t head = task / schedule->tasks_per_group * args->group;
-    int64_t index = task % schedule->tasks_per_group;
-    Place place = {args,
+    int64_t head = group * args->group;
+    return (Place){args,
                    schedule->run,
                    head / args->heads,
                    head % args->heads,
-                   0,
+                   schedule->wide_queries,
                    scratch_of(schedule->run, args->scratch, thread)};
+}
+
+static void attend(const void *context, int64_t task, int thread) {
+    const Schedule *schedule = context;
+    const AttentionArgs *args = schedule->args;
+    int64_t index = task % schedule->tasks_per_group;
+    Place place = place_of(schedule, task / schedule->tasks_per_group, thread);
     if (index < args->group * schedule->panels) {
         /* Panels differ by one vector at most, since a narrow one would leave the core idle. */
         int64_t vectors = ceil_div(schedule->wide_queries, LANES), panel = index % schedule->panels;
@@ -43,11 +46,16 @@ static void attend(const void *context, int64_t task, int thread) {
         place.query = vectors * panel / schedule->panels * LANES;
         attend_wide(&place, min_of(stop, schedule->wide_queries) - place.query);
     } else {
-        index -= args->group * schedule->panels;
-        int64_t first = index % schedule->parts * schedule->sharing;
-        place.head += first;
-        place.query = schedule->wide_queries + index / schedule->parts;
-        attend_narrow(&place, min_of(schedule->sharing, args->group - first));
+        attend_narrow(&place, schedule->narrow_queries, index - args->group * schedule->panels);
+        if (schedule->segments == 1) merge_segments(&place, schedule->narrow_queries);
+    }
+}
+
+static void merge_range(const void *context, int64_t begin, int64_t end, int thread) {
+    const Schedule *schedule = context;
+    for (int64_t group = begin; group < end; group++) {
+        Place place = place_of(schedule, group, thread);
+        merge_segments(&place, schedule->narrow_queries);
     }
 }
 
@@ -70,14 +78,12 @@ Status epkit_attention(const AttentionArgs *args, Run *run) {
     int threads = threads_for(run, terms * (double)(args->depth + args->width + 20) * 0.16 / LANES);
     Schedule schedule = {.args = args, .run = run, .wide_queries = args->queries - rest};
     schedule.panels = ceil_div(schedule.wide_queries, QUERY_PANEL);
-    /* Heads that share a task read their keys once, but every thread should have its part. */
-    schedule.parts = ceil_div(args->group, SHARING_HEADS);
-    while (!schedule.panels && schedule.parts < args->group &&
-           groups * rest * schedule.parts % threads &&
-           groups * rest * schedule.parts < TASKS_PER_THREAD * threads)
-        schedule.parts++;
-    schedule.sharing = ceil_div(args->group, schedule.parts);
-    schedule.parts = ceil_div(args->group, schedule.sharing);
-    schedule.tasks_per_group = args->group * schedule.panels + rest * schedule.parts;
-    return run_tasks(run, threads, groups * schedule.tasks_per_group, attend, &schedule);
+    schedule.narrow_queries = rest;
+    schedule.segments = rest ? max_of(segments_for(args->keys), 1) : 0;
+    schedule.tasks_per_group = args->group * schedule.panels + schedule.segments;
+    status = run_tasks(run, threads, groups * schedule.tasks_per_group, attend, &schedule);
+    if (status != STATUS_OK || schedule.segments < 2) return status;
+    double rows = (double)(args->group * rest * schedule.segments);
+    return run_ranges(run, groups, rows * (4.0 + (double)args->width / LANES), merge_range,
+                      &schedule);
 }

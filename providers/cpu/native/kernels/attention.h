@@ -11,7 +11,6 @@ enum {
     QUERY_VECTORS = 2,
 #endif
     QUERY_PANEL = QUERY_VECTORS * LANES,
-    SHARING_HEADS = 4,
 };
 
 #define BURYING_SCORE -10000.0f
@@ -26,9 +25,6 @@ typedef struct {
 
 /* Up to QUERY_PANEL queries of one head. */
 void attend_wide(const Place *place, int64_t queries);
-
-/* One query of up to SHARING_HEADS heads of one group. Keys and values have adjacent columns. */
-void attend_narrow(const Place *place, int64_t heads);
 
 /* For the query and the head that lie so many past the place's own. */
 INLINE int64_t offset_of(const Place *place, const Matrices *matrices, int64_t head,

@@ -1,122 +1,243 @@
-/* Attention for one query, as a decoder asks it. Heads that share keys take turns on each block of
- * them, so that it comes from memory once. */
-#include "kernels/attention.h"
+/* Attention for a few queries, as a decoder asks it, over one segment of their keys. All the heads
+ * of a group take turns on each block of keys or values, so that it comes from memory once. */
+#include "kernels/attention_segments.h"
 #include "kernels/row.h"
+#include "simd/sums.h"
 
 enum {
-    VALUE_BLOCK = 16,
+    SHARING_HEADS = QUERY_VECTORS == 4 ? 4 : 3, /* whose sums fit in the registers */
+    BLOCK = 32,
     VALUE_VECTORS = 4,
-    KEYS_AHEAD = 16,
-    LONG_CACHE = 512,
+    ROWS_AHEAD = 32,
     FLOATS_IN_A_LINE = 16,
+    WHOLE_ROW = 1 << 16,
 };
 
-/* The products of the query with `count` keys, at most LANES. */
-INLINE Vector dot_keys(const float *query, const float *key, int64_t stride, int64_t depth,
-                       int64_t count) {
-    Vector sums[LANES];
+/* Rows that are fetched at an even pace. In bursts, memory and arithmetic would take turns. */
+typedef struct {
+    uintptr_t row, stride;
+    int64_t floats;
+} Stream;
+
+typedef struct {
+    Stream now, then;
+    int64_t left;       /* rows before `then` takes over */
+    int64_t owed, pace; /* in parts of WHOLE_ROW */
+} Fetcher;
+
+/* Some heads of one query, and their keys in the segment. */
+typedef struct {
+    Place place;
+    int heads;
+    Keys keys;
+    float *scores; /* [heads][stride] */
+    int64_t stride;
+    Partial *partial; /* the first head's */
+} Turn;
+
+typedef struct {
+    Place place;
+    int64_t queries, sharing, stride, longest;
+    const float *key, *value;
+    Keys keys[FEW_QUERIES];
+    Partial *partials[FEW_QUERIES];
+    int64_t partial_stride; /* floats from one head to the next */
+    Fetcher fetcher;
+} Segment;
+
+INLINE void fetch(Fetcher *fetcher) {
+    for (fetcher->owed += fetcher->pace; fetcher->owed > 0; fetcher->owed -= WHOLE_ROW) {
+        if (!fetcher->left--) fetcher->now = fetcher->then;
+        for (int64_t i = 0; i < fetcher->now.floats; i += FLOATS_IN_A_LINE)
+            __builtin_prefetch((const void *)(fetcher->now.row + (uintptr_t)i * sizeof(float)));
+        fetcher->now.row += fetcher->now.stride;
+    }
+}
+
+/* Only a hint, so the row may lie past the end. */
+INLINE Stream stream_of(const float *matrix, int64_t stride, int64_t floats, int64_t row) {
+    uintptr_t bytes = (uintptr_t)stride * sizeof(float);
+    return (Stream){(uintptr_t)matrix + (uintptr_t)row * bytes, bytes, floats};
+}
+
+INLINE void add_products_of_four(const float *query, int64_t head_stride,
+                                 const float *const keys[4], int64_t k, int64_t count,
+                                 Vector sums[][4], int heads) {
 #pragma GCC unroll 4
-    for (int first = 0; first < LANES; first += 4) {
-        const float *rows[4];
-        Vector four[4] = {0};
-        for (int i = 0; i < 4; i++) rows[i] = key + min_of(first + i, count - 1) * stride;
+    for (int i = 0; i < 4; i++) {
+        Vector key = count == LANES ? load(keys[i] + k) : load_some(keys[i] + k, count);
+#pragma GCC unroll 4
+        for (int h = 0; h < heads; h++) {
+            const float *own = query + h * head_stride + k;
+            sums[h][i] =
+                multiply_add(count == LANES ? load(own) : load_some(own, count), key, sums[h][i]);
+        }
+    }
+}
+
+/* Stores the scaled products with `count` keys, at most LANES. `heads` is a constant. */
+INLINE void score_fixed(Segment *segment, const Turn *turn, int64_t done, int64_t count,
+                        int heads) {
+    const AttentionArgs *args = turn->place.args;
+    const int64_t depth = args->depth, stride = args->key.row;
+    const float *query = row_of(&turn->place, &args->query, 0, 0);
+    const float *first = segment->key + (turn->keys.first + done) * stride;
+    Vector folded[SHARING_HEADS][LANES / 4];
+#pragma GCC unroll 1
+    for (int four = 0; four < LANES / 4; four++) {
+        Vector sums[SHARING_HEADS][4] = {0};
+        const float *keys[4];
+        for (int i = 0; i < 4; i++) keys[i] = first + min_of(4 * four + i, count - 1) * stride;
+        fetch(&segment->fetcher);
         int64_t k = 0;
         for (; k + LANES <= depth; k += LANES)
-            for (int i = 0; i < 4; i++)
-                four[i] = multiply_add(load(query + k), load(rows[i] + k), four[i]);
+            add_products_of_four(query, args->query.head, keys, k, LANES, sums, heads);
         if (k < depth)
-            for (int i = 0; i < 4; i++)
-                four[i] += load_some(query + k, depth - k) * load_some(rows[i] + k, depth - k);
-        for (int i = 0; i < 4; i++) sums[first + i] = four[i];
+            add_products_of_four(query, args->query.head, keys, k, depth - k, sums, heads);
+#pragma GCC unroll 4
+        for (int h = 0; h < heads; h++) folded[h][four] = fold_four(sums[h]);
+    }
+    for (int h = 0; h < heads; h++)
+        store(turn->scores + h * turn->stride + done,
+              sums_of_folded(folded[h]) * (float)args->scale);
+}
+
+static void score_block(Segment *segment, const Turn *turn, int64_t done, int64_t count) {
+    for (int64_t end = done + count; done < end; done += LANES) {
+        count = min_of(LANES, end - done);
+        if (turn->heads == SHARING_HEADS) score_fixed(segment, turn, done, count, SHARING_HEADS);
+        else if (turn->heads == 1) score_fixed(segment, turn, done, count, 1);
+        else if (turn->heads == 2) score_fixed(segment, turn, done, count, 2);
+        else score_fixed(segment, turn, done, count, 3);
+    }
+}
+
+static void apply_masks(const Place *place, int64_t head, Keys keys, float *row) {
+    const AttentionArgs *args = place->args;
+    for (int64_t key = keys.first; key < keys.stop; key += LANES, row += LANES) {
+        int64_t count = min_of(LANES, keys.stop - key);
+        Vector scores = args->softcap > 0 ? capped(args, load(row)) : load(row);
+        if (is_present(args->keep.data))
+            scores =
+                choose(load_unkept(place, head, 0, key, count), splat((float)args->fill), scores);
+        if (is_present(args->bias.data))
+            scores = biased(args, scores, load_bias(place, head, 0, key, count));
+        store(row, scores);
+    }
+}
+
+/* Turns scores into weights, and begins the partial results. */
+static void exponentiate(Segment *segment, int64_t query) {
+    const AttentionArgs *args = segment->place.args;
+    const Keys keys = segment->keys[query];
+    Place place = segment->place;
+    place.query += query;
+    for (int64_t head = 0; head < args->group; head++) {
+        float *scores = place.scratch + (query * args->group + head) * segment->stride;
+        Partial *partial =
+            (Partial *)((float *)segment->partials[query] + head * segment->partial_stride);
+        if (args->softcap > 0 || is_present(args->keep.data) || is_present(args->bias.data))
+            apply_masks(&place, head, keys, scores);
+        partial->peak = row_peak(scores, keys.stop - keys.first);
+        partial->total = row_exponentials(scores, scores, keys.stop - keys.first,
+                                          finite_peak(splat(partial->peak))[0]);
+        for (int64_t i = 0; i < args->width; i += LANES) store(partial->sums + i, splat(0.0f));
+    }
+}
+
+/* Adds weighted values to some vectors of each head's sums, each vector of `floats` lanes. */
+INLINE void weigh_columns(Segment *segment, const Turn *turn, int64_t done, int64_t count,
+                          int64_t column, int64_t floats, int vectors, int heads) {
+    const int64_t stride = turn->place.args->value.row;
+    const float *value = segment->value + (turn->keys.first + done) * stride + column;
+    const float *weights = turn->scores + done;
+    Vector sums[SHARING_HEADS][VALUE_VECTORS] = {0};
+    for (int64_t key = 0; key < count; key++, value += stride) {
+        if (key % 4 == 0) fetch(&segment->fetcher);
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) {
+            Vector part = vectors > 1 ? load(value + v * LANES) : load_some(value, floats);
+#pragma GCC unroll 4
+            for (int h = 0; h < heads; h++)
+                sums[h][v] = multiply_add(splat(weights[h * turn->stride + key]), part, sums[h][v]);
+        }
     }
 #pragma GCC unroll 4
-    for (int half = LANES / 2; half > 0; half /= 2) {
-#pragma GCC unroll 8
-        for (int i = 0; i < half; i++)
-            sums[i] = zip_low(sums[i], sums[i + half]) + zip_high(sums[i], sums[i + half]);
-    }
-    return sums[0];
-}
-
-static Vector score_keys(const Place *place, int64_t head, const float *keys, int64_t key,
-                         int64_t count) {
-    const AttentionArgs *args = place->args;
-    Vector scores = dot_keys(row_of(place, &args->query, head, 0), keys + key * args->key.row,
-                             args->key.row, args->depth, count);
-    scores *= (float)args->scale;
-    if (args->softcap > 0) scores = capped(args, scores);
-    if (is_present(args->keep.data))
-        scores = choose(load_unkept(place, head, 0, key, count), splat((float)args->fill), scores);
-    if (is_present(args->bias.data))
-        scores = biased(args, scores, load_bias(place, head, 0, key, count));
-    return scores;
-}
-
-/* Adds weighted values to some vectors of the output, the last of `count` floats. */
-INLINE void add_columns(const float *weights, const float *value, int64_t stride, int64_t keys,
-                        float *output, int vectors, int64_t count) {
-    Vector sums[VALUE_VECTORS] = {0};
-    for (int64_t key = 0; key < keys; key++, value += stride)
+    for (int h = 0; h < heads; h++) {
+        float *target = turn->partial->sums + h * segment->partial_stride + column;
+#pragma GCC unroll 4
         for (int v = 0; v < vectors; v++)
-            sums[v] =
-                multiply_add(splat(weights[key]), load_some(value + v * LANES, count), sums[v]);
-    for (int v = 0; v < vectors; v++)
-        store_some(output + v * LANES, load_some(output + v * LANES, count) + sums[v], count);
+            store(target + v * LANES, load(target + v * LANES) + sums[h][v]);
+    }
 }
 
-static void add_values(const float *weights, const float *value, int64_t stride, int64_t keys,
-                       int64_t width, float *output) {
-    int64_t i = 0;
+INLINE void weigh_fixed(Segment *segment, const Turn *turn, int64_t done, int64_t count,
+                        int heads) {
+    int64_t width = turn->place.args->width, i = 0;
     for (; i + VALUE_VECTORS * LANES <= width; i += VALUE_VECTORS * LANES)
-        add_columns(weights, value + i, stride, keys, output + i, VALUE_VECTORS, LANES);
+        weigh_columns(segment, turn, done, count, i, LANES, VALUE_VECTORS, heads);
     for (; i < width; i += LANES)
-        add_columns(weights, value + i, stride, keys, output + i, 1, min_of(LANES, width - i));
+        weigh_columns(segment, turn, done, count, i, min_of(LANES, width - i), 1, heads);
 }
 
-/* Turns scores into weights, and returns their sum with the sink's. */
-static float exponentiate(float *scores, int64_t keys, float sink) {
-    Vector peak = finite_peak(at_least(splat(row_peak(scores, keys)), splat(sink)));
-    return row_exponentials(scores, scores, keys, peak[0]) + exp_bounded(sink - peak)[0];
+static void weigh_block(Segment *segment, const Turn *turn, int64_t done, int64_t count) {
+    if (turn->heads == SHARING_HEADS) weigh_fixed(segment, turn, done, count, SHARING_HEADS);
+    else if (turn->heads == 1) weigh_fixed(segment, turn, done, count, 1);
+    else if (turn->heads == 2) weigh_fixed(segment, turn, done, count, 2);
+    else weigh_fixed(segment, turn, done, count, 3);
 }
 
-/* Fetches the `count` rows that are due soon after `row`. A short cache is near already. */
-INLINE void prefetch_ahead(const float *matrix, int64_t stride, int64_t width, int64_t row,
-                           int64_t count, int64_t rows) {
-    if (rows < LONG_CACHE) return;
-    for (int64_t r = row + KEYS_AHEAD; r < min_of(row + KEYS_AHEAD + count, rows); r++)
-        for (int64_t i = 0; i < width; i += FLOATS_IN_A_LINE)
-            __builtin_prefetch(matrix + r * stride + i, 0, 2);
+typedef void (*BlockStep)(Segment *segment, const Turn *turn, int64_t done, int64_t count);
+
+/* Each turn passes over a block `passes` times, and fetches at every fourth row. */
+INLINE void take_turns(Segment *segment, BlockStep step, int64_t passes) {
+    const int64_t group = segment->place.args->group, sharing = segment->sharing;
+    passes *= segment->queries * ceil_div(group, sharing);
+    segment->fetcher.pace = 4 * WHOLE_ROW / max_of(passes, 1);
+    for (int64_t done = 0; done < segment->longest; done += BLOCK) {
+        for (int64_t query = 0; query < segment->queries; query++) {
+            Turn turn = {segment->place, .keys = segment->keys[query], .stride = segment->stride};
+            int64_t count = min_of(BLOCK, turn.keys.stop - turn.keys.first - done);
+            turn.place.query += query;
+            for (int64_t head = 0; head < group && count > 0; head += sharing) {
+                turn.place.head = segment->place.head + head;
+                turn.heads = (int)min_of(sharing, group - head);
+                turn.scores = turn.place.scratch + (query * group + head) * turn.stride;
+                turn.partial =
+                    (Partial *)((float *)segment->partials[query] + head * segment->partial_stride);
+                step(segment, &turn, done, count);
+            }
+        }
+    }
 }
 
-void attend_narrow(const Place *place, int64_t heads) {
+void attend_narrow(const Place *place, int64_t queries, int64_t index) {
     const AttentionArgs *args = place->args;
-    const Keys seen = keys_seen(place, 0);
-    const int64_t keys = seen.stop - seen.first, stride = round_up(keys, LANES);
-    const float *key = shared_matrix(place, &args->key);
-    const float *value = shared_matrix(place, &args->value) + seen.first * args->value.row;
-    float *scores = place->scratch, totals[SHARING_HEADS];
-    for (int64_t i = 0; i < keys; i += LANES) {
-        prefetch_ahead(key + seen.first * args->key.row, args->key.row, args->depth, i, LANES,
-                       keys);
-        for (int64_t head = 0; head < heads; head++)
-            store(scores + head * stride + i,
-                  score_keys(place, head, key, seen.first + i, min_of(LANES, keys - i)));
+    Segment segment = {.place = *place,
+                       .queries = queries,
+                       .sharing = even_part(args->group, SHARING_HEADS),
+                       .key = shared_matrix(place, &args->key),
+                       .value = shared_matrix(place, &args->value),
+                       .partial_stride = partial_floats(args) * partials_of_head(args)};
+    for (int64_t query = 0; query < queries; query++) {
+        Keys keys = segment.keys[query] = segment_of(keys_seen(place, query), index);
+        segment.partials[query] = partial_of(place, 0, query, index);
+        segment.longest = max_of(segment.longest, keys.stop - keys.first);
     }
-    for (int64_t head = 0; head < heads; head++) {
-        totals[head] = exponentiate(scores + head * stride, keys, sink_of(place, head));
-        memset(row_of(place, &args->output, head, 0), 0, (size_t)args->width * sizeof(float));
-    }
-    for (int64_t i = 0; i < keys; i += VALUE_BLOCK) {
-        prefetch_ahead(value, args->value.row, args->width, i, VALUE_BLOCK, keys);
-        for (int64_t head = 0; head < heads; head++)
-            add_values(scores + head * stride + i, value + i * args->value.row, args->value.row,
-                       min_of(VALUE_BLOCK, keys - i), args->width,
-                       row_of(place, &args->output, head, 0));
-    }
-    for (int64_t head = 0; head < heads; head++) {
-        float *output = row_of(place, &args->output, head, 0);
-        if (totals[head] > 0.0f)
-            row_affine(output, output, args->width, 0.0f, 1.0f / totals[head], 0.0f);
-        else mend_row(place, totals[head], output);
-    }
+    if (!segment.longest) return;
+    segment.stride = round_up(segment.longest, LANES);
+    const int64_t first = segment.keys[queries - 1].first, vectors = args->width / LANES;
+    const Stream values = stream_of(segment.value, args->value.row, args->width, first);
+    /* The next segment's keys follow the values, since the same thread is likely to take it. */
+    segment.fetcher = (Fetcher){stream_of(segment.key, args->key.row, args->depth, first), values,
+                                segment.longest, ROWS_AHEAD * WHOLE_ROW, 0};
+    take_turns(&segment, score_block, 1);
+    for (int64_t query = 0; query < queries; query++) exponentiate(&segment, query);
+    int64_t ahead = min_of(ROWS_AHEAD, segment.longest);
+    segment.fetcher =
+        (Fetcher){stream_of(segment.value, args->value.row, args->width, first + ahead),
+                  stream_of(segment.key, args->key.row, args->depth, first + segment.longest),
+                  segment.longest - ahead, 0, 0};
+    take_turns(&segment, weigh_block,
+               vectors / VALUE_VECTORS + vectors % VALUE_VECTORS + (args->width % LANES > 0));
 }

@@ -3,9 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from epkit_api.dims import Dim, minimum
+from epkit_api.dims import Dim, ceil_divide, minimum
 from epkit_api.lowering import INT64, Attention, View, with_adjacent
 from epkit_cpu.lowering.emitter import CpuEmitter
+
+# As in the kernels' header.
+_SEGMENT_KEYS, _MAX_SEGMENTS, _PARTIAL_ALIGNMENT = 128, 16, 16
 
 
 def attend(builder: CpuEmitter, attention: Attention) -> None:
@@ -17,6 +20,10 @@ def attend(builder: CpuEmitter, attention: Attention) -> None:
     only = None if keep and bias else keep or bias
     survey = only and _survey(builder, only, keys, is_inverted=scoring.keep_is_inverted)
     scores = (batches, heads, queries, keys)
+    narrow = minimum(queries, builder.library.lanes // 3)
+    segments = minimum(ceil_divide(keys, _SEGMENT_KEYS), _MAX_SEGMENTS)
+    longest_segment = _SEGMENT_KEYS + ceil_divide(keys, _MAX_SEGMENTS)
+    partial = (ceil_divide(width, _PARTIAL_ALIGNMENT) + 1) * _PARTIAL_ALIGNMENT
     builder.emit(
         "attention",
         operations=2 * batches * heads * queries * keys * (depth + width),
@@ -41,7 +48,8 @@ def attend(builder: CpuEmitter, attention: Attention) -> None:
         fill=scoring.fill,
         rule=builder.library.constant(f"SCORES_{scoring.rule}"),
         reach={name: getattr(scoring, name) for name in ("ends", "start", "before", "after")},
-        scratch=builder.scratch((depth + 3 * width + 96) * 64 + 4 * (keys + 16)),
+        scratch=builder.scratch((depth + 3 * width + 96) * 64 + group * narrow * longest_segment),
+        partials=builder.new((batches, heads, narrow, segments, partial)),
     )
 
 
