@@ -2,7 +2,7 @@
  * of a group take turns on each block of keys or values, so that it comes from memory once. */
 #include "kernels/attention_segments.h"
 #include "kernels/row.h"
-#include "simd/sums.h"
+#include "simd/folding.h"
 
 enum {
     SHARING_HEADS = QUERY_VECTORS == 4 ? 4 : 3, /* whose sums fit in the registers */

@@ -1,22 +1,13 @@
 /* Rows that are rounded to bytes, times a BlockMatrix. The sum over each span is exact. */
 #include "kernels/block_matrix.h"
-#include "simd/functions.h"
+#include "kernels/block_spans.h"
 #include "simd/nibbles.h"
 
 enum {
-    LONGEST_SPAN = 32,
-    HEIGHT = 4,
+    HEIGHT = SPAN_ROWS,
     /* A task's rows stay in the second cache while panel after panel passes. */
     BAND_BYTES = 256 * 1024,
 };
-
-/* Some elements of one row. These are stored [tile of HEIGHT rows][span][row in the tile]. */
-typedef struct {
-    int8_t levels[LONGEST_SPAN];
-    float scale;
-    int32_t centring; /* added to a product, it takes the middle level off every weight */
-    float sum;        /* of the elements as they are rounded */
-} Span;
 
 typedef struct {
     const BlockMatMulArgs *args;
@@ -25,57 +16,6 @@ typedef struct {
     Span *quantized;
     int64_t spans, panels, band_rows;
 } Multiplication;
-
-INLINE Span *spans_of(const Multiplication *job, int64_t row) {
-    return job->quantized + row / HEIGHT * job->spans * HEIGHT + row % HEIGHT;
-}
-
-/* The compiler vectorizes these loops. As bits, a NaN is the largest, so it reaches the scale. */
-INLINE void quantize_span(const float *restrict x, int32_t middle, Span *restrict span) {
-    int32_t peak_bits = 0, sum = 0;
-#pragma GCC unroll 1
-    for (int i = 0; i < LONGEST_SPAN; i++) {
-        int32_t bits;
-        memcpy(&bits, x + i, sizeof bits);
-        bits &= 0x7fffffff;
-        peak_bits = bits > peak_bits ? bits : peak_bits;
-    }
-    float peak;
-    memcpy(&peak, &peak_bits, sizeof peak);
-    float inverse = peak > 0x1p-120f ? 127.0f / peak : 0.0f;
-#pragma GCC unroll 1
-    for (int i = 0; i < LONGEST_SPAN; i++) {
-        float shifted = x[i] * inverse + ROUNDING_SHIFT;
-        int32_t bits;
-        memcpy(&bits, &shifted, sizeof bits);
-        span->levels[i] = (int8_t)bits;
-        sum += (int8_t)bits;
-    }
-    span->scale = peak / 127.0f;
-    span->centring = -middle * sum;
-    span->sum = span->scale * (float)sum;
-}
-
-static void quantize_range(const void *context, int64_t begin, int64_t end, int thread) {
-    const Multiplication *job = context;
-    const BlockMatMulArgs *args = job->args;
-    int32_t middle = 1 << (args->matrix.bits - 1);
-    (void)thread;
-    for (int64_t row = begin; row < end; row++) {
-        const float *left = (const float *)at(job->run, args->left) + row * args->left_stride;
-        Span *span = spans_of(job, row);
-        for (int64_t k = 0; k < args->depth; k += args->span, span += HEIGHT) {
-            int64_t count = min_of(args->span, args->depth - k);
-            if (count == LONGEST_SPAN) {
-                quantize_span(left + k, middle, span);
-            } else {
-                float padded[LONGEST_SPAN] = {0};
-                memcpy(padded, left + k, (size_t)count * sizeof(float));
-                quantize_span(padded, middle, span);
-            }
-        }
-    }
-}
 
 /* `height` and `bits` are constants in each copy of these, so the sums stay in registers. */
 INLINE void add_word(const Bits *word, const Span *rows, int64_t w, Ints sums[][STRIPS], int height,
@@ -143,7 +83,7 @@ INLINE void multiply_fixed(const Multiplication *job, int64_t row, int64_t panel
     const Layout layout = job->layout;
     const int words = (int)job->args->span * bits / 32;
     const Bits *record = layout.data + panel * layout.panel;
-    const Span *rows = spans_of(job, row);
+    const Span *rows = spans_of(job->quantized, job->spans, row);
     Vector totals[HEIGHT * STRIPS] = {0};
     for (int64_t left = job->spans, w = 0; left > 0; left--, rows += HEIGHT) {
         Vector scales[STRIPS];
@@ -197,7 +137,7 @@ Status epkit_block_matmul_integers(const BlockMatMulArgs *args, Run *run) {
     };
     int64_t bands = ceil_div(args->rows * job.spans * (int64_t)sizeof(Span), BAND_BYTES);
     job.band_rows = round_up(ceil_div(args->rows, bands), HEIGHT);
-    Status status = run_ranges(run, args->rows, 6.0 * (double)job.spans, quantize_range, &job);
+    Status status = quantize_spans(args, run);
     if (status != STATUS_OK) return status;
     double nanoseconds = (double)(job.spans * (LANES + 3 * min_of(args->rows, job.band_rows)));
     return run_ranges(run, ceil_div(args->rows, job.band_rows) * job.panels, nanoseconds,
