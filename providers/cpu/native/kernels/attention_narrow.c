@@ -3,26 +3,27 @@
 #include "kernels/attention_segments.h"
 #include "kernels/row.h"
 #include "simd/folding.h"
+#include "simd/registers.h"
 
 enum {
     SHARING_HEADS = QUERY_VECTORS == 4 ? 4 : 3, /* whose sums fit in the registers */
     BLOCK = 32,
     VALUE_VECTORS = 4,
     ROWS_AHEAD = 32,
-    FLOATS_IN_A_LINE = 16,
+    FEW_KEYS = 64, /* which are not worth fetching */
+    LINE = 64,
     WHOLE_ROW = 1 << 16,
 };
 
 /* Rows that are fetched at an even pace. In bursts, memory and arithmetic would take turns. */
 typedef struct {
-    uintptr_t row, stride;
-    int64_t floats;
+    uintptr_t row, stride, bytes;
 } Stream;
 
 typedef struct {
     Stream now, then;
-    int64_t left;       /* rows before `then` takes over */
-    int64_t owed, pace; /* in parts of WHOLE_ROW */
+    int64_t left;        /* rows before `then` takes over */
+    uint64_t owed, pace; /* in parts of WHOLE_ROW */
 } Fetcher;
 
 /* Some heads of one query, and their keys in the segment. */
@@ -46,32 +47,41 @@ typedef struct {
 } Segment;
 
 INLINE void fetch(Fetcher *fetcher) {
-    for (fetcher->owed += fetcher->pace; fetcher->owed > 0; fetcher->owed -= WHOLE_ROW) {
-        if (!fetcher->left--) fetcher->now = fetcher->then;
-        for (int64_t i = 0; i < fetcher->now.floats; i += FLOATS_IN_A_LINE)
-            __builtin_prefetch((const void *)(fetcher->now.row + (uintptr_t)i * sizeof(float)));
-        fetcher->now.row += fetcher->now.stride;
+    const int64_t rows = (int64_t)((fetcher->owed += fetcher->pace) / WHOLE_ROW);
+    if (!rows) return;
+    fetcher->owed %= WHOLE_ROW;
+    const Stream now = fetcher->now;
+    /* Unrolled, this fetched a tenth less: the processor seems to learn from a single stride. */
+    for (uintptr_t row = now.row, left = (uintptr_t)rows; left; left--, row += now.stride) {
+        uintptr_t byte = 0;
+        do __builtin_prefetch((const void *)(row + byte));
+        while ((byte += LINE) < now.bytes);
     }
+    fetcher->now.row += (uintptr_t)rows * now.stride;
+    if ((fetcher->left -= rows) > 0) return;
+    fetcher->now = fetcher->then;
+    fetcher->left = INT64_MAX;
 }
 
 /* Only a hint, so the row may lie past the end. */
 INLINE Stream stream_of(const float *matrix, int64_t stride, int64_t floats, int64_t row) {
     uintptr_t bytes = (uintptr_t)stride * sizeof(float);
-    return (Stream){(uintptr_t)matrix + (uintptr_t)row * bytes, bytes, floats};
+    return (Stream){(uintptr_t)matrix + (uintptr_t)row * bytes, bytes,
+                    (uintptr_t)floats * sizeof(float)};
 }
 
 INLINE void add_products_of_four(const float *query, int64_t head_stride,
                                  const float *const keys[4], int64_t k, int64_t count,
                                  Vector sums[][4], int heads) {
+    Vector queries[SHARING_HEADS];
+#pragma GCC unroll 4
+    for (int h = 0; h < heads; h++, query += head_stride)
+        queries[h] = count == LANES ? load_once(query + k) : load_some(query + k, count);
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) {
-        Vector key = count == LANES ? load(keys[i] + k) : load_some(keys[i] + k, count);
+        Vector key = count == LANES ? load_once(keys[i] + k) : load_some(keys[i] + k, count);
 #pragma GCC unroll 4
-        for (int h = 0; h < heads; h++) {
-            const float *own = query + h * head_stride + k;
-            sums[h][i] =
-                multiply_add(count == LANES ? load(own) : load_some(own, count), key, sums[h][i]);
-        }
+        for (int h = 0; h < heads; h++) sums[h][i] = multiply_add(queries[h], key, sums[h][i]);
     }
 }
 
@@ -87,9 +97,11 @@ INLINE void score_fixed(Segment *segment, const Turn *turn, int64_t done, int64_
     for (int four = 0; four < LANES / 4; four++) {
         Vector sums[SHARING_HEADS][4] = {0};
         const float *keys[4];
-        for (int i = 0; i < 4; i++) keys[i] = first + min_of(4 * four + i, count - 1) * stride;
+        for (int i = 0; i < 4; i++)
+            keys[i] =
+                first + (count == LANES ? 4 * four + i : min_of(4 * four + i, count - 1)) * stride;
         fetch(&segment->fetcher);
-        int64_t k = 0;
+        int64_t k = 4 * four < count ? 0 : depth;
         for (; k + LANES <= depth; k += LANES)
             add_products_of_four(query, args->query.head, keys, k, LANES, sums, heads);
         if (k < depth)
@@ -102,14 +114,17 @@ INLINE void score_fixed(Segment *segment, const Turn *turn, int64_t done, int64_
               sums_of_folded(folded[h]) * (float)args->scale);
 }
 
+INLINE void score_some(Segment *segment, const Turn *turn, int64_t done, int64_t count, int heads) {
+    for (; count >= LANES; count -= LANES, done += LANES)
+        score_fixed(segment, turn, done, LANES, heads);
+    if (count) score_fixed(segment, turn, done, count, heads);
+}
+
 static void score_block(Segment *segment, const Turn *turn, int64_t done, int64_t count) {
-    for (int64_t end = done + count; done < end; done += LANES) {
-        count = min_of(LANES, end - done);
-        if (turn->heads == SHARING_HEADS) score_fixed(segment, turn, done, count, SHARING_HEADS);
-        else if (turn->heads == 1) score_fixed(segment, turn, done, count, 1);
-        else if (turn->heads == 2) score_fixed(segment, turn, done, count, 2);
-        else score_fixed(segment, turn, done, count, 3);
-    }
+    if (turn->heads == SHARING_HEADS) score_some(segment, turn, done, count, SHARING_HEADS);
+    else if (turn->heads == 1) score_some(segment, turn, done, count, 1);
+    else if (turn->heads == 2) score_some(segment, turn, done, count, 2);
+    else score_some(segment, turn, done, count, 3);
 }
 
 static void apply_masks(const Place *place, int64_t head, Keys keys, float *row) {
@@ -156,7 +171,7 @@ INLINE void weigh_columns(Segment *segment, const Turn *turn, int64_t done, int6
         if (key % 4 == 0) fetch(&segment->fetcher);
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) {
-            Vector part = vectors > 1 ? load(value + v * LANES) : load_some(value, floats);
+            Vector part = vectors > 1 ? load_once(value + v * LANES) : load_some(value, floats);
 #pragma GCC unroll 4
             for (int h = 0; h < heads; h++)
                 sums[h][v] = multiply_add(splat(weights[h * turn->stride + key]), part, sums[h][v]);
@@ -193,7 +208,8 @@ typedef void (*BlockStep)(Segment *segment, const Turn *turn, int64_t done, int6
 INLINE void take_turns(Segment *segment, BlockStep step, int64_t passes) {
     const int64_t group = segment->place.args->group, sharing = segment->sharing;
     passes *= segment->queries * ceil_div(group, sharing);
-    segment->fetcher.pace = 4 * WHOLE_ROW / max_of(passes, 1);
+    if (segment->place.args->keys > FEW_KEYS)
+        segment->fetcher.pace = (uint64_t)(4 * WHOLE_ROW / max_of(passes, 1));
     for (int64_t done = 0; done < segment->longest; done += BLOCK) {
         for (int64_t query = 0; query < segment->queries; query++) {
             Turn turn = {segment->place, .keys = segment->keys[query], .stride = segment->stride};
@@ -229,8 +245,9 @@ void attend_narrow(const Place *place, int64_t queries, int64_t index) {
     const int64_t first = segment.keys[queries - 1].first, vectors = args->width / LANES;
     const Stream values = stream_of(segment.value, args->value.row, args->width, first);
     /* The next segment's keys follow the values, since the same thread is likely to take it. */
-    segment.fetcher = (Fetcher){stream_of(segment.key, args->key.row, args->depth, first), values,
-                                segment.longest, ROWS_AHEAD * WHOLE_ROW, 0};
+    segment.fetcher =
+        (Fetcher){stream_of(segment.key, args->key.row, args->depth, first), values,
+                  segment.longest, args->keys > FEW_KEYS ? ROWS_AHEAD * WHOLE_ROW : 0, 0};
     take_turns(&segment, score_block, 1);
     for (int64_t query = 0; query < queries; query++) exponentiate(&segment, query);
     int64_t ahead = min_of(ROWS_AHEAD, segment.longest);

@@ -1,0 +1,12 @@
+/* Guidance for the compiler's use of vector registers. */
+#pragma once
+#include "simd/vector.h"
+
+/* Loads once. Left to itself, GCC reads the memory again for each multiply-add that uses it. */
+INLINE Vector load_once(const float *source) {
+    Vector v = load(source);
+#if defined(USE_AVX512) || defined(USE_AVX2)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
