@@ -115,6 +115,36 @@ def test_epilogue_and_scales_of_half_the_size(level):
         assert_native(make_model(nodes, inputs, "y", constants), feeds)
 
 
+def in_precision(array, dtype):
+    return array.astype(dtype).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("scales", "zeros", "vectors"),
+    [
+        (lambda s: in_precision(s, np.float16), None, 9),
+        (lambda s: in_precision(s / 4096, np.float16), lambda z: in_precision(z, np.float16), 10),
+        (lambda s: in_precision(s, np.float16) * 2**-20, np.rint, 11),
+        (lambda s: in_precision(s, np.float16) * 2**20, lambda z: z * 0 + 8, 10),
+        (lambda s: in_precision(s, ml_dtypes.bfloat16), lambda z: z, 11),
+    ],
+    ids=["halves", "subnormal halves", "below halves", "above halves", "full zeros"],
+)
+def test_scales_and_zeros_are_as_narrow_as_is_exact(scales, zeros, vectors, monkeypatch):
+    packs, pack = [], BlockMatrix._pack
+    monkeypatch.setattr(BlockMatrix, "_pack", lambda *a: packs.append(pack(*a)) or packs[-1])
+    constants = weights(64, 64, 32, 4, zeros and "floats")
+    constants["s"] = scales(constants["s"])
+    if zeros:
+        constants["z"] = zeros(constants["z"])
+    tolerance = 2e-4 * float(np.abs(constants["s"]).max())
+    feeds = [{"x": rounded_to_bytes(floats(1, rows, 64), 32)} for rows in (1, 7)]
+    for level in (0, 4):
+        model = product_model(64, 64, 32, 4, level, constants)
+        assert_native(model, *feeds, rtol=1e-5, atol=tolerance)
+    assert {(len(array) - 1) * array.shape[1] // 64 for array in packs} == {vectors}
+
+
 def test_reordered_blocks_take_the_plain_path():
     constants = {**weights(64, 3, 32, 4), "g": np.arange(64, dtype=np.int32) % 2}
     feeds = {"x": floats(2, 64)}

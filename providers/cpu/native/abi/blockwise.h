@@ -5,20 +5,28 @@
 #pragma once
 #include "abi/common.h"
 
+/* How a record holds a number for each column. */
+typedef enum {
+    NUMBERS_ABSENT,
+    NUMBERS_FLOAT32,
+    NUMBERS_BFLOAT16, /* each word has a column of either vector, the first in its low half */
+    NUMBERS_FLOAT16   /* in the columns' order, and all finite */
+} NumberForm;
+
 typedef struct {
     Ref packed;
     int64_t columns;
     int64_t blocks;
     int64_t block; /* elements, which fill whole words */
     int64_t bits;
-    int64_t has_zeros;    /* without them, the middle level stands for 0 */
-    int64_t short_scales; /* every scale ends in 16 zero bits, which are not stored */
+    int64_t scale_form;
+    int64_t zero_form; /* without them, the middle level stands for 0 */
 } BlockMatrix;
 
 typedef struct {
     BlockMatrix matrix;
     Ref levels; /* [columns][blocks][block], the lowest bits of each byte first */
-    Ref scales; /* [columns][blocks] floats, as are the zero points */
+    Ref scales; /* [columns][blocks] words with a number in their low bits, as are the zeros */
     Ref zeros;
 } PackBlocksArgs;
 

@@ -20,7 +20,7 @@ typedef struct {
 /* `height` and `bits` are constants in each copy of these, so the sums stay in registers. */
 INLINE void add_word(const Bits *word, const Span *rows, int64_t w, Ints sums[][STRIPS], int height,
                      int bits) {
-    prefetch_weights(word, STRIPS);
+    prefetch_weights(word, STRIPS, height);
     const int planes = 8 / bits;
 #pragma GCC unroll 2
     for (int plane = 0; plane < planes; plane++) {
@@ -69,7 +69,7 @@ INLINE void add_span(const Bits *words, int count, const Span *rows, const Vecto
 INLINE void add_zero_points(const Layout *layout, const Bits *record, const Span *rows,
                             Vector *totals, int height, int bits) {
     for (int s = 0; s < STRIPS; s++) {
-        Vector shift = (float)(1 << (bits - 1)) - (Vector)record[layout->zeros + s];
+        Vector shift = (float)(1 << (bits - 1)) - zeros_of(layout, record, s, bits);
         shift *= scales_of(layout, record, s);
 #pragma GCC unroll 8
         for (int r = 0; r < height; r++)
@@ -88,9 +88,9 @@ INLINE void multiply_fixed(const Multiplication *job, int64_t row, int64_t panel
     for (int64_t left = job->spans, w = 0; left > 0; left--, rows += HEIGHT) {
         Vector scales[STRIPS];
         for (int s = 0; s < STRIPS; s++) scales[s] = scales_of(&layout, record, s);
-        prefetch_weights(record, STRIPS);
+        prefetch_weights(record, STRIPS, height);
         add_span(record + layout.levels + w * STRIPS, words, rows, scales, totals, height, bits);
-        if (layout.levels > layout.zeros)
+        if (layout.zero_form != NUMBERS_ABSENT)
             add_zero_points(&layout, record, rows, totals, height, bits);
         if ((w += words) == layout.words) w = 0, record += layout.record;
     }

@@ -20,7 +20,7 @@ INLINE void sum_block(const Layout *layout, const Bits *record, const float *lef
     Vector zeros[STRIPS], partial[2][STRIPS] = {0};
     for (int s = 0; s < STRIPS; s++) zeros[s] = zeros_of(layout, record, s, bits);
     for (; count >= per_word; count -= per_word, left += per_word, words += STRIPS) {
-        prefetch_weights(words, STRIPS);
+        prefetch_weights(words, STRIPS, 1);
 #pragma GCC unroll 16
         for (int i = 0; i < per_word; i++)
             for (int s = 0; s < STRIPS; s++)
@@ -41,7 +41,7 @@ INLINE void multiply_row(const Multiplication *job, int64_t row, int64_t panel, 
     const Bits *record = layout.data + panel * layout.panel;
     Vector totals[STRIPS] = {0}, sums[STRIPS];
     for (int64_t k = 0; k < args->depth; k += args->matrix.block, record += layout.record) {
-        prefetch_weights(record, STRIPS);
+        prefetch_weights(record, STRIPS, 1);
         sum_block(&layout, record, left + k, min_of(args->matrix.block, args->depth - k), sums,
                   bits);
         for (int s = 0; s < STRIPS; s++)

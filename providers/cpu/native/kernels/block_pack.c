@@ -19,6 +19,18 @@ INLINE Bits rearranged(Bits word, int bits) {
     return result;
 }
 
+static void pack_numbers(NumberForm form, Bits lanes, int strip, Bits *target) {
+    if (form == NUMBERS_FLOAT32) {
+        target[strip] = lanes;
+    } else if (form == NUMBERS_BFLOAT16) {
+        *target = strip ? *target | lanes << 16 : lanes;
+    } else {
+        uint16_t halves[LANES];
+        for (int lane = 0; lane < LANES; lane++) halves[lane] = (uint16_t)lanes[lane];
+        memcpy((char *)target + strip * sizeof halves, halves, sizeof halves);
+    }
+}
+
 static void pack_strip(const Packing *job, int64_t panel, int strip) {
     const BlockMatrix *matrix = &job->args->matrix;
     Layout layout = layout_of(job->run, matrix);
@@ -30,10 +42,10 @@ static void pack_strip(const Packing *job, int64_t panel, int strip) {
     for (int64_t block = 0; block < blocks; block++) {
         Bits *record = layout.data + panel * layout.panel + block * layout.record;
         int64_t index = column * blocks + block;
-        Bits scale = across(scales, blocks, index, count);
-        if (!matrix->short_scales) record[strip] = scale;
-        else record[0] = strip ? record[0] | scale : scale >> 16;
-        if (matrix->has_zeros) record[layout.zeros + strip] = across(zeros, blocks, index, count);
+        pack_numbers(layout.scale_form, across(scales, blocks, index, count), strip, record);
+        if (layout.zero_form != NUMBERS_ABSENT)
+            pack_numbers(layout.zero_form, across(zeros, blocks, index, count), strip,
+                         record + layout.zeros);
         for (int64_t w = 0; w < layout.words; w++) {
             Bits word = across(levels, blocks * layout.words, index * layout.words + w, count);
             if (matrix->bits == 4) word = rearranged(word, 4);

@@ -25,3 +25,15 @@ INLINE void store_halves(uint16_t *target, Vector v) {
 #endif
 }
 #endif
+
+/* Every build has this one. */
+INLINE Vector load_finite_halves(const uint16_t *source) {
+#if defined(HAS_HALVES)
+    return load_halves(source);
+#else
+    int16_t halves __attribute__((vector_size(LANES * 2)));
+    memcpy(&halves, source, sizeof halves);
+    /* Multiplying moves the exponent's bias, and makes subnormals normal. */
+    return (Vector)((Bits) __builtin_convertvector(halves, Ints) << 13 & 0x8fffe000u) * 0x1p112f;
+#endif
+}

@@ -12,6 +12,7 @@ from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.emitter import CpuEmitter
 
 _STRIPS = 2  # as in the kernels' header
+_VECTORS = {"ABSENT": 0, "FLOAT32": _STRIPS, "BFLOAT16": 1, "FLOAT16": 1}
 
 
 @record
@@ -37,28 +38,27 @@ class BlockMatrix:
         return self._argument(array)
 
     def _argument(self, array: Array) -> dict[str, Any]:
+        """The array is vectors. The last one begins with the forms of the scales and the zeros."""
         return {
             "packed": View.of(array),
             "columns": self.columns,
             "blocks": self.blocks,
             "block": self.block,
             "bits": self.bits,
-            "has_zeros": int(self.zeros is not None),
-            "short_scales": int(array.shape[2] == self._vectors(short_scales=True)),
+            "scale_form": int(array[-1, 0]),
+            "zero_form": int(array[-1, 1]),
         }
 
-    def _vectors(self, *, short_scales: bool) -> int:
-        """How many the record of one block takes."""
-        words = self.block * self.bits // 32
-        return (words + (self.zeros is not None)) * _STRIPS + (1 if short_scales else _STRIPS)
-
     def _pack(self, builder: CpuEmitter) -> Array:
-        scales, zeros = _floats(self.scales()), _floats(self.zeros()) if self.zeros else None
-        # Scales that come from bfloat16 weights lose nothing in half the space.
-        vectors = self._vectors(short_scales=not (scales.view(np.uint32) & 0xFFFF).any())
+        scale_form, scales = _narrowest(self.scales())
+        zero_form, zeros = "ABSENT", None
+        if self.zeros and ((given := self.zeros()) != 1 << (self.bits - 1)).any():
+            zero_form, zeros = _narrowest(given)
+        record = self.block * self.bits // 32 * _STRIPS + _VECTORS[scale_form] + _VECTORS[zero_form]
         lanes = builder.library.lanes
         panels = -(-self.columns // (_STRIPS * lanes))
-        array = builder.machine.weights.empty((panels, self.blocks, vectors, lanes), np.uint32)
+        array = builder.machine.weights.empty((panels * self.blocks * record + 1, lanes), np.uint32)
+        array[-1, :2] = [builder.library.constant(f"NUMBERS_{f}") for f in (scale_form, zero_form)]
         builder.run_now(
             "pack_blocks",
             matrix=self._argument(array),
@@ -69,5 +69,16 @@ class BlockMatrix:
         return array
 
 
-def _floats(array: Array) -> Array:
-    return np.ascontiguousarray(array, np.float32)
+def _narrowest(numbers: Array) -> tuple[str, Array]:
+    """The smallest form that loses nothing, and the numbers' bits in it, a word for each."""
+    floats = np.ascontiguousarray(numbers, np.float32).ravel()
+    words = floats.view(np.uint32)
+    used = int(np.bitwise_or.reduce(words))
+    if not used & 0xFFFF:
+        return "BFLOAT16", words >> 16
+    if not used & 0x1FFF and np.abs(floats).max() <= np.finfo(np.float16).max:
+        with np.errstate(under="ignore"):
+            halves = floats.astype(np.float16)
+        if np.array_equal(halves, floats):
+            return "FLOAT16", halves.view(np.uint16).astype(np.uint32)
+    return "FLOAT32", words
