@@ -145,6 +145,52 @@ def test_scales_and_zeros_are_as_narrow_as_is_exact(scales, zeros, vectors, monk
     assert {(len(array) - 1) * array.shape[1] // 64 for array in packs} == {vectors}
 
 
+def gated_unit(*middle, second="x", block=32, level=4, outputs="y"):
+    """`middle` makes y of the products g and u, which are packed in different forms."""
+    constants = {**weights(160, 37, 32, 4), "b": floats(37)}
+    constants |= {f"{k}2": v[::-1] for k, v in weights(160, 37, block, 4, "packed").items()}
+    nodes = [
+        product("x w s", "g", 160, 37, 32, 4, level),
+        product(f"{second} w2 s2 z2 - b", "u", 160, 37, block, 4, level),
+        *middle,
+    ]
+    inputs = {name: (np.float32, [1, "n", 160]) for name in dict.fromkeys(["x", second])}
+    feeds = [
+        {
+            name: rounded_to_bytes(floats(1, rows, 160, seed=seed), math.gcd(block, 32))
+            for seed, name in enumerate(inputs)
+        }
+        for rows in (0, 1, 7)
+    ]
+    return make_model(nodes, inputs, outputs, constants), *feeds
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        [node("Sigmoid", "g", "t"), node("Mul", "g t", "a"), node("Mul", "a u", "y")],
+        [node("Tanh", "u", "a"), node("Mul", "g a", "y")],
+        [node("Mul", "g u", "y")],
+    ],
+    ids=["swiglu", "gate second", "bilinear"],
+)
+def test_a_gated_unit_is_one_step(middle):
+    assert_native(*gated_unit(*middle), steps=["gated_block_matmul"], atol=2e-4)
+
+
+@pytest.mark.parametrize("options", [{"second": "v"}, {"block": 64}, {"outputs": "y u"}], ids=str)
+def test_unlike_or_shared_products_stay_apart(options):
+    steps = ["block_matmul_integers", "block_matmul_integers", "chain"]
+    assert_native(*gated_unit(node("Mul", "g u", "y"), **options), steps=steps, atol=2e-4)
+
+
+def test_products_in_floats_or_with_two_activations_stay_apart():
+    both = node("Tanh", "g", "a"), node("Tanh", "u", "c"), node("Mul", "a c", "y")
+    assert_native(*gated_unit(*both), steps=["block_matmul_integers"] * 2 + ["chain"], atol=2e-4)
+    in_floats = gated_unit(node("Mul", "g u", "y"), level=0)
+    assert_native(*in_floats, steps=["block_matmul"] * 2 + ["chain"], atol=2e-4)
+
+
 def test_reordered_blocks_take_the_plain_path():
     constants = {**weights(64, 3, 32, 4), "g": np.arange(64, dtype=np.int32) % 2}
     feeds = {"x": floats(2, 64)}

@@ -51,6 +51,16 @@ Status epkit_block_matmul(const BlockMatMulArgs *args, Run *run);
 /* With the rows rounded to 8 bits. For 4 and 8 bits only. */
 Status epkit_block_matmul_integers(const BlockMatMulArgs *args, Run *run);
 
+/* Two such products of the same rows, multiplied element by element, as in a gated linear unit.
+ * The matrices have the same sizes and bits. */
+typedef struct {
+    BlockMatMulArgs gate;
+    BlockMatrix matrix;
+    Epilogue epilogue; /* with no activation */
+} GatedBlockMatMulArgs;
+
+Status epkit_gated_block_matmul(const GatedBlockMatMulArgs *args, Run *run);
+
 /* The first `depth` elements of the chosen columns. An index that is out of range gives zeros. */
 typedef struct {
     BlockMatrix matrix;

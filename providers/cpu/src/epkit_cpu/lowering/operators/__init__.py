@@ -9,6 +9,7 @@ lowers = OperatorTable[Lowering](
     detection="NonMaxSuppression RoiAlign",
     embedding="EmbedLayerNormalization",
     forest="ForestScores",
+    gating="Mul",
     grid_sample="GridSample",
     group_norm="GroupNorm GroupNormalization GroupNormalize InstanceNormalization",
     maxima="MaxPool",

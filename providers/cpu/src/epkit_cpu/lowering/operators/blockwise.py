@@ -1,26 +1,21 @@
 """MatMulNBits and GatherBlockQuantized. Their weights stay as small in memory as they came."""
 
-import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from epkit_api import Array, Node, Value
-from epkit_api.dims import ceil_divide, product
+from epkit_api.dims import product
 from epkit_api.graph import Constant
-from epkit_api.lowering import Decline, Epilogue, Product, dense, plus, reshaped, with_adjacent
+from epkit_api.lowering import Decline, Product, dense, plus, reshaped, with_adjacent
 from epkit_api.ops import MICROSOFT
-from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.block_matrix import BlockMatrix
+from epkit_cpu.lowering.block_product import BlockProduct
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.reference.common.bit_fields import unpack
 
 _INT8_ACCURACY = 4
-
-# As in the kernels' header.
-_LONGEST_SPAN, _SPAN_BYTES, _SPARE_ROWS, _PIECE_DEPTH = 32, 44, 3, 256
 
 
 @lowers("MatMulNBits", domain=MICROSOFT)
@@ -34,31 +29,8 @@ def matmul_n_bits(builder: CpuEmitter, node: Node) -> None:
     )
     rows = product(shape[:-1])
     left = reshaped(builder, with_adjacent(builder, builder.view(x)), (rows, depth))
-    packed = matrix.packed(builder)
     in_integers = node.attributes["accuracy_level"] == _INT8_ACCURACY and matrix.bits >= 4
-
-    def launch(output: View, epilogue: Epilogue) -> None:
-        room: dict[str, Any]
-        if in_integers:
-            span = math.gcd(matrix.block, _LONGEST_SPAN)
-            size = (rows + _SPARE_ROWS) * ceil_divide(depth, span) * _SPAN_BYTES
-            room = {"span": span, "quantized": builder.new((size,), np.dtype(np.uint8))}
-        else:
-            room = {"scratch": builder.scratch(_PIECE_DEPTH * builder.library.panel_width)}
-        builder.emit(
-            "block_matmul_integers" if in_integers else "block_matmul",
-            operations=2 * rows * depth * matrix.columns,
-            in_integers=in_integers,
-            matrix=packed,
-            left=left,
-            output=output,
-            rows=rows,
-            depth=depth,
-            left_stride=left.strides[0],
-            epilogue=builder.epilogue(epilogue),
-            **room,
-        )
-
+    launch = BlockProduct(builder, left, matrix.packed(builder), in_integers)
     result = Product((node,), shape, tuple(range(len(shape))), launch)
     builder.set(node.output, plus(builder, result, builder.view(bias)) if bias else result)
 
