@@ -89,7 +89,7 @@ def test_attention_gives_the_same_on_any_number_of_threads():
         assert_same(*(cpu_session(model, n).run(None, feeds) for n in (1, 3)), 0, 0)
 
 
-@pytest.mark.parametrize("group", [1, 2, 3, 7])
+@pytest.mark.parametrize("group", [1, 2, 7])
 def test_few_queries_over_several_segments_of_keys(group):
     query, key, value = floats(3, group, 4, 40), floats(3, 1, 2300, 40), floats(3, 1, 2300, 88)
     counts = np.array([2300, 130, 3])

@@ -127,8 +127,18 @@ def in_precision(array, dtype):
         (lambda s: in_precision(s, np.float16) * 2**-20, np.rint, 11),
         (lambda s: in_precision(s, np.float16) * 2**20, lambda z: z * 0 + 8, 10),
         (lambda s: in_precision(s, ml_dtypes.bfloat16), lambda z: z, 11),
+        (lambda s: in_precision(s, np.float16), np.rint, 10),
+        (lambda s: in_precision(s, ml_dtypes.bfloat16), np.rint, 10),
     ],
-    ids=["halves", "subnormal halves", "below halves", "above halves", "full zeros"],
+    ids=[
+        "halves",
+        "subnormal halves",
+        "below halves",
+        "above halves",
+        "full zeros",
+        "whole",
+        "short",
+    ],
 )
 def test_scales_and_zeros_are_as_narrow_as_is_exact(scales, zeros, vectors, monkeypatch):
     packs, pack = [], BlockMatrix._pack

@@ -109,32 +109,39 @@ INLINE void multiply_fixed(const Multiplication *job, const Layout layout, int64
     for (int i = 0; i < height * STRIPS; i++) result[i] = totals[i];
 }
 
-/* The layout, with forms that the compiler can see. */
-INLINE Layout without_zeros(Layout layout, NumberForm scale_form) {
+/* The forms are constants. */
+INLINE void multiply_in_forms(const Multiplication *job, Layout layout, int64_t row, int64_t panel,
+                              Vector *totals, NumberForm scale_form, NumberForm zero_form) {
     layout.scale_form = scale_form;
-    layout.zero_form = NUMBERS_ABSENT;
-    return layout;
+    layout.zero_form = zero_form;
+    multiply_fixed(job, layout, row, panel, totals, HEIGHT, 4, 4);
 }
 
-/* Full tiles are bound by arithmetic, so whole spans of 4 bits get loops that decide nothing. */
+INLINE void multiply_with_zeros(const Multiplication *job, const Layout *layout, int64_t row,
+                                int64_t panel, Vector *totals, NumberForm zero_form) {
+    if (layout->scale_form == NUMBERS_BFLOAT16)
+        multiply_in_forms(job, *layout, row, panel, totals, NUMBERS_BFLOAT16, zero_form);
+    else if (layout->scale_form == NUMBERS_FLOAT16)
+        multiply_in_forms(job, *layout, row, panel, totals, NUMBERS_FLOAT16, zero_form);
+    else multiply_in_forms(job, *layout, row, panel, totals, NUMBERS_FLOAT32, zero_form);
+}
+
+/* Full tiles are bound by arithmetic, so whole spans of 4 bits get loops that decide nothing.
+ * Zero points that are whole numbers are always bfloat16. */
 __attribute__((noinline)) static void multiply_usual_tile(const Multiplication *job,
                                                           const Layout *layout, int64_t row,
                                                           int64_t panel, Vector *totals) {
-    if (layout->scale_form == NUMBERS_BFLOAT16)
-        multiply_fixed(job, without_zeros(*layout, NUMBERS_BFLOAT16), row, panel, totals, HEIGHT, 4,
-                       4);
-    else if (layout->scale_form == NUMBERS_FLOAT16)
-        multiply_fixed(job, without_zeros(*layout, NUMBERS_FLOAT16), row, panel, totals, HEIGHT, 4,
-                       4);
-    else
-        multiply_fixed(job, without_zeros(*layout, NUMBERS_FLOAT32), row, panel, totals, HEIGHT, 4,
-                       4);
+    if (layout->zero_form == NUMBERS_ABSENT)
+        multiply_with_zeros(job, layout, row, panel, totals, NUMBERS_ABSENT);
+    else multiply_with_zeros(job, layout, row, panel, totals, NUMBERS_BFLOAT16);
 }
 
 INLINE void multiply_some(const Multiplication *job, const Layout *layout, int64_t row,
                           int64_t panel, Vector *totals, int height, int bits) {
     const int words = (int)job->args->span * bits / 32;
-    if (height == HEIGHT && bits == 4 && words == 4 && layout->zero_form == NUMBERS_ABSENT)
+    const bool has_usual_zeros =
+        layout->zero_form == NUMBERS_ABSENT || layout->zero_form == NUMBERS_BFLOAT16;
+    if (height == HEIGHT && bits == 4 && words == 4 && has_usual_zeros)
         multiply_usual_tile(job, layout, row, panel, totals);
     else if (height == HEIGHT)
         multiply_fixed(job, *layout, row, panel, totals, HEIGHT, bits, words);
