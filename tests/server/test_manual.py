@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import epkit
+from tests.support.decoders import genai_folder
 from tests.support.manual import examples_of, text_of
 
 PAGES = ["api.md", "moving-from-onnxruntime.md", "serving.md"]
@@ -33,6 +34,7 @@ def test_every_public_name_is_described():
 @pytest.mark.filterwarnings("ignore:.*NPU:RuntimeWarning")
 @pytest.mark.parametrize("page", ["../README.md", "compiled-models.md", "providers.md"])
 def test_examples_that_build_on_each_other_run(path, page):
+    genai_folder(path.parent / "smollm2")
     scope = {"epkit": epkit}
     exec("\n".join(examples_of(page)), scope)
     (y,) = scope["session"].run(None, {"x": np.ones((1, 256), np.float32)})
