@@ -45,9 +45,8 @@ def text():
 def test_the_text_has_every_kernel(text):
     headers = "".join(path.read_text() for path in FOLDER.glob("*.cuh"))
     # An entry takes its arguments by value, where its helpers take references.
-    entries = set(
-        re.findall(r"__device__ void\s+(\w+)\((?:[A-Z]\w+<|[A-Z]\w+ a\)|Index packs)", headers)
-    )
+    entry = r"__device__ (?:inline )?void\s+(\w+)\((?:[A-Z]\w+<|[A-Z]\w+ a\)|Index packs)"
+    entries = set(re.findall(entry, headers))
     assert len(entries) > 15
     assert entries == set(re.findall(r"void (\w+)_[0-9a-f]{12}\(", text))
 

@@ -7,8 +7,8 @@ from onnx import ValueInfoProto, helper
 import epkit
 from epkit_api import Capability, DeviceTensor
 from tests.support.models import floats, make_model, node
+from tests.support.plain_device import ToyProvider
 from tests.support.toys import CPU, TOY, WEIGHT, close, open_session
-from toy_provider.provider import ToyProvider
 
 X = floats(3, 8)
 PRODUCT = node("MatMul", "x w", "a")

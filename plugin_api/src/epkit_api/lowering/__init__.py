@@ -30,8 +30,10 @@ from epkit_api.lowering.elements import (
 )
 from epkit_api.lowering.emitter import Emitter, Lowering, lowerings_of
 from epkit_api.lowering.finishing import activated, in_shape, plus
+from epkit_api.lowering.in_place import possible_updates
 from epkit_api.lowering.lines import normalized
 from epkit_api.lowering.matrices import multiplied, turned
+from epkit_api.lowering.partitions.assumptions import declared_inputs
 from epkit_api.lowering.primitives import (
     NO_AXIS,
     Attention,
@@ -104,6 +106,7 @@ __all__ = [
     "chained",
     "computed",
     "copied",
+    "declared_inputs",
     "dense",
     "dtype_of",
     "in_shape",
@@ -114,6 +117,7 @@ __all__ = [
     "parts_of",
     "placed",
     "plus",
+    "possible_updates",
     "reshaped",
     "scalar",
     "turned",

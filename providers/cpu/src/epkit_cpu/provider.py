@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from epkit_api import Capability, Graph, Node, Program, Provider, ProviderConfig
-from epkit_api.lowering.in_place import possible_updates
+from epkit_api.lowering import possible_updates
 from epkit_api.toolkit.blas import with_thread_limit
 from epkit_api.toolkit.support import paused_collection
 from epkit_cpu.lowering.stage import Compiler

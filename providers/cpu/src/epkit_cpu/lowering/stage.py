@@ -11,8 +11,7 @@ import numpy as np
 from epkit_api import Graph, Node, Program, RunContext, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Evaluate, Simplifier
-from epkit_api.lowering import BYTES, SIZED_BY_DATA, lowerings_of
-from epkit_api.lowering.partitions.assumptions import declared_inputs
+from epkit_api.lowering import BYTES, SIZED_BY_DATA, declared_inputs, lowerings_of
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
