@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import epkit
 from epkit.loading import load_model
 from epkit.loading.schema_bodies import function_body
 from tests.support.agreement import assert_agrees
@@ -10,6 +11,7 @@ from tests.support.emitting import on_toy, steps_of
 from tests.support.models import floats, make_model, node, single_op
 from tests.support.native import assert_native
 from toy_provider import kernels
+from toy_provider.plugin import ToyFactory
 
 
 @pytest.mark.parametrize("groups", [1, 2])
@@ -67,3 +69,13 @@ def test_a_pad_that_cuts_fills_only_what_it_adds():
     session = on_toy(model)
     assert steps_of(session) == "2 compute"
     assert assert_agrees(session, model, {"x": floats(3, 4)})
+
+
+def test_a_function_body_that_would_change_the_rank_is_not_offered(monkeypatch):
+    """The body is claimed for a vector. Its alpha would make one of a scalar too."""
+    monkeypatch.setitem(kernels.FUNCTIONS, "Expm1", np.expm1)
+    for shape, owner in (((2,), ToyFactory.name), ((), "CPUExecutionProvider")):
+        model, feeds = single_op("Celu", np.full(shape, -1, np.float32), alpha=-2.0)
+        session = epkit.InferenceSession(model.SerializeToString(), None, [ToyFactory(), "cpu"])
+        assert list(session.placement().counts()) == [owner]
+        assert session.run(None, feeds)[0].shape == shape

@@ -48,6 +48,8 @@ def _typed_body(node: Node, simplifier: Simplifier) -> list[Node]:
     renamed: dict[Value, Value] = {}
     copies = []
     for result, output in zip(body.outputs, node.writes, strict=True):
+        if len({len(v.shape) for v in (result, output) if v.shape is not None}) > 1:
+            return []  # as from Celu's body, whose alpha makes a vector of a scalar
         if body.producer(result) and result not in renamed:
             renamed[result] = output
         else:
