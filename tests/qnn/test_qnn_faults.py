@@ -80,8 +80,8 @@ def saturating_between_floats(f):
     return f.op("Split", rounded, outputs=2, num_outputs=2, axis=1)[0]
 
 
-def large_layer_norm(f):
-    x, last = f.input(quarters(2, 4, 8) * 400), np.int64([-1])
+def large_layer_norm(f, before=lambda f, x: x):
+    x, last = before(f, f.input(quarters(2, 4, 8) * 400)), np.int64([-1])
     centred = f.op("Sub", x, f.op("ReduceMean", x, last))
     variance = f.op("ReduceMean", f.op("Pow", centred, np.float32(2)), last)
     y = f.op("Div", centred, f.op("Sqrt", f.op("Add", variance, np.float32(0.1))))
@@ -92,6 +92,70 @@ def padded_for_transposed(f):
     pooled = f.op("MaxPool", fed(f, 3, 1, 6, 17), kernel_shape=[2, 3], pads=[1, 0, 0, 1])
     padded = f.op("Pad", pooled, np.int64([0, 0, 0, 1] * 2))
     return f.op("ConvTranspose", padded, fed(f, 1, 1, 3, 3), pads=[2, 1, 1, 1], strides=[1, 2])
+
+
+def padded(before, after):
+    amounts = np.int64([before, after])
+    return lambda f, x: f.op("Pad", x, amounts, np.float32(1), np.int64([-1]))
+
+
+def cropped(start, axis=-1):
+    return lambda f, x: f.op("Slice", x, *np.int64([[start], [99], [axis]]))
+
+
+def down_columns(f, x):
+    return f.op("Conv", x, quarters(2, 5, 3, 1), pads=[1, 0, 1, 0])
+
+
+def along_rows(f, x):
+    weights = f.dequantize(np.int8(quarters(2, 16, 1, 2) * 4), 1 / 48, np.int8(0))
+    return f.op("Conv", x, weights, pads=[0, 1, 0, 1])
+
+
+def averaged(f, x):
+    return f.op("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4)
+
+
+def mean_over(*axes):
+    return lambda f, x: f.op("ReduceMean", x, np.int64(axes))
+
+
+def pooled_then(*steps, channels=5, sizes=(8, 18), dtype=None):
+    def build(f):
+        def rounded(x):
+            return coded(f, x, dtype) if dtype else x
+
+        x, halves = rounded(fed(f, 1, channels, *sizes)), [2] * len(sizes)
+        x = rounded(f.op("MaxPool", x, kernel_shape=halves, strides=halves))
+        for step in steps:
+            x = rounded(step(f, x))
+        return x
+
+    return build
+
+
+def padded_global_pool(f):
+    return down_columns(f, padded(1, 1)(f, f.op("GlobalMaxPool", fed(f, 7, 5, 11, 2))))
+
+
+def divided_difference(f):
+    difference = f.op("Sub", fed(f, 5, 1, 3, 5), fed(f, 5, 1, 3, 1))
+    quotient = f.op("Div", difference, f.input(quarters(5, 1, 3, 1) + 2))
+    power = f.op("Pow", difference, np.float32(4))
+    return f.op("Concat", f.op("Tanh", power), f.op("Mul", quotient, fed(f, 5, 1, 1, 5)), axis=0)
+
+
+def scaled_channels(f):
+    features = f.op("Conv", fed(f, 2, 5, 1, 17), quarters(5, 5, 1, 1))
+    return f.op("Mul", features, fed(f, 2, 5, 1, 1))
+
+
+def narrowed_then(step):
+    def build(f):
+        wide = coded(f, fed(f, 1, 8, 2), span=4)
+        return coded(f, step(f, coded(f, wide, span=0.7), wide), span=2.2)
+
+    return build
 
 
 def bounded_expansion(f):
@@ -151,6 +215,37 @@ RESTATED = {
     ),
     "bounded expansion": bounded_expansion,
     "saturation between floats": saturating_between_floats,
+    "saturation before a concat": narrowed_then(lambda f, *both: f.op("Concat", *both, axis=0)),
+    "saturation before a moved operand": narrowed_then(
+        lambda f, narrow, wide: f.op(
+            "Concat", wide, coded(f, f.op("Identity", narrow), span=0.7), axis=0
+        )
+    ),
+    "conv of a padded global pool": padded_global_pool,
+    "conv of a crop": pooled_then(cropped(3), down_columns),
+    "conv of a split": pooled_then(
+        lambda f, x: f.op("Split", x, np.int64([3, 6]), axis=3, outputs=2)[1], down_columns
+    ),
+    "conv of a joined border": pooled_then(
+        lambda f, x: f.op("Concat", np.ones((1, 5, 4, 1), np.float32), x, axis=3), down_columns
+    ),
+    "conv of a moved crop": pooled_then(cropped(3), lambda f, x: f.op("Identity", x), down_columns),
+    "transposed after padding": padded_for_transposed,
+    "average of padding": pooled_then(padded(1, 1), averaged, channels=40),
+    "average of padded codes": pooled_then(padded(2, 1), averaged, channels=40, dtype=np.uint8),
+    "conv of padded codes": pooled_then(
+        padded(2, 0), along_rows, channels=16, sizes=(18, 18), dtype=np.uint8
+    ),
+    "global average of padded codes": pooled_then(
+        padded(3, 1), lambda f, x: f.op("GlobalAveragePool", x), sizes=(4, 8), dtype=np.uint16
+    ),
+    "mean of padded codes": pooled_then(
+        padded(3, 1), mean_over(2, 3), sizes=(4, 8), dtype=np.uint8
+    ),
+    "mean of a padded sequence": pooled_then(padded(3, 1), mean_over(2), sizes=(8,)),
+    "layer norm of a crop": lambda f: large_layer_norm(f, cropped(1, axis=1)),
+    "factors for each batch": divided_difference,
+    "factors for each batch's channels": scaled_channels,
 }
 WITHHELD = {
     "gelu with another divisor": (gelu(divisor=1.8), "Erf"),
@@ -172,11 +267,14 @@ WITHHELD = {
     "lesser of two": (single("ArgMin", (48, 2), axis=1), "one of two"),
     "softmax of one": (single("LogSoftmax", (6, 1), axis=1), "one number"),
     "numbers far apart": (lambda f: f.op("ReduceLogSumExp", f.input(LOW)), "far apart"),
-    "transposed after padding": (padded_for_transposed, "has padded"),
     "integer quotient": (lambda f: f.op("Div", f.input(np.int32([-250105])), np.int32(2)), "round"),
     "fed power": (lambda f: f.op("Pow", f.input(ZEROS), f.input(ZEROS * 0 + 2)), "-0"),
     "meeting bounds": (group("Clip", (6, 4), np.float32(0.5), np.float32(0.5), span=2), "meet"),
     "bound beyond the codes": (group("Clip", (3,), np.float32(6), span=2), "beyond"),
+    "border beyond the codes": (
+        lambda f: coded(f, padded(1, 1)(f, coded(f, fed(f, 8, 2), span=0.7))),
+        "border",
+    ),
     "dilated pair": (
         single("Conv", (2, 1, 2), quarters(3, 1, 2), dilations=[2], pads=[1, 0]),
         "dilated row",
@@ -190,6 +288,7 @@ WITHHELD = {
     "padded even maximum": (pool("MaxPool", (1, 1, 3, 16), [2, 2], [2, 2], [1] * 4), "even"),
     "average of two": (pool("AveragePool", (2, 4, 16, 7), [2, 2], [1, 1], [0] * 4), "of two"),
     "average of a plane": (pool("AveragePool", (1, 1, 16, 4), [3, 3], [1, 1], [0] * 4), "channel"),
+    "thin padded average": (lambda f: averaged(f, fed(f, 1, 16, 17, 17)), "few channels"),
     "padded sequence": (
         pool("AveragePool", (1, 16, 7), [3], [1], [1, 1], count_include_pad=1),
         "padded",
@@ -270,6 +369,22 @@ def test_restated_nodes_suit_older_opsets(opset):
     layers = [node("HardSigmoid", "x", "a"), node("QuantizeLinear", "a s z", "b")]
     layers += [node("DequantizeLinear", "b s z", "c"), node("Neg", "c", "y")]
     feeds, constants = {"x": quarters(4, 8)}, {"s": np.float32(2**-9), "z": np.uint8(0)}
+    session = open_session(model := make_model(layers, feeds, "y", constants, opset=opset))
+    assert_near(session.run(None, feeds), run_plain(model, feeds), 2e-2)
+    assert on_cpu(session) == []
+
+
+@pytest.mark.parametrize("opset", [10, 21])
+def test_cropped_codes_need_no_zero_point(opset):
+    halves = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    layers = [node("DequantizeLinear", "x s", "a"), node("MaxPool", "a", "b", **halves)]
+    layers += [node("QuantizeLinear", "b s z", "c"), node("DequantizeLinear", "c s", "d")]
+    layers += [node("Slice", "d start end axis", "e"), node("QuantizeLinear", "e s z", "f")]
+    layers += [node("DequantizeLinear", "f s", "g"), node("GlobalAveragePool", "g", "h")]
+    layers += [node("QuantizeLinear", "h s z", "y")]
+    feeds = {"x": np.int8(quarters(1, 5, 8, 18) * 80 - 5)}
+    bounds = dict(zip(["start", "end", "axis"], np.int64([[3], [9], [3]]), strict=True))
+    constants = {"s": np.float32(2**-6), "z": np.int8(0), **bounds}
     session = open_session(model := make_model(layers, feeds, "y", constants, opset=opset))
     assert_near(session.run(None, feeds), run_plain(model, feeds), 2e-2)
     assert on_cpu(session) == []

@@ -184,7 +184,9 @@ TAKEN = {
     "only scalars": single_op("Neg", np.float32(3)),
     "scalar output": single_op("ReduceMax", IMAGE, keepdims=0),
     "int64 indices": single_op("Gather", floats(5, 2), np.int64([4, -2, 0])),
-    "centred padding": single_op("AveragePool", IMAGE, kernel_shape=[3, 3], pads=[1] * 4),
+    "centred padding": single_op(
+        "AveragePool", floats(1, 32, 17, 17), kernel_shape=[3, 3], pads=[1] * 4
+    ),
     "linear resize": with_constants(
         "Resize", IMAGE, NONE, np.float32([1, 1, 0.5, 2]), mode="linear"
     ),

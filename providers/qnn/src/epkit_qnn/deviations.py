@@ -66,12 +66,6 @@ def _log_of_exponentials(node: Node, graph: Graph) -> str:
     return "QNN miscomputes this for one number, and for numbers that lie far apart"
 
 
-def _pad(node: Node, graph: Graph) -> str | None:
-    if any(reader.is_a("ConvTranspose") for reader in graph.consumers(node.output)):
-        return "QNN miscomputes a transposed convolution of what it has padded"
-    return None
-
-
 def _pow(node: Node, graph: Graph) -> str | None:
     exponents = node.reads[1].constant
     may_be_odd = exponents is None or bool((exponents.read() % 2 == 1).any())
@@ -177,7 +171,6 @@ _RULES: dict[str, Callable[[Node, Graph], str | None]] = {
     "LpPool": windows.why_unfit_average,
     "MaxPool": windows.why_unfit_maximum,
     "Mod": _mod,
-    "Pad": _pad,
     "Pow": _pow,
     "ReduceLogSumExp": _log_of_exponentials,
     "ReduceSum": _sum,

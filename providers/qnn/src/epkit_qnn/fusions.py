@@ -67,6 +67,12 @@ def is_in_layer_norm(power: Node, graph: Graph) -> bool:
     return mean.is_a("ReduceMean") and is_along_last and weights == [shape[-1:]] * 2
 
 
+def is_mean_of_layer_norm(mean: Node, graph: Graph) -> bool:
+    centring = graph.sole_consumer(mean.output)
+    readers = graph.consumers(centring.output) if centring and centring.is_a("Sub") else ()
+    return any(reader.is_a("Pow") and is_in_layer_norm(reader, graph) for reader in readers)
+
+
 def _is_half_product(factors: list[Value], of: set[Value], graph: Graph) -> bool:
     rest = [value for value in factors if value not in of]
     return of <= set(factors) and len(factors) == 3 and _is(rest[0], 0.5, graph) if rest else False

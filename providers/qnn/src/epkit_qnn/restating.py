@@ -11,6 +11,7 @@ from epkit_api.toolkit.quantized import group_of
 from epkit_qnn.deviations import may_raise_minus_zero
 from epkit_qnn.fusions import with_false_fusions_broken
 from epkit_qnn.quantized.restating import with_checked_forms
+from epkit_qnn.shifts import with_shifted_images_copied
 from epkit_qnn.windows import WINDOWED, with_plain_padding
 
 _LEAST_EXPONENT = -80
@@ -20,7 +21,7 @@ def restated(graph: Graph) -> Graph:
     """For a graph without the nodes that are withheld."""
     nodes = [node for node in graph.nodes if not node.domain and node.op_type in _RULES]
     graph = graph.rewritten({node: _RULES[node.op_type](node, graph) for node in nodes})
-    return with_false_fusions_broken(with_checked_forms(graph))
+    return with_shifted_images_copied(with_false_fusions_broken(with_checked_forms(graph)))
 
 
 class _Steps:
@@ -106,6 +107,15 @@ def _numbers(value: Value | None) -> Array:
     return value.constant.read()
 
 
+def _mul(node: Node, graph: Graph) -> list[Node]:
+    """Where it broadcasts its second operand, it can use the first batch's factors for all."""
+    full, (first, second) = node.output.shape or (), (value.shape or () for value in node.reads)
+    is_batched = len(second) == 4 and second[0] != 1
+    if is_batched and first == full != second:
+        return [replace(node, inputs=node.inputs[::-1])]
+    return [node]
+
+
 def _pow(node: Node, graph: Graph) -> list[Node]:
     """It takes -0 for a large number. The sign matters only to an odd exponent."""
     x, exponent = node.reads
@@ -158,6 +168,7 @@ _RULES: dict[str, Callable[[Node, Graph], list[Node]]] = {
     **dict.fromkeys(WINDOWED, _window),
     "Exp": _exp,
     "HardSigmoid": _hard_sigmoid,
+    "Mul": _mul,
     "Pad": _pad,
     "Pow": _pow,
     "Softplus": _softplus,

@@ -14,6 +14,7 @@ from epkit_api.ops.semantics.windows import (
 WINDOWED = ("AveragePool", "Conv", "ConvTranspose", "LpPool", "MaxPool")
 
 _ROW_PIECES = 8
+_CHANNEL_BLOCK = 32
 
 
 class _Axis(NamedTuple):
@@ -57,8 +58,10 @@ def why_unfit_average(node: Node, graph: Graph) -> str | None:
     is_padded = any(w.before or w.after for w in windows)
     if (is_padded and not is_centred) or any(w.reach_past_end > w.after for w in windows):
         return "QNN crashes on, or miscomputes, an average whose window is padded like this"
+    if is_padded and _channels(node) < _CHANNEL_BLOCK:
+        return "QNN miscomputes a padded average of few channels"
     overlapping = [w.kernel for w in windows if w.stride < w.kernel and w.output != 1]
-    if 2 in overlapping or (_channels(node) == 1 and (overlapping or is_padded)):
+    if 2 in overlapping or (_channels(node) == 1 and overlapping):
         return "QNN miscomputes overlapping averages of two, or of one channel"
     return None
 

@@ -21,7 +21,9 @@ def with_explicit_saturation(graph: Graph) -> Graph:
     replacements = {}
     for node in filter(is_quantizer, graph.nodes):
         source, coded = graph.producer(node.reads[0]), quantized_by(node)
-        if source and coded and coded.quantization.axis is None and _writes_floats(source, graph):
+        if source is None or coded is None or coded.quantization.axis is not None:
+            continue
+        if _writes_floats(source, graph) or _narrows(source, coded.quantization):
             replacements[node] = _clipped(node, source, coded.quantization)
     return graph.rewritten(replacements)
 
@@ -43,6 +45,15 @@ def _writes_floats(node: Node, graph: Graph) -> bool:
     operands = node.reads[: 1 if node.is_a(*_WITH_FLOAT_PARAMETERS) else 2]
     sources = [graph.producer(value) for value in operands if value.dtype == np.float32]
     return not all(source and is_dequantizer(source) for source in sources)
+
+
+def _narrows(source: Node, how: Quantization) -> bool:
+    """Whether it converts codes that reach beyond these by more than a step."""
+    before = quantized_by(source) if is_dequantizer(source) else None
+    if before is None:
+        return False
+    (least, most), (low, high) = range_of(before.quantization), range_of(how)
+    return bool(np.any(least < low - how.scale) or np.any(most > high + how.scale))
 
 
 def _clipped(quantizer: Node, source: Node, how: Quantization) -> list[Node]:

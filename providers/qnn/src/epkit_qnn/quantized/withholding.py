@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from epkit_api import Graph, Node
+from epkit_api.toolkit.patterns import scalar_of
 from epkit_api.toolkit.quantized import (
     Quantization,
     clip_bounds,
@@ -37,6 +38,9 @@ def _why_unfit_on_codes(node: Node, source: Quantization, graph: Graph) -> str |
         return "QNN miscomputes, or cannot compile, this on such 16-bit codes"
     if node.is_a("CumSum"):
         return "QNN saturates each running sum of codes"
+    fill = scalar_of(node.input(2)) if node.is_a("Pad") else None
+    if fill and _misses_every_code(fill, fill, source):
+        return "QNN saturates a border to the range of the codes that it pads"
     if node.is_a("Log", "Reciprocal") and not (reader and is_quantizer(reader)):
         return "QNN fails on, or miscomputes, this from codes to floats"
     if node.is_a("PRelu") and is_wide and len(node.reads[1].shape or ()) > 1:
@@ -59,13 +63,13 @@ def _why_unfit_clip(clip: Node, graph: Graph) -> str | None:
     source = codes_behind(graph, clip.input(0)) or codes_behind(
         graph, before.input(0) if before else None
     )
-    if source and _misses_every_code(clip, source.quantization):
+    low, high = clip_bounds(clip) or (-math.inf, math.inf)
+    if source and _misses_every_code(low, high, source.quantization):
         return "QNN wraps bounds that lie beyond the codes"
     return None
 
 
-def _misses_every_code(clip: Node, source: Quantization) -> bool:
-    low, high = clip_bounds(clip) or (-math.inf, math.inf)
+def _misses_every_code(low: float, high: float, source: Quantization) -> bool:
     least, most = range_of(source)
     return bool(np.any(low > most) or np.any(high < least))
 
