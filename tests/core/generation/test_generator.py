@@ -26,8 +26,8 @@ def runs(model, monkeypatch):
     """For each run: its number of tokens, and that of its rows of logits."""
     seen, run_to = [], model.session._run_to
 
-    def noting(targets, feeds, options):
-        results = run_to(targets, feeds, options)
+    def noting(targets, feeds, *rest):
+        results = run_to(targets, feeds, *rest)
         seen.append((np.asarray(feeds["input_ids"]).shape[1], results[0].shape()[1]))
         return results
 
