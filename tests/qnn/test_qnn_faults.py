@@ -80,6 +80,14 @@ def saturating_between_floats(f):
     return f.op("Split", rounded, outputs=2, num_outputs=2, axis=1)[0]
 
 
+def saturating_in_another_type(op_type, operands, result):
+    def build(f):
+        pair = [coded(f, fed(f, 4, 4), operands) for _ in range(2)]
+        return f.op("Add", coded(f, f.op(op_type, *pair), result, span=0.9), fed(f, 4, 4))
+
+    return build
+
+
 def large_layer_norm(f, before=lambda f, x: x):
     x, last = before(f, f.input(quarters(2, 4, 8) * 400)), np.int64([-1])
     centred = f.op("Sub", x, f.op("ReduceMean", x, last))
@@ -215,6 +223,8 @@ RESTATED = {
     ),
     "bounded expansion": bounded_expansion,
     "saturation between floats": saturating_between_floats,
+    "saturation in signed codes": saturating_in_another_type("MatMul", np.uint8, np.int8),
+    "saturation in narrower codes": saturating_in_another_type("Add", np.uint16, np.uint8),
     "saturation before a concat": narrowed_then(lambda f, *both: f.op("Concat", *both, axis=0)),
     "saturation before a moved operand": narrowed_then(
         lambda f, narrow, wide: f.op(
@@ -387,6 +397,13 @@ def test_cropped_codes_need_no_zero_point(opset):
     constants = {"s": np.float32(2**-6), "z": np.int8(0), **bounds}
     session = open_session(model := make_model(layers, feeds, "y", constants, opset=opset))
     assert_near(session.run(None, feeds), run_plain(model, feeds), 2e-2)
+    assert on_cpu(session) == []
+
+
+def test_logarithms_of_what_underflows_are_the_least():
+    feeds = {"x": np.float32([0, 1e-10, 1e-6, 1e-4, 2])}
+    session = open_session(make_model([node("Log", "x", "y")], feeds, "y"))
+    assert_near(session.run(None, feeds), [np.log(feeds["x"].clip(2**-23))], 2e-3)
     assert on_cpu(session) == []
 
 

@@ -15,6 +15,7 @@ from epkit_qnn.shifts import with_shifted_images_copied
 from epkit_qnn.windows import WINDOWED, with_plain_padding
 
 _LEAST_EXPONENT = -80
+_LEAST_HALF = 2.0**-23
 
 
 def restated(graph: Graph) -> Graph:
@@ -138,6 +139,14 @@ def _bounded_exp(steps: _Steps, x: Value) -> Value:
     return steps.add("Exp", steps.add("Clip", x, steps.constant(_LEAST_EXPONENT)))
 
 
+def _log(node: Node, graph: Graph) -> list[Node]:
+    """It gives -7.6 for 0, and so for all that underflows float16."""
+    steps = _Steps(node)
+    if not group_of(graph, node):
+        steps.add("Log", steps.add("Clip", node.reads[0], steps.constant(_LEAST_HALF)))
+    return steps.finished()
+
+
 def _softplus(node: Node, graph: Graph) -> list[Node]:
     """On floats, it misreads the layout in which products leave their results."""
     if group_of(graph, node):
@@ -168,6 +177,7 @@ _RULES: dict[str, Callable[[Node, Graph], list[Node]]] = {
     **dict.fromkeys(WINDOWED, _window),
     "Exp": _exp,
     "HardSigmoid": _hard_sigmoid,
+    "Log": _log,
     "Mul": _mul,
     "Pad": _pad,
     "Pow": _pow,

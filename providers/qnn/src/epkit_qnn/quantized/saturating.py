@@ -14,6 +14,8 @@ from epkit_api.toolkit.quantized import Quantization, is_dequantizer, is_quantiz
 
 _CLIP_WITH_INPUTS = 11
 """The plugin drops an older one as redundant."""
+_OUTWARD = np.float32(1 + 2**-10)
+"""A bound that float16 rounded inward would cut off the last codes."""
 _WITH_FLOAT_PARAMETERS = ("Clip", "Pad", "Resize")
 
 
@@ -23,8 +25,9 @@ def with_explicit_saturation(graph: Graph) -> Graph:
         source, coded = graph.producer(node.reads[0]), quantized_by(node)
         if source is None or coded is None or coded.quantization.axis is not None:
             continue
-        if _writes_floats(source, graph) or _narrows(source, coded.quantization):
-            replacements[node] = _clipped(node, source, coded.quantization)
+        how, is_read = coded.quantization, bool(graph.consumers(node.output))
+        if (is_read and _writes_floats(source, how, graph)) or _narrows(source, how):
+            replacements[node] = _clipped(node, source, how)
     return graph.rewritten(replacements)
 
 
@@ -35,16 +38,17 @@ def range_of(how: Quantization) -> tuple[Array, Array]:
     return np.asarray(least, np.float32), np.asarray(most, np.float32)
 
 
-def _writes_floats(node: Node, graph: Graph) -> bool:
-    """Whether it runs outside a group, on the NPU."""
-    if node.domain or is_dequantizer(node):
+def _writes_floats(node: Node, how: Quantization, graph: Graph) -> bool:
+    """Whether it runs outside a group, on the NPU. A group's data and result have one type."""
+    if is_dequantizer(node):
         return False
     before = graph.producer(node.input(0))
     if node.is_a("Clip", "Relu") and before:
-        return _writes_floats(before, graph)
+        return _writes_floats(before, how, graph)
     operands = node.reads[: 1 if node.is_a(*_WITH_FLOAT_PARAMETERS) else 2]
     sources = [graph.producer(value) for value in operands if value.dtype == np.float32]
-    return not all(source and is_dequantizer(source) for source in sources)
+    codes = [s.reads[0] for s in sources if s and is_dequantizer(s)]
+    return len(codes) < len(sources) or (bool(codes) and all(c.dtype != how.dtype for c in codes))
 
 
 def _narrows(source: Node, how: Quantization) -> bool:
@@ -58,7 +62,7 @@ def _narrows(source: Node, how: Quantization) -> bool:
 
 def _clipped(quantizer: Node, source: Node, how: Quantization) -> list[Node]:
     floats = quantizer.reads[0]
-    bounds = [Value.of(f"{floats.name}.bound", bound) for bound in range_of(how)]
+    bounds = [Value.of(f"{floats.name}.bound", bound * _OUTWARD) for bound in range_of(how)]
     clip = Node(
         "Clip",
         (floats, *bounds),
