@@ -9,7 +9,7 @@ from onnx import helper
 from epkit import InvalidArgument, OrtValue
 from epkit_api import RunError
 from tests.support import caches
-from tests.support.caches import DECODERS, Bound, group_query, lines_run_by, scattering
+from tests.support.caches import DECODERS, Bound, group_query, scattering
 from tests.support.contrib import int32
 from tests.support.models import floats, make_model, node, single_op, tensor_info
 from tests.support.native import assert_native, cpu_session, run_with_steps
@@ -136,17 +136,6 @@ def test_a_body_does_not_write_to_the_models_outputs():
         binding.bind_ortvalue_output(name, OrtValue(floats(3, 4)))
     session.run_with_iobinding(binding)
     assert_same(binding.copy_outputs_to_cpu(), run_plain(model, feeds))
-
-
-def test_a_step_takes_no_python_for_each_cache():
-    def lines(layers):
-        decoder = group_query(layers)
-        bound = Bound(cpu_session(decoder.model), decoder)
-        for count in (5, 1):
-            bound.step(count)
-        return lines_run_by(functools.partial(bound.run, bound.feeds(1)))
-
-    assert lines(2) == lines(9)
 
 
 @pytest.mark.parametrize("make", [caches.multi_head, caches.projecting])

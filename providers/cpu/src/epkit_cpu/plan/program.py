@@ -15,7 +15,7 @@ from epkit_api.toolkit.shape_tensors import ShapeTensors
 from epkit_api.toolkit.support import out_of_memory
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.plan.machine import Machine
-from epkit_cpu.plan.memory import Arena
+from epkit_cpu.plan.memory import Arena, aligned_empty
 from epkit_cpu.plan.native_body import NativeBody
 from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
 from epkit_cpu.plan.plain_stretch import PlainStretch
@@ -52,8 +52,10 @@ class StagePlan:
         self._shapes = [dims.indices(shape) for shape in shapes]
         self._outputs = [places[buffer] for buffer in stage.outputs]
         indices = {buffer: index for index, buffer in enumerate(stage.outputs)}
-        written = [indices[view.buffer] for view in stage.allocated]
-        self.rooms = Rooms(written, [view.dtype for view in stage.allocated], stage.inputs_under)
+        written = [indices[view.buffer] for view in stage.allocated if view.buffer in indices]
+        dtypes = [view.dtype for view in stage.allocated]
+        self.rooms = Rooms(written, dtypes[: len(written)], stage.inputs_under)
+        self._scratch_dtypes = dtypes[len(written) :]
         self.inputs_under = stage.inputs_under
         fresh = {view.buffer for view in stage.allocated}
         self._must_own = hands_over and not (
@@ -92,7 +94,9 @@ class StagePlan:
         runners = [stretch.bind(numbers, starts) for stretch in self._stretches]
         stretches = list(zip(runners, self._spent, strict=True))
         shapes = picked([tuple(picked(values, shape)) for shape in self._shapes], self._shape_of)
-        take_rooms = self.rooms.take
+        take_rooms, count = self.rooms.take, len(self.rooms.outputs)
+        scratch = list(zip(shapes[count:], self._scratch_dtypes, strict=True))
+        del shapes[count:]
         rest = self._shape_tensors.bind(sizes) + self._rest
         arenas, user = self._machine.arenas, id(self)
         outputs, has_one = self._outputs, len(self._outputs) == 1
@@ -101,6 +105,8 @@ class StagePlan:
         def start(inputs: Sequence[Any], bound: Sequence[Any] = ()) -> tuple[Arena, list[Any]]:
             try:
                 rooms = () if is_lent_room else take_rooms(shapes, inputs, bound)
+                if scratch:
+                    rooms = [*rooms, *itertools.starmap(aligned_empty, scratch)]
                 arena = arenas.take(arena_size, user)
             except (MemoryError, ValueError) as error:
                 raise out_of_memory(error) from None

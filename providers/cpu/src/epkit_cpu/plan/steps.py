@@ -55,10 +55,10 @@ class Stage:
     from_shapes: Sequence[tuple[Value, Buffer]]
     steps: Sequence[NativeStep | PlainStep]
     allocated: Sequence[View]
-    """Results that kernels write, each a new array at each run."""
+    """What kernels write, each a new array at each run. Any that are not outputs come last."""
     outputs: Sequence[Buffer]
     inputs_under: Sequence[int | None]
-    """For each of `allocated`, the input on which it may lie."""
+    """For each output among `allocated`, the input on which it may lie."""
 
 
 def buffer_of(operand: Operand) -> Buffer:
