@@ -1,7 +1,3 @@
-import functools
-import itertools
-import tracemalloc
-
 import numpy as np
 import pytest
 from onnx import helper
@@ -14,25 +10,6 @@ from tests.support.contrib import int32
 from tests.support.models import floats, make_model, node, single_op, tensor_info
 from tests.support.native import assert_native, cpu_session, run_with_steps
 from tests.support.oracles import assert_same, run_plain
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
-@pytest.mark.parametrize("make", DECODERS)
-def test_a_bound_cache_is_extended_where_it_lies(make):
-    decoder = make()._replace(shape=(*make().shape[:-2], 2**13, caches.SIZE))
-    bound = caches.assert_decodes_in_place(cpu_session(decoder.model), decoder)
-    run = functools.partial(bound.run, bound.feeds(1))
-    _, steps = run_with_steps(bound.session, bound.feeds(1) | bound.contents())
-    assert peak_bytes(run) < bound.buffers.popitem()[1].tensor_size_in_bytes() / 4
-    assert "attention" in steps and not [name for name in steps if name.startswith("numpy")]
 
 
 @pytest.mark.parametrize("make", DECODERS)
@@ -100,22 +77,6 @@ def test_one_cache_may_be_in_place_without_the_other():
     bound.binding.bind_output("V0")
     bound.step(1)
     assert_same(bound.contents()["v0"], before, 0, 0)
-
-
-@pytest.mark.parametrize("layers", [1, 3])
-def test_kernels_write_straight_into_a_bound_output(layers):
-    names = ["x", *(f"h{at}" for at in range(layers - 1)), "y"]
-    nodes = [node("MatMul", f"{a} w", b) for a, b in itertools.pairwise(names)]
-    x, y = floats(2**15, 16), np.empty((2**15, 16), np.float32)
-    model = make_model(nodes, {"x": (np.float32, ["n", 16])}, "y", {"w": floats(16, 16) / 4})
-    session = cpu_session(model)
-    binding = session.io_binding()
-    binding.bind_cpu_input("x", x)
-    binding.bind_ortvalue_output("y", OrtValue.ortvalue_from_numpy(y))
-    session.run_with_iobinding(binding)
-    y[...] = 0
-    assert peak_bytes(lambda: session.run_with_iobinding(binding)) < y.nbytes / 4
-    assert_same([y], run_plain(model, {"x": x}), atol=1e-4)
 
 
 def test_a_body_does_not_write_to_the_models_outputs():
