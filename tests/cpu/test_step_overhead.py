@@ -9,7 +9,7 @@ import pytest
 
 from epkit import OrtValue
 from tests.support import caches
-from tests.support.caches import DECODERS, Bound, group_query
+from tests.support.caches import DECODERS, Bound, group_query, lines_run_by
 from tests.support.models import floats, make_model, node
 from tests.support.native import cpu_session, run_with_steps
 from tests.support.oracles import assert_same, run_plain

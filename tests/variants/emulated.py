@@ -91,10 +91,11 @@ def install(command, path, best_build):
 def _bind(stretch, numbers, offsets):
     """`NativeStretch.bind`, with the server's addresses for kernels, and bases for constants."""
     server, table = stretch._machine.library.c, stretch.table(numbers, offsets)
-    constants, start = [], 0
+    constants, bases, start = [], [], 0
     for step in stretch._steps:
         table[start] = server.ask(LOOK_UP, f"epkit_{step.kernel}")
         for position, view in step.words.views:
+            bases.append(start + position)
             if view.buffer.array is not None:
                 constants.append(view.buffer.array)
                 table[start + position] = len(stretch._bases) + len(constants)
@@ -104,7 +105,14 @@ def _bind(stretch, numbers, offsets):
     def run(objects, context):
         progress, times = ffi.new("Progress *"), np.zeros(2 * len(stretch._steps), np.int64)
         regions = [*(objects[source] for source in stretch._bases), *constants]
-        server.run(table, regions, stretch._machine.threads, times, progress)
+        # An output that lies on its input must do so in the server too.
+        first, words = {}, table.copy()
+        numbers_sent = [0]
+        for number, region in enumerate(regions, 1):
+            numbers_sent.append(first.setdefault((address_of(region), region.nbytes), number))
+        words[bases] = np.array(numbers_sent)[table[bases]]
+        sent = [r if numbers_sent[n] == n else np.empty(0) for n, r in enumerate(regions, 1)]
+        server.run(words, sent, stretch._machine.threads, times, progress)
         if progress.status:
             raise stretch._fault(progress)
         if context.profiler:
