@@ -17,6 +17,7 @@ from epkit_cuda.nvidia.cublas import workspace_bytes
 from epkit_cuda.runtime.binding import Ready, made_ready
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.launching import Launcher
+from epkit_cuda.runtime.loading import load
 from epkit_cuda.runtime.memory import PinnedAllocator, copy, uploaded
 from epkit_cuda.runtime.replays import Replay
 
@@ -30,7 +31,7 @@ class Executable:
         self._weights = [uploaded(device, weight) for weight in bundle.weights]
         addresses = [weight.address for weight in self._weights]
         self._plans = PlanCache(bundle, addresses, functools.partial(made_ready, device))
-        self._functions = self._load(bundle)
+        self._functions = load(device, bundle)
         if any(step.kind == "gemm" for step in bundle.plans[0].steps):  # or every run would fail
             device.require_room(workspace_bytes(device.card.capability))
 
@@ -58,21 +59,6 @@ class Executable:
             if fault:
                 raise RunError(bound.plan.faults[fault - 1])
         return outputs
-
-    def _load(self, bundle: Bundle) -> dict[str, int]:
-        """The kernels by name. A library that is missing shows now, and not at the first run."""
-        device, steps = self._device, [step for plan in bundle.plans for step in plan.steps]
-        with device.lock, device:
-            if any(step.kind == "gemm" for step in steps):
-                _ = device.cublas
-            if any(step.kind == "convolution" for step in steps):
-                _ = device.cudnn
-            if not bundle.code:
-                return {}
-            module = device.driver.load_module(bundle.code)
-            device.release_with(self, device.driver.unload_module, module)
-            names = {step.name for step in steps if step.kind == "kernel"}
-            return {name: device.driver.function(module, name) for name in names}
 
     def _aligned(self, item: DeviceTensor, context: RunContext) -> Tensor:
         if not item.size:
