@@ -48,7 +48,7 @@ def test_the_text_has_every_kernel(text):
     entry = r"__device__ (?:inline )?void\s+(\w+)\((?:[A-Z]\w+<|[A-Z]\w+ a\)|Index packs)"
     entries = set(re.findall(entry, headers))
     assert len(entries) > 15
-    assert entries == set(re.findall(r"void (\w+)_[0-9a-f]{12}\(", text))
+    assert entries == set(re.findall(r" (\w+)_[0-9a-f]{12}\(", text))
 
 
 @pytest.mark.parametrize("capability", [80, 90])

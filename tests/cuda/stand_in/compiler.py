@@ -16,8 +16,9 @@ from epkit_cuda.headers import FOLDER
 from epkit_cuda.nvidia.nvrtc import Compiled
 
 NATIVE = Path(__file__).with_name("native")
-_ENTRY = re.compile(r"__global__ void (\w+)\((.*)\) \{")
+_ENTRY = re.compile(r"__global__ void (?:__launch_bounds__\((\d+)\) )?(\w+)\((.*)\) \{")
 _FOLDER = tempfile.TemporaryDirectory(prefix="epkit-cuda-")
+_MOST_BLOCKS = 7  # so that kernels which loop must do so
 _ONE_GRID = threading.Lock()
 
 
@@ -49,8 +50,11 @@ def _scheduler():
 class Kernel(NamedTuple):
     entry: object
     parameters: list[str]
+    exact_threads: int = 0
 
     def run(self, words, blocks, threads):
+        assert threads == self.exact_threads if self.exact_threads else threads <= 256
+        blocks = blocks if self.exact_threads else min(blocks, _MOST_BLOCKS)
         with _ONE_GRID:
             is_uniform = _scheduler()(self.entry, words, blocks, threads)
         assert is_uniform, f"the threads of {self.entry.__name__} diverge at a barrier or a shuffle"
@@ -59,14 +63,22 @@ class Kernel(NamedTuple):
 @functools.cache
 def _compiled(text):
     kernels, entries = {}, []
-    for name, declarations in _ENTRY.findall(text):
+    for threads, name, declarations in _ENTRY.findall(text):
         types = [re.sub(r"p\d+$", "", item) for item in declarations.split(", ")]
-        kernels[name] = types
+        kernels[name] = types, int(threads or 0)
         arguments = ", ".join(f"*({type_} *)(words + {i})" for i, type_ in enumerate(types))
         entries.append(f'extern "C" void run_{name}(long long *words) {{ {name}({arguments}); }}')
     path = build(
         "\n".join(['#include "device.h"', text, *entries]),
-        *(f"-I{FOLDER}", "-fwrapv", "-fno-exceptions", "-nostdlib", "-lm", "-lgcc"),
+        *(
+            f"-I{FOLDER}",
+            "-fwrapv",
+            "-fno-strict-aliasing",
+            "-fno-exceptions",
+            "-nostdlib",
+            "-lm",
+            "-lgcc",
+        ),
         # A misaligned load kills the process, as it would kill the context on a card.
         *("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"),
     )
@@ -80,7 +92,7 @@ def load(cubin):
     path = _new_path()
     path.write_bytes(library)
     loaded = ctypes.CDLL(path)
-    return {k: Kernel(loaded[f"run_{k}"], types) for k, types in json.loads(listing).items()}
+    return {k: Kernel(loaded[f"run_{k}"], *form) for k, form in json.loads(listing).items()}
 
 
 def joined(texts):

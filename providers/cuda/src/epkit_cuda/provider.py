@@ -26,6 +26,7 @@ from epkit_cuda.options import capability_of
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.executable import Executable
 from epkit_cuda.runtime.streams import CudaStream
+from epkit_cuda.step_kinds import KERNELS
 
 
 class CudaProvider(EmittingProvider):
@@ -52,7 +53,7 @@ class CudaProvider(EmittingProvider):
         return CudaEmitter(graph, facts, self._target, self._kernels, fuse=fuse)
 
     def link(self, steps: Sequence[Step]) -> bytes:
-        kernels = {self._kernels[step.name] for step in steps if step.kind == "kernel"}
+        kernels = {self._kernels[step.name] for step in steps if step.kind in KERNELS}
         return self._cubin(module_text(kernels)) if kernels else b""
 
     def start(self, bundle: Bundle) -> Program:

@@ -2,6 +2,7 @@
 // shuffle or a barrier. A warp runs as far ahead of the others as it may, so
 // that a missing barrier gives a wrong result.
 #include <setjmp.h>
+#include <string.h>
 #include <ucontext.h>
 
 #include "device.h"
@@ -13,15 +14,27 @@ Coordinate threadIdx, blockIdx, blockDim, gridDim;
 namespace {
 
 constexpr int WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 1 << 16;
+constexpr int MOST_COPIES = 64;
 enum State { FRESH, AT_SHUFFLE, AT_BARRIER, DONE, DIVERGED };
+
+union Offer {
+  unsigned long long word;
+  Fragments fragments;
+  unsigned short row[8];
+};
+
+struct Copy {
+  void *target;
+  unsigned words[4];
+};
 
 struct Thread {
   jmp_buf start, resume;
   State state;
-  bool exists;
-  unsigned shuffles;
-  unsigned long long
-      offered[2]; // a lane may be one shuffle ahead of its readers
+  bool exists, owes_a_wait;
+  unsigned shuffles, copies;
+  Offer offered[2]; // a lane may be one shuffle ahead of its readers
+  Copy pending[MOST_COPIES];
   alignas(16) char stack[STACK_BYTES];
 } threads[MOST_THREADS];
 
@@ -39,7 +52,8 @@ void yield(State state) {
 void thread_main() {
   _setjmp(threads[threadIdx.x].start);
   kernel(arguments);
-  yield(DONE);
+  // Or the next kernel's wait would not cover the one before this.
+  yield(threads[threadIdx.x].owes_a_wait ? DIVERGED : DONE);
 }
 
 // setcontext makes a system call, so it serves only to get onto the new stack.
@@ -75,8 +89,10 @@ State run_warp(unsigned first) {
 
 State run_block() {
   const unsigned warps = blockDim.x / WARP;
-  for (unsigned i = 0; i < blockDim.x; ++i)
-    threads[i].state = FRESH, threads[i].shuffles = 0;
+  for (Thread *each = threads; each < threads + blockDim.x; ++each) {
+    each->state = FRESH, each->owes_a_wait = false;
+    each->shuffles = each->copies = 0;
+  }
   State common;
   do {
     for (unsigned i = 0; i < warps; ++i) {
@@ -89,16 +105,78 @@ State run_block() {
   return DONE;
 }
 
+// What each lane of this warp has offered.
+struct Offers {
+  const Thread *lanes;
+  unsigned turn;
+
+  const Offer &operator[](int lane) const { return lanes[lane].offered[turn]; }
+};
+
+Offers exchange(const Offer &own) {
+  const unsigned self = threadIdx.x, turn = threads[self].shuffles++ % 2;
+  threads[self].offered[turn] = own;
+  yield(AT_SHUFFLE);
+  return {threads + self / WARP * WARP, turn};
+}
+
 } // namespace
 
 extern "C" void __syncthreads() { yield(AT_BARRIER); }
 
 extern "C" unsigned long long exchange_in_warp(unsigned long long value,
                                                int source_lane) {
-  const unsigned self = threadIdx.x, turn = threads[self].shuffles++ % 2;
-  threads[self].offered[turn] = value;
-  yield(AT_SHUFFLE);
-  return threads[self / WARP * WARP + source_lane].offered[turn];
+  return exchange({.word = value})[source_lane].word;
+}
+
+extern "C" void multiply_in_warp(float *sums, const Fragments &own) {
+  const Offers all = exchange({.fragments = own});
+  const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+  for (int i = 0; i < 4; ++i)
+    for (int holder = 0; holder < 4; ++holder) {
+      const Fragments &rows = all[4 * g + holder].fragments;
+      const Fragments &column = all[4 * (2 * t + i % 2) + holder].fragments;
+      for (int k = 0; k < 4; ++k)
+        sums[i] += (i < 2 ? rows.upper : rows.lower)[k] * column.right[k];
+    }
+}
+
+extern "C" void exchange_matrices(unsigned *pairs, const unsigned *row,
+                                  bool transposed) {
+  Offer own;
+  memcpy(own.row, row, sizeof own.row);
+  const Offers all = exchange(own);
+  const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+  for (int i = 0; i < 4; ++i) {
+    const auto at = [&](int k) -> unsigned {
+      return transposed ? all[8 * i + k].row[g] : all[8 * i + g].row[k];
+    };
+    pairs[i] = at(2 * t) | at(2 * t + 1) << 16;
+  }
+}
+
+// A copy arrives as late as it may.
+extern "C" void defer_copy(void *target, const unsigned *words) {
+  Thread &self = threads[threadIdx.x];
+  if (self.copies == MOST_COPIES)
+    __builtin_trap();
+  self.pending[self.copies++] = {target,
+                                 {words[0], words[1], words[2], words[3]}};
+}
+
+extern "C" void finish_copies() {
+  Thread &self = threads[threadIdx.x];
+  for (unsigned i = 0; i < self.copies; ++i)
+    memcpy(self.pending[i].target, self.pending[i].words, sizeof(Copy::words));
+  self.copies = 0;
+}
+
+extern "C" void let_next_kernel_start() {
+  threads[threadIdx.x].owes_a_wait = true;
+}
+
+extern "C" void wait_for_earlier_kernels() {
+  threads[threadIdx.x].owes_a_wait = false;
 }
 
 // False if the threads did not all come to the same shuffles and barriers.

@@ -4,15 +4,7 @@
 
 #include <ptx.cuh>
 
-using Index = long long;
-
-struct Half {
-  unsigned short bits;
-};
-
-struct BFloat {
-  unsigned short bits;
-};
+constexpr float LOG2_E = 1.44269504f;
 
 __device__ inline float infinity() { return __uint_as_float(0x7f800000u); }
 
@@ -48,15 +40,39 @@ template <class T> __device__ T smaller(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
-// Adjacent elements that move in one instruction.
-template <class T, int Lanes>
-struct alignas(sizeof(T) * Lanes > 16 ? 16 : sizeof(T) * Lanes) Pack {
-  T lanes[Lanes];
-};
-
 template <int Lanes, class T>
 __device__ Pack<T, Lanes> load_pack(const T *first) {
   return *reinterpret_cast<const Pack<T, Lanes> *>(first);
+}
+
+// Words serve as 8 elements of 16 bits, or 4 floats, and stay in 4 registers.
+template <class T> constexpr int PER_WORDS = sizeof(Words) / sizeof(T);
+
+__device__ inline Words load_words(const void *first) {
+  return *static_cast<const Words *>(first);
+}
+
+__device__ inline void store_words(void *first, const Words &x) {
+  *static_cast<Words *>(first) = x;
+}
+
+template <class T> __device__ float element_of(const Words &x, int i) {
+  if constexpr (IS_SAME<T, float>)
+    return __uint_as_float(x.lanes[i]);
+  else
+    return from_pair<T>(x.lanes[i / 2], i % 2);
+}
+
+// The elements f(0), f(1) and so on.
+template <class T, class F> __device__ Words words_of(F f) {
+  Words result;
+  UNROLLED for (int i = 0; i < 4; ++i) {
+    if constexpr (IS_SAME<T, float>)
+      result.lanes[i] = __float_as_uint(f(i));
+    else
+      result.lanes[i] = to_pair<T>(f(2 * i), f(2 * i + 1));
+  }
+  return result;
 }
 
 // Where a kernel reports bad data: it writes its step's number there, and reads

@@ -85,3 +85,31 @@ template <class Fold, class T> __device__ T across_block(T x) {
   return across_warp<Fold>(is_warp ? of_warps[lane()]
                                    : Fold::template start<T>());
 }
+
+// Over the lanes whose numbers differ only in the bits from `From` up to, but
+// without, `To`.
+template <int From, int To> __device__ float lane_sum(float x) {
+  UNROLLED for (int bit = From; bit < To; bit *= 2)
+    x += __shfl_xor_sync(ALL_LANES, x, bit);
+  return x;
+}
+
+// It passes over a NaN.
+template <int From, int To> __device__ float lane_max(float x) {
+  UNROLLED for (int bit = From; bit < To; bit *= 2)
+    x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, bit));
+  return x;
+}
+
+// Over a block of `Warps` warps, with one barrier. So each call in a kernel
+// needs cells of its own.
+template <int Warps> __device__ float block_sum(float x, float *cells) {
+  x = lane_sum<1, WARP>(x);
+  if (lane() == 0)
+    cells[warp()] = x;
+  __syncthreads();
+  float total = 0;
+  UNROLLED for (int w = 0; w < Warps; ++w)
+    total += cells[w];
+  return total;
+}

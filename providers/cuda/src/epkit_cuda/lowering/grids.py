@@ -1,4 +1,4 @@
-"""How many threads a kernel gets. Every kernel loops, so it is right on a smaller grid too."""
+"""How many threads a kernel gets. Unless its grid is exact it loops, and is right on any."""
 
 from typing import NamedTuple
 
@@ -11,9 +11,11 @@ _THREADS = 256  # so many fit in a block, however many registers each takes
 class Grid(NamedTuple):
     blocks: Dim
     threads: int
+    is_exact: bool = False
+    """Whether the kernel needs just this grid. It is then compiled for so many threads."""
 
     def only_if(self, flag: Dim) -> "Grid":
-        return Grid(self.blocks * flag, self.threads)
+        return self._replace(blocks=self.blocks * flag)
 
 
 def thread_for_each(count: Dim) -> Grid:

@@ -13,6 +13,7 @@ from epkit_api.toolkit.views import Order
 from epkit_cuda.lowering.elements import C_TYPES
 from epkit_cuda.lowering.grids import Grid
 from epkit_cuda.lowering.source import Argument, Code, Kernel, entry
+from epkit_cuda.step_kinds import EARLY_KERNEL, KERNEL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +45,17 @@ class Launches(PlanEmitter, ABC):
         """Dense, and at an address that suits any load."""
         return view if view.is_dense(order) and view.offset == 0 else copied(self, view, order)
 
-    def launch(self, header: str, function: Code, grid: Grid, *arguments: Argument) -> None:
-        """Call a function in `kernels/<header>.cuh`. The step's details are a block's threads."""
-        kernel, values = entry(header, function, arguments)
+    def launch(
+        self, header: str, function: Code, grid: Grid, *arguments: Argument, early: bool = False
+    ) -> None:
+        """Call a function in `kernels/<header>.cuh`. The step's details are a block's threads.
+
+        An `early` kernel calls `wait_for_earlier_kernels`, so it may start before they end.
+        """
+        kernel, values = entry(header, function, arguments, grid.threads if grid.is_exact else None)
         self._kernels[kernel.name] = kernel
-        self.add_step("kernel", kernel.name, grid.blocks, grid.threads, values)
+        kind = EARLY_KERNEL if early and self.target.capability >= 90 else KERNEL
+        self.add_step(kind, kernel.name, grid.blocks, grid.threads, values)
 
     def call_library(self, kind: str, work: Dim, arguments: Sequence[View | Dim]) -> None:
         self.add_step(kind, kind, work, 0, arguments)

@@ -51,17 +51,18 @@ def instance(template: str, *parameters: DType | int | Code) -> Code:
 
 
 def entry(
-    header: str, function: Code, arguments: Sequence[Argument]
+    header: str, function: Code, arguments: Sequence[Argument], threads: int | None
 ) -> tuple[Kernel, list[View | Dim]]:
-    """A kernel that calls the function, and what to launch it with."""
+    """A kernel that calls the function, and what to launch it with. `threads` is compiled in."""
     parameters = _Parameters()
     call = ",\n        ".join([parameters.spell(argument) for argument in arguments])
     rest = (
         f"({', '.join(parameters.declarations)}) {{\n    {function.text}(\n        {call});\n}}\n"
     )
-    digest = hashlib.sha256(rest.encode()).hexdigest()[:12]
+    bounds = f"__launch_bounds__({threads}) " if threads else ""
+    digest = hashlib.sha256((bounds + rest).encode()).hexdigest()[:12]
     name = f"{function.text.partition('<')[0]}_{digest}"
-    text = f'extern "C" __global__ void {name}{rest}'
+    text = f'extern "C" __global__ void {bounds}{name}{rest}'
     return Kernel(name, header, text), parameters.values
 
 

@@ -13,8 +13,9 @@ from epkit_cuda.nvidia.driver import Launch
 from epkit_cuda.runtime.binding import Active, Ready
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.streams import CudaEvent
+from epkit_cuda.step_kinds import KERNELS
 
-_MOST_BLOCKS = 2**20
+_MOST_BLOCKS = 2**31 - 1
 _WORD = 8
 
 
@@ -74,7 +75,7 @@ class Launcher:
     def enqueue_step(self, active: Active, stream: int) -> None:
         """A library's step goes to the stream at which it was last pointed."""
         step, _, first, convolution = active
-        if step.kind == "kernel":
+        if step.kind in KERNELS:
             self._device.driver.launch(self.launch_of(active), stream)
             return
         arguments = self._words[first : first + len(step.arguments)].tolist()

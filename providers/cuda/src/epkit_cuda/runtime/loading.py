@@ -2,6 +2,7 @@
 
 from epkit_api.lowering.plan import Bundle
 from epkit_cuda.runtime.device import Device
+from epkit_cuda.step_kinds import KERNELS
 
 
 class Functions(dict[str, int]):
@@ -19,6 +20,6 @@ def load(device: Device, bundle: Bundle) -> Functions:
         if bundle.code:
             module = device.driver.load_module(bundle.code)
             device.release_with(functions, device.driver.unload_module, module)
-            names = {step.name for step in steps if step.kind == "kernel"}
+            names = {step.name for step in steps if step.kind in KERNELS}
             functions.update({name: device.driver.function(module, name) for name in names})
     return functions

@@ -16,6 +16,7 @@ from epkit_api.toolkit.support import paused_collection
 from epkit_cuda.runtime.binding import Active
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.launching import Launcher
+from epkit_cuda.step_kinds import KERNELS
 
 Part: TypeAlias = Callable[[int], None]
 """Puts its work on the given stream."""
@@ -65,7 +66,7 @@ class Replay:
 
 
 def _is_kernel(active: Active) -> bool:
-    return active.step.kind == "kernel"
+    return active.step.kind in KERNELS
 
 
 def _is_only_thread() -> bool:
