@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from epkit_api.lowering.plan import Bound, Step
-from epkit_cuda.nvidia.calls import Convolution
-from epkit_cuda.nvidia.cublas import workspace_bytes
-from epkit_cuda.nvidia.cudnn import Prepared
+from epkit_api.lowering.plan import Bound, Pointer, Step
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.graphs import Graphs
+from epkit_cuda.runtime.libraries import Call, prepared
+from epkit_cuda.step_kinds import KERNELS
 
 _ALIGNMENT = 256
 
@@ -21,7 +20,7 @@ class Active(NamedTuple):
     work: int
     first: int
     """Where its arguments start among the words."""
-    convolution: Prepared | None
+    call: Call | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +34,14 @@ class Ready:
 
 
 def made_ready(device: Device, bound: Bound) -> Ready:
-    def prepared(step: Step, first: int) -> Prepared | None:
-        if step.kind != "convolution":
+    def call_of(step: Step, first: int) -> Call | None:
+        if step.kind in KERNELS:
             return None
-        call = Convolution[int](*bound.offsets[first : first + len(Convolution._fields)].tolist())
+        pairs = zip(step.arguments, bound.offsets[first:].tolist(), strict=False)
         with device.lock, device:
-            return device.cudnn.prepare(call)
+            return prepared(device, step, [0 if isinstance(a, Pointer) else n for a, n in pairs])
 
-    steps = [Active(step, work, first, prepared(step, first)) for step, work, first in bound.steps]
+    steps = [Active(step, work, first, call_of(step, first)) for step, work, first in bound.steps]
     kinds = frozenset(active.step.kind for active in steps)
-    needs = [active.convolution.workspace_bytes for active in steps if active.convolution]
-    needs.append(workspace_bytes(device.card.capability) if "gemm" in kinds else 0)
+    needs = [0, *(active.call.workspace_bytes for active in steps if active.call)]
     return Ready(bound, steps, kinds, -(-max(needs) // _ALIGNMENT) * _ALIGNMENT)

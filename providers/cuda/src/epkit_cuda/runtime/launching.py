@@ -8,12 +8,11 @@ import numpy as np
 
 from epkit_api import Profiler
 from epkit_api.lowering.plan import Places
-from epkit_cuda.nvidia.calls import Convolution, Gemm
 from epkit_cuda.nvidia.driver import Launch
 from epkit_cuda.runtime.binding import Active, Ready
 from epkit_cuda.runtime.device import Device
+from epkit_cuda.runtime.libraries import point_at
 from epkit_cuda.runtime.streams import CudaEvent
-from epkit_cuda.step_kinds import KERNELS
 
 _MOST_BLOCKS = 2**31 - 1
 _WORD = 8
@@ -62,10 +61,7 @@ class Launcher:
             profiler.add(name, "kernel", *span, kernel=step.name, nodes=list(step.nodes))
 
     def point_libraries_at(self, stream: int) -> None:
-        if "gemm" in self._kinds:
-            self._device.cublas.use(stream, self._workspace, self._workspace_bytes)
-        if "convolution" in self._kinds:
-            self._device.cudnn.use(stream)
+        point_at(self._device, self._kinds, stream, self._workspace, self._workspace_bytes)
 
     def launch_of(self, kernel: Active) -> Launch:
         step, work, first, _ = kernel
@@ -74,13 +70,9 @@ class Launcher:
 
     def enqueue_step(self, active: Active, stream: int) -> None:
         """A library's step goes to the stream at which it was last pointed."""
-        step, _, first, convolution = active
-        if step.kind in KERNELS:
+        step, _, first, call = active
+        if call is None:
             self._device.driver.launch(self.launch_of(active), stream)
-            return
-        arguments = self._words[first : first + len(step.arguments)].tolist()
-        if convolution is None:
-            self._device.cublas.multiply(Gemm(*arguments))
         else:
-            x, filters, y = arguments[len(Convolution._fields) :]
-            self._device.cudnn.convolve(convolution, x, filters, y, self._workspace)
+            arguments = self._words[first : first + len(step.arguments)].tolist()
+            call.enqueue(arguments, stream, self._workspace)
