@@ -6,8 +6,8 @@ import pytest
 from onnx import numpy_helper
 
 import epkit
-from epkit.programs.cache import CompileCache
 from epkit.programs.seal import Damaged, Label, seal, unseal
+from epkit_api.toolkit.compile_cache import CompileCache
 from tests.support.models import floats
 from tests.support.oracles import assert_same, run_plain
 from tests.support.saving import SaverFactory

@@ -10,9 +10,9 @@ import numpy as np
 
 from epkit.diagnosis.tensors import flattened, is_whole, widened
 from epkit.loading import Model
-from epkit.programs.files import replacing
 from epkit_api import Array, InvalidArgument, TensorType
 from epkit_api.graph import DType, MapType, OptionalType, SequenceType, Type
+from epkit_api.toolkit.files import replacing
 
 _UNNAMED = "arr_0"
 

@@ -11,10 +11,11 @@ from typing import BinaryIO, NamedTuple
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from epkit.compiled.overwriting import FileUse, check_no_overwrite
-from epkit.programs import files, nodes
+from epkit.programs import nodes
 from epkit_api import Constant, Graph, InvalidArgument, Node, Value
 from epkit_api.forking import fork_safe
 from epkit_api.graph import dtype_to_onnx
+from epkit_api.toolkit import files
 from epkit_api.toolkit.export import to_onnx
 
 MAX_EMBEDDED_BYTES = 2**31 - 2**26

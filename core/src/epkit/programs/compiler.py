@@ -9,7 +9,6 @@ from pathlib import Path
 
 from epkit.loading.external import ExternalData
 from epkit.programs import nodes
-from epkit.programs.cache import CompileCache
 from epkit.programs.progress import showing_progress
 from epkit.programs.seal import FORMAT_VERSION, Damaged, Label, seal, unseal
 from epkit.providers.selection import ActiveProvider
@@ -28,6 +27,7 @@ from epkit_api.contract.foreign import ForeignForm
 from epkit_api.contract.profiling import Profiler
 from epkit_api.failures import blamed, warn_caller
 from epkit_api.records import record
+from epkit_api.toolkit.compile_cache import CompileCache
 
 SHARE = "ep.share_ep_contexts"
 REFUSE_SUBOPTIMAL = "session.fail_on_suboptimal_compiled_model"

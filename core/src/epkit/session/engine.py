@@ -123,7 +123,7 @@ class ClosedEngine(Engine):
 def _write_context_model(setup: Setup, destination: "Destination") -> Graph:
     """Write the compiled model that the options ask for, and return its graph."""
     from epkit.compiled.writer import serialized
-    from epkit.programs import files
+    from epkit_api.toolkit import files
 
     model, path = setup.precompiled(destination), destination.place("model")
     files.write_whole(path, serialized(model, setup.model.outputs, destination))

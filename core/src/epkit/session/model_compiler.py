@@ -9,7 +9,7 @@ from pathlib import Path
 from epkit.compiled.overwriting import check_no_overwrite
 from epkit.compiled.writer import Destination, output_path, serialized
 from epkit.loading import load_model
-from epkit.programs import files, nodes
+from epkit.programs import nodes
 from epkit.providers.registry import registry
 from epkit.providers.selection import ProviderSpec
 from epkit.session.destinations import files_in_use
@@ -17,6 +17,7 @@ from epkit.session.options import SessionOptions
 from epkit.session.setup import Setup, open_model, requests_for
 from epkit.session.shortage import reporting_shortage
 from epkit_api import Compatibility, InvalidArgument, Unsupported
+from epkit_api.toolkit import files
 
 Source = str | os.PathLike[str] | bytes
 

@@ -4,8 +4,8 @@ from onnx import ModelProto, numpy_helper
 
 from epkit.compiled.precompile import simplified
 from epkit.compiled.writer import Destination, Precompiled, serialized
-from epkit.programs import files
 from epkit.session.setup import Setup
+from epkit_api.toolkit import files
 
 
 def write_optimized_model(setup: Setup, destination: Destination) -> None:

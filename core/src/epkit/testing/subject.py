@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from epkit.loading import load_model
 from epkit.planning.record import Record
-from epkit.programs.cache import LIMIT
 from epkit.providers.selection import Options, parse_requests
 from epkit.session.model_compiler import ModelCompiler
 from epkit.session.options import SessionOptions
@@ -13,6 +12,7 @@ from epkit.session.setup import NO_WEIGHING, Setup
 from epkit.testing.case import Case
 from epkit_api import Graph, ProviderFactory, TensorType, Value
 from epkit_api.dims import Facts
+from epkit_api.toolkit.compile_cache import LIMIT
 
 
 class Claims(NamedTuple):

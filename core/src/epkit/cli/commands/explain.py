@@ -17,9 +17,9 @@ from epkit.diagnosis.explain import explain, refusals
 from epkit.diagnosis.page import placement_page
 from epkit.diagnosis.preview import Preview, names_a_target
 from epkit.planning.estimate import milliseconds
-from epkit.programs.files import write_whole
 from epkit.providers.selection import parse_requests
 from epkit.session.setup import open_model
+from epkit_api.toolkit.files import write_whole
 
 _MOST_ROWS = 25
 

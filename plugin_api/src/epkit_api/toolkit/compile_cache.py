@@ -7,10 +7,10 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from epkit.programs import files
-from epkit_api import InvalidArgument
 from epkit_api.caching import cached_property
+from epkit_api.errors import InvalidArgument
 from epkit_api.failures import warn_caller
+from epkit_api.toolkit import files
 
 FOLDER, LIMIT = "epkit.cache_dir", "epkit.cache_bytes"
 
@@ -21,6 +21,7 @@ _ENTRY = re.compile(r"[0-9a-f]{64}\.bin")
 
 class CompileCache:
     def __init__(self, config: Mapping[str, str]) -> None:
+        """`config` has a session's entries. A key is 64 hexadecimal digits."""
         self._root = config.get(FOLDER) or os.environ.get("EPKIT_CACHE_DIR")
         limit = config.get(LIMIT) or os.environ.get("EPKIT_CACHE_BYTES") or str(_DEFAULT_LIMIT)
         if not limit.isdecimal():
@@ -49,11 +50,14 @@ class CompileCache:
             return None
 
     def put(self, key: str, data: bytes) -> None:
-        if len(data) > self._limit:
-            return
+        self.put_all({key: data})
+
+    def put_all(self, entries: Mapping[str, bytes]) -> None:
         try:
-            with files.replacing(self._folder / f"{key}.bin", 0o600) as file:
-                file.write(data)
+            for key, data in entries.items():
+                if len(data) <= self._limit:
+                    with files.replacing(self._folder / f"{key}.bin", 0o600) as file:
+                        file.write(data)
             self._evict()
         except OSError as error:
             self._give_up(error)
