@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import onnx
 import pytest
 
@@ -72,16 +71,6 @@ def test_what_onnx_forbids_is_an_error_that_names_the_node(factory):
     session = on_card(factory, compiled(SUM, factory))
     with pytest.raises(InvalidArgument, match=r"'sum'.*\[2, 4\], \[3, 4\]"):
         session.run(None, {"a": floats(2, 4), "b": floats(3, 4)})
-
-
-def test_the_compile_cache(factory):
-    for _ in range(2):
-        session = epkit.InferenceSession(SUM, providers=[factory])
-    assert "from the cache" in session.placement().partitions[0].note
-    assert len(factory.stack.nvrtc.texts) == 1
-    np.testing.assert_array_equal(
-        session.run(None, dict.fromkeys("ab", np.ones((1, 4), FLOAT)))[0], 2
-    )
 
 
 def test_a_cubin_runs_only_in_its_generation(factory):

@@ -107,6 +107,10 @@ class HostCompiler:
     def __init__(self):
         self.texts = []
 
+    def compile_each(self, texts, capability, threads):
+        """One library serves for all, since the host's compiler is slow to start."""
+        return [self.compile(joined(texts), capability).cubin] * len(texts)
+
     def compile(self, text, capability):
         self.texts.append(text)
         return Compiled(_compiled(text), "")

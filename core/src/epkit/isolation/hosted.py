@@ -47,7 +47,8 @@ class Hosted:
         devices = flattened(self._active.config.devices)
         saves = isinstance(provider, SavingProvider)
         wishes = provider.static_shapes, provider.unshared_dequantizers, provider.weights_as_codes
-        return [devices, saves, provider.folds_shapes, *wishes]
+        caches = isinstance(provider, SavingProvider) and provider.caches_programs
+        return [devices, saves, caches, provider.folds_shapes, *wishes]
 
     def claim(self, description: list[Any]) -> list[object]:
         """The answer by the nodes' positions."""

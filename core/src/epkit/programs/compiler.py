@@ -66,7 +66,12 @@ class Compiler:
         with self._working(owner, _compiling(partition)):
             # An EPContext node may name a file, of whose contents the key would know nothing.
             is_source = not any(map(nodes.is_context, partition.nodes))
-            if not (isinstance(provider, SavingProvider) and is_source and self._cache.open()):
+            if not (
+                isinstance(provider, SavingProvider)
+                and provider.caches_programs
+                and is_source
+                and self._cache.open()
+            ):
                 return _described(owner, provider.compile(partition))
             key = _cache_key(owner, provider, partition)
             if stored := self._cache.get(key):

@@ -132,6 +132,9 @@ class Provider(ABC):
 class SavingProvider(Provider):
     """A provider whose programs can be stored: in the compile cache, and in compiled models."""
 
+    caches_programs: bool = True
+    """If false, the compile cache keeps none of them: compiling is quicker than loading."""
+
     @abstractmethod
     def compatibility_info(self) -> str:
         """All that its bytes depend on: the compiler's and the driver's versions, the device."""

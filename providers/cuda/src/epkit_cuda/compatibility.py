@@ -24,7 +24,7 @@ def grade(info: str, devices: Sequence[ProviderDevice]) -> Compatibility:
     """For the best of the devices. The bytes hold their kernels, so the digest does not count."""
     if not devices:
         return Compatibility.EP_NOT_APPLICABLE
-    match = re.match(rf"format={FORMAT};arch=(sm_[0-9]{{2,3}});nvrtc={_CUDA}\.", info)
+    match = re.match(rf"format=[1-{FORMAT}];arch=(sm_[0-9]{{2,3}});nvrtc={_CUDA}\.", info)
     cards = [capability_of(device.metadata["arch"]) for device in devices]
     if not match or not any(runs_on(capability_of(match[1]), card) for card in cards):
         return Compatibility.EP_UNSUPPORTED

@@ -16,11 +16,14 @@ from epkit_api import (
 from epkit_api.dims import Facts
 from epkit_api.lowering.plan import Bundle, Step
 from epkit_api.lowering.provider import EmittingProvider
-from epkit_cuda import compatibility
+from epkit_api.toolkit.compile_cache import CompileCache
+from epkit_api.toolkit.support import cached_property
+from epkit_cuda import archive, compatibility
+from epkit_cuda.cubins import Cubins
 from epkit_cuda.discovery import memory_of_card
 from epkit_cuda.lowering.emitter import CudaEmitter
 from epkit_cuda.lowering.launches import Target
-from epkit_cuda.lowering.source import Kernel, module_text
+from epkit_cuda.lowering.source import Kernel
 from epkit_cuda.nvidia.stack import Stack
 from epkit_cuda.options import capability_of
 from epkit_cuda.runtime.device import Device
@@ -30,10 +33,14 @@ from epkit_cuda.step_kinds import KERNELS
 
 
 class CudaProvider(EmittingProvider):
+    # Lowering again takes less time than hashing the weights, and kernels are cached one by one.
+    caches_programs = False
+
     def __init__(self, config: ProviderConfig, stack: Stack, device: Device | None) -> None:
         """With no device it only compiles, for the option `arch`."""
         super().__init__(config)
         options, self._stack, self._device = config.options, stack, device
+        self._config = config
         self._kernels: dict[str, Kernel] = {}
         self._replays = options["enable_cuda_graph"]
         self._target = Target(
@@ -54,7 +61,7 @@ class CudaProvider(EmittingProvider):
 
     def link(self, steps: Sequence[Step]) -> bytes:
         kernels = {self._kernels[step.name] for step in steps if step.kind in KERNELS}
-        return self._cubin(module_text(kernels)) if kernels else b""
+        return archive.packed(self._cubins.of(kernels)) if kernels else b""
 
     def start(self, bundle: Bundle) -> Program:
         if self._device is None:
@@ -73,9 +80,11 @@ class CudaProvider(EmittingProvider):
             version = "none"
         return compatibility.describe(self._target.capability, version)
 
-    def _cubin(self, text: str) -> bytes:
+    @cached_property
+    def _cubins(self) -> Cubins:
         self._check_target()
-        return self._stack.nvrtc.compile(text, self._target.capability).cubin
+        cache = CompileCache(self._config.session_config)
+        return Cubins(self._stack.nvrtc, self._target.capability, cache, self._config.threads)
 
     def _check_target(self) -> None:
         nvrtc, capability = self._stack.nvrtc, self._target.capability

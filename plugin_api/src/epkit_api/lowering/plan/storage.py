@@ -12,7 +12,8 @@ from epkit_api.graph import Constant, TensorType, Value, dtype_from_onnx, dtype_
 from epkit_api.lowering.plan.steps import Bundle, InPlace, Plan, Pointer, Step
 from epkit_api.toolkit.memory_plan import Lifetime
 
-FORMAT = 1
+FORMAT = 2
+"""Every earlier one is read too. From 2 on, steps and code may be of kinds that 1 lacks."""
 _LENGTH_BYTES = 8
 _CODE_BYTES = "cubin"  # the header's key
 

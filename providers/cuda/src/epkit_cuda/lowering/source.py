@@ -6,7 +6,7 @@ model gets in: only this package's own words, and numbers.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -43,6 +43,11 @@ class Kernel(NamedTuple):
     header: str
     text: str
 
+    @property
+    def source(self) -> str:
+        """All that the compiler needs."""
+        return f'#include "{self.header}.cuh"\n\n{self.text}'
+
 
 def instance(template: str, *parameters: DType | int | Code) -> Code:
     """`template<parameters>`."""
@@ -64,12 +69,6 @@ def entry(
     name = f"{function.text.partition('<')[0]}_{digest}"
     text = f'extern "C" __global__ void {bounds}{name}{rest}'
     return Kernel(name, header, text), parameters.values
-
-
-def module_text(kernels: Iterable[Kernel]) -> str:
-    ordered = sorted(kernels)
-    includes = [f'#include "{header}.cuh"' for header in sorted({k.header for k in ordered})]
-    return "\n".join([*includes, "", *(kernel.text for kernel in ordered)])
 
 
 class _Parameters:

@@ -1,11 +1,13 @@
 """Compiling CUDA C to a cubin, which needs no driver."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cuda.bindings import nvrtc
 
 from epkit_api import ProviderError
 from epkit_cuda.headers import FOLDER
+from epkit_cuda.parallel import in_parallel
 
 
 class Compiled(NamedTuple):
@@ -24,6 +26,10 @@ class Nvrtc:
         _, major, minor = nvrtc.nvrtcVersion()
         self.version = f"{major}.{minor}"
         self.capabilities: list[int] = list(_checked(nvrtc.nvrtcGetSupportedArchs()))
+
+    def compile_each(self, texts: Sequence[str], capability: int, threads: int) -> list[bytes]:
+        """A cubin for each. The bindings release the GIL."""
+        return in_parallel(lambda text: self.compile(text, capability).cubin, texts, threads)
 
     def compile(self, text: str, capability: int, *more_options: str) -> Compiled:
         """A cubin rather than PTX, which a driver older than the compiler would refuse."""
