@@ -1,0 +1,124 @@
+"""python -m benchmarks.cuda_host_time [CASE ...]
+
+It needs a C compiler, and no card. The networks have their real depth, which is what costs the
+host, and are narrow. A real driver and the real libraries add their own time to each call.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+
+import epkit
+from benchmarks.cuda_first_contact import onnx_layers
+from benchmarks.cuda_first_contact.networks import Decoder, Encoder, Network
+from benchmarks.cuda_host_time import idle_card
+
+HALF = np.dtype(np.float16)
+ENCODER = Encoder(width=128, heads=2, words=1000)
+DECODER = Decoder(width=256, heads=4, kv_heads=2)
+RUNS, WARMING = 360, 20
+
+Calls = Iterator[Callable[[], object]]
+"""What is to be timed, call by call."""
+
+
+@cache
+def session_for(network: Network) -> epkit.InferenceSession:
+    model = onnx_layers.build(network, HALF)[0]
+    return epkit.InferenceSession(model, providers=["cuda", "cpu"])
+
+
+def on_card(array: np.ndarray) -> epkit.OrtValue:
+    return epkit.OrtValue.ortvalue_from_numpy(array, "cuda")
+
+
+def repeated(network: Network) -> Calls:
+    session = session_for(network)
+    binding = session.io_binding()
+    for name, array in network.feeds(1, HALF).items():
+        binding.bind_ortvalue_input(name, on_card(array))
+    for output in session.get_outputs():
+        binding.bind_output(output.name, "cuda")
+    session.run_with_iobinding(binding)
+    for output, value in zip(session.get_outputs(), binding.get_outputs(), strict=True):
+        binding.bind_ortvalue_output(output.name, value)
+    while True:
+        yield partial(session.run_with_iobinding, binding)
+
+
+def decoding(*, is_shared: bool, prompt: int = 128) -> Calls:
+    """The ids and the mask come from the host, and the logits are bound to no buffer."""
+    session = session_for(DECODER)
+    binding, pasts = session.io_binding(), [each.name for each in session.get_inputs()][2:]
+    logits, *presents = (each.name for each in session.get_outputs())
+    shape = 1, DECODER.kv_heads, (prompt + RUNS) * is_shared, DECODER.width // DECODER.heads
+    caches = [on_card(np.zeros(shape, HALF)) for _ in pasts]
+
+    def step(ids: np.ndarray, mask: np.ndarray) -> None:
+        binding.bind_cpu_input("ids", ids)
+        binding.bind_cpu_input("mask", mask)
+        binding.bind_output(logits, "cuda")
+        if ids.size > 1 or not is_shared:
+            for past, present, value in zip(pasts, presents, caches, strict=True):
+                binding.bind_ortvalue_input(past, value)
+                if is_shared:
+                    binding.bind_ortvalue_output(present, value)
+                else:
+                    binding.bind_output(present, "cuda")
+        session.run_with_iobinding(binding)
+        if not is_shared:
+            caches[:] = binding.get_outputs()[1:]
+
+    for total in range(prompt, prompt + RUNS):
+        ids = np.full((1, prompt if total == prompt else 1), 7)
+        yield partial(step, ids, np.ones((1, total), np.int64))
+
+
+def from_the_host(lengths: list[int]) -> Calls:
+    session = session_for(ENCODER)
+    for length in lengths:
+        feeds = {"ids": np.zeros((1, length), np.int64), "mask": np.zeros((1, 1, 1, length), HALF)}
+        yield partial(session.run, None, feeds)
+
+
+CASES: dict[str, Callable[[], Calls]] = {
+    "repeated-3": partial(repeated, ENCODER),
+    "repeated-67": partial(repeated, DECODER),
+    "token-shared": partial(decoding, is_shared=True),
+    "token-unshared": partial(decoding, is_shared=False),
+    "run-same-length": partial(from_the_host, [128] * RUNS),
+    "run-new-length": partial(from_the_host, list(range(512, 512 + RUNS))),
+    "run-random-length": partial(
+        from_the_host, np.random.default_rng(0).integers(8, 128, RUNS).tolist()
+    ),
+}
+
+
+def microseconds(calls: Calls) -> list[float]:
+    times = []
+    for _, call in zip(range(RUNS), calls, strict=False):
+        start = time.perf_counter()
+        call()
+        times.append(1e6 * (time.perf_counter() - start))
+    return times[WARMING:]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("cases", nargs="*", default=CASES, help=", ".join(CASES))
+    names = parser.parse_args().cases
+    idle_card.install()
+    print(f"{'microseconds':20} {'median':>8} {'mean':>8}")
+    for name in names:
+        times = microseconds(CASES[name]())
+        print(f"{name:20} {statistics.median(times):8.1f} {statistics.mean(times):8.1f}")
+    for network in (ENCODER, DECODER):
+        assert list(session_for(network).placement().counts()) == ["CUDAExecutionProvider"]
+
+
+if __name__ == "__main__":
+    main()

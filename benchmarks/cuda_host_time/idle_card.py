@@ -1,0 +1,25 @@
+"""A card that does nothing, behind NVIDIA's real bindings and the real NVRTC."""
+
+import ctypes
+import subprocess
+import tempfile
+from pathlib import Path
+
+from epkit.providers.registry import registry
+from epkit_cuda import discovery
+
+
+def install() -> None:
+    """Call it before anything looks for a card. The loader then takes this library by its name."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, path = Path(__file__).with_name("libcuda.c"), f"{folder}/libcuda.so.1"
+        options = "-O2", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"
+        subprocess.run(["cc", *options, source, "-o", path], check=True)
+        library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+
+    def resolve(symbol: str) -> int:
+        return ctypes.cast(getattr(library, symbol, library.idle), ctypes.c_void_p).value
+
+    discovery.hidden_hardware = lambda: [discovery._SOME_GPU]
+    stack = registry().find("cuda").factory.stack
+    stack.cublas = stack.cudnn = resolve
