@@ -25,7 +25,7 @@ def cpu_session(model, threads=0, **options):
 
 
 def run_with_steps(session, feeds):
-    """The outputs, and the names of the steps that made them. Python's start with `numpy`."""
+    """The outputs, and the names of the steps that made them. The plain ones start with `numpy`."""
     options = epkit.RunOptions()
     options.context = replace(options.context, profiler=Profiler())
     outputs = session.run(None, feeds, options)
@@ -34,7 +34,7 @@ def run_with_steps(session, feeds):
 
 
 def assert_native(model, *feed_sets, steps=None, rtol=1e-4, atol=1e-5):
-    """On every build, the answers are the plain path's and no step is Python's.
+    """On every build, the answers are the plain path's and no node runs in numpy.
 
     `steps` lists the kernels that must have run, in order, leaving out copies.
     """
@@ -46,3 +46,5 @@ def assert_native(model, *feed_sets, steps=None, rtol=1e-4, atol=1e-5):
             assert not [name for name in ran if name.startswith("numpy")], ran
             assert steps is None or [name for name in ran if name != "copy"] == steps, ran
             assert_same(outputs, expected, rtol, atol)
+            if any(name.startswith("python") for name in ran):  # a small run converts another way
+                assert_same(session.run(None, feeds), expected, rtol, atol)

@@ -66,3 +66,12 @@ def test_a_forest_that_has_no_kernel_runs_in_numpy():
 def test_a_session_agrees_with_scikit_learn(name):
     model, feeds, expected = exported(name)
     assert_same(cpu_session(model, kernels=builds()[0]).run(None, feeds), expected)
+
+
+@pytest.mark.parametrize("keys", [[7], [3, 1, 3], ["é", "'}]\n", ""], [*range(40, 0, -1)]])
+def test_a_map_for_each_row(keys):
+    labels = {"classlabels_strings" if isinstance(keys[0], str) else "classlabels_int64s": keys}
+    nodes = [node("Neg", "x", "n"), node("ZipMap", "n", "y", **labels, **ML)]
+    model = make_model(nodes, {"x": (np.float32, ["n", len(keys)])}, "y")
+    feeds = [{"x": floats(rows, len(keys))} for rows in (1, 0, 9)]
+    assert_native(model, *feeds, steps=["chain", "python zip_map"])

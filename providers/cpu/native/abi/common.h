@@ -14,6 +14,8 @@ typedef enum {
     STATUS_OK,
     STATUS_CANCELLED,
     STATUS_CORNER_NOT_FINITE,
+    STATUS_UNKNOWN_NUMBER,      /* fault holds it */
+    STATUS_UNKNOWN_STRING,      /* fault holds its code */
     STATUS_LENGTH_OUT_OF_RANGE, /* fault holds the length and the most that it may be */
     STATUS_INDEX_OUT_OF_RANGE   /* fault holds the index and the size */
 } Status;

@@ -22,6 +22,18 @@ typedef struct {
 int epkit_run(const int64_t *table, int64_t words, void *const *bases, int threads,
               uintptr_t cancel, int64_t *times, Progress *progress);
 
+/* The same arguments, kept from one run to the next, since passing each takes Python 40 ns. */
+typedef struct {
+    const int64_t *table;
+    int64_t words;
+    void *const *bases;
+    int threads;
+    uintptr_t cancel;
+    Progress progress; /* back at the start, once all steps are done */
+} Call;
+
+int epkit_enter(Call *call);
+
 typedef struct {
     int lanes;       /* floats in a vector */
     int tile_rows;   /* of a matrix product */

@@ -36,6 +36,13 @@ int epkit_run(const int64_t *table, int64_t words, void *const *bases, int threa
     return progress->word == words;
 }
 
+int epkit_enter(Call *call) {
+    int is_done = epkit_run(call->table, call->words, call->bases, call->threads, call->cancel,
+                            NULL, &call->progress);
+    if (is_done) call->progress = (Progress){0};
+    return is_done;
+}
+
 int threads_for(const Run *run, double nanoseconds) {
     double affordable = nanoseconds / NANOSECONDS_PER_THREAD;
     return affordable >= run->threads ? run->threads : affordable >= 1 ? (int)affordable : 1;

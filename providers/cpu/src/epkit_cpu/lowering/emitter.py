@@ -43,11 +43,11 @@ from epkit_cpu.lowering.primitives.functions import unary_of
 from epkit_cpu.plan.encoding import encode_step
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.native_stretch import NativeStretch
-from epkit_cpu.plan.steps import NativeStep, PlainStep, buffer_of
+from epkit_cpu.plan.steps import HostStep, NativeStep, PlainStep, Step, buffer_of
 
 
 class CpuEmitter(Emitter):
-    steps: list[NativeStep | PlainStep]
+    steps: list[Step]
     dtypes = frozenset(map(np.dtype, "?bBhHiIqQefd"))
     maps_transpose = False
     shortest_line = 4  # it would leave vectors nearly empty
@@ -131,6 +131,13 @@ class CpuEmitter(Emitter):
             loaded(buffer_of(operand))
         writes = [self.note(v, Buffer("object")) if v else None for v in node.outputs]
         self.steps.append(PlainStep(node, function, reads, writes, reason))
+
+    def emit_conversion(self, name: str, source: Operand, *arguments: int | str) -> Buffer:
+        """Add a call of one of the plan's `conversions`, and give the object that it makes."""
+        loaded(buffer_of(source))
+        result = Buffer("object")
+        self.steps.append(HostStep(name, arguments, self.nodes, source, result))
+        return result
 
     def computes(self, term: Apply) -> bool:
         return maps.computes(term)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -29,7 +30,7 @@ from epkit_cpu.plan.loops import repeat
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.slices import SlicedPlan
-from epkit_cpu.plan.steps import Stage
+from epkit_cpu.plan.steps import HostStep, Stage, Step, buffer_of
 
 DIRECT = integer_operators.lowers, operators.lowers
 
@@ -78,7 +79,8 @@ class Compiler:
         outputs = [_result(builder, value, allocated) for value in graph.outputs]
         from_shapes = list(builder.from_shapes.items())
         under = list(map(builder.input_under, allocated))
-        return Stage(builder.inputs, from_shapes, builder.steps, allocated, outputs, under)
+        steps = _conversions_outermost(builder.steps, builder.inputs)
+        return Stage(builder.inputs, from_shapes, steps, allocated, outputs, under)
 
     def _fused(self, graph: Graph, facts: Facts) -> Graph:
         if not self.native:
@@ -115,6 +117,20 @@ def _lower_natively(builder: CpuEmitter, node: Node) -> str | None:
     is_planned = all(is_sized(value, builder.facts) for value in node.writes)
     is_tried = is_planned or node.op_type in operators.SIZED_BY_DATA
     return builder.lower(node) if is_tried else SIZED_BY_DATA
+
+
+def _conversions_outermost(steps: list[Step], inputs: Sequence[Buffer]) -> list[Step]:
+    """The kernels between them then run in one call."""
+    if not any(isinstance(step, HostStep) for step in steps):
+        return steps
+    given, uses = set(inputs), Counter(buffer for step in steps for buffer in step.buffers)
+
+    def phase(step: Step) -> int:
+        if not isinstance(step, HostStep):
+            return 1
+        return 0 if buffer_of(step.source) in given else 2 if uses[step.result] == 1 else 1
+
+    return sorted(steps, key=phase)
 
 
 def _result(builder: CpuEmitter, value: Value, allocated: list[View]) -> Buffer:

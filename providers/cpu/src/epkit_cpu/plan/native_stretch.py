@@ -10,6 +10,7 @@ from epkit_api import Array, RunContext, RunError
 from epkit_api.dims import Dim, DimTable, Expr
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.native.library import ffi
+from epkit_cpu.plan.conversions import unknown_string
 from epkit_cpu.plan.encoding import WORD
 from epkit_cpu.plan.interruption import LONG_STEP_OPERATIONS, run_interruptibly
 from epkit_cpu.plan.machine import Machine
@@ -42,7 +43,7 @@ class NativeStretch:
         machine: Machine,
     ) -> None:
         self._steps, self._machine = steps, machine
-        self._call = machine.library.c.epkit_run
+        self._call, self.enter = machine.library.c.epkit_run, machine.library.c.epkit_enter
         words: list[Dim] = []
         bases: dict[int, int] = {}
         in_arena: dict[int, int] = {}
@@ -69,7 +70,7 @@ class NativeStretch:
             [0 if i in symbolic else word for i, word in enumerate(words)], np.int64
         )
         self._symbolic, self._in_arena = _as_arrays(symbolic), _as_arrays(in_arena)
-        self._bases = list(bases)
+        self.bases = list(bases)
         self._operations = dims.indices([step.operations for step in steps])
         self._distinct_operations = {
             *self._operations,
@@ -85,7 +86,7 @@ class NativeStretch:
     def bind(self, numbers: Array, offsets: Array) -> Runner:
         table = self.table(numbers, offsets)
         words, count = _from_buffer(_TABLE, table), table.nbytes // WORD
-        call, threads, sources = self._call, self._machine.threads, self._bases
+        call, threads, sources = self._call, self._machine.threads, self.bases
 
         def run(objects: list[Any], context: RunContext) -> None:
             bases = [_NULL, *map(_as_bytes, map(objects.__getitem__, sources))]
@@ -94,33 +95,39 @@ class NativeStretch:
             while not call(words, count, bases, threads, context.cancel.address, times, progress):
                 if progress.status:
                     context.cancel.raise_if_set()
-                    raise self._fault(progress)
+                    raise self.fault(progress, objects)
             if context.profiler is not None:
                 self._report(context, times, numbers)
 
-        return functools.partial(run_interruptibly, run) if self._has_long_step(numbers) else run
+        return functools.partial(run_interruptibly, run) if self.has_long_step(numbers) else run
+
+    def ready_call(self, numbers: Array, offsets: Array) -> tuple[Any, Any, Any]:
+        """What `enter` takes, and the bases and the table that it points at."""
+        table = _from_buffer(_TABLE, self.table(numbers, offsets))
+        bases = _new("void *[]", len(self.bases) + 1)
+        return _new("Call *", [table, len(table), bases, self._machine.threads]), bases, table
 
     def bind_loop(self, numbers: Array, offsets: Array) -> LoopRunner | None:
         """None if a step is so long that Ctrl-C could not wait for it."""
-        if self._has_long_step(numbers):
+        if self.has_long_step(numbers):
             return None
         call, threads = self._machine.library.c.epkit_repeat, self._machine.threads
 
         def run(loop: Any, objects: list[Any], context: RunContext) -> None:
             words, progress = _from_buffer(_TABLE, self.table(numbers, offsets)), _new(_PROGRESS)
-            bases = [_NULL, *[_from_buffer(objects[source]) for source in self._bases]]
+            bases = [_NULL, *[_from_buffer(objects[source]) for source in self.bases]]
             cancel = context.cancel
             while not call(loop, words, len(words), bases, threads, cancel.address, progress):
                 cancel.raise_if_set()
                 if progress.status:
-                    raise self._fault(progress)
+                    raise self.fault(progress, objects)
 
         return run
 
-    def _has_long_step(self, numbers: Array) -> bool:
+    def has_long_step(self, numbers: Array) -> bool:
         return any(numbers[index] > LONG_STEP_OPERATIONS for index in self._distinct_operations)
 
-    def _fault(self, progress: Any) -> RunError:
+    def fault(self, progress: Any, objects: Sequence[Any]) -> RunError:
         node = self._steps[progress.step].nodes[0]
         if progress.status == self._machine.library.constant("STATUS_INDEX_OUT_OF_RANGE"):
             index, size = progress.fault
@@ -130,6 +137,12 @@ class NativeStretch:
             return RunError(f"{node}: a sequence has length {length}, expected 0 to {most}")
         if progress.status == self._machine.library.constant("STATUS_CORNER_NOT_FINITE"):
             return RunError(f"{node}: a region has a corner that is not finite")
+        if progress.status == self._machine.library.constant("STATUS_UNKNOWN_NUMBER"):
+            return RunError(f"{node}: {progress.fault[0]} is not one of its categories")
+        if progress.status == self._machine.library.constant("STATUS_UNKNOWN_STRING"):
+            text = unknown_string(progress.fault[0], objects)
+            subject = "a string" if text is None else repr(text)
+            return RunError(f"{node}: {subject} is not one of its categories")
         return RunError(f"{node}: the run was stopped")
 
     def _report(self, context: RunContext, times: Any, numbers: Array) -> None:

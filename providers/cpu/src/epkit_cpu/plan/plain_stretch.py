@@ -11,8 +11,9 @@ from epkit_api.dims import DimTable, Facts
 from epkit_api.lowering import Operand
 from epkit_api.toolkit.staging import is_sized
 from epkit_api.toolkit.views import Buffer, View
+from epkit_cpu.plan.conversions import CONVERSIONS
 from epkit_cpu.plan.native_stretch import ARENA, Runner
-from epkit_cpu.plan.steps import PlainStep
+from epkit_cpu.plan.steps import HostStep, PlainStep, buffer_of
 
 Reader = Callable[[list[Any]], Any]
 
@@ -88,6 +89,31 @@ class PlainStretch:
         ):
             return result
         return result.copy()
+
+
+class HostStretch:
+    def __init__(self, step: HostStep, places: Mapping[Buffer, int], dims: DimTable) -> None:
+        self._step, self._read = step, _Read(step.source, places, dims)
+        self.convert = CONVERSIONS[step.conversion](*step.arguments)
+        source = buffer_of(step.source)
+        self.source = ARENA if source.home == "arena" else places[source]
+        self.result = places[step.result]
+
+    def reader(self, numbers: Array, offsets: Array) -> Reader:
+        return self._read.bind(numbers.tolist(), offsets, copy=False)
+
+    def bind(self, numbers: Array, offsets: Array) -> Runner:
+        read, convert, place = self.reader(numbers, offsets), self.convert, self.result
+        name, nodes = f"python {self._step.conversion}", self._step.nodes
+
+        def run(objects: list[Any], context: RunContext) -> None:
+            start = time.monotonic_ns() if context.profiler else 0
+            objects[place] = convert(read(objects))
+            if context.profiler:
+                sources = [source for node in nodes for source in node.sources]
+                context.profiler.add(name, "step", start, time.monotonic_ns(), nodes=sources)
+
+        return run
 
 
 class _Read:

@@ -18,11 +18,14 @@ from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.memory import Arena, aligned_empty
 from epkit_cpu.plan.native_body import NativeBody
 from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
-from epkit_cpu.plan.plain_stretch import PlainStretch
+from epkit_cpu.plan.plain_stretch import HostStretch, PlainStretch
 from epkit_cpu.plan.rooms import Rooms
-from epkit_cpu.plan.steps import NativeStep, PlainStep, Stage
+from epkit_cpu.plan.small_runs import Needs, route_of
+from epkit_cpu.plan.steps import HostStep, NativeStep, PlainStep, Stage, Step
 
 _MAX_BYTES = 2**48
+
+_Group = list[NativeStep] | PlainStep | HostStep
 
 
 class StagePlan:
@@ -58,8 +61,9 @@ class StagePlan:
         self._scratch_dtypes = dtypes[len(written) :]
         self.inputs_under = stage.inputs_under
         fresh = {view.buffer for view in stage.allocated}
+        fresh.update(step.result for step in stage.steps if isinstance(step, HostStep))
         self._must_own = hands_over and not (
-            fresh.issuperset(stage.outputs) and len(fresh) == len(stage.outputs)
+            fresh.issuperset(stage.outputs) and len(indices) == len(stage.outputs)
         )
         groups = _groups(stage.steps)
         self._spent = _spent(groups, set(objects[len(early) :]) - set(stage.outputs), places)
@@ -67,9 +71,14 @@ class StagePlan:
         self._stretches = [
             PlainStretch(group, places, dims, facts)
             if isinstance(group, PlainStep)
+            else HostStretch(group, places, dims)
+            if isinstance(group, HostStep)
             else NativeStretch(group, places, dims, machine)
             for group in groups
         ]
+        inputs = range(ARENA + 1, ARENA + 1 + len(stage.inputs))
+        rooms = range(inputs.stop, inputs.stop + len(stage.allocated))
+        self._route = route_of(self._stretches, inputs, rooms, self._outputs)
         self._only_stretch = None
         if not hands_over and len(groups) == 1 and isinstance(self._stretches[0], NativeStretch):
             self._only_stretch = self._stretches[0]
@@ -127,10 +136,17 @@ class StagePlan:
             return owned(results, inputs, context.outputs) if must_own else results
 
         repeat = self._only_stretch and self._only_stretch.bind_loop(numbers, starts)
-        return NativeBody(run, repeat, start, outputs, arenas) if repeat else run
+        program: Program = run
+        if self._route and not is_lent_room and self._route.may_serve(arena_size, numbers):
+            rooms = zip(shapes, self.rooms.dtypes, strict=True)
+            needs = Needs(
+                numbers, starts, [((arena_size,), np.dtype(np.uint8)), *rooms, *scratch], rest
+            )
+            program = self._route.program(needs, run)
+        return NativeBody(program, repeat, start, outputs, arenas) if repeat else program
 
 
-def _lifetimes(steps: Sequence[NativeStep | PlainStep]) -> dict[Buffer, Lifetime]:
+def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, Lifetime]:
     lifetimes: dict[Buffer, Lifetime] = {}
     for index, step in enumerate(steps):
         for buffer in step.buffers:
@@ -139,17 +155,19 @@ def _lifetimes(steps: Sequence[NativeStep | PlainStep]) -> dict[Buffer, Lifetime
     return lifetimes
 
 
-def _groups(steps: Sequence[NativeStep | PlainStep]) -> list[list[NativeStep] | PlainStep]:
-    groups: list[list[NativeStep] | PlainStep] = []
+def _groups(steps: Sequence[Step]) -> list[_Group]:
+    groups: list[_Group] = []
     for _, run in itertools.groupby(steps, type):
         alike = list(run)
         native = [step for step in alike if isinstance(step, NativeStep)]
-        groups += [native] if native else [step for step in alike if isinstance(step, PlainStep)]
+        groups += (
+            [native] if native else [step for step in alike if not isinstance(step, NativeStep)]
+        )
     return groups
 
 
 def _spent(
-    groups: Sequence[list[NativeStep] | PlainStep], passing: set[Buffer], places: dict[Buffer, int]
+    groups: Sequence[_Group], passing: set[Buffer], places: dict[Buffer, int]
 ) -> list[list[int]]:
     """For each group, the objects that nothing needs after it."""
     last_use = {

@@ -1,7 +1,7 @@
 """What lowering makes of a stage."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from epkit_api import Node, RunContext, Value
 from epkit_api.dims import Dim
@@ -50,10 +50,28 @@ class PlainStep:
 
 
 @record
+class HostStep:
+    """One of the `conversions`, between the kernels' numbers and Python's strings or maps."""
+
+    conversion: str
+    arguments: tuple[int | str, ...]
+    nodes: Sequence[Node]
+    source: Operand
+    result: Buffer
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [buffer_of(self.source), self.result]
+
+
+Step: TypeAlias = NativeStep | PlainStep | HostStep
+
+
+@record
 class Stage:
     inputs: Sequence[Buffer]
     from_shapes: Sequence[tuple[Value, Buffer]]
-    steps: Sequence[NativeStep | PlainStep]
+    steps: Sequence[Step]
     allocated: Sequence[View]
     """What kernels write, each a new array at each run. Any that are not outputs come last."""
     outputs: Sequence[Buffer]

@@ -6,6 +6,7 @@ lowers = OperatorTable[Lowering](
     __name__,
     bitsandbytes="MatMulBnb4",
     blockwise="GatherBlockQuantized MatMulNBits",
+    dictionaries="DictVectorizer ZipMap",
     detection="NonMaxSuppression RoiAlign",
     embedding="EmbedLayerNormalization",
     forest="ForestScores",

@@ -1,0 +1,109 @@
+"""Where strings and maps meet the kernels, which know only numbers and bytes.
+
+Each function here takes plain data, and makes the function of a `HostStep`. On one row those take
+a fraction of a microsecond, so they leave every loop that they can to Python's own C.
+"""
+
+import functools
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from epkit_api import Array
+
+Key = int | str
+
+_WIDEST_DISPLAY = 32
+_LONGEST_PACKED = 64
+
+
+class _Codes(dict[str, int]):
+    def __missing__(self, text: str) -> int:
+        return _code_of_unknown(text)
+
+
+def _code_of_unknown(text: str) -> int:
+    """Negative, and telling enough for an error to find the string again."""
+    return ~abs(hash(text) >> 1)
+
+
+def unknown_string(code: int, objects: Iterable[Any]) -> str | None:
+    """The string that has this negative code, among a run's objects."""
+    arrays = (item for item in objects if isinstance(item, np.ndarray) and item.dtype.hasobject)
+    return next(
+        (str(s) for array in arrays for s in array.flat if _code_of_unknown(s) == code), None
+    )
+
+
+def encode_strings(*words: str) -> Callable[[Array], Any]:
+    """From strings to their positions among `words`, as int64."""
+    find = _Codes(zip(words, range(len(words)), strict=True)).__getitem__
+    packer = functools.cache(lambda count: struct.Struct(f"{count}q").pack)
+
+    def encode(x: Array) -> Any:
+        if x.size > _LONGEST_PACKED:
+            return np.fromiter(map(find, x.ravel().tolist()), np.int64, x.size)
+        return packer(x.size)(*map(find, x.flat))
+
+    return encode
+
+
+def decode_strings(*words: str) -> Callable[[Array], Any]:
+    """The way back, for a tensor that is no scalar."""
+    return np.array(words, object).__getitem__
+
+
+def zip_map(*keys: Key) -> Callable[[Array], list[dict[Key, float]]]:
+    """From a matrix to a dict for each row."""
+    if len(keys) > _WIDEST_DISPLAY:
+        return functools.partial(_wide_maps, keys, dict.fromkeys(keys, 0.0))
+    return _map_maker(len(keys))(*keys)
+
+
+def _wide_maps(keys: Sequence[Key], blank: dict[Key, float], x: Array) -> list[dict[Key, float]]:
+    """A copy is born at its full size, where a new dict would grow several times."""
+    maps = [blank.copy() for _ in range(len(x))]
+    for entries, row in zip(maps, x.tolist(), strict=True):
+        entries.update(zip(keys, row, strict=True))
+    return maps
+
+
+@functools.cache
+def _map_maker(width: int) -> Callable[..., Callable[[Array], list[dict[Key, float]]]]:
+    """A dict display is four times as fast as `dict(zip())`. The keys stay out of the source."""
+    keys, values = ("".join(f"{letter}{at}," for at in range(width)) for letter in "kv")
+    display = "{" + ",".join(f"k{at}: v{at}" for at in range(width)) + "}"
+    source = f"""
+def make({keys}):
+    def maps(x):
+        if len(x) == 1:
+            [({values})] = x.tolist()
+            return [{display}]
+        return [{display} for {values} in zip(*x.T.tolist())]
+    return maps
+"""
+    scope: dict[str, Any] = {}
+    exec(source, scope)
+    make: Callable[..., Callable[[Array], list[dict[Key, float]]]] = scope["make"]
+    return make
+
+
+def vectorize_map(dtype: str, *keys: Key) -> Callable[[Mapping[Key, float]], Array]:
+    """From a map to its values for `keys`, which are distinct. Those that it lacks are 0."""
+    find, count = dict(zip(keys, range(len(keys)), strict=True)).get, len(keys)
+
+    def vectorize(entries: Mapping[Key, float]) -> Array:
+        row = np.zeros(count + 1, dtype)  # the spare cell takes the unknown keys
+        cells = row.data
+        for key, value in entries.items():
+            cells[find(key, count)] = value  # type: ignore[call-overload]
+        return row
+
+    return vectorize
+
+
+CONVERSIONS: dict[str, Callable[..., Callable[[Any], Any]]] = {
+    make.__name__: make for make in (decode_strings, encode_strings, vectorize_map, zip_map)
+}
