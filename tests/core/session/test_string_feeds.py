@@ -3,6 +3,7 @@
 import pathlib
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -42,3 +43,26 @@ def test_bytes_are_decoded():
 def test_what_is_no_tensor_of_strings(feed, words):
     with pytest.raises(epkit.InvalidArgument, match=words):
         epkit.InferenceSession(MODEL).run(None, {"x": feed})
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3)])
+def test_an_array_of_strings_in_any_layout_is_left_as_it_is(shape):
+    feed = np.array([*"abcdef"], object)[: shape[0] * shape[1]].reshape(shape)
+    session = epkit.InferenceSession(MODEL)
+    for form in (feed, feed.T):
+        (got,) = session.run(None, {"x": form})
+        assert got.tolist() == form.tolist() and not np.shares_memory(got, feed)
+
+
+@pytest.mark.parametrize("feed", [{"a": 0.1, "1": 2}, {b"a": np.float64(0.1), "1": np.int8(2)}])
+def test_a_map_from_strings(feed):
+    helper, proto = onnx.helper, onnx.TensorProto
+    entries = helper.make_map_type_proto(proto.STRING, helper.make_tensor_type_proto(1, []))
+    only = node("DictVectorizer", "x", "y", domain="ai.onnx.ml", string_vocabulary=["1", "b", "a"])
+    model = make_model([only], {"x": (object, None)}, "y")
+    model.graph.input[0].type.CopyFrom(entries)
+    session = epkit.InferenceSession(model.SerializeToString())
+    for _ in range(2):
+        assert session.run(None, {"x": feed})[0].tolist() == np.float32([[2, 0, 0.1]]).tolist()
+    with pytest.raises(epkit.EpkitError, match="the values of the input 'x'"):
+        session.run(None, {"x": {"a": "high"}})

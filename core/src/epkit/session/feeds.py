@@ -8,11 +8,11 @@ import numpy as np
 
 from epkit.execution.traffic import NeedsTraffic
 from epkit.memory.value import OrtValue
+from epkit.session.conversions import converted
 from epkit.session.interface import NodeArg
-from epkit_api import Array, DeviceTensor, InvalidArgument, TensorType, Value
+from epkit_api import DeviceTensor, InvalidArgument, TensorType, Value
 from epkit_api.contract.options import suggestion
-from epkit_api.errors import WrongType
-from epkit_api.graph import DType, MapType, OptionalType, SequenceType, Type
+from epkit_api.graph import OptionalType
 from epkit_api.toolkit.columns import picked, shape_of, where
 
 
@@ -76,7 +76,7 @@ class Feeds:
         if value.name not in feeds and not isinstance(value.type, OptionalType):
             self._check_names(feeds)
             raise InvalidArgument(f"the input '{value.name}' is missing: expected {value.type}")
-        return _convert(feeds.get(value.name), value.type, f"the input '{value.name}'")
+        return converted(feeds.get(value.name), value.type, f"the input '{value.name}'")
 
     def _check_names(self, feeds: Mapping[str, Any]) -> None:
         names = dict.fromkeys(value.name for value in self._inputs)
@@ -108,74 +108,3 @@ class DeviceFeeds(Feeds):
                 f"the input '{value.name}' must be {value.dtype}, got {item.dtype}"
             )
         return item
-
-
-def _convert(item: Any, type_: Type | None, what: str) -> Any:
-    if isinstance(item, OrtValue):
-        item = item.numpy()
-    if isinstance(type_, OptionalType):
-        return None if item is None else _convert(item, type_.element, what)
-    if isinstance(type_, SequenceType):
-        if not isinstance(item, list | tuple):
-            raise InvalidArgument(
-                f"{what} must be a list, as it is {type_}; got {type(item).__name__}"
-            )
-        return [_convert(e, type_.element, f"element {i} of {what}") for i, e in enumerate(item)]
-    if isinstance(type_, MapType):
-        if not isinstance(item, Mapping):
-            raise InvalidArgument(
-                f"{what} must be a dict, as it is {type_}; got {type(item).__name__}"
-            )
-        keys = _tensor(list(item), type_.key, f"the keys of {what}").tolist()
-        values = _convert(list(item.values()), type_.element, f"the values of {what}")
-        return dict(zip(keys, values.tolist(), strict=True))
-    return _tensor(item, type_.dtype if isinstance(type_, TensorType) else None, what)
-
-
-def _tensor(item: Any, dtype: DType | None, what: str) -> Array:
-    if item is None:
-        raise InvalidArgument(f"{what} must be a tensor, got None")
-    if dtype is not None and dtype.kind == "O":
-        return _strings(item, what)
-    try:
-        array = np.asarray(item)
-    except (TypeError, ValueError) as error:
-        raise WrongType(f"{what} is not a tensor: {error}") from error
-    native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
-    if dtype is not None and native != dtype:
-        if hasattr(item, "dtype"):
-            raise InvalidArgument(f"{what} must be {dtype}, got {native}. Convert it with astype")
-        return _from_python_numbers(array, dtype, what)
-    return np.require(array, native, ["C", "A", "E"])
-
-
-def _from_python_numbers(array: Array, dtype: DType, what: str) -> Array:
-    """Lists and scalars have no dtype of their own, so they take the input's if they fit it."""
-    if array.dtype.kind not in "iubf":
-        raise WrongType(f"{what} must hold {dtype} numbers, got {array.dtype} elements")
-    with np.errstate(all="ignore"):
-        converted = array.astype(dtype, order="C")
-    is_whole = dtype.kind in "iub" or "int" in dtype.name
-    if is_whole and not np.array_equal(converted.astype(array.dtype), array):
-        raise InvalidArgument(f"{what} holds numbers that {dtype} cannot")
-    return converted
-
-
-def _strings(item: Any, what: str) -> Array:
-    """Any element counts as its `str`, as in ONNX Runtime: pandas leaves NaN and None in text."""
-    is_array = hasattr(item, "__array__")
-    given = np.asarray(item) if is_array else np.array(item, object)
-    if given.size and given.dtype.kind not in "OSTU":
-        raise InvalidArgument(f"{what} must hold strings, got {given.dtype}")
-    if not is_array and not isinstance(item, Sequence):
-        raise InvalidArgument(f"{what} must hold strings, got {type(item).__name__}")
-    array = np.array(given, object, order="C")
-    flat = array.reshape(-1)
-    for index, text in enumerate(flat):
-        if not is_array and isinstance(text, list | tuple):
-            raise InvalidArgument(f"{what} is not a tensor: its rows differ in length")
-        try:
-            flat[index] = text.decode() if isinstance(text, bytes) else str(text)
-        except UnicodeDecodeError as error:
-            raise InvalidArgument(f"{what} holds bytes that are not UTF-8: {error}") from error
-    return array

@@ -1,1 +1,0 @@
-"""The machinery behind the text operators."""
