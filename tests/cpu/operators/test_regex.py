@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from epkit_api.errors import InvalidModel, Unsupported
+from epkit_api.errors import InvalidModel
 from tests.support.models import single_op
 from tests.support.oracles import assert_same, check_inference, run_onnxruntime, run_plain
 
@@ -37,7 +37,7 @@ def assert_like_re2(op_type, x, **attributes):
     \w+ \W \d \D \s \S\S [\w-]+ [^\W\d] [\d-a] .\b. .\B. \B \b
     [[:alpha:]]+ [[:^space:]] [^[:punct:][:digit:]] [[:word:]][[:blank:]]
     [[:cntrl:][:xdigit:]] [:alpha:]
-    \pL+ \PL \p{Lu}\p{Ll} \p{^N} \P{^Nd} [\pN\p{So}] [^\pL\pZ] \p{Any} \pC
+    \pL+ \PL \p{Lu}\p{Ll} \p{^N} \P{^Nd} [\pN\p{So}] [^\pL\pZ] \p{Any} \pC \p{Han} \C\C
     (?i)k (?i)[r-t] (?i)ß (?i)i (?i)\w (?i)\W (?i)[^k] (?i)\p{Lu} (?i)[[:^upper:]]
     (?i:é)k a(?i)k|s (?i)k(?-i)k
     a$ a$\n a\z \Aa (?m)a$\n^b (?m)a\n^ a.b (?s)a.b (?U)a+ a+? a??b
@@ -76,7 +76,7 @@ def test_ambiguous_patterns_do_not_blow_up(pattern):
     assert run_plain(*single_op("RegexFullMatch", x, pattern=pattern))[0].tolist() == [False, True]
 
 
-def test_more_states_than_the_automaton_keeps():
+def test_a_pattern_with_billions_of_states():
     rng = random.Random(0)
     x = np.array(["".join(rng.choices("ab", k=2000)) for _ in range(10)], object)
     [y] = run_plain(*single_op("RegexFullMatch", x, pattern="[ab]*a[ab]{30}"))
@@ -84,36 +84,34 @@ def test_more_states_than_the_automaton_keeps():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "error", "message"),
+    ("pattern", "message"),
     [
-        ("a(?=b)", InvalidModel, "look-around"),
-        ("(?<!a)b", InvalidModel, "look-around"),
-        ("(?u)a", InvalidModel, "'(?u'"),
-        (r"(a)\1", InvalidModel, r"no escape \1"),
-        (r"a\Z", InvalidModel, r"no escape \Z"),
-        ("a\\", InvalidModel, "no escape"),
-        ("a*+", InvalidModel, "once"),
-        ("*a", InvalidModel, "must repeat"),
-        ("a{2,1}", InvalidModel, "wrong order"),
-        ("(a{50}){50}", InvalidModel, "more than 1000 times"),
-        ("[b-a]", InvalidModel, "backwards"),
-        ("[[:vowel:]]", InvalidModel, "no class [:vowel:]"),
-        ("[a", InvalidModel, "never closed"),
-        ("a)", InvalidModel, "closes nothing"),
-        (r"\x{110000}", InvalidModel, "too large"),
-        (r"\p{Greek}", Unsupported, r"lacks: \p{Greek}"),
-        (r"\C", Unsupported, "a single byte"),
-        ("(" * 65 + ")" * 65, Unsupported, "nested"),
-        ("(" + "a" * 300 + "){1000}", Unsupported, "counting repeats"),
+        ("a(?=b)", "invalid perl operator: (?="),
+        ("(?u)a", "invalid perl operator: (?u"),
+        (r"(a)\1", r"invalid escape sequence: \1"),
+        ("a\\", "trailing"),
+        ("a*+", "bad repetition operator"),
+        ("(a{50}){50}", "invalid repetition size"),
+        ("[é-a]", "invalid character class range: é-a"),
+        ("[a", "missing ]"),
+        (r"(\pL\PL\pN){1000}", "too large"),
     ],
 )
-def test_refusals_name_the_cause(pattern, error, message):
-    with pytest.raises(error, match=re.escape(message)):
+def test_refusals_name_the_cause(pattern, message, capfd):
+    with pytest.raises(InvalidModel, match=re.escape(message)):
         check_inference(*single_op("RegexFullMatch", TEXTS, pattern=pattern))
+    assert not capfd.readouterr().err
+
+
+def test_empty_separators_cut_between_characters_and_not_bytes():
+    x = np.array(["é中 a\ud800"], object)
+    settings = {"domain": "com.microsoft", "mark": 0, "mincharnum": 1, "pad_value": "#"}
+    [y] = run_plain(*single_op("Tokenizer", x, separators=[" *"], **settings))
+    assert y.tolist() == [["é", "中", "a", "\ud800"]]
 
 
 @pytest.mark.parametrize("repeat", ["?", "*"])
-def test_the_deepest_nesting_allowed_runs(repeat):
+def test_deep_nesting_runs(repeat):
     x = np.array(["aa", "b"], object)
     [y] = run_plain(*single_op("RegexFullMatch", x, pattern="(a" * 64 + f"){repeat}" * 64))
     assert y.tolist() == [True, False]

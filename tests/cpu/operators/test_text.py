@@ -113,7 +113,7 @@ def test_tokenizer_keeps_its_rank_for_symbolic_sizes():
         ({"tokenexp": "a", "mincharnum": 0}, "must be positive"),
         ({"tokenexp": ".", "mincharnum": 2}, "must be 1"),
         ({"tokenexp": "a", "pad_value": None}, "'pad_value' is missing"),
-        ({"separators": ["("]}, "never closed"),
+        ({"separators": ["("]}, r"missing \)"),
     ],
 )
 def test_tokenizer_refusals(settings, message):

@@ -6,7 +6,7 @@ from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.semantics.tables import STRING, choice
 from epkit_api.ops.site import NotKnown, Site
 from epkit_api.ops.text.ngrams import read_ngram_pool
-from epkit_api.ops.text.re2_syntax import parse_pattern
+from epkit_api.ops.text.patterns import read_pattern
 from epkit_api.ops.text.tokenizer import read_tokenization
 
 
@@ -32,7 +32,7 @@ def string_normalizer(site: Site) -> Shape:
 
 @define("RegexFullMatch")
 def regex_full_match(site: Site) -> Shape:
-    parse_pattern(site.node, site.attributes.get("pattern", ""))
+    read_pattern(site.node, site.attributes.get("pattern", ""))
     return site.shape(0)
 
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.semantics.tables import choice
-from epkit_api.ops.text.re2_syntax import parse_pattern
-from epkit_api.ops.text.tokenizer import read_tokenization
+from epkit_api.ops.text.patterns import Pattern, read_pattern
+from epkit_api.ops.text.tokenizer import Tokenization, cutter, read_tokenization
 from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.registry import implements
-from epkit_cpu.reference.text.regex import Regex, compile_regex
 
 _START_OF_TEXT, _END_OF_TEXT = "\x02", "\x03"
 
@@ -76,8 +75,8 @@ def string_normalizer(node: Node, x: Array) -> Array:
 
 
 @prepared
-def _regex(node: Node) -> Regex:
-    return compile_regex(parse_pattern(node, node.attributes.get("pattern", "")))
+def _regex(node: Node) -> Pattern:
+    return read_pattern(node, node.attributes.get("pattern", ""))
 
 
 @implements("RegexFullMatch")
@@ -85,24 +84,10 @@ def regex_full_match(node: Node, x: Array) -> Array:
     return np.fromiter(map(_regex(node).is_full_match, x.flat), bool, x.size).reshape(x.shape)
 
 
-class _Tokenizer:
-    def __init__(self, node: Node) -> None:
-        self.rules = rules = read_tokenization(node)
-        self._token = None if rules.token is None else compile_regex(rules.token)
-        self._separators = list(map(compile_regex, rules.separators))
-
-    def __call__(self, text: str) -> list[str]:
-        least = self.rules.least_length
-        if self._token is not None:
-            return self._token.find_all(text, least)
-        pieces = [text] if self._separators else list(text)
-        for separator in self._separators:
-            parts = chain.from_iterable(map(separator.split, pieces))
-            pieces = [part for part in parts if len(part) >= least]
-        return pieces
-
-
-_tokenizer = prepared(_Tokenizer)
+@prepared
+def _tokenizer(node: Node) -> tuple[Tokenization, Callable[[str], list[str]]]:
+    rules = read_tokenization(node)
+    return rules, cutter(rules.least_length, rules.token, *rules.separators)
 
 
 @implements("Tokenizer", domain="com.microsoft")
@@ -111,11 +96,11 @@ def tokenizer(node: Node, x: Array) -> Array:
         raise ValueError(f"the input must have rank 1 or 2, but has shape {list(x.shape)}")
     if x.shape[-1] == 0:
         return x
-    tokenize = _tokenizer(node)
-    tokens = list(map(tokenize, x.flat))
-    if tokenize.rules.marked and any(tokens):
+    rules, cut = _tokenizer(node)
+    tokens = list(map(cut, x.flat))
+    if rules.marked and any(tokens):
         tokens = [[_START_OF_TEXT, *row, _END_OF_TEXT] for row in tokens]
-    return _padded(tokens, x.shape, tokenize.rules.padding)[0]
+    return _padded(tokens, x.shape, rules.padding)[0]
 
 
 def _padded(rows: list[list[str]], shape: tuple[int, ...], padding: str) -> tuple[Array, Array]:
