@@ -10,7 +10,8 @@ enum {
     MAX_JOBS = 16,
     CACHE_LINE = 128,
     SPIN_NANOSECONDS = 500000,
-    WAKING_NANOSECONDS = 100000, /* about how long a sleeper takes to get up */
+    WAKING_NANOSECONDS = 100000,    /* about how long a sleeper takes to get up */
+    SETTLING_NANOSECONDS = 5000000, /* between a worker's moves, which may find no free core */
     SPINS_PER_YIELD = 256,
 };
 
@@ -39,6 +40,7 @@ static struct {
     alignas(CACHE_LINE) _Atomic int callers;
     _Atomic int sleepers;
     _Atomic int64_t last_ring;
+    _Atomic int callers_processor; /* the latest caller's */
 } pool;
 
 static void work_through(Job *job, int seat, int threads) {
@@ -90,10 +92,21 @@ static void sleep_until_rung(void) {
     atomic_fetch_sub(&pool.sleepers, 1);
 }
 
+/* The system may wake a worker on its caller's core, and leave both there for seconds. */
+static void make_way(int64_t *last_move) {
+    int processor = atomic_load_explicit(&pool.callers_processor, memory_order_relaxed);
+    if (current_processor() != processor) return;
+    int64_t now = clock_nanoseconds();
+    if (now - *last_move < SETTLING_NANOSECONDS) return;
+    *last_move = now;
+    leave_processor(processor);
+}
+
 static void *serve(void *argument) {
     int worker = (int)(intptr_t)argument;
-    int64_t idle_since = 0;
+    int64_t idle_since = 0, last_move = 0;
     for (unsigned spins = 1;; spins++) {
+        if (spins % SPINS_PER_YIELD == 1) make_way(&last_move);
         if (join_any(worker)) {
             idle_since = spins = 0;
         } else if (spins % SPINS_PER_YIELD) {
@@ -156,6 +169,7 @@ Job *pool_claim(void) {
         while (in_use <= i && !atomic_compare_exchange_weak(&pool.jobs_in_use, &in_use, i + 1)) {
         }
         atomic_fetch_add(&pool.callers, 1);
+        atomic_store_explicit(&pool.callers_processor, current_processor(), memory_order_relaxed);
         return &pool.jobs[i];
     }
     return NULL;

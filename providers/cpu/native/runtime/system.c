@@ -1,3 +1,4 @@
+#define _GNU_SOURCE
 #include "runtime/system.h"
 
 #include <pthread.h>
@@ -36,6 +37,17 @@ bool start_thread(void *(*body)(void *), void *argument) {
 }
 
 void yield_thread(void) { sched_yield(); }
+
+int current_processor(void) { return sched_getcpu(); }
+
+void leave_processor(int processor) {
+    cpu_set_t allowed, others;
+    if (processor < 0 || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    CPU_CLR(processor, &others);
+    if (!sched_setaffinity(0, sizeof others, &others))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
 
 #if defined(__aarch64__)
 bool has_arm_dot_product(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }

@@ -13,6 +13,12 @@ bool start_thread(void *(*body)(void *), void *argument);
 
 void yield_thread(void);
 
+/* Where this thread runs just now, or -1. */
+int current_processor(void);
+
+/* Moves this thread to any other processor that it may use. It is then free to come back. */
+void leave_processor(int processor);
+
 /* On aarch64 only: whether the processor has the 8-bit dot product. */
 bool has_arm_dot_product(void);
 
