@@ -23,6 +23,25 @@ typedef struct {
     Vector peaks[QUERY_VECTORS], totals[QUERY_VECTORS], rescale[QUERY_VECTORS];
 } Panel;
 
+/* Rows that are soon needed. Keys and values seldom stay near from one panel to the next. */
+typedef struct {
+    uintptr_t first, stride, bytes;
+    int64_t rows;
+} Fetch;
+
+INLINE Fetch rows_to_fetch(const float *matrix, const Matrices *layout, int64_t floats,
+                           int64_t first, int64_t rows) {
+    const uintptr_t stride = (uintptr_t)layout->row * sizeof(float);
+    return (Fetch){(uintptr_t)matrix + (uintptr_t)first * stride, stride,
+                   (uintptr_t)floats * sizeof(float), layout->column == 1 ? rows : 0};
+}
+
+INLINE void fetch_rows(Fetch *fetch, int64_t rows) {
+    for (; rows && fetch->rows; rows--, fetch->rows--, fetch->first += fetch->stride)
+        for (uintptr_t byte = 0; byte < fetch->bytes; byte += 64)
+            __builtin_prefetch((const void *)(fetch->first + byte));
+}
+
 /* target[row] = target[row] * rescale + the sum over k of left[row, k] * right[k]. */
 typedef struct {
     const float *left;
@@ -31,6 +50,7 @@ typedef struct {
     const Vector *right;
     const Vector *rescale; /* null if the target holds nothing yet */
     Vector *target;
+    Fetch next;
 } Transposed;
 
 INLINE void multiply_fixed(const Transposed *product, int64_t row, int height, int vectors) {
@@ -59,8 +79,13 @@ INLINE void multiply_fixed(const Transposed *product, int64_t row, int height, i
 
 INLINE void multiply_all_rows(const Transposed *product, int vectors) {
     int64_t row = 0, rows = product->rows;
-    for (; row + HEIGHT <= rows && rows - row != 8; row += HEIGHT)
+    Fetch next = product->next;
+    const int64_t pace = (uint32_t)next.rows / (uint32_t)(rows / HEIGHT + 1) + 1;
+    for (; row + HEIGHT <= rows && rows - row != 8; row += HEIGHT) {
+        fetch_rows(&next, pace);
         multiply_fixed(product, row, HEIGHT, vectors);
+    }
+    fetch_rows(&next, next.rows);
     for (; row + 4 <= rows; row += 4) multiply_fixed(product, row, 4, vectors);
     for (; row < rows; row++) multiply_fixed(product, row, 1, vectors);
 }
@@ -109,7 +134,7 @@ INLINE bool load_mask(const Panel *panel, bool is_bias, int v, int64_t key, int6
                                : (Vector)load_unkept(place, 0, query, key, count);
         any |= (Bits)square[lane];
     }
-    if (largest_lane(choose(any << 1 != 0, splat(1.0f), splat(0.0f))) == 0.0f) return false;
+    if (!any_lane(any << 1 != 0)) return false;
     if (rows > 1) transpose_square(square);
     else
         for (int i = LANES - 1; i >= 0; i--) square[i] = (Vector)(((Bits)square[0])[i] + (Bits){0});
@@ -151,25 +176,34 @@ static void hide_out_of_reach(Panel *panel, int64_t first, int64_t keys) {
     }
 }
 
+/* e^x, for x up to 0. Rounding the exponent errs only where the weight is too small to matter. */
+INLINE Vector weight_of(Vector x) { return exp_base_two(x * (float)M_LOG2E); }
+
 /* Turns the block's scores into weights, and notes how the earlier sums must shrink. */
-static void exponentiate(Panel *panel, int64_t keys) {
-    const int64_t vectors = panel->vectors, end = keys * vectors;
-    for (int v = 0; v < vectors; v++) {
-        Vector *scores = panel->scores + v, peak = panel->peaks[v], total = splat(0.0f);
-        Vector other = at_least(peak, scores[end - vectors]);
-        for (int64_t i = vectors; i < end; i += 2 * vectors) {
-            peak = at_least(peak, scores[i - vectors]);
-            other = at_least(other, scores[i]);
-        }
-        peak = at_least(peak, other);
-        Vector shift = finite_peak(peak);
+INLINE void exponentiate_fixed(Panel *panel, int64_t keys, int vectors) {
+    Vector *const scores = panel->scores, *const end = scores + keys * vectors;
+    Vector peaks[QUERY_VECTORS], shifts[QUERY_VECTORS], totals[QUERY_VECTORS] = {0};
+    for (int v = 0; v < vectors; v++) peaks[v] = panel->peaks[v];
+#pragma GCC unroll 2
+    for (const Vector *row = scores; row < end; row += vectors)
+        for (int v = 0; v < vectors; v++) peaks[v] = at_least(peaks[v], row[v]);
+    for (int v = 0; v < vectors; v++) shifts[v] = finite_peak(peaks[v]);
+    for (Vector *row = scores; row < end; row += vectors) {
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < end; i += vectors)
-            total += scores[i] = exp_bounded(scores[i] - shift);
-        panel->rescale[v] = exp_bounded(panel->peaks[v] - shift);
-        panel->totals[v] = multiply_add(panel->totals[v], panel->rescale[v], total);
-        panel->peaks[v] = peak;
+        for (int v = 0; v < vectors; v++) totals[v] += row[v] = weight_of(row[v] - shifts[v]);
     }
+    for (int v = 0; v < vectors; v++) {
+        panel->rescale[v] = weight_of(panel->peaks[v] - shifts[v]);
+        panel->totals[v] = multiply_add(panel->totals[v], panel->rescale[v], totals[v]);
+        panel->peaks[v] = peaks[v];
+    }
+}
+
+static void exponentiate(Panel *panel, int64_t keys) {
+    if (panel->vectors == QUERY_VECTORS) exponentiate_fixed(panel, keys, QUERY_VECTORS);
+    else if (panel->vectors == 1) exponentiate_fixed(panel, keys, 1);
+    else if (QUERY_VECTORS > 2 && panel->vectors == 2) exponentiate_fixed(panel, keys, 2);
+    else if (QUERY_VECTORS > 3) exponentiate_fixed(panel, keys, 3);
 }
 
 static void store_results(const Panel *panel) {
@@ -202,14 +236,17 @@ static void score_block(Panel *panel, int64_t first, int64_t keys) {
                           .rows = keys,
                           .depth = args->depth,
                           .right = panel->query,
-                          .target = panel->scores};
+                          .target = panel->scores,
+                          .next =
+                              rows_to_fetch(panel->value, &args->value, args->width, first, keys)};
     multiply(&product, panel->vectors);
     if (args->softcap > 0)
         for (int64_t i = 0; i < keys * panel->vectors; i++)
             panel->scores[i] = capped(args, panel->scores[i]);
 }
 
-static void weigh_block(Panel *panel, int64_t first, int64_t keys) {
+/* `later` keys follow the block. */
+static void weigh_block(Panel *panel, int64_t first, int64_t keys, int64_t later) {
     const AttentionArgs *args = panel->place.args;
     Transposed product = {.left = panel->value + first * args->value.row,
                           .row_stride = args->value.column,
@@ -218,7 +255,9 @@ static void weigh_block(Panel *panel, int64_t first, int64_t keys) {
                           .depth = keys,
                           .right = panel->scores,
                           .rescale = panel->rescale,
-                          .target = panel->result};
+                          .target = panel->result,
+                          .next = rows_to_fetch(panel->key, &args->key, args->depth, first + keys,
+                                                min_of(KEY_BLOCK, later))};
     /* Rows at such a stride push each other out of the nearest cache, and each is read often. */
     if (args->value.column == 1 && args->value.row % CROWDED_STRIDE == 0) {
         for (int64_t key = 0; key < keys; key++)
@@ -240,10 +279,10 @@ static void add_keys(Panel *panel, int64_t first, int64_t stop, int64_t clear) {
                                        : min_of(KEY_BLOCK, round_up((stop - key) / 2, HEIGHT));
         score_block(panel, key, keys);
         int64_t unmasked = min_of(max_of(clear - key, 0), keys);
-        apply_masks(panel, key, unmasked, keys);
+        if (unmasked < keys) apply_masks(panel, key, unmasked, keys);
         if (key < latest.first || key + keys > earliest.stop) hide_out_of_reach(panel, key, keys);
         exponentiate(panel, keys);
-        weigh_block(panel, key, keys);
+        weigh_block(panel, key, keys, stop - key - keys);
     }
 }
 
@@ -251,7 +290,8 @@ static void add_keys(Panel *panel, int64_t first, int64_t stop, int64_t clear) {
 static MaskRow survey_of(const Panel *panel) {
     const AttentionArgs *args = panel->place.args;
     const int64_t *words = at(panel->place.run, args->survey.data);
-    if (!words) return (MaskRow){0, args->keys};
+    const bool has_mask = is_present(args->keep.data) || is_present(args->bias.data);
+    if (!words) return (MaskRow){has_mask ? 0 : args->keys, args->keys};
     MaskRow all = {args->keys, 0};
     for (int64_t query = 0; query < (args->survey.row ? panel->queries : 1); query++) {
         const MaskRow *row =

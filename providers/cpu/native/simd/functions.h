@@ -18,6 +18,26 @@ INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
 /* 2 to the power n, for n from -126 to 127. -127 gives 0, and 128 infinity. */
 INLINE Vector power_of_two(Bits n) { return (Vector)((n + 127) << 23); }
 
+/* 2^x for x up to 127. It is 0 from about -126 down, where the true value is subnormal. */
+INLINE Vector exp_base_two(Vector x) {
+    /* 2^r, for |r| up to 1/2 */
+    static const float fit[] = {1.0f,
+                                6.931469776e-01f,
+                                2.402224208e-01f,
+                                5.550733746e-02f,
+                                9.671512862e-03f,
+                                1.326472708e-03f};
+#if defined(USE_AVX512)
+    const Vector r = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    const __mmask16 counts = _mm512_cmp_ps_mask(x, splat(-126.0f), _CMP_NLT_UQ);
+    return _mm512_maskz_scalef_ps(counts, polynomial(r, fit, 6), x - r);
+#else
+    x = at_least(x, splat(-127.0f));
+    const Vector shifted = x + ROUNDING_SHIFT;
+    return polynomial(x - (shifted - ROUNDING_SHIFT), fit, 6) * power_of_two((Bits)shifted);
+#endif
+}
+
 /* Writes e^x as 2^n * (1 + the result). */
 INLINE Vector exp_parts(Vector x, Bits *n) {
     /* (e^r - 1 - r) / r^2, for |r| up to ln(2) / 2 */
@@ -98,17 +118,8 @@ INLINE Vector normal_tail(Vector a) {
     static const float fit[] = {-1.151110147e+00f, -4.591538619e-01f, -5.268690793e-02f,
                                 7.364808013e-03f,  -3.801529761e-04f, -8.274101798e-05f,
                                 1.745062421e-05f,  -1.021042654e-06f};
-    /* 2^r, for |r| up to 1/2 */
-    static const float two_to[] = {1.0f,
-                                   6.931469776e-01f,
-                                   2.402224208e-01f,
-                                   5.550733746e-02f,
-                                   9.671512862e-03f,
-                                   1.326472708e-03f};
-    Vector power = multiply_add(a, polynomial(a, fit, 8), splat(-1.0f));
-    power = at_least(power, splat(-127.0f)); /* past 6 the fit plunges, and the tail is 0 */
-    Vector shifted = power + ROUNDING_SHIFT;
-    return polynomial(power - (shifted - ROUNDING_SHIFT), two_to, 6) * power_of_two((Bits)shifted);
+    /* Past 6 the fit plunges, and the tail is 0. */
+    return exp_base_two(multiply_add(a, polynomial(a, fit, 8), splat(-1.0f)));
 }
 
 INLINE Vector gelu(Vector x) {
