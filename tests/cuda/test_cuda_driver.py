@@ -10,7 +10,9 @@ import pytest
 
 from tests.cuda.stand_in.compiler import build
 
-HANDLE, GRAPH = 0x7F0000000001, 0x7F0000000002
+HANDLE, GRAPH, NODE = 0x7F0000000001, 0x7F0000000002, 0x7F0000000010
+EARLY = 6  # CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+EARLY_EDGE = int.from_bytes(bytes([1, 0, 1]), "little")  # from_port, to_port and type
 DISCOVER = """
 import sys
 from epkit_api import DeviceType, HardwareDevice, ProviderUnavailable
@@ -152,7 +154,7 @@ print(device.metadata["name"], device.metadata["arch"], device.hardware.device_i
 
 def test_what_reaches_the_driver(libcuda):
     a, b, c = 0x7E0000000010, 0x7E0000000020, 0x7E0000000030
-    any_ = None
+    any_, graph = None, f"Graph({HANDLE}, {GRAPH})"
     # Each call, and the C functions that it must come to, with their arguments.
     expected = {
         f"primary_context(0) == {HANDLE}": [
@@ -181,29 +183,37 @@ def test_what_reaches_the_driver(libcuda):
         f"load_module(b'cubin') == {HANDLE}": [("cuModuleLoadData",)],
         f"unload_module({a})": [("cuModuleUnload", a)],
         f"function({a}, 'k') == {HANDLE}": [("cuModuleGetFunction", any_, a)],
-        f"launch(Launch({a}, 5, 64, {c}), {b})": [
+        f"launch(Kernel({a}, 64, {c}), 5, {b})": [
             ("cuLaunchKernel", a, 5, 1, 1, 64, 1, 1, 0, b, c, 0)
         ],
-        f"build_graph([Launch({a}, 5, 64, {b}), Launch({b}, 7, 32, {c})]) == {HANDLE}": [
+        f"launch(Kernel({a}, 64, {c}, True), 2**31 - 1, {b})": [
+            ("cuLaunchKernelEx", 2**31 - 1, 1, 1, 64, 1, 1, 0, b, 1, EARLY, 1, any_, a, c, 0)
+        ],
+        f"build_graph([(Kernel({a}, 64, {b}), 5), (Kernel({b}, 32, {c}), 7), "
+        f"(Kernel({c}, 32, {a}, True), 9)]) == ({graph}, [{NODE}, {NODE + 1}, {NODE + 2}])": [
             ("cuGraphCreate", any_, 0),
             ("cuGraphAddKernelNode", GRAPH, 0, 0, a, 5, 1, 1, 64, 1, 1, 0, b, 0),
-            ("cuGraphAddKernelNode", GRAPH, 1, HANDLE, b, 7, 1, 1, 32, 1, 1, 0, c, 0),
+            ("cuGraphAddKernelNode", GRAPH, 1, NODE, b, 7, 1, 1, 32, 1, 1, 0, c, 0),
+            ("cuGraphAddKernelNode", GRAPH, 0, 0, c, 9, 1, 1, 32, 1, 1, 0, a, 0),
+            ("cuGraphAddDependencies", NODE + 1, NODE + 2, EARLY_EDGE, GRAPH, any_, any_, any_, 1),
             ("cuGraphInstantiateWithFlags", any_, GRAPH, 0),
-            ("cuGraphDestroy", GRAPH),
         ],
         f"begin_capture({a})": [("cuStreamBeginCapture", a, 2)],
-        f"end_capture({a}) == {HANDLE}": [
+        f"last_captured({a}) == {NODE + 3}": [("cuStreamGetCaptureInfo", a)],
+        f"end_capture({a}) == {graph}": [
             ("cuStreamEndCapture", a),
             ("cuGraphInstantiateWithFlags", any_, GRAPH, 0),
-            ("cuGraphDestroy", GRAPH),
         ],
-        f"launch_graph({a}, {b})": [("cuGraphLaunch", a, b)],
-        f"destroy_graph({a})": [("cuGraphExecDestroy", a)],
+        f"update_node({graph}, {NODE}, Kernel({a}, 64, {b}, True), 3)": [
+            ("cuGraphExecKernelNodeSetParams", a, 3, 1, 1, 64, 1, 1, 0, b, 0, HANDLE, NODE)
+        ],
+        f"launch_graph({graph}, {b})": [("cuGraphLaunch", HANDLE, b)],
+        f"destroy_graph({graph})": [("cuGraphExecDestroy", HANDLE), ("cuGraphDestroy", GRAPH)],
     }
     script = """
 import pytest
 from epkit_api import ProviderError
-from epkit_cuda.nvidia.driver import Driver, Launch
+from epkit_cuda.nvidia.driver import Driver, Graph, Kernel
 driver = Driver()
 driver.start()
 pytest.raises(MemoryError, driver.allocate, 2**60)

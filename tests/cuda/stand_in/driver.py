@@ -12,6 +12,7 @@ from collections import Counter, deque
 import numpy as np
 
 from epkit_api import ProviderError, ProviderUnavailable
+from epkit_cuda.nvidia.driver import Graph
 from tests.cuda.stand_in import compiler
 
 CONTEXT_BYTES, HANDLE_BYTES, MODULE_BYTES, GRAPH_BYTES = 2**24, 2**20, 2**16, 2**12
@@ -46,6 +47,8 @@ class HostDriver:
         self.room.value = 2**40
         self.started_in = None
         self._contexts, self._charges, self._captures = set(), {}, {}
+        self._follows_kernel = set()
+        """The streams whose latest work is a kernel."""
         self._handles = itertools.count(0x1000)
         self._lock, self._thread = threading.RLock(), threading.local()
 
@@ -96,6 +99,7 @@ class HostDriver:
 
     @_in_context
     def enqueue(self, stream, work):
+        self._follows_kernel.discard(stream)
         self._captures.get(stream, self.objects[stream]).append(work)
 
     @_in_context
@@ -142,6 +146,7 @@ class HostDriver:
     @_in_context
     def synchronize_stream(self, stream):
         assert stream not in self._captures
+        self._follows_kernel.discard(stream)
         self._drain(self.objects[stream])
 
     @_in_context
@@ -174,14 +179,32 @@ class HostDriver:
         return self._new((module, self.objects[module][name]))
 
     @_in_context
-    def launch(self, launch, stream):
-        self.enqueue(stream, self._work_of(*launch))
+    def launch(self, kernel, blocks, stream):
+        assert not kernel.is_early or stream in self._follows_kernel, "an early start after no kernel"
+        self.calls["early launch"] += kernel.is_early
+        self.enqueue(stream, self._work_of(kernel, blocks))
+        self._follows_kernel.add(stream)
 
     @_in_context
     def build_graph(self, launches):
-        return self._new([self._work_of(*launch) for launch in launches], GRAPH_BYTES)
+        kernels, blocks = zip(*launches, strict=True)
+        assert not kernels[0].is_early, "an early start after no kernel"
+        self.calls["early edge"] += sum(kernel.is_early for kernel in kernels)
+        works = list(map(self._work_of, kernels, blocks))
+        return Graph(self._new(works, GRAPH_BYTES), 0), list(range(len(works)))
 
-    def _work_of(self, function, blocks, threads, table):
+    @_in_context
+    def last_captured(self, stream):
+        return len(self._captures[stream]) - 1
+
+    @_in_context
+    def update_node(self, graph, node, kernel, blocks):
+        works = self.objects[graph.executable]
+        assert works[node].function == kernel.function, "the node is another step's"
+        works[node] = self._work_of(kernel, blocks)
+
+    def _work_of(self, launched, blocks):
+        function, threads, table, _ = launched
         module, kernel = self.objects[function]
         assert 0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0
         pointers = (ctypes.c_void_p * len(kernel.parameters)).from_address(table)
@@ -193,29 +216,35 @@ class HostDriver:
                 self._check_argument(type_, word)
             kernel.run((ctypes.c_int64 * len(words))(*words), blocks, threads)
 
+        run.function = function
         return run
 
     @_in_context
     def begin_capture(self, stream):
         assert stream not in self._captures and not self.objects[stream]
         self._captures[stream] = []
+        self._follows_kernel.discard(stream)
 
     @_in_context
     def end_capture(self, stream):
         if None in (works := self._captures.pop(stream)):
             raise ProviderError("the CUDA driver reports CUDA_ERROR_STREAM_CAPTURE_INVALIDATED")
-        return self._new(works, GRAPH_BYTES)
+        return Graph(self._new(works, GRAPH_BYTES), 0)
 
     @_in_context
     def launch_graph(self, graph, stream):
-        self.objects[stream].extend(self.objects[graph])
+        self._follows_kernel.discard(stream)
+        self.objects[stream].extend(self.objects[graph.executable])
+
+    def destroy_graph(self, graph):
+        self.destroy(graph.executable)
 
     @_in_context
     def destroy(self, handle):
         del self.objects[handle]
         self.room.value += self._charges.pop(handle)
 
-    destroy_stream = destroy_event = destroy_graph = unload_module = destroy
+    destroy_stream = destroy_event = unload_module = destroy
 
     def _check_argument(self, type_, word):
         if type_.endswith("*") and word:  # an empty tensor may have no address

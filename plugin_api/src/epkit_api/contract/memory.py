@@ -167,6 +167,13 @@ class TensorAllocator(Protocol):
     ) -> DeviceTensor:
         """A tensor for use on `stream`. It may be dropped while work on it is still enqueued."""
 
+    def scratch(self, nbytes: int, stream: Stream | None) -> DeviceTensor:
+        """At least so many bytes, which tend to keep their address from run to run.
+
+        All who ask for one stream may get the same. So enqueue the work that uses them in one
+        piece, with no other thread's in between, and hold the tensor until then.
+        """
+
 
 class DataTransfer(ABC):
     @abstractmethod

@@ -4,6 +4,9 @@ It cuts blocks from large regions, and joins them again when they are freed. A f
 the streams that may still be using it. Its own stream reuses it at once, since a stream runs in
 order; another first waits for an event. Before the arena grows, it trades its unused regions for
 one that is large enough, so that sizes which vary leave no trail of regions behind.
+
+Each stream's scratch block is kept from run to run, so that a device graph can rely on its address.
+It is given up whenever that saves the arena from growing.
 """
 
 import itertools
@@ -12,7 +15,6 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from epkit_api.forking import fork_safe
 ALIGNMENT = 256
 SMALL_REGION = 1 << 20
 """Blocks of up to a quarter of this have regions apart, so that none pins a large region."""
+_SMALL_BLOCK = SMALL_REGION // 4
 PATIENCE = 16
 """After this many runs that needed under a quarter of what it holds, the arena gives back."""
 
@@ -39,34 +42,42 @@ class ArenaStats(NamedTuple):
     """How often it went to the allocator."""
 
 
-@dataclass(eq=False)
 class _Region:
-    address: int
-    size: int
-    is_small: bool
+    __slots__ = ("address", "is_small", "size")
+
+    def __init__(self, address: int, size: int, is_small: bool) -> None:
+        self.address, self.size, self.is_small = address, size, is_small
 
 
-@dataclass(eq=False)
 class _Span:
-    region: _Region
-    address: int
-    size: int
-    users: dict[Stream, int] = field(default_factory=dict)
-    """The streams that may still touch it, with the tick at which each let it go."""
+    __slots__ = ("address", "region", "size", "users")
+
+    def __init__(self, region: _Region, address: int, size: int) -> None:
+        self.region, self.address, self.size = region, address, size
+        self.users: dict[Stream, int] = {}
+        """The streams that may still touch it, with the tick at which each let it go."""
+
+
+class _Returns(deque[_Span]):
+    """A block may die in any thread, even one that holds the lock, so it only joins this queue."""
+
+    def __init__(self) -> None:
+        self.ticks = itertools.count()
 
 
 class _Block:
     """The owner of a tensor."""
 
-    __slots__ = ("_release", "_span", "_stream")
+    __slots__ = ("_returns", "_span", "_stream", "arena")
 
-    def __init__(
-        self, release: Callable[[_Span, Stream | None], None], span: _Span, stream: Stream | None
-    ) -> None:
-        self._release, self._span, self._stream = release, span, stream
+    def __init__(self, arena: "Arena", returns: _Returns, span: _Span, stream: Stream | None) -> None:
+        self.arena: Arena | None = arena
+        self._returns, self._span, self._stream = returns, span, stream
 
     def __del__(self) -> None:
-        self._release(self._span, self._stream)
+        if self._stream is not None:
+            self._span.users[self._stream] = next(self._returns.ticks)
+        self._returns.append(self._span)
 
 
 class Arena:
@@ -77,12 +88,12 @@ class Arena:
         self.memory = allocator.memory
         self._allocator, self._limit, self._least_region = allocator, limit, least_region
         self._free: list[_Span] = []
-        # A block may die in any thread, even one that holds the lock, so it only joins a queue.
-        self._returned: deque[_Span] = deque()
-        self._ticks = itertools.count()
+        self._returned = _Returns()
+        self._scratch: dict[Stream | None, DeviceTensor] = {}
+        self._scratch_users: set[Stream | None] = set()
         self._lock = fork_safe(threading.Lock())
         self._in_use = self._peak_in_use = self._reserved = self._peak_reserved = 0
-        self._allocations = self._extensions = self._recent_peak = self._lean_runs = 0
+        self._allocations = self._extensions = self._recent_peak = self._lean_runs = self._runs = 0
         self._regions: set[_Region] = set()
         closing = weakref.finalize(
             self, _close, allocator, self._regions, self._free, self._returned
@@ -94,29 +105,48 @@ class Arena:
     ) -> DeviceTensor:
         """A tensor for use on `stream`. Before it dies, any other stream must be done with it."""
         dtype = np.dtype(dtype)
-        if min(shape, default=0) < 0:
+        if shape and min(shape) < 0:
             raise ValueError(f"the shape {list(shape)} has a negative size")
-        size = _rounded(max(1, math.prod(shape) * dtype.itemsize), ALIGNMENT)
+        size = _rounded(math.prod(shape) * dtype.itemsize or 1, ALIGNMENT)
         with self._lock:
             span = self._take(size, stream)
-        block = _Block(self._release, span, stream)
-        for user in list(span.users):
+        block = _Block(self, self._returned, span, stream)
+        for user in span.users:
             if stream is None:
                 user.record().synchronize()
-            else:
+            elif user is not stream:
                 stream.follow(user)
         span.users.clear()
         return DeviceTensor(self.memory, span.address, dtype, tuple(shape), block)
 
+    def scratch(self, nbytes: int, stream: Stream | None) -> DeviceTensor:
+        """As `TensorAllocator.scratch`. The tensor does not keep the arena alive."""
+        self._scratch_users.add(stream)
+        kept = self._scratch.get(stream)
+        if kept is not None and nbytes <= kept.shape[0] <= 4 * nbytes + _SMALL_BLOCK:
+            return kept
+        del kept
+        self._scratch.pop(stream, None)
+        tensor = self.empty((nbytes,), np.uint8, stream)
+        assert isinstance(tensor.owner, _Block)
+        tensor.owner.arena = None  # or the two would be in a cycle
+        self._scratch[stream] = tensor
+        return tensor
+
     def end_run(self, stream: Stream | None) -> None:
         """Wait for the stream. What it let go then serves any other with no event."""
-        now = next(self._ticks)
+        now = next(self._returned.ticks)
         if stream is not None:
             stream.synchronize()
         with self._lock:
+            self._runs += 1
+            if not self._runs % PATIENCE:
+                for idle in set(self._scratch) - self._scratch_users:
+                    self._scratch.pop(idle, None)
+                self._scratch_users.clear()
             self._collect()
             for span in self._free:
-                if stream is not None and span.users.get(stream, now) < now:
+                if stream in span.users and span.users[stream] < now:
                     del span.users[stream]
             is_lean = self._reserved > 4 * self._recent_peak + max(SMALL_REGION, self._least_region)
             self._lean_runs = self._lean_runs + 1 if is_lean else 0
@@ -128,36 +158,45 @@ class Arena:
     def shrink(self) -> int:
         """Give back each region that holds no tensor. Returns the number of bytes."""
         with self._lock:
+            self._scratch.clear()
             self._collect()
             return self._give_back(lambda region: True)
 
     def stats(self) -> ArenaStats:
         with self._lock:
             self._collect()
-            use = self._in_use, self._peak_in_use, self._reserved, self._peak_reserved
+            kept = sum(_rounded(t.nbytes or 1, ALIGNMENT) for t in list(self._scratch.values()))
+            use = self._in_use - kept, self._peak_in_use, self._reserved, self._peak_reserved
             return ArenaStats(*use, self._allocations, self._extensions)
 
-    def _release(self, span: _Span, stream: Stream | None) -> None:
-        if stream is not None:
-            span.users[stream] = next(self._ticks)
-        self._returned.append(span)
-
     def _take(self, size: int, stream: Stream | None) -> _Span:
-        self._collect()
-        is_small = size <= SMALL_REGION // 4
-        fits = [s for s in self._free if s.size >= size and s.region.is_small == is_small]
-        span = min(
-            fits, key=lambda s: (any(user is not stream for user in s.users), s.size), default=None
-        ) or self._extend(size, is_small)
-        taken = _Span(span.region, span.address, size, dict(span.users))
+        is_small = size <= _SMALL_BLOCK
+        span = self._best_fit(size, is_small, stream)
+        if span is None:
+            self._scratch.clear()
+            span = self._best_fit(size, is_small, stream) or self._extend(size, is_small)
+        taken = _Span(span.region, span.address, size)
+        taken.users.update(span.users)
         span.address, span.size = span.address + size, span.size - size
         if not span.size:
             self._free.remove(span)
         self._allocations += 1
         self._in_use += size
-        self._recent_peak = max(self._recent_peak, self._in_use)
-        self._peak_in_use = max(self._peak_in_use, self._in_use)
+        if self._in_use > self._recent_peak:
+            self._recent_peak = self._in_use
+            self._peak_in_use = max(self._peak_in_use, self._in_use)
         return taken
+
+    def _best_fit(self, size: int, is_small: bool, stream: Stream | None) -> _Span | None:
+        """The smallest of those that need no event, or else of all."""
+        self._collect()
+        best, least = None, (True, math.inf)
+        for span in self._free:
+            if span.size >= size and span.region.is_small == is_small:
+                cost = len(span.users) > (stream in span.users), span.size
+                if cost < least:
+                    best, least = span, cost
+        return best
 
     def _extend(self, size: int, is_small: bool) -> _Span:
         if is_small:

@@ -3,9 +3,9 @@
 A decoder has dozens of caches, and a line of Python for each would show in the time of a step.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, count, repeat
-from operator import attrgetter, is_not, ne, or_
+from operator import attrgetter, is_not, itemgetter, ne, or_
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -15,6 +15,13 @@ shape_of, dtype_of = attrgetter("shape"), attrgetter("dtype")
 
 def picked(items: Sequence[Item], indices: Iterable[int]) -> list[Item]:
     return list(map(items.__getitem__, indices))
+
+
+def picker(indices: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """`picked`, several times as fast, for indices that serve often. Lists or tuples come back."""
+    start, stop = (indices[0], indices[-1] + 1) if indices else (0, 0)
+    is_slice = start >= 0 and list(indices) == list(range(start, stop))
+    return itemgetter(slice(start, stop)) if is_slice else itemgetter(*indices)
 
 
 def where(flags: Iterable[object]) -> list[int]:

@@ -18,6 +18,7 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100 };
 std::string names[MOST_FUNCTIONS];
 int count, cards;
 pid_t started_in;
+Word next_node = 0x7f0000000010;
 
 template <class T> void give(Word address, T value) {
   *reinterpret_cast<T *>(address) = value;
@@ -63,42 +64,94 @@ int answer(const std::string &name, Word a, Word b) {
     give<float>(a, 1.5f);
   if (is_in(name, "cuGraphCreate"))
     give<Word>(a, 0x7f0000000002);
+  if (is_in(name, "cuGraphAddKernelNode"))
+    give<Word>(a, next_node++);
   if (is_in(name, "cuStreamEndCapture"))
     give<Word>(b, 0x7f0000000002);
   if (is_in(
           name,
           "cuDeviceTotalMem cuDevicePrimaryCtxRetain cuMemAlloc cuMemHostAlloc "
           "cuStreamCreate cuEventCreate cuModuleLoadData cuModuleGetFunction "
-          "cuGraphInstantiateWithFlags cuGraphAddKernelNode"))
+          "cuGraphInstantiateWithFlags"))
     give<Word>(a, 0x7f0000000001);
   return 0;
 }
 
+struct Shape {
+  unsigned grid[3], block[3], shared_bytes;
+};
+
 struct KernelNode {
   Word function;
-  unsigned grid[3], block[3], shared_bytes;
+  Shape shape;
   Word table, extra, kernel, context;
 };
 
-// In place of a node's pointers, what they point at.
-void print_node(Word graph, const Word *before, Word count, KernelNode *node) {
-  printf(" %llu %llu %llu %llu", graph, count, count ? *before : 0,
-         node->function);
-  for (unsigned *sizes : {node->grid, node->block})
-    printf(" %u %u %u", sizes[0], sizes[1], sizes[2]);
-  printf(" %u %llu %llu", node->shared_bytes, node->table, node->extra);
+struct LaunchAttribute {
+  int id, padding, value;
+};
+
+struct LaunchConfig {
+  Shape shape;
+  Word stream;
+  LaunchAttribute *attributes;
+  unsigned count;
+};
+
+template <class T> const T &at(Word address) {
+  return *reinterpret_cast<T *>(address);
 }
 
+void print(const Shape &shape) {
+  for (const unsigned *sizes : {shape.grid, shape.block})
+    printf(" %u %u %u", sizes[0], sizes[1], sizes[2]);
+  printf(" %u", shape.shared_bytes);
+}
+
+void print(const KernelNode &node) {
+  printf(" %llu", node.function);
+  print(node.shape);
+  printf(" %llu %llu", node.table, node.extra);
+}
+
+void print(const LaunchConfig &config) {
+  print(config.shape);
+  printf(" %llu %u %d %d", config.stream, config.count, config.attributes->id,
+         config.attributes->value);
+}
+
+// An active capture, whose next node would follow one other.
+void describe_capture(const std::array<Word, 11> &words) {
+  static const Word edge = 0;
+  give<int>(words[1], 1);
+  give(words[4], &next_node);
+  give(words[5], &edge);
+  give<size_t>(words[6], 1);
+}
+
+// What pointers point at comes first.
 int record(int number, std::array<Word, 11> words) {
-  printf("%s", names[number].c_str());
-  if (is_in(names[number], "cuGraphAddKernelNode"))
-    print_node(words[1], reinterpret_cast<Word *>(words[2]), words[3],
-               reinterpret_cast<KernelNode *>(words[4]));
+  const std::string &name = names[number];
+  printf("%s", name.c_str());
+  if (name == "cuGraphAddKernelNode") {
+    printf(" %llu %llu %llu", words[1], words[3],
+           words[3] ? at<Word>(words[2]) : 0);
+    print(at<KernelNode>(words[4]));
+  }
+  if (name == "cuGraphExecKernelNodeSetParams")
+    print(at<KernelNode>(words[2]));
+  if (name == "cuLaunchKernelEx")
+    print(at<LaunchConfig>(words[0]));
+  if (name == "cuGraphAddDependencies")
+    for (Word address : {words[1], words[2], words[3]})
+      printf(" %llu", at<Word>(address));
+  if (name == "cuStreamGetCaptureInfo")
+    describe_capture(words);
   for (Word word : words)
     printf(" %llu", word);
   printf("\n");
   fflush(stdout);
-  return answer(names[number], words[0], words[1]);
+  return answer(name, words[0], words[1]);
 }
 
 template <int Number>

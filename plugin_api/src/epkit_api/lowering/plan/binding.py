@@ -1,11 +1,15 @@
-"""From a plan to numbers: first for the inputs' shapes, and then for one run's addresses."""
+"""From a plan to numbers: first for the inputs' shapes, and then for one run's addresses.
+
+A decoder has new sizes at every token. So each part of a binding is remembered by the few numbers
+that it depends on, and those seldom change.
+"""
 
 import contextlib
+import itertools
 import operator
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Sequence
-from itertools import compress
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,45 +17,41 @@ from epkit_api.contract.memory import Tensor
 from epkit_api.dims import DimTable
 from epkit_api.errors import InvalidArgument
 from epkit_api.graph import Array, DType
-from epkit_api.lowering.plan.steps import Bundle, Plan, Pointer, Step
-from epkit_api.toolkit.columns import column, picked, shape_of
+from epkit_api.lowering.plan.lineup import Lineup
+from epkit_api.lowering.plan.steps import Bundle, Plan
+from epkit_api.toolkit.columns import column, picker, shape_of, where
 from epkit_api.toolkit.memory_plan import MemoryPlan
 from epkit_api.toolkit.shape_tensors import ShapeTensors
 from epkit_api.toolkit.signature import Signature
 from epkit_api.toolkit.specializer import MAX_BOUND
 
 _ALIGNMENT = 256
+_SMALL_SLOT = 2**20
+_MOST_LINEUPS = 32
 Ready = TypeVar("Ready")
+
+Places: TypeAlias = tuple[int, ...]
+"""What may differ from run to run: the scratch memory, the fault cell, then `addresses_of`."""
 
 
 class Unplanned(InvalidArgument):
     """No plan of a bundle is for these inputs."""
 
 
-class Places(NamedTuple):
-    """The addresses that may differ from run to run."""
-
-    scratch: int
-    fault: int
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
-
-    @classmethod
-    def of(
-        cls, scratch: int, fault: int, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> "Places":
-        return cls(scratch, fault, _addresses(inputs), _addresses(outputs))
+def addresses_of(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[int]:
+    """Steps never read what is on the host."""
+    return column([*inputs, *outputs], "address", 0)
 
 
 class Bound(NamedTuple):
     """A plan at one set of sizes."""
 
     plan: Plan
-    steps: Sequence[tuple[Step, int, int]]
-    """Those that have work, each with that and with where its arguments start among the words."""
+    sizes: tuple[int, ...]
+    """The values of its symbols."""
+    lineup: Lineup
     offsets: Array
-    bases: Array
-    """For each word, which of the places is added to its offset."""
+    """The lineup's words, before the places are added."""
     outputs: Sequence[tuple[int, ...] | Array]
     """Each one's shape, or the whole of it if it follows from the shapes."""
     scratch_bytes: int
@@ -60,9 +60,8 @@ class Bound(NamedTuple):
     dtypes: Sequence[DType | None]
 
     def words(self, places: Places) -> Array:
-        """The arguments of all steps, one after another."""
-        addresses = [0, places.scratch, places.fault, *places.inputs, *places.outputs]
-        words: Array = self.offsets + np.array(addresses, np.int64)[self.bases]
+        words: Array = np.array((0, *places), np.int64).take(self.lineup.terms.bases)
+        words += self.offsets
         return words
 
 
@@ -72,51 +71,52 @@ class Binder:
         self._plan, table = plan, DimTable()
         self._signature = Signature(plan.inputs)
         self._memory = MemoryPlan(plan.scratch, plan.facts.estimate, table, _ALIGNMENT)
-        self._work = table.indices([step.work for step in plan.steps])
-        self._shapes = [table.indices(value.shape or ()) for value in plan.outputs]
-        self._from_shapes = ShapeTensors([v for v in plan.outputs if v.contents is not None])
-        self._firsts = np.cumsum([0, *(len(step.arguments) for step in plan.steps)]).tolist()
-
-        arguments = [item for step in plan.steps for item in step.arguments]
-        dims = [item.offset if isinstance(item, Pointer) else item for item in arguments]
-        self._dims = np.array(table.indices(dims), np.intp)
-        self._fixed = np.zeros(len(arguments), np.int64)
-        self._bases, self._slots = np.zeros((2, len(arguments)), np.intp)  # 0 stands for none
-        for at, item in enumerate(arguments):
-            if not isinstance(item, Pointer):
-                continue
-            if item.home == "weight":
-                self._fixed[at] = weights[item.number]
-            elif item.home == "scratch":
-                self._bases[at], self._slots[at] = 1, 1 + self._memory.slots[item.number]
-            else:
-                first = {"fault": 2, "input": 3, "output": 3 + len(plan.inputs)}[item.home]
-                self._bases[at] = first + item.number
+        self._buffer_sizes = picker(table.indices([*{buffer.size for buffer in plan.scratch}]))
+        self._works = picker(table.indices([*{step.work for step in plan.steps}]))
+        self._whole = Lineup.of(plan, weights, self._memory.slots, table)
+        written = [value.shape if value.contents is None else None for value in plan.outputs]
+        distinct = [shape for shape in dict.fromkeys(written) if shape is not None]
+        self._shapes = [picker(table.indices(shape)) for shape in distinct]
+        self._shape_of_each = picker([[*distinct, None].index(shape) for shape in written])
+        self._on_host = where(shape is None for shape in written)
+        self._from_shapes = ShapeTensors([plan.outputs[index] for index in self._on_host])
         self._evaluate, self._dtypes = table.compile(), [value.dtype for value in plan.outputs]
+        self._lineups: dict[Hashable, Lineup] = {}
+        self._latest: tuple[Hashable, Lineup, Array, int] | None = None
 
-    def bind(self, inputs: Sequence[Tensor], in_place: Collection[int] = ()) -> Bound | None:
+    def bind(self, inputs: Sequence[Tensor], in_place: tuple[int, ...] = ()) -> Bound | None:
         """None if the plan is not for such inputs. The outputs `in_place` lie on their inputs."""
         sizes = self._signature.bind(inputs)
         if sizes is None or not self._plan.facts.check(sizes):
             return None
         numbers = self._evaluate(sizes)
-        offsets = np.array(numbers, np.int64)[self._dims] + self._fixed
-        starts = self._memory.offsets(numbers)
-        offsets += np.array([0, *starts], np.int64)[self._slots]
-        works = picked(numbers, self._work)
+        key = (in_place, *map(bool, self._works(numbers))), tuple(self._buffer_sizes(numbers))
+        latest = self._latest
+        if latest is None or latest[0] != key:
+            lineup = self._lineups.get(key[0]) or self._new_lineup(key[0], numbers, in_place)
+            starts = _steady(self._memory.offsets(numbers))
+            fixed = np.array([0, *starts], np.int64).take(lineup.terms.slots) + lineup.terms.weights
+            latest = self._latest = key, lineup, fixed, starts[-1]
+        _, lineup, fixed, scratch_bytes = latest
+        offsets = np.array(numbers, np.int64).take(lineup.terms.dims)
+        offsets += fixed
+        shapes = list(self._shape_of_each([*(tuple(s(numbers)) for s in self._shapes), None]))
+        outputs = shapes
+        if self._on_host:
+            outputs = shapes.copy()
+            for index, array in zip(self._on_host, self._from_shapes.bind(sizes), strict=True):
+                outputs[index] = array
+        values, dtypes = tuple(sizes.values()), self._dtypes
+        return Bound(self._plan, values, lineup, offsets, outputs, scratch_bytes, shapes, dtypes)
+
+    def _new_lineup(self, key: Hashable, numbers: list[int], in_place: tuple[int, ...]) -> Lineup:
+        has_work = np.array(numbers, np.int64)[self._whole.terms.dims[self._whole.works]] != 0
         for pair in self._plan.in_place:
-            for index in pair.copies if pair.output in in_place else ():
-                works[index] = 0
-        steps = list(compress(zip(self._plan.steps, works, self._firsts, strict=False), works))
-        whole = iter(self._from_shapes.bind(sizes))
-        outputs = [
-            tuple(numbers[i] for i in shape) if value.contents is None else next(whole)
-            for value, shape in zip(self._plan.outputs, self._shapes, strict=True)
-        ]
-        shapes = [shape if isinstance(shape, tuple) else None for shape in outputs]
-        return Bound(
-            self._plan, steps, offsets, self._bases, outputs, starts[-1], shapes, self._dtypes
-        )
+            if pair.output in in_place:
+                has_work[list(pair.copies)] = False
+        if len(self._lineups) >= _MOST_LINEUPS:
+            self._lineups.clear()
+        return self._lineups.setdefault(key, self._whole.only(has_work))
 
 
 class PlanCache(Generic[Ready]):
@@ -130,26 +130,27 @@ class PlanCache(Generic[Ready]):
         self._on_host = [i for i, v in enumerate(bundle.plans[0].inputs) if v.contents is not None]
         self._ready: OrderedDict[Hashable, Ready] = OrderedDict()
         pairs = sorted(bundle.in_place)
-        self._presents, self._pasts = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        self._pairs = [output for output, _ in pairs]
+        self._presents, self._pasts = picker(self._pairs), picker([under for _, under in pairs])
 
     def bind(self, inputs: Sequence[Any], outputs: Sequence[Tensor | None] = ()) -> Ready:
         """With the context's `outputs`, nothing is copied to one that is an input itself."""
         in_place: tuple[int, ...] = ()
-        if outputs:
-            same = map(operator.is_, picked(outputs, self._presents), picked(inputs, self._pasts))
-            in_place = tuple(compress(self._presents, same))
-        read = [inputs[index].tobytes() for index in self._on_host]
-        key = (in_place, *map(shape_of, inputs), *read)
+        if outputs and self._pairs:
+            same = map(operator.is_, self._presents(outputs), self._pasts(inputs))
+            in_place = tuple(itertools.compress(self._pairs, same))
+        key = (in_place, *map(shape_of, inputs))
+        if self._on_host:
+            key += tuple(inputs[index].tobytes() for index in self._on_host)
         ready = self._ready.get(key)
         if ready is None:
-            ready = self._ready.setdefault(key, self._prepare(self._bound(inputs, set(in_place))))
-        with contextlib.suppress(KeyError):  # another thread has dropped it
-            self._ready.move_to_end(key)
+            ready = self._ready[key] = self._prepare(self._bound(inputs, in_place))
             if len(self._ready) > MAX_BOUND:
-                self._ready.popitem(last=False)
+                with contextlib.suppress(KeyError):  # another thread has emptied it
+                    self._ready.popitem(last=False)
         return ready
 
-    def _bound(self, inputs: Sequence[Any], in_place: Collection[int]) -> Bound:
+    def _bound(self, inputs: Sequence[Any], in_place: tuple[int, ...]) -> Bound:
         for binder in self._binders:
             if bound := binder.bind(inputs, in_place):
                 return bound
@@ -157,6 +158,13 @@ class PlanCache(Generic[Ready]):
         raise Unplanned(f"the program was not compiled for inputs of the shapes {shapes}")
 
 
-def _addresses(tensors: Sequence[Tensor]) -> tuple[int, ...]:
-    """Steps never read what is on the host."""
-    return tuple(column(tensors, "address", 0))
+def _steady(starts: Sequence[int]) -> list[int]:
+    """With room in each slot, so that one which grows a little moves no other."""
+    sizes = map(operator.sub, starts[1:], starts)
+    return list(itertools.accumulate(map(_roomy, sizes), initial=0))
+
+
+def _roomy(size: int) -> int:
+    """A power of 2, or up to a sixteenth more if it is large."""
+    step = 1 << (size - 1).bit_length() - (5 if size > _SMALL_SLOT else 0)
+    return -(-size // step) * step

@@ -10,7 +10,7 @@ from epkit_api.contract.memory import DeviceTensor, Tensor
 from epkit_api.contract.run import RunContext
 from epkit_api.dims.plain import Plain
 from epkit_api.graph import DType, dtype_from_onnx
-from epkit_api.lowering.plan.binding import Bound, Places, PlanCache
+from epkit_api.lowering.plan.binding import Bound, PlanCache, addresses_of
 from epkit_api.lowering.plan.steps import Bundle
 from epkit_api.toolkit.columns import misfits
 
@@ -40,11 +40,11 @@ class StepProgram:
         bound = self._plans.bind(inputs, context.outputs)
         outputs = outputs_of(bound, context)
         scratch = DeviceTensor.of(context.empty((bound.scratch_bytes,), np.uint8))
-        words = bound.words(Places.of(scratch.address, 0, inputs, outputs)).tolist()
-        for step, _, first in bound.steps:
+        words = bound.words((scratch.address, 0, *addresses_of(inputs, outputs))).tolist()
+        for step, place in zip(bound.lineup.steps, bound.lineup.arguments, strict=True):
             context.cancel.raise_if_set()
             forms, details = step.details
-            numbers = iter(words[first : first + len(step.arguments)])
+            numbers = iter(words[place])
             arguments = [_strided(numbers, *form) if form else next(numbers) for form in forms]
             self._enqueue(context, step.name, arguments, details)
         return outputs

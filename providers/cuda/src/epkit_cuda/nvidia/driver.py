@@ -1,29 +1,80 @@
 """The driver. Every handle and address is a plain integer."""
 
-from collections.abc import Iterable
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
 
 from epkit_api import ProviderError, ProviderUnavailable
 
+_SUCCESS = cu.CUresult.CUDA_SUCCESS
 
-class Launch(NamedTuple):
+
+class Kernel(NamedTuple):
+    """All of a launch but its number of blocks."""
+
     function: int
-    blocks: int
     threads: int
     table: int
     """The address of a pointer to each argument. The driver copies the arguments at once."""
+    is_early: bool = False
+    """Whether it may start before the kernel before it ends: a programmatic dependent launch."""
+
+
+class Graph(NamedTuple):
+    executable: int
+    source: int
+    """The nodes' handles last as long as this."""
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
     """The bindings return a status, and then the call's results."""
     status = result[0]
+    if status == _SUCCESS:
+        return result[-1]
     if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError("the CUDA driver is out of memory")
-    if status != cu.CUresult.CUDA_SUCCESS:
-        raise ProviderError(f"the CUDA driver reports {status.name}")
-    return result[-1]
+    raise ProviderError(f"the CUDA driver reports {status.name}")
+
+
+def _node_of(kernel: Kernel, blocks: int) -> Any:
+    node = cu.CUDA_KERNEL_NODE_PARAMS()  # all zeros
+    node.func, node.kernelParams = kernel.function, kernel.table
+    node.gridDimX, node.gridDimY, node.gridDimZ = blocks, 1, 1
+    node.blockDimX, node.blockDimY, node.blockDimZ = kernel.threads, 1, 1
+    return node
+
+
+@functools.cache
+def _early_attributes() -> list[Any]:
+    attribute = cu.CUlaunchAttribute()
+    attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    return [attribute]
+
+
+@functools.cache
+def _early_edges() -> list[Any]:
+    """As capture makes of `_early_attributes`."""
+    edge = cu.CUgraphEdgeData()  # all zeros
+    edge.from_port = cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+    edge.type = cu.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC.value
+    return [edge]
+
+
+@contextlib.contextmanager
+def _destroyed_on_failure(source: Any) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        cu.cuGraphDestroy(source)
+        raise
+
+
+def _instantiated(source: Any) -> Graph:
+    return Graph(int(_checked(cu.cuGraphInstantiate(source, 0))), int(source))
 
 
 class Driver:
@@ -106,24 +157,29 @@ class Driver:
     def function(self, module: int, name: str) -> int:
         return int(_checked(cu.cuModuleGetFunction(module, name.encode())))
 
-    def launch(self, launch: Launch, stream: int) -> None:
-        function, blocks, threads, table = launch
-        _checked(cu.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, table, 0))
+    def launch(self, kernel: Kernel, blocks: int, stream: int) -> None:
+        function, threads, table, is_early = kernel
+        if not is_early:
+            _checked(cu.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, table, 0))
+            return
+        config = cu.CUlaunchConfig()  # all zeros
+        config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
+        config.hStream, config.attrs, config.numAttrs = stream, _early_attributes(), 1
+        _checked(cu.cuLaunchKernelEx(config, function, table, 0))
 
-    def build_graph(self, launches: Iterable[Launch]) -> int:
-        """An executable graph of kernels, one after another. No stream has a part in making it."""
-        graph = _checked(cu.cuGraphCreate(0))
-        try:
-            last: list[Any] = []
-            for launch in launches:
-                node = cu.CUDA_KERNEL_NODE_PARAMS()  # all zeros
-                node.func, node.kernelParams = launch.function, launch.table
-                node.gridDimX, node.gridDimY, node.gridDimZ = launch.blocks, 1, 1
-                node.blockDimX, node.blockDimY, node.blockDimZ = launch.threads, 1, 1
-                last = [_checked(cu.cuGraphAddKernelNode(graph, last, len(last), node))]
-            return int(_checked(cu.cuGraphInstantiate(graph, 0)))
-        finally:
-            _checked(cu.cuGraphDestroy(graph))
+    def build_graph(self, launches: Iterable[tuple[Kernel, int]]) -> tuple[Graph, list[int]]:
+        """Kernels, one after another, and their nodes. No stream has a part in making it."""
+        source, nodes = _checked(cu.cuGraphCreate(0)), list[Any]()
+        with _destroyed_on_failure(source):
+            for kernel, blocks in launches:
+                last = [] if kernel.is_early else nodes[-1:]
+                node = _node_of(kernel, blocks)
+                nodes.append(_checked(cu.cuGraphAddKernelNode(source, last, len(last), node)))
+                if kernel.is_early:
+                    ends = [nodes[-2]], [nodes[-1]]
+                    _checked(cu.cuGraphAddDependencies(source, *ends, _early_edges(), 1))
+            return _instantiated(source), list(map(int, nodes))
 
     def begin_capture(self, stream: int) -> None:
         """Until the capture ends, waiting for the whole context fails, in every thread and mode."""
@@ -131,16 +187,24 @@ class Driver:
         mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         _checked(cu.cuStreamBeginCapture(stream, mode))
 
-    def end_capture(self, stream: int) -> int:
-        """An executable graph."""
-        graph = _checked(cu.cuStreamEndCapture(stream))
-        try:
-            return int(_checked(cu.cuGraphInstantiate(graph, 0)))
-        finally:
-            _checked(cu.cuGraphDestroy(graph))
+    def last_captured(self, stream: int) -> int | None:
+        """The node of the kernel that was just launched into the stream's capture."""
+        result = cu.cuStreamGetCaptureInfo(stream)
+        return int(result[4][0]) if _checked(result) == 1 else None
 
-    def launch_graph(self, graph: int, stream: int) -> None:
-        _checked(cu.cuGraphLaunch(graph, stream))
+    def end_capture(self, stream: int) -> Graph:
+        source = _checked(cu.cuStreamEndCapture(stream))
+        with _destroyed_on_failure(source):
+            return _instantiated(source)
 
-    def destroy_graph(self, graph: int) -> None:
-        _checked(cu.cuGraphExecDestroy(graph))
+    def update_node(self, graph: Graph, node: int, kernel: Kernel, blocks: int) -> None:
+        """Launches of the graph that are enqueued already stay as they were."""
+        new = _node_of(kernel, blocks)
+        _checked(cu.cuGraphExecKernelNodeSetParams(graph.executable, node, new))
+
+    def launch_graph(self, graph: Graph, stream: int) -> None:
+        _checked(cu.cuGraphLaunch(graph.executable, stream))
+
+    def destroy_graph(self, graph: Graph) -> None:
+        _checked(cu.cuGraphExecDestroy(graph.executable))
+        _checked(cu.cuGraphDestroy(graph.source))

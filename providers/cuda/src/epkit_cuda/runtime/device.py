@@ -1,9 +1,11 @@
 """One GPU, as all sessions in the process share it."""
 
 import contextlib
+import ctypes
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from epkit_api import ProviderError, ProviderUnavailable
 from epkit_api.toolkit.support import cached_property, fork_safe
@@ -15,6 +17,8 @@ from epkit_cuda.nvidia.stack import Stack
 
 _NEARLY_FULL_BYTES = 2**28
 
+Handle = TypeVar("Handle")
+
 
 class Device:
     """Within `with device:` its context is current. The caller's own comes back afterwards."""
@@ -24,7 +28,7 @@ class Device:
         self.stack, self.driver, self.memory = stack, stack.driver, memory_of_card(ordinal)
         self.lock = fork_safe(threading.RLock())
         """Held while the libraries' handles, the capture stream or a graph are in use."""
-        self.idle_fault_cells: list[int] = []
+        self.idle_fault_cells: list[ctypes.c_int32] = []
 
     def __enter__(self) -> None:
         self.driver.push_context(self._context)
@@ -91,11 +95,11 @@ class Device:
             self.require_room(_NEARLY_FULL_BYTES)
             raise
 
-    def release_with(self, owner: object, release: Callable[[int], None], handle: int) -> None:
+    def release_with(self, owner: object, release: Callable[[Handle], None], handle: Handle) -> None:
         # At exit the driver may be gone already, and the system takes everything back anyway.
         weakref.finalize(owner, self.release, release, handle).atexit = False
 
-    def release(self, release: Callable[[int], None], handle: int) -> None:
+    def release(self, release: Callable[[Handle], None], handle: Handle) -> None:
         """After a kernel has crashed, every call fails, and the run has reported that."""
         with contextlib.suppress(ProviderError), self:
             release(handle)

@@ -1,78 +1,110 @@
-"""Putting a bound plan's steps on a stream."""
+"""Putting a lineup's steps on a stream, one by one."""
 
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from epkit_api import Profiler
-from epkit_api.lowering.plan import Places
-from epkit_cuda.nvidia.driver import Launch
-from epkit_cuda.runtime.binding import Active, Ready
+from epkit_api import Array, Profiler
+from epkit_api.lowering.plan import Lineup
+from epkit_cuda.nvidia.driver import Kernel
 from epkit_cuda.runtime.device import Device
-from epkit_cuda.runtime.libraries import point_at
+from epkit_cuda.runtime.libraries import Call, point_at
 from epkit_cuda.runtime.streams import CudaEvent
+from epkit_cuda.step_kinds import EARLY_KERNEL, KERNELS
 
 _MOST_BLOCKS = 2**31 - 1
 _WORD = 8
 
 
+class Arguments(NamedTuple):
+    """All that one run gives to a lineup's steps."""
+
+    words: Array
+    calls: Sequence[Call | None]
+    """For each step. A kernel has none."""
+    workspace: int
+    workspace_bytes: int
+
+
 class Launcher:
-    """For one set of addresses. Use it with the device's lock held and its context current."""
+    """Use it with the device's lock held and its context current. `load` comes first."""
 
-    def __init__(
-        self,
-        device: Device,
-        functions: Mapping[str, int],
-        ready: Ready,
-        places: Places,
-    ) -> None:
-        self._device, self._functions, self.steps = device, functions, ready.steps
-        # Not `ready` itself, which keeps its replays and would be in a cycle with them.
-        self._kinds, self._workspace_bytes = ready.kinds, ready.workspace_bytes
-        self._workspace = places.scratch - ready.workspace_bytes
-        self._words = ready.bound.words(places)
+    _arguments: Arguments
+    _blocks: list[int]
+
+    def __init__(self, device: Device, functions: Mapping[str, int], lineup: Lineup) -> None:
+        self.device, self.lineup, steps = device, lineup, lineup.steps
+        self._functions = functions  # which keep their code loaded
+        self._words = np.zeros(len(lineup.terms.dims), np.int64)
         # A float is the low half of its word, which comes first on every host that CUDA supports.
-        self._pointers = self._words.ctypes.data + _WORD * np.arange(
-            len(self._words), dtype=np.int64
-        )
-        self._table = self._pointers.ctypes.data
+        self._pointers = self._words.ctypes.data + _WORD * np.arange(len(self._words), dtype="i8")
+        self.kernels: list[Kernel | None] = []
+        table = self._pointers.ctypes.data
+        for step, place in zip(steps, lineup.arguments, strict=True):
+            kernel = None
+            if step.kind in KERNELS:
+                # Only our own kernels keep to the rules of an early start.
+                is_early = step.kind == EARLY_KERNEL and any(self.kernels[-1:])
+                kernel = Kernel(
+                    functions[step.name], step.details, table + _WORD * place.start, is_early
+                )
+            self.kernels.append(kernel)
+        self.libraries = frozenset(at for at, kernel in enumerate(self.kernels) if not kernel)
+        """The steps that call one."""
+        self._kinds = {steps[at].kind for at in self.libraries}
 
-    def enqueue(self, stream: int) -> None:
+    def load(self, arguments: Arguments) -> None:
+        self._arguments, self._words[:] = arguments, arguments.words
+        self._blocks = np.minimum(self._words.take(self.lineup.works), _MOST_BLOCKS).tolist()
+
+    def changed(self, old: Arguments, new: Arguments) -> set[int]:
+        """The steps that differ between two runs."""
+        changed = self.lineup.changed(old.words, new.words)
+        is_moved = (old.workspace, old.workspace_bytes) != (new.workspace, new.workspace_bytes)
+        return changed | self.libraries if is_moved else changed
+
+    def launch_of(self, at: int) -> tuple[Kernel, int]:
+        kernel = self.kernels[at]
+        assert kernel is not None
+        return kernel, self._blocks[at]
+
+    def point_libraries_at(self, stream: int) -> None:
+        if self._kinds:
+            _, _, workspace, nbytes = self._arguments
+            point_at(self.device, self._kinds, stream, workspace, nbytes)
+
+    def enqueue(self, steps: Iterable[int], stream: int) -> None:
+        """The libraries must have been pointed at the stream."""
+        launch, kernels, blocks = self.device.driver.launch, self.kernels, self._blocks
+        words, calls, workspace, _ = self._arguments
+        for at in steps:
+            if call := calls[at]:
+                call.enqueue(words[self.lineup.arguments[at]].tolist(), stream, workspace)
+            elif kernel := kernels[at]:
+                launch(kernel, blocks[at], stream)
+
+    def run(self, stream: int) -> None:
         self.point_libraries_at(stream)
-        for active in self.steps:
-            self.enqueue_step(active, stream)
+        self.enqueue(range(len(self.kernels)), stream)
 
     def profile(self, stream: int, profiler: Profiler) -> None:
         """Run with an event after each step, and wait for them all."""
         self.point_libraries_at(stream)
-        events = [CudaEvent(self._device, stream, is_timed=True)]
+        events = [CudaEvent(self.device, stream, is_timed=True)]
         events[0].synchronize()
         origin = time.monotonic_ns()
-        for active in self.steps:
-            self.enqueue_step(active, stream)
-            events.append(CudaEvent(self._device, stream, is_timed=True))
+        for at, kernel in enumerate(self.kernels):
+            if kernel:
+                self.device.driver.launch(kernel._replace(is_early=False), self._blocks[at], stream)
+            else:
+                self.enqueue([at], stream)
+            events.append(CudaEvent(self.device, stream, is_timed=True))
         events[-1].synchronize()
-        between = self._device.driver.milliseconds_between
+        between = self.device.driver.milliseconds_between
         times = [origin + round(1e6 * between(events[0].handle, e.handle)) for e in events]
-        for (step, *_), span in zip(self.steps, itertools.pairwise(times), strict=True):
+        for step, span in zip(self.lineup.steps, itertools.pairwise(times), strict=True):
             name = step.nodes[-1] if step.nodes else step.name
             profiler.add(name, "kernel", *span, kernel=step.name, nodes=list(step.nodes))
-
-    def point_libraries_at(self, stream: int) -> None:
-        point_at(self._device, self._kinds, stream, self._workspace, self._workspace_bytes)
-
-    def launch_of(self, kernel: Active) -> Launch:
-        step, work, first, _ = kernel
-        blocks, table = min(work, _MOST_BLOCKS), self._table + _WORD * first
-        return Launch(self._functions[step.name], blocks, step.details, table)
-
-    def enqueue_step(self, active: Active, stream: int) -> None:
-        """A library's step goes to the stream at which it was last pointed."""
-        step, _, first, call = active
-        if call is None:
-            self._device.driver.launch(self.launch_of(active), stream)
-        else:
-            arguments = self._words[first : first + len(step.arguments)].tolist()
-            call.enqueue(arguments, stream, self._workspace)

@@ -1,72 +1,97 @@
-"""Runs that repeat, as CUDA graphs.
+"""A run as CUDA graphs, whose kernels can be given other arguments later.
 
 Our own kernels are put into graphs node by node, which concerns no other code. A library's call
 gets into a graph only by capture, and meanwhile `torch.cuda.synchronize()` and its like fail in
 every thread.
 """
 
-import functools
 import itertools
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Set
+from typing import NamedTuple
 
 from epkit_api.toolkit.support import paused_collection
-from epkit_cuda.runtime.binding import Active
-from epkit_cuda.runtime.device import Device
-from epkit_cuda.runtime.launching import Launcher
-from epkit_cuda.step_kinds import KERNELS
+from epkit_cuda.nvidia.driver import Graph
+from epkit_cuda.runtime.launching import Arguments, Launcher
 
-Part: TypeAlias = Callable[[int], None]
-"""Puts its work on the given stream."""
+
+class _Part(NamedTuple):
+    steps: list[int]
+    graph: Graph | None
+    """With none, the steps are enqueued one by one."""
 
 
 class Replay:
-    """Make it and launch it with the device's lock held and its context current."""
+    """Use it with the device's lock held and its context current."""
 
-    def __init__(self, device: Device, launcher: Launcher, *, always_captures: bool) -> None:
-        self._device, self._launcher = device, launcher
-        calls_libraries = not all(map(_is_kernel, launcher.steps))
-        if always_captures or (calls_libraries and _is_only_thread()):
-            self._parts = [self._captured()]
-            return
-        self._parts = [launcher.point_libraries_at] if calls_libraries else []
-        for are_kernels, steps in itertools.groupby(launcher.steps, _is_kernel):
-            self._parts += self._parts_of(list(steps), are_kernels=are_kernels)
+    def __init__(
+        self, launcher: Launcher, arguments: Arguments, loose: Set[int], *, always_captures: bool
+    ) -> None:
+        """`loose` are the libraries' steps that are expected to change, and so are not captured."""
+        self._launcher, self._driver, self.arguments = launcher, launcher.device.driver, arguments
+        self._nodes: dict[int, tuple[Graph, int]] = {}
+        self.fixed: set[int] = set()
+        """The steps that cannot be changed."""
+        self.loose = loose if always_captures or _is_only_thread() else launcher.libraries
+        self._parts: list[_Part] = []
+        launcher.load(arguments)
+        for is_loose, run in itertools.groupby(range(len(launcher.kernels)), self.loose.__contains__):
+            steps, graph = list(run), None
+            is_worth_it = not is_loose and (len(steps) > 1 or not self.loose)
+            if is_worth_it and (always_captures or not launcher.libraries.isdisjoint(steps)):
+                graph = self._captured(steps)
+            elif is_worth_it and len(steps) > 1:  # or a graph would save no call
+                graph = self._built(steps)
+            self._parts.append(_Part(steps, graph))
+        self._is_all_graphs = all(part.graph for part in self._parts)
+
+    def update(self, arguments: Arguments, changed: Iterable[int]) -> None:
+        """None of the steps that have `changed` may be fixed. If it fails, this is of no use."""
+        self.arguments, launcher = arguments, self._launcher
+        launcher.load(arguments)
+        for at in changed:
+            if node := self._nodes.get(at):
+                self._driver.update_node(*node, *launcher.launch_of(at))
 
     def launch(self, stream: int) -> None:
-        for part in self._parts:
-            part(stream)
+        if not self._is_all_graphs:
+            self._launcher.load(self.arguments)
+            self._launcher.point_libraries_at(stream)
+        for steps, graph in self._parts:
+            if graph:
+                self._driver.launch_graph(graph, stream)
+            else:
+                self._launcher.enqueue(steps, stream)
 
-    def _parts_of(self, steps: Sequence[Active], *, are_kernels: bool) -> list[Part]:
-        driver, launcher = self._device.driver, self._launcher
-        if not are_kernels:
-            return [functools.partial(launcher.enqueue_step, active) for active in steps]
-        launches = [launcher.launch_of(active) for active in steps]
-        if len(launches) == 1:  # a graph would save no call
-            return [functools.partial(driver.launch, launches[0])]
-        return [self._owned(driver.build_graph(launches))]
+    def _built(self, steps: list[int]) -> Graph:
+        graph, nodes = self._driver.build_graph(map(self._launcher.launch_of, steps))
+        self._own(graph, zip(steps, nodes, strict=True))
+        return graph
 
-    def _captured(self) -> Part:
+    def _captured(self, steps: list[int]) -> Graph:
         """No other thread records events on the capture stream."""
-        driver, stream = self._device.driver, self._device.capture_stream
+        driver, launcher, stream = self._driver, self._launcher, self._launcher.device.capture_stream
+        nodes: dict[int, int | None] = {}
         with paused_collection():  # a finalizer is other code too
             driver.begin_capture(stream)
             try:
-                self._launcher.enqueue(stream)
+                launcher.point_libraries_at(stream)
+                for at in steps:
+                    launcher.enqueue([at], stream)
+                    nodes[at] = driver.last_captured(stream) if launcher.kernels[at] else None
             finally:
-                part = self._owned(driver.end_capture(stream))
-        return part
+                graph = driver.end_capture(stream)
+                self._own(graph, nodes.items())
+        return graph
 
-    def _owned(self, graph: int) -> Part:
-        driver = self._device.driver
-        self._device.release_with(self, driver.destroy_graph, graph)
-        return functools.partial(driver.launch_graph, graph)
-
-
-def _is_kernel(active: Active) -> bool:
-    return active.step.kind in KERNELS
+    def _own(self, graph: Graph, nodes: Iterable[tuple[int, int | None]]) -> None:
+        self._launcher.device.release_with(self, self._driver.destroy_graph, graph)
+        for at, node in nodes:
+            if node is None:
+                self.fixed.add(at)
+            else:
+                self._nodes[at] = graph, node
 
 
 def _is_only_thread() -> bool:
