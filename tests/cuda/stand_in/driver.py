@@ -180,7 +180,9 @@ class HostDriver:
 
     @_in_context
     def launch(self, kernel, blocks, stream):
-        assert not kernel.is_early or stream in self._follows_kernel, "an early start after no kernel"
+        assert not kernel.is_early or stream in self._follows_kernel, (
+            "an early start after no kernel"
+        )
         self.calls["early launch"] += kernel.is_early
         self.enqueue(stream, self._work_of(kernel, blocks))
         self._follows_kernel.add(stream)

@@ -70,7 +70,9 @@ class _Block:
 
     __slots__ = ("_returns", "_span", "_stream", "arena")
 
-    def __init__(self, arena: "Arena", returns: _Returns, span: _Span, stream: Stream | None) -> None:
+    def __init__(
+        self, arena: "Arena", returns: _Returns, span: _Span, stream: Stream | None
+    ) -> None:
         self.arena: Arena | None = arena
         self._returns, self._span, self._stream = returns, span, stream
 

@@ -116,7 +116,7 @@ class Binder:
                 has_work[list(pair.copies)] = False
         if len(self._lineups) >= _MOST_LINEUPS:
             self._lineups.clear()
-        return self._lineups.setdefault(key, self._whole.only(has_work))
+        return self._lineups.setdefault(key, self._whole.only(has_work)[0])
 
 
 class PlanCache(Generic[Ready]):

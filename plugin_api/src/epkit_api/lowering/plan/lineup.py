@@ -59,11 +59,11 @@ class Lineup:
                 terms.bases[at] = firsts[item.home] + item.number
         return cls(plan.steps, terms)
 
-    def only(self, is_kept: Array) -> "Lineup":
-        """`is_kept` has a flag for each step."""
-        words = is_kept[self._owners]
+    def only(self, flags: Sequence[bool] | Array) -> tuple["Lineup", Array]:
+        """The steps whose flags are set, and where their words are among these."""
+        words = np.asarray(flags, bool)[self._owners].nonzero()[0]
         terms = Terms(*(term[words] for term in self.terms))
-        return Lineup(list(itertools.compress(self.steps, is_kept)), terms)
+        return Lineup(list(itertools.compress(self.steps, flags)), terms), words
 
     def changed(self, words: Array, others: Array) -> set[int]:
         """The steps whose work or arguments differ between two runs."""

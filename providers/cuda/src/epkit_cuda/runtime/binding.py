@@ -1,19 +1,19 @@
 """What a plan needs of the libraries, at one set of sizes."""
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from epkit_api import Array
 from epkit_api.lowering.plan import Bound, Lineup, Places, Pointer, Step
-from epkit_api.toolkit.columns import picker
+from epkit_api.toolkit.columns import picker, where
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.graphs import Graphs
 from epkit_cuda.runtime.launching import Arguments, Launcher
 from epkit_cuda.runtime.libraries import Call, prepared
-from epkit_cuda.step_kinds import KERNELS
+from epkit_cuda.step_kinds import KERNELS, SPARE_KERNEL
 
 _ALIGNMENT = 256
 _MOST_CALLS = 1024
@@ -37,49 +37,67 @@ class Preparer:
         self, device: Device, functions: Mapping[str, int], *, always_captures: bool
     ) -> None:
         @functools.lru_cache(_MOST_LINEUPS)
-        def share_of(lineup: Lineup) -> tuple[Launcher, Graphs, _Calls]:
+        def course_of(calls: _Calls, *needs_spare: bool) -> _Course:
+            spares = {at + 1 for at, n in calls.numbers.items() if needs_spare[n]}
+            steps = enumerate(calls.lineup.steps)
+            flags = [step.kind != SPARE_KERNEL or at in spares for at, step in steps]
+            lineup, words = calls.lineup.only(flags)
             launcher = Launcher(device, functions, lineup)
-            return launcher, Graphs(launcher, always_captures=always_captures), _Calls(device, lineup)
+            numbers = [calls.numbers.get(at, len(needs_spare)) for at in where(flags)]
+            graphs = Graphs(launcher, always_captures=always_captures)
+            return _Course(launcher, graphs, None if all(flags) else words, picker(numbers))
 
-        self._share_of = share_of
+        self._course_of = course_of
+        self._calls_of = functools.lru_cache(_MOST_LINEUPS)(functools.partial(_Calls, device))
 
     def __call__(self, bound: Bound) -> Ready:
-        launcher, graphs, calls = self._share_of(bound.lineup)
-        return Ready(bound, launcher, graphs, *calls.at(bound.offsets))
+        known = self._calls_of(bound.lineup)
+        calls = known.at(bound.offsets)
+        launcher, graphs, words, spread = self._course_of(known, *[c.needs_spare for c in calls])
+        if words is not None:
+            bound = bound._replace(lineup=launcher.lineup, offsets=bound.offsets.take(words))
+        workspace = -(-max([0, *[c.workspace_bytes for c in calls]]) // _ALIGNMENT) * _ALIGNMENT
+        return Ready(bound, launcher, graphs, spread([*calls, None]), workspace)
+
+
+class _Course(NamedTuple):
+    """A lineup without the spare kernels that it does not need."""
+
+    launcher: Launcher
+    graphs: Graphs
+    words: Array | None
+    """Those that are left, unless all are."""
+    spread: Callable[[Sequence[Call | None]], Sequence[Call | None]]
+    """Each step's call, from the distinct calls and a None after them."""
 
 
 class _Calls:
     """Those of one lineup. Steps that differ only in their addresses, as layers do, share one."""
 
     def __init__(self, device: Device, lineup: Lineup) -> None:
-        forms = [None if step.kind in KERNELS else _form_of(step) for step in lineup.steps]
-        examples = {form: at for at, form in enumerate(forms) if form}
-        numbers = {form: number for number, form in enumerate([*examples, None])}
-        self._for_each_step = picker([numbers[form] for form in forms])
-        steps = [lineup.steps[at] for at in examples.values()]
-        self._sizes = [
-            (lineup.arguments[at], np.array([not isinstance(a, Pointer) for a in step.arguments]))
-            for at, step in zip(examples.values(), steps, strict=True)
+        self.lineup, steps = lineup, enumerate(lineup.steps)
+        forms = {at: _form_of(step) for at, step in steps if step.kind not in KERNELS}
+        examples = {form: at for at, form in forms.items()}
+        numbers = {form: number for number, form in enumerate(examples)}
+        self.numbers = {at: numbers[form] for at, form in forms.items()}
+        """For each step that makes a call, which of the distinct ones."""
+        self._examples = [
+            (at, np.array([not isinstance(a, Pointer) for a in lineup.steps[at].arguments]))
+            for at in examples.values()
         ]
 
-        @functools.lru_cache(_MOST_CALLS * len(steps))
-        def call_of(number: int, *sizes: int) -> Call:
+        @functools.lru_cache(_MOST_CALLS * len(examples))
+        def call_of(at: int, *sizes: int) -> Call:
             with device.lock, device:
-                return prepared(device, steps[number], sizes)
+                return prepared(device, lineup.steps[at], sizes)
 
         self._call_of = call_of
-        self._none = [None] * len(forms), 0
 
-    def at(self, offsets: Array) -> tuple[Sequence[Call | None], int]:
-        """Each step's call, and the bytes of a workspace that serves them all."""
-        if not self._sizes:
-            return self._none
-        calls = [
-            self._call_of(number, *(offsets[place] * is_size).tolist())
-            for number, (place, is_size) in enumerate(self._sizes)
+    def at(self, offsets: Array) -> list[Call]:
+        return [
+            self._call_of(at, *(offsets[self.lineup.arguments[at]] * is_size).tolist())
+            for at, is_size in self._examples
         ]
-        most = max(call.workspace_bytes for call in calls)
-        return self._for_each_step([*calls, None]), -(-most // _ALIGNMENT) * _ALIGNMENT
 
 
 def _form_of(step: Step) -> Hashable:

@@ -95,7 +95,9 @@ class Device:
             self.require_room(_NEARLY_FULL_BYTES)
             raise
 
-    def release_with(self, owner: object, release: Callable[[Handle], None], handle: Handle) -> None:
+    def release_with(
+        self, owner: object, release: Callable[[Handle], None], handle: Handle
+    ) -> None:
         # At exit the driver may be gone already, and the system takes everything back anyway.
         weakref.finalize(owner, self.release, release, handle).atexit = False
 

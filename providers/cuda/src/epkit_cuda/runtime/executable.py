@@ -10,9 +10,9 @@ from typing import Any
 from epkit_api import DeviceTensor, Profiler, ProviderError, RunContext, RunError, Tensor
 from epkit_api.lowering.plan import Bundle, Places, PlanCache, addresses_of, outputs_of
 from epkit_api.toolkit.support import warn_caller
-from epkit_cuda.nvidia.cublas import workspace_bytes
 from epkit_cuda.runtime.binding import Preparer, Ready
 from epkit_cuda.runtime.device import Device
+from epkit_cuda.runtime.libraries import least_workspace
 from epkit_cuda.runtime.loading import load
 from epkit_cuda.runtime.memory import PinnedAllocator, copy, uploaded
 
@@ -27,8 +27,8 @@ class Executable:
         addresses = [weight.address for weight in self._weights]
         preparer = Preparer(device, load(device, bundle), always_captures=replays is True)
         self._plans = PlanCache(bundle, addresses, preparer)
-        if any(step.kind == "gemm" for step in bundle.plans[0].steps):  # or every run would fail
-            device.require_room(workspace_bytes(device.card.capability))
+        if nbytes := least_workspace(device, {step.kind for step in bundle.plans[0].steps}):
+            device.require_room(nbytes)  # or every run would fail
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> list[Tensor]:
         context.cancel.raise_if_set()
@@ -87,7 +87,9 @@ class Executable:
                 replay = ready.graphs.adapted(key, arguments, stream) if may_replay else None
             except (ProviderError, MemoryError) as error:  # nothing has run, and eager runs work
                 self._replays = False
-                warn_caller(f"a CUDA graph could not be made, so this program runs without: {error}")
+                warn_caller(
+                    f"a CUDA graph could not be made, so this program runs without: {error}"
+                )
         if replay:
             replay.launch(stream)
             return

@@ -15,6 +15,7 @@ class Call(NamedTuple):
     enqueue: Callable[[Sequence[int], int, int], None]
     """It takes the step's arguments, the stream and the workspace. It may be captured."""
     workspace_bytes: int
+    needs_spare: bool = False
 
 
 def prepared(device: Device, step: Step, sizes: Sequence[int]) -> Call:
@@ -36,6 +37,11 @@ def prepared(device: Device, step: Step, sizes: Sequence[int]) -> Call:
         cudnn.convolve(convolution, x, filters, y, workspace)
 
     return Call(convolve, convolution.workspace_bytes)
+
+
+def least_workspace(device: Device, kinds: Collection[str]) -> int:
+    """The bytes that every run with steps of these kinds needs."""
+    return workspace_bytes(device.card.capability) if "gemm" in kinds else 0
 
 
 def point_at(
