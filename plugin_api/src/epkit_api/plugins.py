@@ -1,10 +1,10 @@
 """Finding installed providers. pluggy serves discovery alone; all that follows is plain objects."""
 
-import importlib.metadata
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+import importlib_metadata
 import pluggy
 
 from epkit_api.contract.devices import HardwareDevice
@@ -53,7 +53,7 @@ class Plugin:
 def load_plugins() -> list[Plugin]:
     """Load each entry point by itself, so that a broken one harms no other."""
     return sorted(
-        map(_load, importlib.metadata.entry_points(group=GROUP)),
+        map(_load, importlib_metadata.entry_points(group=GROUP)),
         key=lambda plugin: (plugin.distribution, plugin.name),
     )
 
@@ -75,7 +75,7 @@ def check_factory(factory: object) -> ProviderFactory:
     return factory
 
 
-def _load(entry: importlib.metadata.EntryPoint) -> Plugin:
+def _load(entry: importlib_metadata.EntryPoint) -> Plugin:
     distribution = entry.dist.name if entry.dist else entry.module
     cure = f"Reinstall or uninstall {distribution}"
     manager = pluggy.PluginManager(GROUP)

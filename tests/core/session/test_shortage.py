@@ -1,10 +1,10 @@
 """A machine that runs out of memory or descriptors blames neither the model nor a provider."""
 
 import errno
-import importlib.metadata
 import os
 import resource
 
+import importlib_metadata
 import numpy as np
 import onnx
 import pytest
@@ -92,7 +92,7 @@ def test_a_provider_is_not_written_off(monkeypatch, error):
     entry = Entry("SaverExecutionProvider", "tests", SaverFactory())
     with monkeypatch.context() as patch:
         patch.setattr(SaverFactory, "get_supported_devices", raising(error))
-        patch.setattr(importlib.metadata.EntryPoint, "load", raising(error))
+        patch.setattr(importlib_metadata.EntryPoint, "load", raising(error))
         for attempt in (load_plugins, lambda: entry.problem):
             with pytest.raises(type(error)):
                 attempt()

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
-from onnx import TensorProto
 
 import epkit
 from epkit import InferenceSession
@@ -38,6 +37,8 @@ class TypeHelper:
 
     @staticmethod
     def ort_type_to_onnx_type(ort_type: str) -> int:
+        from onnx import TensorProto
+
         element = ort_type.removeprefix("tensor(").removesuffix(")")
         return TensorProto.DataType.Value(element.upper())
 

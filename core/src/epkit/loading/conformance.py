@@ -5,15 +5,12 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import onnx
-from onnx import AttributeProto
-from onnx.defs import OpSchema
-
 from epkit.loading.names import quoted
+from epkit.loading.protos import pb
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Constant, Graph, MapType, Node, OptionalType, SequenceType, TensorType
 from epkit_api.ops import definition_of, schema_of
-from epkit_api.ops.schema import Schema
+from epkit_api.ops.schema import Schema, newest_schema
 
 
 class _Kind(NamedTuple):
@@ -24,20 +21,20 @@ class _Kind(NamedTuple):
 
 _TYPES = (TensorType, SequenceType, OptionalType, MapType)
 _KINDS: Mapping[int, _Kind] = {
-    AttributeProto.INT: _Kind("an integer", (int,)),
-    AttributeProto.FLOAT: _Kind("a float", (float,)),
-    AttributeProto.STRING: _Kind("a string", (str, bytes)),
-    AttributeProto.TENSOR: _Kind("a tensor", (Constant,)),
-    AttributeProto.SPARSE_TENSOR: _Kind("a sparse tensor", (Constant,)),
-    AttributeProto.GRAPH: _Kind("a graph", (Graph,)),
-    AttributeProto.TYPE_PROTO: _Kind("a type", _TYPES),
-    AttributeProto.INTS: _Kind("a list of integers", (int,), True),
-    AttributeProto.FLOATS: _Kind("a list of floats", (float,), True),
-    AttributeProto.STRINGS: _Kind("a list of strings", (str, bytes), True),
-    AttributeProto.TENSORS: _Kind("a list of tensors", (Constant,), True),
-    AttributeProto.SPARSE_TENSORS: _Kind("a list of sparse tensors", (Constant,), True),
-    AttributeProto.GRAPHS: _Kind("a list of graphs", (Graph,), True),
-    AttributeProto.TYPE_PROTOS: _Kind("a list of types", _TYPES, True),
+    pb.AttributeProto.INT: _Kind("an integer", (int,)),
+    pb.AttributeProto.FLOAT: _Kind("a float", (float,)),
+    pb.AttributeProto.STRING: _Kind("a string", (str, bytes)),
+    pb.AttributeProto.TENSOR: _Kind("a tensor", (Constant,)),
+    pb.AttributeProto.SPARSE_TENSOR: _Kind("a sparse tensor", (Constant,)),
+    pb.AttributeProto.GRAPH: _Kind("a graph", (Graph,)),
+    pb.AttributeProto.TYPE_PROTO: _Kind("a type", _TYPES),
+    pb.AttributeProto.INTS: _Kind("a list of integers", (int,), True),
+    pb.AttributeProto.FLOATS: _Kind("a list of floats", (float,), True),
+    pb.AttributeProto.STRINGS: _Kind("a list of strings", (str, bytes), True),
+    pb.AttributeProto.TENSORS: _Kind("a list of tensors", (Constant,), True),
+    pb.AttributeProto.SPARSE_TENSORS: _Kind("a list of sparse tensors", (Constant,), True),
+    pb.AttributeProto.GRAPHS: _Kind("a list of graphs", (Graph,), True),
+    pb.AttributeProto.TYPE_PROTOS: _Kind("a list of types", _TYPES, True),
 }
 _LIKELY_MISSPELT = 0.75
 _HINT_OF_OPSET_1 = "consumed_inputs"
@@ -56,7 +53,7 @@ def checked_attributes(node: Node) -> Mapping[str, object]:
     """
     own = schema_of(node.domain, node.op_type, node.version)
     # Exporters use some operators at opsets from before ONNX adopted them.
-    schema = own or _newest(node.domain, node.op_type)
+    schema = own or newest_schema(node.domain, node.op_type)
     if schema is None:
         return node.attributes
     checked, changed = {}, False
@@ -93,11 +90,9 @@ def _arity(domain: str, op_type: str, version: int) -> _Arity | None:
     schema = schema_of(domain, op_type, version)
     if schema is None:
         return None
-    options = [parameter.option for parameter in schema.onnx.inputs]
-    is_variadic = OpSchema.FormalParameterOption.Variadic in options
     return _Arity(
-        len(options) - 1 if is_variadic else None,
-        schema.onnx.min_input,
+        len(schema.inputs) - 1 if any(p.is_variadic for p in schema.inputs) else None,
+        schema.min_input,
         tuple(index for index, output in enumerate(schema.outputs) if output.required),
     )
 
@@ -125,7 +120,7 @@ def _check_harmless(node: Node, name: str, schema: Schema) -> None:
                 return
             raise InvalidModel(
                 f"{node}: the attribute {quoted(name)} belongs to opset "
-                f"{other.onnx.since_version} of this operator, and has no effect in opset "
+                f"{other.since_version} of this operator, and has no effect in opset "
                 f"{node.version}. Change opsets with onnx.version_converter, not by hand"
             )
     unset = [known for known in schema.attribute_types if known not in node.attributes]
@@ -136,14 +131,7 @@ def _check_harmless(node: Node, name: str, schema: Schema) -> None:
 
 
 def _history(domain: str, op_type: str) -> Iterator[Schema]:
-    schema = _newest(domain, op_type)
+    schema = newest_schema(domain, op_type)
     while schema:
         yield schema
-        schema = schema_of(domain, op_type, schema.onnx.since_version - 1)
-
-
-@functools.lru_cache(maxsize=4096)
-def _newest(domain: str, op_type: str) -> Schema | None:
-    if not onnx.defs.has(op_type, domain):
-        return None
-    return schema_of(domain, op_type, onnx.defs.get_schema(op_type, domain).since_version)
+        schema = schema_of(domain, op_type, schema.since_version - 1)

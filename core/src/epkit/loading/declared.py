@@ -1,8 +1,7 @@
 """The types that a model declares for its values."""
 
-from onnx import TensorShapeProto, TypeProto, ValueInfoProto
-
 from epkit.loading.names import quoted, text
+from epkit.loading.protos import pb
 from epkit_api.dims import MAX_SIZE, Dim, Expr, symbol
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import (
@@ -27,13 +26,13 @@ class DeclaredTypes:
         self._hints: dict[bytes, Type | None] = {}
         self._fresh_symbols = 0
 
-    def of_input(self, info: ValueInfoProto) -> Type | None:
+    def of_input(self, info: pb.ValueInfoProto) -> Type | None:
         try:
             return self.read(info.type)
         except InvalidModel as error:
             raise InvalidModel(f"the input {quoted(info.name)}: {error}") from None
 
-    def hint(self, proto: TypeProto) -> Type | None:
+    def hint(self, proto: pb.TypeProto) -> Type | None:
         """The type of a computed value, on which nothing depends: None if it makes no sense."""
         key = proto.SerializeToString()
         if key in self._hints:
@@ -47,7 +46,7 @@ class DeclaredTypes:
             self._hints[key] = type_
         return type_
 
-    def read(self, proto: TypeProto) -> Type | None:
+    def read(self, proto: pb.TypeProto) -> Type | None:
         match proto.WhichOneof("value"):
             case "tensor_type":
                 return self._tensor(proto.tensor_type)
@@ -62,7 +61,7 @@ class DeclaredTypes:
                 return MapType(key, self.read(proto.map_type.value_type))
         return None
 
-    def _tensor(self, proto: TypeProto.Tensor | TypeProto.SparseTensor) -> TensorType:
+    def _tensor(self, proto: pb.TypeProto.Tensor | pb.TypeProto.SparseTensor) -> TensorType:
         dtype = dtype_from_onnx(proto.elem_type) if proto.elem_type else None
         if not proto.HasField("shape"):
             return TensorType(dtype)
@@ -71,7 +70,7 @@ class DeclaredTypes:
             raise InvalidModel(f"it has rank {len(dims)}, and the limit is {MAX_RANK}")
         return TensorType(dtype, tuple([self._dim(dim) for dim in dims[:]]))
 
-    def _dim(self, dim: TensorShapeProto.Dimension) -> Dim:
+    def _dim(self, dim: pb.TensorShapeProto.Dimension) -> Dim:
         size = dim.dim_value
         if size > MAX_SIZE:
             raise InvalidModel(f"its size {size} is too large for any machine's memory")

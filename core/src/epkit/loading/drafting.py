@@ -4,14 +4,13 @@ from collections import ChainMap
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, ValueInfoProto
-
 from epkit.loading.declared import DeclaredTypes
 from epkit.loading.drafts import DraftFunction, DraftGraph, DraftNode, Reference, graphs_in
 from epkit.loading.limits import check_depth
 from epkit.loading.names import quoted, text
 from epkit.loading.opsets import canonical_domain, imported_opsets
 from epkit.loading.ordering import in_running_order
+from epkit.loading.protos import pb
 from epkit.loading.tensors import Tensors
 from epkit_api.errors import InvalidArgument, InvalidModel
 from epkit_api.graph import Array, Constant, Type, dtype_from_onnx
@@ -21,24 +20,24 @@ Visible: TypeAlias = tuple[Container[str], ...]
 
 # Models of IR version 1 do not state an attribute's type.
 _KIND_BY_FIELD = {
-    "f": AttributeProto.FLOAT,
-    "i": AttributeProto.INT,
-    "s": AttributeProto.STRING,
-    "t": AttributeProto.TENSOR,
-    "g": AttributeProto.GRAPH,
-    "floats": AttributeProto.FLOATS,
-    "ints": AttributeProto.INTS,
-    "strings": AttributeProto.STRINGS,
+    "f": pb.AttributeProto.FLOAT,
+    "i": pb.AttributeProto.INT,
+    "s": pb.AttributeProto.STRING,
+    "t": pb.AttributeProto.TENSOR,
+    "g": pb.AttributeProto.GRAPH,
+    "floats": pb.AttributeProto.FLOATS,
+    "ints": pb.AttributeProto.INTS,
+    "strings": pb.AttributeProto.STRINGS,
 }
 _MOST_COMPARED_BYTES = 1 << 28
-_MAY_HOLD_GRAPHS = (AttributeProto.UNDEFINED, AttributeProto.GRAPH, AttributeProto.GRAPHS)
-_PLAIN_READERS: Mapping[int, Callable[[AttributeProto], object]] = {
-    AttributeProto.INT: lambda proto: proto.i,
-    AttributeProto.INTS: lambda proto: tuple(proto.ints[:]),
-    AttributeProto.FLOAT: lambda proto: proto.f,
-    AttributeProto.FLOATS: lambda proto: tuple(proto.floats[:]),
-    AttributeProto.STRING: lambda proto: _string(proto.s),
-    AttributeProto.STRINGS: lambda proto: tuple(map(_string, proto.strings[:])),
+_MAY_HOLD_GRAPHS = (pb.AttributeProto.UNDEFINED, pb.AttributeProto.GRAPH, pb.AttributeProto.GRAPHS)
+_PLAIN_READERS: Mapping[int, Callable[[pb.AttributeProto], object]] = {
+    pb.AttributeProto.INT: lambda proto: proto.i,
+    pb.AttributeProto.INTS: lambda proto: tuple(proto.ints[:]),
+    pb.AttributeProto.FLOAT: lambda proto: proto.f,
+    pb.AttributeProto.FLOATS: lambda proto: tuple(proto.floats[:]),
+    pb.AttributeProto.STRING: lambda proto: _string(proto.s),
+    pb.AttributeProto.STRINGS: lambda proto: tuple(map(_string, proto.strings[:])),
 }
 
 
@@ -49,7 +48,7 @@ class Drafter:
         self.node_names: set[str] = set()
 
     def graph(
-        self, proto: GraphProto, visible: Visible = (), given: Mapping[str, Array] | None = None
+        self, proto: pb.GraphProto, visible: Visible = (), given: Mapping[str, Array] | None = None
     ) -> DraftGraph:
         check_depth(len(visible))
         inputs = [text(info.name) for info in proto.input]
@@ -71,7 +70,7 @@ class Drafter:
             outer_names=outer_names,
         )
 
-    def function(self, proto: FunctionProto) -> DraftFunction:
+    def function(self, proto: pb.FunctionProto) -> DraftFunction:
         inputs, outputs = _names(proto.input[:]), _names(proto.output[:])
         defined = _distinct([name for name in inputs if name])
         nodes, outer_names = self._nodes(proto.node[:], defined, outputs, ())
@@ -88,11 +87,13 @@ class Drafter:
         opsets = ChainMap(imported_opsets(proto.opset_import), self._opsets)
         return DraftFunction(body, defaults, opsets)
 
-    def _hints(self, infos: Iterable[ValueInfoProto]) -> dict[str, Type | None]:
+    def _hints(self, infos: Iterable[pb.ValueInfoProto]) -> dict[str, Type | None]:
         hint = self._types.hint
         return {text(info.name): type_ for info in infos if (type_ := hint(info.type))}
 
-    def _initializers(self, proto: GraphProto, given: Mapping[str, Array]) -> dict[str, Constant]:
+    def _initializers(
+        self, proto: pb.GraphProto, given: Mapping[str, Array]
+    ) -> dict[str, Constant]:
         named = [
             (t.name, _in_place_of(t, given[t.name]) if t.name in given else self._tensors.dense(t))
             for t in proto.initializer
@@ -107,7 +108,11 @@ class Drafter:
         return constants
 
     def _nodes(
-        self, protos: Iterable[NodeProto], defined: set[str], outputs: list[str], visible: Visible
+        self,
+        protos: Iterable[pb.NodeProto],
+        defined: set[str],
+        outputs: list[str],
+        visible: Visible,
     ) -> tuple[list[DraftNode], dict[str, None]]:
         """The nodes in running order, and the names that they take from enclosing graphs."""
         nodes = []
@@ -130,7 +135,7 @@ class Drafter:
         outer = [name for name in early if name not in late]
         return nodes, dict.fromkeys(outer + [name for name in outputs if name not in defined])
 
-    def _node(self, proto: NodeProto, visible: Visible) -> DraftNode:
+    def _node(self, proto: pb.NodeProto, visible: Visible) -> DraftNode:
         inputs, domain = _names(proto.input[:]), proto.domain
         node = DraftNode(
             text(proto.op_type),
@@ -163,29 +168,29 @@ class Drafter:
             node.needs = [*inputs, *(name for graph in graphs for name in graph.outer_names)]
         return node
 
-    def _attribute(self, proto: AttributeProto, visible: Visible) -> object:
+    def _attribute(self, proto: pb.AttributeProto, visible: Visible) -> object:
         kind = proto.type or _unstated_kind(proto)
         match kind:
-            case AttributeProto.TENSOR:
+            case pb.AttributeProto.TENSOR:
                 return self._tensors.dense(proto.t)
-            case AttributeProto.TENSORS:
+            case pb.AttributeProto.TENSORS:
                 return tuple(map(self._tensors.dense, proto.tensors))
-            case AttributeProto.SPARSE_TENSOR:
+            case pb.AttributeProto.SPARSE_TENSOR:
                 return self._tensors.sparse(proto.sparse_tensor)
-            case AttributeProto.SPARSE_TENSORS:
+            case pb.AttributeProto.SPARSE_TENSORS:
                 return tuple(map(self._tensors.sparse, proto.sparse_tensors))
-            case AttributeProto.GRAPH:
+            case pb.AttributeProto.GRAPH:
                 return self.graph(proto.g, visible)
-            case AttributeProto.GRAPHS:
+            case pb.AttributeProto.GRAPHS:
                 return tuple(self.graph(graph, visible) for graph in proto.graphs)
-            case AttributeProto.TYPE_PROTO:
+            case pb.AttributeProto.TYPE_PROTO:
                 return self._types.read(proto.tp)
-            case AttributeProto.TYPE_PROTOS:
+            case pb.AttributeProto.TYPE_PROTOS:
                 return tuple(map(self._types.read, proto.type_protos))
         return _PLAIN_READERS[kind](proto)
 
 
-def _in_place_of(proto: TensorProto, array: Array) -> Constant:
+def _in_place_of(proto: pb.TensorProto, array: Array) -> Constant:
     dtype, shape = dtype_from_onnx(proto.data_type), list(proto.dims)
     if (dtype, shape) != (array.dtype, list(array.shape)):
         raise InvalidArgument(
@@ -195,7 +200,7 @@ def _in_place_of(proto: TensorProto, array: Array) -> Constant:
     return Constant.of(array)
 
 
-def _unstated_kind(proto: AttributeProto) -> int:
+def _unstated_kind(proto: pb.AttributeProto) -> int:
     for descriptor, _ in proto.ListFields():
         if descriptor.name in _KIND_BY_FIELD:
             return _KIND_BY_FIELD[descriptor.name]

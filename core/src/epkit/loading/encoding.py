@@ -4,19 +4,29 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from onnx import TensorProto, helper
 
+from epkit.loading.protos import pb
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import Array, DType, dtype_from_onnx
+from epkit_api.graph import Array, DType, ElementType, dtype_from_onnx
 
 _PACKED_BITS = {
     dtype_from_onnx(number): bits
     for bits, numbers in (
-        (2, (TensorProto.INT2, TensorProto.UINT2)),
-        (4, (TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT4E2M1)),
-        (6, (TensorProto.FLOAT6E2M3, TensorProto.FLOAT6E3M2)),
+        (2, (ElementType.INT2, ElementType.UINT2)),
+        (4, (ElementType.INT4, ElementType.UINT4, ElementType.FLOAT4E2M1)),
+        (6, (ElementType.FLOAT6E2M3, ElementType.FLOAT6E3M2)),
     )
     for number in numbers
+}
+_FIELDS = {
+    ElementType.FLOAT: "float_data",
+    ElementType.COMPLEX64: "float_data",
+    ElementType.DOUBLE: "double_data",
+    ElementType.COMPLEX128: "double_data",
+    ElementType.INT64: "int64_data",
+    ElementType.UINT32: "uint64_data",
+    ElementType.UINT64: "uint64_data",
+    ElementType.STRING: "string_data",
 }
 _FIELD_DTYPES = {
     "float_data": np.float32,
@@ -47,8 +57,8 @@ def from_raw(raw: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
     return raw.view(dtype).reshape(shape)
 
 
-def from_typed_field(tensor: TensorProto, dtype: DType, shape: tuple[int, ...]) -> Array:
-    field = helper.tensor_dtype_to_field(tensor.data_type)
+def from_typed_field(tensor: pb.TensorProto, dtype: DType, shape: tuple[int, ...]) -> Array:
+    field = _FIELDS.get(tensor.data_type, "int32_data")
     items, count = getattr(tensor, field), math.prod(shape)
     packed = _PACKED_BITS.get(dtype) in (2, 4)
     needed = stored_bytes(dtype, count) if packed else count * (2 if dtype.kind == "c" else 1)

@@ -4,11 +4,10 @@ import posixpath
 from collections.abc import Collection, Mapping
 from pathlib import Path, PureWindowsPath
 
-from onnx import TensorProto
-
 from epkit.loading import files
 from epkit.loading.lookalikes import head_of, lookalike
 from epkit.loading.names import quoted, text
+from epkit.loading.protos import pb
 from epkit.loading.storage import BytesLike, Memory, Span, Storage
 from epkit_api.caching import cached_property
 from epkit_api.errors import InvalidModel
@@ -29,7 +28,7 @@ class ExternalData:
         self._by_path: dict[Path, Storage] = {}
         self._memory_left = _READ_WHOLE_BYTES
 
-    def span(self, tensor: TensorProto, length: int) -> Span:
+    def span(self, tensor: pb.TensorProto, length: int) -> Span:
         """Where the tensor's `length` bytes lie."""
         entries = {entry.key: text(entry.value) for entry in tensor.external_data}
         location = location_of(tensor)
@@ -138,7 +137,7 @@ class ExternalData:
         return folders + [store for folder in folders for store in _blob_stores(folder)]
 
 
-def location_of(tensor: TensorProto) -> str | None:
+def location_of(tensor: pb.TensorProto) -> str | None:
     return {entry.key: text(entry.value) for entry in tensor.external_data}.get("location")
 
 

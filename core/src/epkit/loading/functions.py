@@ -5,15 +5,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeAlias
 
-import onnx
-from onnx import FunctionProto
-
 from epkit.loading.drafting import Drafter
 from epkit.loading.drafts import DraftFunction, DraftGraph, DraftNode, Reference, graphs_in
 from epkit.loading.limits import MAX_INLINED_NODES, check_depth
 from epkit.loading.names import quoted, text
 from epkit.loading.opsets import canonical_domain
+from epkit.loading.protos import pb
 from epkit_api.errors import InvalidModel
+from epkit_api.ops.schema import newest_schema
 
 _Key: TypeAlias = tuple[str, str, str]
 _Cost: TypeAlias = Counter[str | None]
@@ -26,14 +25,14 @@ _ITEMS_PER_NODE = 64
 class Functions:
     """Drafts a function at its first call, so a fault in an unused one does no harm."""
 
-    def __init__(self, protos: Iterable[FunctionProto], drafter: Drafter) -> None:
+    def __init__(self, protos: Iterable[pb.FunctionProto], drafter: Drafter) -> None:
         self._drafter = drafter
         self._drafts: dict[_Key, DraftFunction] = {}
-        self._protos: dict[_Key, FunctionProto] = {}
+        self._protos: dict[_Key, pb.FunctionProto] = {}
         for proto in protos:
             domain, name = canonical_domain(proto.domain), text(proto.name)
             # ONNX's own operators cannot be redefined, though a model may bring one's body along.
-            if not domain and onnx.defs.has(name):
+            if not domain and newest_schema("", name):
                 continue
             if self._protos.setdefault((domain, name, proto.overload), proto) != proto:
                 raise InvalidModel(f"two different functions are named {quoted(name)}")

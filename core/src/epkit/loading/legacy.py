@@ -18,7 +18,7 @@ def at_oldest_opset(node: Node) -> Node:
     """The same node at opset 7, if it means the same there."""
     old = schema_of("", node.op_type, node.version)
     new = schema_of("", node.op_type, OLDEST_OPSET)
-    if old is None or new is None or old.onnx.since_version == new.onnx.since_version:
+    if old is None or new is None or old.since_version == new.since_version:
         return replace(node, version=OLDEST_OPSET)
     attributes = {**old.defaults, **node.attributes}
     if _differs(replace(node, attributes=attributes)):

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from onnx import ModelProto, ValueInfoProto
-
 from epkit.loading import files
 from epkit.loading.building import Builder
 from epkit.loading.drafting import Drafter
@@ -16,6 +14,7 @@ from epkit.loading.functions import Functions, check_expansion
 from epkit.loading.names import NodeNames, quoted, text
 from epkit.loading.opsets import imported_opsets
 from epkit.loading.parsing import parse
+from epkit.loading.protos import pb
 from epkit.loading.scopes import Context, Frame, Scope
 from epkit.loading.storage import BytesLike, Memory, Span, Storage
 from epkit.loading.tensors import Tensors
@@ -88,7 +87,7 @@ def load_model(
 
 
 def _model(
-    proto: ModelProto,
+    proto: pb.ModelProto,
     tensors: Tensors,
     path: Path | None,
     checksums: files.Checksums,
@@ -137,11 +136,11 @@ def _typed_by_defaults(draft: DraftGraph, defaults: Mapping[str, Constant]) -> D
     return replace(draft, types=types)
 
 
-def _denotations(info: ValueInfoProto) -> tuple[str, ...]:
+def _denotations(info: pb.ValueInfoProto) -> tuple[str, ...]:
     return tuple(text(dim.denotation) for dim in info.type.tensor_type.shape.dim)
 
 
-def _metadata(proto: ModelProto) -> ModelMetadata:
+def _metadata(proto: pb.ModelProto) -> ModelMetadata:
     return ModelMetadata(
         producer_name=text(proto.producer_name),
         producer_version=text(proto.producer_version),

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-import onnx
 from google.protobuf.message import DecodeError
 
 from epkit.loading.lookalikes import head_of, lookalike
+from epkit.loading.protos import pb
 from epkit.loading.storage import Memory, Span, Storage
 from epkit.loading.wire import Malformed, Truncated, strip_weights
 from epkit_api.errors import InvalidModel, NotAModel
@@ -13,25 +13,25 @@ from epkit_api.errors import InvalidModel, NotAModel
 _IR_VERSION_TAG = b"\x08"
 
 
-def parse(storage: Storage, label: str) -> tuple[onnx.ModelProto, Mapping[bytes, Span]]:
+def parse(storage: Storage, label: str) -> tuple[pb.ModelProto, Mapping[bytes, Span]]:
     """The model, and where the bytes lie for each `raw_data` that is only a token."""
     try:
         message, spans = strip_weights(storage)
         proto = _decoded(message)
     except Malformed as fault:
         raise NotAModel(f"{label} {_diagnosis(storage, fault)}") from None
-    if not 0 < proto.ir_version <= onnx.IR_VERSION:
+    if not 0 < proto.ir_version <= pb.IR_VERSION:
         cure = "Export it again" if proto.ir_version <= 0 else "Upgrade epkit and onnx"
         raise InvalidModel(
             f"{label} has IR version {proto.ir_version}, but the known ones are "
-            f"1 to {onnx.IR_VERSION}. {cure}"
+            f"1 to {pb.IR_VERSION}. {cure}"
         )
     return proto, spans
 
 
-def _decoded(message: bytes) -> onnx.ModelProto:
+def _decoded(message: bytes) -> pb.ModelProto:
     try:
-        proto = onnx.ModelProto.FromString(message)
+        proto = pb.ModelProto.FromString(message)
     except (DecodeError, UnicodeDecodeError):
         # protobuf says neither where nor why. A scan of every field finds most faults.
         strip_weights(Memory(message), large=0)

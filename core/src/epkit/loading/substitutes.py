@@ -9,11 +9,10 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import TensorProto
 
 from epkit.loading.names import NodeNames, shortened
 from epkit_api.errors import InvalidModel, Unsupported
-from epkit_api.graph import Array, Node, Value
+from epkit_api.graph import Array, ElementType, Node, Value
 from epkit_api.ops import as_written
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.toolkit.custom_operators import custom_operator_for
@@ -52,7 +51,7 @@ class _Speller:
         return self.add("Reshape", x, _ints(*shape))
 
     def as_indices(self, x: Value) -> Value:
-        return self.add("Cast", x, to=TensorProto.INT64)
+        return self.add("Cast", x, to=ElementType.INT64)
 
 
 _Spelling: TypeAlias = Callable[..., object]
@@ -193,7 +192,7 @@ def _grid_sample(
 
 
 def _matmul_of_shorts(s: _Speller, a: Value, b: Value, /) -> None:
-    s.add("MatMul", *(s.add("Cast", x, to=TensorProto.INT32) for x in (a, b)), since=9)
+    s.add("MatMul", *(s.add("Cast", x, to=ElementType.INT32) for x in (a, b)), since=9)
 
 
 def _pad(

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto
 
 from epkit.loading import encoding
 from epkit.loading.external import ExternalData
 from epkit.loading.limits import MAX_DENSIFIED_BYTES
 from epkit.loading.names import quoted
+from epkit.loading.protos import pb
 from epkit.loading.storage import Memory, Span
 from epkit.loading.wire import LARGE_BYTES
 from epkit_api.dims import MAX_SIZE
@@ -27,21 +27,21 @@ class Tensors:
         self.stored: weakref.WeakKeyDictionary[Constant, Span] = weakref.WeakKeyDictionary()
         """Where the bytes lie of each constant that is still in use and reads them on demand."""
 
-    def dense(self, tensor: TensorProto) -> Constant:
+    def dense(self, tensor: pb.TensorProto) -> Constant:
         try:
             return self._dense(tensor)
         except InvalidModel as error:
             raise InvalidModel(f"the tensor {quoted(tensor.name)}: {error}") from None
 
-    def sparse(self, tensor: SparseTensorProto) -> Constant:
+    def sparse(self, tensor: pb.SparseTensorProto) -> Constant:
         try:
             return self._sparse(tensor)
         except InvalidModel as error:
             raise InvalidModel(f"the sparse tensor {quoted(tensor.values.name)}: {error}") from None
 
-    def _dense(self, tensor: TensorProto) -> Constant:
+    def _dense(self, tensor: pb.TensorProto) -> Constant:
         number, dims, raw = tensor.data_type, tensor.dims[:], tensor.raw_data
-        is_external = tensor.data_location == TensorProto.EXTERNAL
+        is_external = tensor.data_location == pb.TensorProto.EXTERNAL
         key = (raw, number, *dims)
         if not is_external and key in self._small:
             return self._small[key]
@@ -63,7 +63,7 @@ class Tensors:
         array = encoding.from_raw(np.frombuffer(raw, np.uint8), dtype, shape)
         return self._small.setdefault(key, Constant.of(array))
 
-    def _sparse(self, tensor: SparseTensorProto) -> Constant:
+    def _sparse(self, tensor: pb.SparseTensorProto) -> Constant:
         values, shape = self._dense(tensor.values), _shape(tensor.dims[:])
         dense_bytes = math.prod(shape) * values.dtype.itemsize
         if dense_bytes > MAX_DENSIFIED_BYTES:

@@ -11,22 +11,22 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import TensorProto
 
 from epkit.providers.device_memory import DeviceMemory
 from epkit.providers.memory_info import find_memory
 from epkit_api import HOST, DeviceTensor, InvalidArgument
 from epkit_api.contract.memory import Tensor, memory_of
-from epkit_api.graph.types import DType, dtype_from_onnx
+from epkit_api.graph import ElementType
+from epkit_api.graph.elements import DType, dtype_from_onnx
 
 _UNSIGNED, _COMPLEX = 1, 5
 _NUMPY_CODES = {"i1 i2 i4 i8": 0, "u1 u2 u4 u8": 1, "f2 f4 f8": 2, "c8 c16": 5, "?": 6}
 _OTHER_CODES = {
-    TensorProto.BFLOAT16: 4,
-    TensorProto.FLOAT8E4M3FN: 10,
-    TensorProto.FLOAT8E4M3FNUZ: 11,
-    TensorProto.FLOAT8E5M2: 12,
-    TensorProto.FLOAT8E5M2FNUZ: 13,
+    ElementType.BFLOAT16: 4,
+    ElementType.FLOAT8E4M3FN: 10,
+    ElementType.FLOAT8E4M3FNUZ: 11,
+    ElementType.FLOAT8E5M2: 12,
+    ElementType.FLOAT8E5M2FNUZ: 13,
 }
 _CODES: dict[DType, int] = {
     **{np.dtype(name): code for names, code in _NUMPY_CODES.items() for name in names.split()},

@@ -14,7 +14,7 @@ from epkit.providers.ep_devices import OrtSyncStream
 from epkit.providers.memory_info import OrtMemoryInfo, named_memory
 from epkit_api import HOST, Array, DeviceTensor, InvalidArgument, InvalidModel, TensorType
 from epkit_api.contract.memory import Tensor, memory_of
-from epkit_api.graph.types import DType, dtype_from_onnx, dtype_to_onnx
+from epkit_api.graph.elements import DType, dtype_from_onnx, dtype_to_onnx
 
 ElementType: TypeAlias = DTypeLike | int
 """A numpy type, or a value of ONNX's `TensorProto.DataType`."""

@@ -1,18 +1,16 @@
 """The graph that core and providers share."""
 
 from epkit_api.graph.constant import Constant
+from epkit_api.graph.elements import DType, ElementType, dtype_from_onnx, dtype_to_onnx
 from epkit_api.graph.graph import MAX_CONTENTS, Graph, ModelMetadata, Node, Value
 from epkit_api.graph.types import (
     MAX_RANK,
     Array,
-    DType,
     MapType,
     OptionalType,
     SequenceType,
     TensorType,
     Type,
-    dtype_from_onnx,
-    dtype_to_onnx,
 )
 
 __all__ = [
@@ -21,6 +19,7 @@ __all__ = [
     "Array",
     "Constant",
     "DType",
+    "ElementType",
     "Graph",
     "MapType",
     "ModelMetadata",

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from epkit_api.graph.types import Array, DType
+from epkit_api.graph.elements import DType
+from epkit_api.graph.types import Array
 
 if TYPE_CHECKING:
     from epkit_api.graph.graph import Node

@@ -13,7 +13,8 @@ from typing import Any
 from epkit_api.caching import cached_property
 from epkit_api.dims import Dim, Shape, Symbol, static, symbols_of
 from epkit_api.graph.constant import Constant
-from epkit_api.graph.types import Array, DType, TensorType, Type
+from epkit_api.graph.elements import DType
+from epkit_api.graph.types import Array, TensorType, Type
 
 MAX_CONTENTS = 64
 """The longest integer tensor whose elements are followed symbolically."""

@@ -10,32 +10,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from epkit_api.dims import Shape
-from epkit_api.errors import InvalidModel
+from epkit_api.graph.elements import DType, element_name
 
 Array: TypeAlias = NDArray[Any]
-DType: TypeAlias = np.dtype[Any]
 
 MAX_RANK = 32
-
-_NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items() if number}
-_DTYPES: dict[int, DType] = {n: np.dtype(onnx.helper.tensor_dtype_to_np_dtype(n)) for n in _NAMES}
-_NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
-
-
-def dtype_from_onnx(number: int) -> DType:
-    """The dtype for a value of ONNX's `TensorProto.DataType`."""
-    if number not in _DTYPES:
-        raise InvalidModel(f"{number} is not an ONNX element type")
-    return _DTYPES[number]
-
-
-def dtype_to_onnx(dtype: DType) -> int:
-    return _NUMBERS[dtype]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +28,7 @@ class TensorType:
     shape: Shape | None = None
 
     def __str__(self) -> str:
-        return f"tensor({'?' if self.dtype is None else _NAMES[_NUMBERS[self.dtype]]})"
+        return f"tensor({'?' if self.dtype is None else element_name(self.dtype)})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +53,7 @@ class MapType:
     element: Type | None
 
     def __str__(self) -> str:
-        return f"map({_NAMES[_NUMBERS[self.key]]},{self.element or '?'})"
+        return f"map({element_name(self.key)},{self.element or '?'})"
 
 
 Type: TypeAlias = TensorType | SequenceType | OptionalType | MapType

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
 import numpy as np
-import onnx
 
 from epkit_api import dims
 from epkit_api.dims import Condition, Dim, at_least, differ, equal
 from epkit_api.errors import EpkitError
-from epkit_api.graph import MAX_CONTENTS, Array, TensorType, Type, Value
+from epkit_api.graph import MAX_CONTENTS, Array, ElementType, TensorType, Type, Value
 from epkit_api.inference.folding import Evaluate
 from epkit_api.ops import NotKnown, Site, Trait, has_trait
 
@@ -130,7 +129,7 @@ def _elementwise(site: Site) -> Callable[..., Dim]:
         return dims.maximum(a, 0) // b - dims.maximum(-a, 0) // b
 
     def cast(a: Dim) -> Dim:
-        return truth(differ(a, 0)) if site.attributes["to"] == onnx.TensorProto.BOOL else a
+        return truth(differ(a, 0)) if site.attributes["to"] == ElementType.BOOL else a
 
     functions: dict[str, Callable[..., Dim]] = {
         "Abs": lambda a: dims.maximum(a, -a),

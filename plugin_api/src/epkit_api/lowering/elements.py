@@ -1,14 +1,13 @@
 """The element types that lowerings name."""
 
 import numpy as np
-from onnx import TensorProto
 
-from epkit_api.graph import DType, dtype_from_onnx
+from epkit_api.graph import DType, ElementType, dtype_from_onnx
 
 BOOL: DType = np.dtype(np.bool_)
 FLOAT: DType = np.dtype(np.float32)
 HALF: DType = np.dtype(np.float16)
-BFLOAT: DType = dtype_from_onnx(TensorProto.BFLOAT16)
+BFLOAT: DType = dtype_from_onnx(ElementType.BFLOAT16)
 INT8: DType = np.dtype(np.int8)
 INT16: DType = np.dtype(np.int16)
 INT32: DType = np.dtype(np.int32)

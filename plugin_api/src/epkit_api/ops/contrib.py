@@ -7,10 +7,9 @@ here is refused by name: it could change the result.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import onnx
-
 from epkit_api.errors import InvalidModel, Unsupported
 from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.graph.elements import ELEMENT_NUMBERS
 from epkit_api.ops.definition import AnyRule, DTypeRule, Trait, define
 from epkit_api.ops.work import WorkRule
 
@@ -26,12 +25,6 @@ ACTIVATIONS: dict[str, tuple[str, ...]] = {
 
 FLOATS = "float float16 bfloat16 double"
 BYTES = "uint8 int8"
-
-_DTYPES = {
-    name.lower(): dtype_from_onnx(number)
-    for name, number in onnx.TensorProto.DataType.items()
-    if number
-}
 
 
 class _Parameter(NamedTuple):
@@ -79,7 +72,7 @@ def define_contrib(
         while repeated and len(expected) < len(node.inputs):
             expected += parameters[-repeated:]
         chosen = _check_inputs(node, expected, allowed)
-        return dtypes(node) if dtypes else [_DTYPES.get(t, chosen.get(t)) for t in results]
+        return dtypes(node) if dtypes else [chosen.get(t, _named(t)) for t in results]
 
     return define(
         *op_types, domain=domain, dtypes=checked_dtypes, defaults=defaults, work=work, traits=traits
@@ -111,6 +104,10 @@ def _check_attributes(
             raise Unsupported(f"{node}: {name}={value!r} is not implemented, only {choices}")
 
 
+def _named(name: str) -> DType | None:
+    return dtype_from_onnx(ELEMENT_NUMBERS[name]) if name in ELEMENT_NUMBERS else None
+
+
 def _check_inputs(
     node: Node, parameters: Sequence[_Parameter], allowed: Mapping[str, str]
 ) -> dict[str, DType]:
@@ -128,7 +125,7 @@ def _check_inputs(
             continue
         names = allowed.get(constraint, constraint).split()
         found = f"{node}: the input '{name}' is {value.dtype}"
-        if value.dtype not in [_DTYPES[choice] for choice in names]:
+        if value.dtype not in [_named(choice) for choice in names]:
             raise InvalidModel(f"{found}, expected one of {', '.join(names)}")
         if chosen.setdefault(constraint, value.dtype) != value.dtype:
             raise InvalidModel(f"{found}, but must match an input that is {chosen[constraint]}")

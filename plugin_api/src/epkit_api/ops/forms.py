@@ -59,8 +59,8 @@ def _check_against(schema: Schema, node: Node) -> None:
     if missing := schema.required_attributes - node.attributes.keys():
         raise InvalidModel(f"{node}: the attribute '{min(missing)}' is missing")
     for kind, given, most in (
-        ("inputs", node.inputs, schema.onnx.max_input),
-        ("outputs", node.outputs, schema.onnx.max_output),
+        ("inputs", node.inputs, schema.max_input),
+        ("outputs", node.outputs, schema.max_output),
     ):
         if any(value is not None for value in given[most:]):
             raise InvalidModel(f"{node}: expected at most {most} {kind}, got {len(given)}")

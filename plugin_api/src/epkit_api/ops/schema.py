@@ -2,21 +2,19 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
-
-import onnx
-from onnx.defs import OpSchema
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, MapType, Node, SequenceType, TensorType, dtype_from_onnx
+from epkit_api.graph.elements import ELEMENT_NUMBERS
+from epkit_api.ops.schema_table import Entry, entry_of
 from epkit_api.records import record
+
+if TYPE_CHECKING:
+    from onnx.defs import OpSchema
 
 TRAINING = "ai.onnx.preview.training"
 
-_TENSOR_DTYPES = {
-    str(TensorType(dtype)): dtype
-    for dtype in map(dtype_from_onnx, filter(None, onnx.TensorProto.DataType.values()))
-}
 _KINDS: dict[type, str] = {TensorType: "tensor", SequenceType: "sequence", MapType: "map"}
 
 
@@ -28,22 +26,35 @@ class _Parameter(NamedTuple):
     required: bool
     kinds: frozenset[str]
     """What it takes, inside an optional or not: `tensor`, `sequence` or `map`."""
+    is_variadic: bool
 
 
 @record
 class Schema:
-    onnx: OpSchema
+    domain: str
+    op_type: str
+    since_version: int
+    min_input: int
+    max_input: int
+    max_output: int
     defaults: Mapping[str, Any]
     attribute_types: Mapping[str, int]
     required_attributes: frozenset[str]
     inputs: tuple[_Parameter, ...]
     outputs: tuple[_Parameter, ...]
 
+    @property
+    def onnx(self) -> "OpSchema":
+        """All of it, which is slow to get."""
+        from onnx import defs
+
+        return defs.get_schema(self.op_type, self.since_version, self.domain)
+
     def check_dtypes(self, node: Node) -> dict[str | None, DType]:
         """Check the inputs against the type constraints, and return the dtype of each."""
         chosen: dict[str | None, DType] = {}
         for index, value in enumerate(node.inputs):
-            if value is None or index >= self.onnx.max_input:
+            if value is None or index >= self.max_input:
                 continue
             parameter, dtype = self.inputs[min(index, len(self.inputs) - 1)], value.dtype
             kind = _KINDS.get(type(value.type))
@@ -72,57 +83,60 @@ class Schema:
 @functools.lru_cache(maxsize=4096)
 def schema_of(domain: str, op_type: str, version: int) -> Schema | None:
     """The schema in force at an opset version, or None if ONNX has none."""
-    if not onnx.defs.has(op_type, version, domain):
+    own, newest = entry_of(domain, op_type, version), entry_of(domain, op_type, None)
+    if own is None or newest is None:
         return None
-    own = onnx.defs.get_schema(op_type, version, domain)
-    newest = onnx.defs.get_schema(op_type, domain)
     # Exporters use types that a later version allows, and nothing is ambiguous about those.
-    later = {p.name: p.types for p in newest.inputs}
+    later = {name: newest.types[constraint] for name, constraint, *_ in newest.inputs}
+
+    def parameter(name: str, constraint: str, option: str, is_homogeneous: bool) -> _Parameter:
+        dtypes, kinds = _allowed(f"{own.types[constraint]} {later.get(name, '')}")
+        shared = constraint if is_homogeneous else None
+        return _Parameter(name, shared, dtypes, option == "Single", kinds, option == "Variadic")
+
     return Schema(
-        onnx=own,
+        domain=domain,
+        op_type=op_type,
+        since_version=own.since_version,
+        min_input=own.min_input,
+        max_input=own.max_input,
+        max_output=own.max_output,
         defaults=_defaults(own),
-        attribute_types={name: _number(a.type) for name, a in own.attributes.items()},
-        required_attributes=frozenset(name for name, a in own.attributes.items() if a.required),
-        inputs=tuple(_parameter(p, later.get(p.name, set())) for p in own.inputs),
-        outputs=tuple(_parameter(p, later.get(p.name, set())) for p in own.outputs),
+        attribute_types={name: kind for name, (kind, _, _) in own.attributes.items()},
+        required_attributes=frozenset(k for k, (_, is_so, _) in own.attributes.items() if is_so),
+        inputs=tuple(parameter(*formal) for formal in own.inputs),
+        outputs=tuple(parameter(*formal) for formal in own.outputs),
     )
 
 
 @functools.lru_cache(maxsize=4096)
+def newest_schema(domain: str, op_type: str) -> Schema | None:
+    newest = entry_of(domain, op_type, None)
+    return newest and schema_of(domain, op_type, newest.since_version)
+
+
+@functools.lru_cache(maxsize=4096)
 def newest_defaults(domain: str, op_type: str) -> Mapping[str, Any]:
-    known = onnx.defs.has(op_type, domain)
-    return _defaults(onnx.defs.get_schema(op_type, domain)) if known else {}
+    newest = entry_of(domain, op_type, None)
+    return _defaults(newest) if newest else {}
 
 
-def _parameter(formal: OpSchema.FormalParameter, also: set[str]) -> _Parameter:
-    dtypes = frozenset(
-        _TENSOR_DTYPES[name] for name in formal.types | also if name in _TENSOR_DTYPES
-    )
-    constraint = formal.type_str if formal.is_homogeneous else None
-    required = formal.option == OpSchema.FormalParameterOption.Single
-    kinds = frozenset(map(_kind, formal.types | also))
-    return _Parameter(formal.name, constraint, dtypes, required, kinds)
+@functools.lru_cache(maxsize=4096)
+def _allowed(types: str) -> tuple[frozenset[DType], frozenset[str]]:
+    """The dtypes of the tensors among these, and the kinds of them all."""
+    names = set(types.split())
+    dtypes = [dtype_from_onnx(ELEMENT_NUMBERS[name]) for name in names & ELEMENT_NUMBERS.keys()]
+    return frozenset(dtypes), frozenset(map(_kind, names))
 
 
 def _kind(type_name: str) -> str:
-    kind = type_name.removeprefix("optional(").partition("(")[0]
-    return "sequence" if kind == "seq" else kind
+    kind, has_parts, _ = type_name.removeprefix("optional(").partition("(")
+    return ("sequence" if kind == "seq" else kind) if has_parts else "tensor"
 
 
-def _defaults(schema: OpSchema) -> dict[str, Any]:
-    protos = {name: attribute.default_value for name, attribute in schema.attributes.items()}
+def _defaults(entry: Entry) -> dict[str, Any]:
     return {
-        name: _plain(onnx.helper.get_attribute_value(proto))
-        for name, proto in protos.items()
-        if proto.type
+        name: tuple(default) if isinstance(default, list) else default
+        for name, (_, _, default) in entry.attributes.items()
+        if default is not None
     }
-
-
-def _number(attribute_type: Any) -> int:
-    return int(attribute_type)  # onnx's stubs do not say that the enum converts
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return tuple(map(_plain, value))
-    return value.decode() if isinstance(value, bytes) else value

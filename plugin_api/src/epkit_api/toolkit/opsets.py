@@ -41,7 +41,7 @@ def means_same_at(node: Node, version: int) -> bool:
     own, other = (schema_of(node.domain, node.op_type, v) for v in (node.version, version))
     if own is None or other is None:
         return own is other
-    return own.onnx.since_version == other.onnx.since_version
+    return own.since_version == other.since_version
 
 
 def converted(

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from onnx import TensorProto
 
-from epkit_api.graph import Constant, DType, Graph, Node, TensorType, Value
+from epkit_api.graph import Constant, DType, ElementType, Graph, Node, TensorType, Value
 from epkit_api.ops import Trait, has_trait, normalized
 
 _HALF: DType = np.dtype(np.float16)
@@ -80,7 +79,7 @@ def _wide(value: Value) -> Value:
 
 
 def _cast(near: Node, source: Value, target: Value) -> Node:
-    attributes = {"to": TensorProto.FLOAT16 if target.dtype == _HALF else TensorProto.FLOAT}
+    attributes = {"to": ElementType.FLOAT16 if target.dtype == _HALF else ElementType.FLOAT}
     return normalized(
         Node("Cast", (source,), (target,), attributes, "", 21, near.name, near.sources)
     )

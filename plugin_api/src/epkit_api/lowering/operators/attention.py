@@ -2,10 +2,8 @@
 
 import math
 
-from onnx import TensorProto
-
 from epkit_api.dims import Dim, equal, exact_quotient
-from epkit_api.graph import Node
+from epkit_api.graph import ElementType, Node
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.copies import dense, padded, reshaped, scalar
 from epkit_api.lowering.elements import BOOL
@@ -49,8 +47,8 @@ def scaled_dot_product(builder: Emitter, node: Node) -> None:
 def attention(builder: Emitter, node: Node) -> None:
     attributes, counts = node.attributes, builder.optional_view(node.input(6))
     dtype = builder.float_type(*node.reads[:3], node.input(4), node.input(5))
-    precision = attributes.get("softmax_precision", TensorProto.FLOAT)
-    if node.has_output(3) or precision != TensorProto.FLOAT:
+    precision = attributes.get("softmax_precision", ElementType.FLOAT)
+    if node.has_output(3) or precision != ElementType.FLOAT:
         raise Decline("its Attention has no other precision than float32, and gives no scores")
     query, key, value = map(builder.view, node.reads[:3])
     if is_packed := query.rank == 3:

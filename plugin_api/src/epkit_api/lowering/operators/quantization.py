@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 
-from onnx import TensorProto
-
 from epkit_api.dims import at_least
-from epkit_api.graph import Node, Value
+from epkit_api.graph import ElementType, Node, Value
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.chains import Operands, chained, computed
 from epkit_api.lowering.copies import as_constant, reshaped
@@ -48,7 +46,7 @@ def quantize(builder: Emitter, node: Node) -> None:
     f, (x, scale), dtype = builder.apply, node.reads[:2], builder.dtype(node.output)
     precision = builder.float_type(scale)
     builder.float_type(x)
-    if dtype not in _CODES or node.attributes.get("precision", 0) not in (0, TensorProto.FLOAT):
+    if dtype not in _CODES or node.attributes.get("precision", 0) not in (0, ElementType.FLOAT):
         raise Decline("it quantizes only to integers of 8 or 16 bits, and divides in float32")
     operands = Operands(builder, node, [x])
     is_narrow = precision != FLOAT and not node.domain and node.version >= 23

@@ -1,8 +1,7 @@
 """ONNX's scaled dot-product attention."""
 
-from onnx import TensorProto
-
 from epkit_api.dims import Dim, Shape, at_least
+from epkit_api.graph import ElementType
 from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import (
     divide_evenly,
@@ -13,7 +12,7 @@ from epkit_api.ops.checks.expectations import (
 from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.site import Site
 
-_PRECISIONS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16)
+_PRECISIONS = (ElementType.FLOAT, ElementType.FLOAT16, ElementType.DOUBLE, ElementType.BFLOAT16)
 
 
 @define("Attention", work=work.attending)

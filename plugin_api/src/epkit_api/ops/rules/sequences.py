@@ -1,10 +1,9 @@
 """Sequences and optionals. The tensors inside them have a known dtype, but no known shape."""
 
-import onnx
-
 from epkit_api.dims import Shape
 from epkit_api.graph import (
     DType,
+    ElementType,
     Node,
     OptionalType,
     SequenceType,
@@ -19,7 +18,7 @@ from epkit_api.ops.site import Site
 
 @define("SequenceEmpty")
 def sequence_empty(site: Site) -> Inferred:
-    return _sequence_of(dtype_from_onnx(site.attributes.get("dtype", onnx.TensorProto.FLOAT)))
+    return _sequence_of(dtype_from_onnx(site.attributes.get("dtype", ElementType.FLOAT)))
 
 
 @define("SequenceConstruct")

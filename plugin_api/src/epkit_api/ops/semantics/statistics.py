@@ -1,11 +1,9 @@
 """Which statistics a normalization uses, and in what precision."""
 
-from onnx import TensorProto
-
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.graph import DType, ElementType, Node, dtype_from_onnx
 
-_FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
+_FLOAT_TYPES = (ElementType.FLOAT, ElementType.DOUBLE, ElementType.FLOAT16, ElementType.BFLOAT16)
 FLOATS = frozenset(map(dtype_from_onnx, _FLOAT_TYPES))
 
 

@@ -67,7 +67,7 @@ class ShownNode(Handle):
 
     @property
     def since_version(self) -> int:
-        return self.schema.onnx.since_version if self.schema else 1
+        return self.schema.since_version if self.schema else 1
 
     @cached_property
     def attributes(self) -> dict[str, ShownAttribute]:

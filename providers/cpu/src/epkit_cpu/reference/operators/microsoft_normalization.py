@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from onnx import TensorProto
 
-from epkit_api.graph import Array, Node
+from epkit_api.graph import Array, ElementType, Node
 from epkit_api.ops import MICROSOFT
 from epkit_api.ops.semantics.statistics import stash_dtype
 from epkit_cpu.reference.operators.activations import logistic
@@ -110,7 +109,7 @@ def skip_group_norm(
 def _standard(node: Node, **more: int) -> Node:
     """The node with the attributes that ONNX's own normalizations read."""
     attributes = {"axis": -1, "epsilon": node.attributes["epsilon"], **more}
-    return replace(node, attributes={**attributes, "stash_type": TensorProto.FLOAT})
+    return replace(node, attributes={**attributes, "stash_type": ElementType.FLOAT})
 
 
 def _sum(first: Array, *others: Array | None) -> Array:
