@@ -65,7 +65,7 @@ def compute(builder: Launches, term: Term, output: View, when: Dim = 1) -> None:
         thread_for_each(packs).only_if(when),
         packs,
         [[axis.size for axis in axes]],
-        _formula(builder, term, loads),
+        formula(builder, term, loads),
         *(
             Typed(instance("Strided", view.dtype, len(axes)), [view, [a.strides[i] for a in axes]])
             for i, view in enumerate(views)
@@ -85,7 +85,7 @@ def _moves_in_packs(views: Sequence[View], axes: Sequence[Axis]) -> bool:
     return all(exact_quotient(dim, _LANES) is not None for dim in multiples)
 
 
-def _formula(builder: Launches, root: Term, loads: Sequence[View]) -> Argument:
+def formula(builder: Launches, root: Term, loads: Sequence[View]) -> Argument:
     """A lambda from an element of each load to the result."""
     applied = parts_of(root)[1]
     numbers = {id(term): number for number, term in enumerate(applied)}
