@@ -10,7 +10,7 @@ import pytest
 import epkit
 from epkit_api import ProfileEvent
 from epkit_api.toolkit.specializer import MAX_VARIANTS
-from epkit_cpu.lowering.primitives import packing
+from epkit_cpu.plan import weights
 from tests.support.models import floats, make_model, node
 from tests.support.native import run_with_steps
 from tests.support.providers import CPU, NumpyFactory, NumpyProvider, operators, session_on
@@ -107,8 +107,8 @@ def test_a_providers_events_join_the_profile(model, tmp_path, monkeypatch):
 
 
 def test_sessions_on_the_cpu_share_packed_weights(tmp_path, monkeypatch):
-    packed, original = [], packing.shared
-    monkeypatch.setattr(packing, "shared", lambda *a: packed.append(original(*a)) or packed[-1])
+    packed, original = [], weights.shared
+    monkeypatch.setattr(weights, "shared", lambda *a: packed.append(original(*a)) or packed[-1])
     model = make_model(
         [node("MatMul", "x w", "y")], {"x": floats(4, 64)}, "y", {"w": floats(64, 64)}
     )

@@ -7,11 +7,23 @@ import numpy as np
 import pytest
 
 from epkit_api.ops.contrib import MICROSOFT
-from epkit_cpu.lowering.block_matrix import BlockMatrix
+from epkit_cpu.packing import blocks as packing
 from tests.support.contrib import codes
 from tests.support.models import floats, make_model, node
 from tests.support.native import assert_native, builds, cpu_session, run_with_steps
 from tests.support.oracles import assert_same, run_plain
+
+
+def watch_packing(monkeypatch):
+    """A list that gets each packed matrix."""
+    packs, run = [], packing.run_kernel
+
+    def watched(*arguments, **named):
+        packs.append(named["matrix"]["packed"])
+        run(*arguments, **named)
+
+    monkeypatch.setattr(packing, "run_kernel", watched)
+    return packs
 
 
 def weights(depth, columns, block, bits, zeros=None):
@@ -141,8 +153,7 @@ def in_precision(array, dtype):
     ],
 )
 def test_scales_and_zeros_are_as_narrow_as_is_exact(scales, zeros, vectors, monkeypatch):
-    packs, pack = [], BlockMatrix._pack
-    monkeypatch.setattr(BlockMatrix, "_pack", lambda *a: packs.append(pack(*a)) or packs[-1])
+    packs = watch_packing(monkeypatch)
     constants = weights(64, 64, 32, 4, zeros and "floats")
     constants["s"] = scales(constants["s"])
     if zeros:
@@ -152,7 +163,7 @@ def test_scales_and_zeros_are_as_narrow_as_is_exact(scales, zeros, vectors, monk
     for level in (0, 4):
         model = product_model(64, 64, 32, 4, level, constants)
         assert_native(model, *feeds, rtol=1e-5, atol=tolerance)
-    assert {(len(array) - 1) * array.shape[1] // 64 for array in packs} == {vectors}
+    assert {array.size // 64 for array in packs} == {vectors}
 
 
 def gated_unit(*middle, second="x", block=32, level=4, outputs="y"):
@@ -231,8 +242,7 @@ def test_lookup(dtype, bits, has_zeros):
 
 @pytest.mark.parametrize("is_tied", [True, False])
 def test_a_table_shares_memory_with_a_product_only_if_they_are_equal(is_tied, monkeypatch):
-    packs, pack = [], BlockMatrix._pack
-    monkeypatch.setattr(BlockMatrix, "_pack", lambda *a: packs.append(1) or pack(*a))
+    packs = watch_packing(monkeypatch)
     constants = {**weights(32, 50, 16, 4), "shape": np.array([50, 16])}
     constants["other"] = constants["w"][::-1]
     nodes = [

@@ -8,6 +8,7 @@ import numpy as np
 
 from epkit_api.errors import WrongType
 from epkit_api.graph import Array
+from epkit_api.storing import storable
 
 BytesLike: TypeAlias = bytes | bytearray | memoryview | mmap.mmap | Array
 
@@ -27,10 +28,15 @@ class Storage(Protocol):
         """Make sure that a later read of just these bytes can tell whether they have changed."""
 
 
+@storable
 class Span(NamedTuple):
     storage: Storage
     offset: int
     length: int
+
+    @property
+    def key(self) -> Hashable:
+        return self.storage.identity, self.offset, self.length
 
 
 class Memory:

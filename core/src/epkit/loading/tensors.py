@@ -12,6 +12,7 @@ from epkit.loading.external import ExternalData
 from epkit.loading.limits import MAX_DENSIFIED_BYTES
 from epkit.loading.names import quoted
 from epkit.loading.protos import pb
+from epkit.loading.raw import from_raw, from_span, is_stored_as_held, stored_bytes
 from epkit.loading.storage import Memory, Span
 from epkit.loading.wire import LARGE_BYTES
 from epkit_api.dims import MAX_SIZE
@@ -50,7 +51,7 @@ class Tensors:
             return Constant.of(encoding.from_typed_field(tensor, dtype, shape))
         if dtype.hasobject:
             raise InvalidModel("strings must be in string_data, not in raw or external data")
-        needed = encoding.stored_bytes(dtype, math.prod(shape))
+        needed = stored_bytes(dtype, math.prod(shape))
         span = self.external.span(tensor, needed) if is_external else self._spans.get(raw)
         length = len(raw) if span is None else span.length
         if length != needed:
@@ -60,7 +61,7 @@ class Tensors:
             if constant.cost:
                 self.stored[constant] = span
             return constant
-        array = encoding.from_raw(np.frombuffer(raw, np.uint8), dtype, shape)
+        array = from_raw(np.frombuffer(raw, np.uint8), dtype, shape)
         return self._small.setdefault(key, Constant.of(array))
 
     def _sparse(self, tensor: pb.SparseTensorProto) -> Constant:
@@ -94,18 +95,13 @@ def _shape(dims: Sequence[int]) -> tuple[int, ...]:
 
 
 def _stored(span: Span, dtype: DType, shape: tuple[int, ...]) -> Constant:
-    load = partial(_decoded, span, dtype, shape)
     if span.length < LARGE_BYTES:
-        return Constant.of(load().copy())
-    key = span.storage.identity, span.offset, dtype, shape
-    in_place = isinstance(span.storage, Memory) and encoding.is_stored_as_held(dtype)
-    if in_place and (view := load()).flags.aligned:
-        return Constant.of(view, key)
-    return Constant(dtype, shape, load, key)
-
-
-def _decoded(span: Span, dtype: DType, shape: tuple[int, ...]) -> Array:
-    return encoding.from_raw(span.storage.read(span.offset, span.length), dtype, shape)
+        return Constant.of(from_span(span, dtype, shape).copy())
+    constant = Constant.derived(dtype, shape, from_span, span, dtype, shape)
+    in_place = isinstance(span.storage, Memory) and is_stored_as_held(dtype)
+    if in_place and from_span(span, dtype, shape).flags.aligned:
+        constant.cost = 0
+    return constant
 
 
 def _positions(indices: Constant, count: int, shape: tuple[int, ...]) -> Array:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Constant:
     provider which packs or uploads it holds the only copy. Constants with equal `key` are equal.
     """
 
-    __slots__ = ("__weakref__", "_load", "cost", "dtype", "key", "origin", "shape")
+    __slots__ = ("__weakref__", "_load", "cost", "dtype", "key", "origin", "recipe", "shape")
 
     def __init__(
         self,
@@ -39,6 +40,8 @@ class Constant:
         """How many reads and computations one `read` sets off: 0 if the array is in memory."""
         self.origin: Node | None = None
         """The DequantizeLinear that was folded to make it, or a Transpose of such a constant."""
+        self.recipe: functools.partial[Array] | None = None
+        """The call that gives the tensor, if it is `derived`."""
         self._load = load
 
     @classmethod
@@ -49,6 +52,22 @@ class Constant:
             by_value = held.nbytes <= _KEYED_BY_VALUE_BYTES and not held.dtype.hasobject
             key = (held.dtype, held.shape, held.tobytes()) if by_value else object()
         return cls(held.dtype, held.shape, lambda: held, key, cost=0)
+
+    @classmethod
+    def derived(
+        cls, dtype: DType, shape: tuple[int, ...], function: Callable[..., Array], *arguments: Any
+    ) -> Constant:
+        """`function(*arguments)`, at each `read`. It must depend on nothing else.
+
+        The arguments are constants, small arrays and plain data. If the function is `storable`, a
+        stored plan holds this recipe in place of the tensor.
+        """
+        cost = 1 + sum([item.cost for item in arguments if isinstance(item, Constant)])
+        key = function, dtype, shape, *map(_key_of, arguments)
+        recipe = functools.partial(function, *arguments)
+        constant = cls(dtype, shape, recipe, key, cost)
+        constant.recipe = recipe
+        return constant
 
     @property
     def size(self) -> int:
@@ -64,3 +83,19 @@ class Constant:
 
     def __repr__(self) -> str:
         return f"Constant({self.dtype}, {list(self.shape)})"
+
+
+def _key_of(argument: Any) -> Hashable:
+    """An object that is more than plain data states its own `key`."""
+    if type(argument) is int:
+        return argument
+    if isinstance(argument, dict):
+        return *argument, *map(_key_of, argument.values())
+    if type(argument) in (tuple, list):
+        return tuple(map(_key_of, argument))
+    if isinstance(argument, np.ndarray):
+        return argument.dtype, argument.shape, argument.tobytes()
+    if isinstance(argument, float):
+        return repr(argument)  # since 0.0 == -0.0
+    key: Hashable = getattr(argument, "key", argument)
+    return key

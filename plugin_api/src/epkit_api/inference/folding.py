@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 from epkit_api.dims import static
 from epkit_api.errors import EpkitError
-from epkit_api.graph import Array, Constant, Node, TensorType, Type, Value
+from epkit_api.graph import Constant, Node, TensorType, Type, Value
+from epkit_api.graph.folded import Folded, constant_inputs, result_of
 from epkit_api.ops import definition_of
 
 Evaluate: TypeAlias = Callable[[Node, Sequence[Any]], Sequence[Any]]
@@ -57,28 +58,22 @@ class Folder:
         cost = 1 + sum(source.cost for source in sources)
         if cost > _MAX_COST:
             return self._now(node, written)
-        key = _key_of(node)
-        return [
-            Constant(dtype, shape, self._deferred(node, index), (key, index), cost)
+        folded = Folded(node, self._evaluate, _own_rule(node))
+        constants = [
+            Constant.derived(dtype, shape, result_of, folded, index)
             for index, dtype, shape in zip(written, dtypes, shapes, strict=True)
         ]
+        for constant in constants:
+            constant.cost = cost
+        return constants
 
     def _now(self, node: Node, written: Sequence[int]) -> list[Constant] | None:
-        arrays = _read_inputs(node)
+        arrays = constant_inputs(node)
         try:
             results = self._evaluate(node, arrays)
         except EpkitError:
             return None  # the fault is the run's to report, if the node ever runs
         return [Constant.of(results[index].copy()) for index in written]
-
-    def _deferred(self, node: Node, index: int) -> Callable[[], Array]:
-        evaluate = self._evaluate
-
-        def compute() -> Array:
-            result: Array = evaluate(node, _read_inputs(node))[index]
-            return result
-
-        return compute
 
 
 def _leads_to_codes(node: Node) -> bool:
@@ -88,14 +83,8 @@ def _leads_to_codes(node: Node) -> bool:
     return node.op_type == "DequantizeLinear"
 
 
-def _read_inputs(node: Node) -> list[Array | None]:
-    return [value.constant.read() if value and value.constant else None for value in node.inputs]
-
-
-def _key_of(node: Node) -> Hashable:
-    attributes = [(k, v.key if isinstance(v, Constant) else v) for k, v in node.attributes.items()]
-    inputs = [value.constant.key if value and value.constant else None for value in node.inputs]
-    # A user's operator may be defined again, and then has a new rule.
+def _own_rule(node: Node) -> Hashable:
+    """A user's operator may be defined again, and then has a new rule."""
     definition = definition_of(node.domain, node.op_type)
     rule = definition and definition.rule
-    return rule, node.domain, node.op_type, node.version, len(node.outputs), *attributes, *inputs
+    return None if not rule or rule.__module__.startswith("epkit_api.") else rule

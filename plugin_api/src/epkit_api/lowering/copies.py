@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api.dims import Dim, Shape, at_least, maximum, minimum, static
-from epkit_api.graph import Array, Constant, DType, Value
+from epkit_api.graph import Constant, DType, Value
+from epkit_api.graph.recipes import strided
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.toolkit.views import Order, View, dense_strides
 
@@ -96,11 +97,4 @@ def as_constant(view: View) -> Constant | None:
         return source
     if shape is None or strides is None or not 0 < math.prod(shape) <= source.size:
         return None
-
-    def read() -> Array:
-        flat, size = source.read().reshape(-1), source.dtype.itemsize
-        steps = [stride * size for stride in strides]
-        return np.ndarray(shape, source.dtype, flat.view(np.uint8), offset * size, steps)
-
-    key = source.key, shape, strides, offset
-    return Constant(source.dtype, shape, read, key, source.cost + 1)
+    return Constant.derived(source.dtype, shape, strided, source, shape, strides, offset)

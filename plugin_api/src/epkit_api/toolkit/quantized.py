@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epkit_api.graph import Array, Constant, DType, Graph, Node, Value
+from epkit_api.graph.recipes import transposed
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.semantics.number_formats import is_integer
 from epkit_api.toolkit.patterns import scalar_of
@@ -180,9 +181,7 @@ def _transposed(source: Quantized, transpose: Node) -> Quantized | None:
     rank = len(codes.shape)
     axes = tuple(axis % rank for axis in transpose.attributes.get("perm") or range(rank)[::-1])
     shape = tuple(codes.shape[axis] for axis in axes)
-    moved = Constant(
-        codes.dtype, shape, lambda: codes.read().transpose(axes), (codes.key, axes), codes.cost + 1
-    )
+    moved = Constant.derived(codes.dtype, shape, transposed, codes, axes)
     if quantization.axis is not None:
         quantization = replace(quantization, axis=axes.index(quantization.axis))
     return Quantized(Value.of(source.codes.name, moved), quantization, source.node)

@@ -5,6 +5,7 @@ from epkit_api.collection import paused_collection
 from epkit_api.failures import out_of_memory, warn_caller
 from epkit_api.forking import fork_safe
 from epkit_api.records import record
+from epkit_api.storing import storable
 
 __all__ = [
     "cached_property",
@@ -12,5 +13,6 @@ __all__ = [
     "out_of_memory",
     "paused_collection",
     "record",
+    "storable",
     "warn_caller",
 ]

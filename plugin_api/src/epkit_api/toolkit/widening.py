@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api.graph import Constant, DType, ElementType, Graph, Node, TensorType, Value
+from epkit_api.graph.recipes import from_half
 from epkit_api.ops import Trait, has_trait, normalized
 
 _HALF: DType = np.dtype(np.float16)
 _FLOAT: DType = np.dtype(np.float32)
-_WIDENED = "as float32"
 
 # A rounding that is left out could flip their result, or their meaning depends on the type.
 _KEPT = frozenset(
@@ -50,8 +50,9 @@ def widened(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
 
 def was_float16(value: Value) -> bool:
     """Whether it is a constant that `widened` made."""
-    key = value.constant and value.constant.key
-    return isinstance(key, tuple) and len(key) == 2 and key[1] is _WIDENED
+    return bool(
+        value.constant and value.constant.recipe and value.constant.recipe.func is from_half
+    )
 
 
 def _only_follows(node: Node) -> bool:
@@ -71,11 +72,7 @@ def _wide(value: Value) -> Value:
     half = value.constant
     if half is None:
         return Value(value.name, TensorType(_FLOAT, value.shape))
-    key = half.key, _WIDENED
-    return Value.of(
-        value.name,
-        Constant(_FLOAT, half.shape, lambda: half.read().astype(_FLOAT), key, half.cost + 1),
-    )
+    return Value.of(value.name, Constant.derived(_FLOAT, half.shape, from_half, half))
 
 
 def _cast(near: Node, source: Value, target: Value) -> Node:

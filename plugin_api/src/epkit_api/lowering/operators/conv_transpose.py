@@ -4,17 +4,17 @@ The outputs at one remainder of the stride, a phase, use only some of the taps, 
 multiplied. Neighboring phases that read the same inputs become columns of one convolution.
 """
 
-import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from epkit_api.dims import Dim, Shape, ceil_divide, product
-from epkit_api.graph import Array, Constant, Node
+from epkit_api.graph import Constant, Node
+from epkit_api.graph.recipes import by_phase
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.concatenation import from_rows
 from epkit_api.lowering.copies import dense, reshaped, scalar, with_adjacent
@@ -53,12 +53,10 @@ def conv_transpose(builder: Emitter, node: Node) -> None:
     x = with_adjacent(
         builder, replace(x, shape=(x.shape[0], weights.shape[0], *x.shape[2:])), order
     )
-    read = functools.lru_cache(1)(weights.read)
     parts = [
-        (phases, _convolved(builder, x, weights, read, groups, phases))
+        (phases, _convolved(builder, x, weights, groups, phases))
         for phases in itertools.product(*axes)
     ]
-    read.cache_clear()
     launches = [
         (phases, part.launch)
         for phases, part in parts
@@ -106,7 +104,6 @@ def _convolved(
     builder: Emitter,
     x: View,
     weights: Constant,
-    read: Callable[[], Array],
     groups: int,
     phases: Sequence[_Phases],
 ) -> View | Product:
@@ -118,13 +115,9 @@ def _convolved(
         shape = (x.shape[0], columns, *(window.output for window in windows))
         return scalar(builder, 0, x.dtype).broadcast_to(shape)
 
-    def arrange() -> Array:
-        source = read().reshape(groups, depth, outputs, -1).swapaxes(1, 2)
-        numbered = np.arange(math.prod(kernel)).reshape(kernel)
-        picks = [numbered[np.ix_(*phase)].ravel() for phase in itertools.product(*taps)]
-        return np.stack([source[..., pick] for pick in picks]).reshape(layout)
-
-    filters = Constant(x.dtype, layout, arrange, (weights.key, "phases", groups, taps))
+    numbered = np.arange(math.prod(kernel)).reshape(kernel)
+    picks = np.array([numbered[np.ix_(*phase)].ravel() for phase in itertools.product(*taps)])
+    filters = Constant.derived(x.dtype, layout, by_phase, weights, groups, picks, layout)
     return builder.conv(Convolution(x, builder.constant(filters), windows, groups))
 
 

@@ -1,6 +1,7 @@
 """Products of 8-bit codes. Less their zero points they fit int16, whose products are exact."""
 
-from epkit_api.graph import Array, Constant, Node, Value
+from epkit_api.graph import Constant, Node, Value
+from epkit_api.graph.recipes import less_zero_points
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.chains import chained, computed
 from epkit_api.lowering.copies import as_constant, reshaped
@@ -56,13 +57,8 @@ def _centred(builder: Emitter, node: Node, position: int, zero_position: int, in
     codes, zeros = builder.view(given), zero_point and _spread(builder, zero_point, inner)
     weights, fixed = as_constant(codes), zeros and as_constant(zeros)
     if weights and (fixed or not zeros):
-
-        def read() -> Array:
-            wide = weights.read().astype(INT16)
-            return wide - fixed.read() if fixed else wide
-
-        key = weights.key, "less", fixed and fixed.key
-        return builder.constant(Constant(INT16, weights.shape, read, key, weights.cost + 1))
+        centred = Constant.derived(INT16, weights.shape, less_zero_points, weights, fixed)
+        return builder.constant(centred)
     term = builder.apply("Cast", codes, dtype=INT16)
     if zeros:
         term = builder.apply("Sub", term, builder.apply("Cast", zeros, dtype=INT16))

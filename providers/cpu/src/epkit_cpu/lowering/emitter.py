@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import Array, Graph, Node, RunContext, Value
-from epkit_api.dims import Dim, DimTable, Facts, Shape, ceil_divide
+from epkit_api import Constant, Graph, Node, RunContext, Value
+from epkit_api.dims import Dim, Facts, Shape, ceil_divide, static
 from epkit_api.graph import DType
 from epkit_api.lowering import (
     FLOAT,
@@ -36,14 +36,13 @@ from epkit_api.lowering import (
     View,
 )
 from epkit_api.ops.semantics.windows import Window
-from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.lowering.primitives import copy, indexing, maps, matmul, reductions
 from epkit_cpu.lowering.primitives.functions import unary_of
 from epkit_cpu.plan.encoding import encode_step
 from epkit_cpu.plan.machine import Machine
-from epkit_cpu.plan.native_stretch import NativeStretch
-from epkit_cpu.plan.steps import HostStep, NativeStep, PlainStep, Step, buffer_of
+from epkit_cpu.plan.steps import THREADS, HostStep, NativeStep, PlainStep, Step
+from epkit_cpu.plan.weights import filled
 
 
 class CpuEmitter(Emitter):
@@ -75,7 +74,7 @@ class CpuEmitter(Emitter):
     def scratch(self, floats: Dim) -> dict[str, Any]:
         """A kernel's Scratch argument, with room for this many floats for each thread."""
         size = ceil_divide(floats, 32) * 32
-        return {"memory": self.new((self.machine.threads, size)), "size": size * FLOAT.itemsize}
+        return {"memory": self.new((THREADS, size)), "size": size * FLOAT.itemsize}
 
     def in_vectors(self, count: Dim) -> Dim:
         """`count`, rounded up to whole vectors."""
@@ -105,17 +104,21 @@ class CpuEmitter(Emitter):
     ) -> None:
         """Add a call of `epkit_<kernel>`. The arguments are named as its struct's fields are."""
         words = encode_step(self.library, kernel, arguments)
-        for _, view in words.views:
-            loaded(view.buffer)
         self.steps.append(
             NativeStep(kernel, words, self.nodes, operations, in_integers, worst_case)
         )
 
-    def run_now(self, kernel: str, **arguments: Any) -> None:
-        """Call a kernel on views of arrays, with sizes that are plain numbers."""
-        step = NativeStep(kernel, encode_step(self.library, kernel, arguments), self.nodes)
-        nothing: Array = np.zeros(1, np.int64)
-        NativeStretch([step], {}, DimTable(), self.machine).bind(nothing, nothing)([], RunContext())
+    def packed(
+        self, dtype: DType, shape: Shape, fill: Callable[..., None], *arguments: Any
+    ) -> View:
+        """Weights that `fill(machine, array, *arguments)` packs, if some step comes to read them.
+
+        Its arguments are as those of `Constant.derived`. See `epkit_cpu.packing`.
+        """
+        sizes = static(shape)
+        assert sizes is not None
+        recipe = self.machine, dtype, sizes, fill, *arguments
+        return self.constant(Constant.derived(dtype, sizes, filled, *recipe))
 
     def emit_plain(
         self,
@@ -127,14 +130,11 @@ class CpuEmitter(Emitter):
         """`function` makes the node's outputs, from its inputs unless `reads` are given."""
         if reads is None:
             reads = [self.operand(v) if v else None for v in node.inputs + node.captures]
-        for operand in filter(None, reads):
-            loaded(buffer_of(operand))
         writes = [self.note(v, Buffer("object")) if v else None for v in node.outputs]
         self.steps.append(PlainStep(node, function, reads, writes, reason))
 
     def emit_conversion(self, name: str, source: Operand, *arguments: int | str) -> Buffer:
         """Add a call of one of the plan's `conversions`, and give the object that it makes."""
-        loaded(buffer_of(source))
         result = Buffer("object")
         self.steps.append(HostStep(name, arguments, self.nodes, source, result))
         return result
@@ -218,10 +218,3 @@ class CpuEmitter(Emitter):
         from epkit_cpu.lowering.primitives import tokens
 
         tokens.append_cache(self, step)
-
-
-def loaded(buffer: Buffer) -> Buffer:
-    """A constant is read only once a step needs it as it is, rather than packed."""
-    if buffer.array is None and (constant := buffer.constant):
-        buffer.array = shared(constant.key, constant.read) if constant.cost else constant.read()
-    return buffer

@@ -24,7 +24,7 @@ from epkit_api.toolkit.views import Buffer, View
 from epkit_api.toolkit.widening import widened
 from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.batching import separate_batch
-from epkit_cpu.lowering.emitter import CpuEmitter, loaded
+from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.integer import operators as integer_operators
 from epkit_cpu.plan.loops import repeat
 from epkit_cpu.plan.machine import Machine
@@ -65,7 +65,6 @@ class Compiler:
         emitter = CpuEmitter(graph, facts, self.machine, direct, fuse=self.fuse)
         with contextlib.closing(emitter) as builder:
             stage = self._stage(graph, builder)
-        self.machine.weights.settle()
         plan = StagePlan(stage, facts, self.machine, hands_over=self.hands_over)
         if batch is None:
             return plan.bind
@@ -136,7 +135,7 @@ def _conversions_outermost(steps: list[Step], inputs: Sequence[Buffer]) -> list[
 def _result(builder: CpuEmitter, value: Value, allocated: list[View]) -> Buffer:
     """The object that holds an output."""
     if not isinstance(whole := builder.operand(value), View):
-        return loaded(whole)
+        return whole
     allocated.append(builder.result(value))
     return allocated[-1].buffer
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import Any
 
+import numpy as np
+
 from epkit_api.dims import Dim
 from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import View
@@ -46,6 +48,8 @@ def _write(words: Words, position: int, kind: Any, value: Any) -> None:
         return
     if isinstance(value, View):
         words.views.append((position, value))
+    elif isinstance(value, np.ndarray) and kind.kind == "struct":
+        words.views.append((position, View.of(value)))
     elif kind.kind == "struct":
         fields = _fields(kind)
         for name, member in value.items():

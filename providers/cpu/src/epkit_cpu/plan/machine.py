@@ -1,5 +1,6 @@
 """What all of one session's stages run on."""
 
+from collections.abc import Hashable
 from dataclasses import field
 
 from epkit_api.toolkit.support import record
@@ -14,3 +15,10 @@ class Machine:
     threads: int
     arenas: Arenas = field(default_factory=Arenas)
     weights: Slabs = field(default_factory=Slabs)
+    number_forms: dict[Hashable, str] = field(default_factory=dict)
+    """The narrowest form of each constant that lowering has looked through."""
+
+    @property
+    def key(self) -> Hashable:
+        """All of it that packed weights depend on."""
+        return self.library.name

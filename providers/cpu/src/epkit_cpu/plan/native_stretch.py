@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from epkit_api.dims import Dim, DimTable, Expr
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.native.library import ffi
 from epkit_cpu.plan.conversions import unknown_string
-from epkit_cpu.plan.encoding import WORD
+from epkit_cpu.plan.encoding import WORD, encode_step
 from epkit_cpu.plan.interruption import LONG_STEP_OPERATIONS, run_interruptibly
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.memory import address_of
@@ -154,6 +155,13 @@ class NativeStretch:
                 work |= {"in_integers": step.in_integers, "weight_bytes": step.weight_bytes}
             start, end = times[2 * index], times[2 * index + 1]
             context.profiler.add(step.kernel, "step", start, end, nodes=sources, **work)
+
+
+def run_kernel(machine: Machine, kernel: str, **arguments: Any) -> None:
+    """Call a kernel now, on this thread, with contiguous arrays and plain numbers."""
+    step = NativeStep(kernel, encode_step(machine.library, kernel, arguments), ())
+    alone, nothing = replace(machine, threads=1), np.zeros(1, np.int64)
+    NativeStretch([step], {}, DimTable(), alone).bind(nothing, nothing)([], RunContext())
 
 
 def _as_arrays(mapping: Mapping[int, int]) -> tuple[Array, Array]:

@@ -8,12 +8,11 @@ import numpy as np
 
 from epkit_api import Array, ProviderError, RunContext, TensorType, Value
 from epkit_api.dims import DimTable, Facts
-from epkit_api.lowering import Operand
 from epkit_api.toolkit.staging import is_sized
 from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.conversions import CONVERSIONS
 from epkit_cpu.plan.native_stretch import ARENA, Runner
-from epkit_cpu.plan.steps import HostStep, PlainStep, buffer_of
+from epkit_cpu.plan.steps import HostStep, Operand, PlainStep, buffer_of
 
 Reader = Callable[[list[Any]], Any]
 

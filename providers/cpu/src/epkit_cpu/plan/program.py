@@ -1,5 +1,6 @@
 """A lowered stage, ready to be bound to sizes and run."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from epkit_api import OutOfMemory, Program, RunContext
-from epkit_api.dims import DimTable, Facts, Shape, Sizes
+from epkit_api.dims import Dim, DimTable, Expr, Facts, Shape, Sizes
 from epkit_api.toolkit.columns import picked
 from epkit_api.toolkit.memory_plan import Lifetime, MemoryPlan
 from epkit_api.toolkit.ownership import owned
@@ -21,7 +22,8 @@ from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
 from epkit_cpu.plan.plain_stretch import HostStretch, PlainStretch
 from epkit_cpu.plan.rooms import Rooms
 from epkit_cpu.plan.small_runs import Needs, route_of
-from epkit_cpu.plan.steps import HostStep, NativeStep, PlainStep, Stage, Step
+from epkit_cpu.plan.steps import THREADS, HostStep, NativeStep, PlainStep, Stage, Step
+from epkit_cpu.plan.weights import load_constants
 
 _MAX_BYTES = 2**48
 
@@ -38,8 +40,11 @@ class StagePlan:
         self._machine = machine
         dims = DimTable()
         lifetimes = _lifetimes(stage.steps)
+        load_constants([*lifetimes, *stage.outputs], machine)
         in_arena = [buffer for buffer in lifetimes if buffer.home == "arena"]
-        self._memory = MemoryPlan([lifetimes[b] for b in in_arena], facts.estimate, dims)
+        estimate = functools.partial(_estimate, facts, machine.threads)
+        self._memory = MemoryPlan([lifetimes[b] for b in in_arena], estimate, dims)
+        (self._threads,) = THREADS.symbols
         early = [
             *stage.inputs,
             *(v.buffer for v in stage.allocated),
@@ -89,12 +94,12 @@ class StagePlan:
 
     def cost(self, sizes: Sizes) -> tuple[int, int]:
         """The arena's bytes, and the operations of the products."""
-        values = self._evaluate(sizes)
+        values = self._evaluate({**sizes, self._threads: 1})  # slices must not follow the threads
         return self._memory.offsets(values)[-1], sum(values[i] for i in self._operations)
 
     def bind(self, sizes: Sizes, *, is_lent_room: bool = False) -> Program:
         """If it is lent room, it takes an array for each of `rooms` after its inputs."""
-        values = self._evaluate(sizes)
+        values = self._evaluate({**sizes, self._threads: self._machine.threads})
         offsets = self._memory.offsets(values)
         arena_size = offsets[-1]
         if arena_size > _MAX_BYTES or max(map(abs, values), default=0) >= 2**62:
@@ -144,6 +149,12 @@ class StagePlan:
             )
             program = self._route.program(needs, run)
         return NativeBody(program, repeat, start, outputs, arenas) if repeat else program
+
+
+def _estimate(facts: Facts, threads: int, size: Dim) -> int:
+    if isinstance(size, Expr) and THREADS.symbols <= size.symbols:
+        return facts.estimate(size) // facts.estimate(THREADS) * threads
+    return facts.estimate(size)
 
 
 def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, Lifetime]:

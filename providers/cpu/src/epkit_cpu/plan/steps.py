@@ -4,11 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from epkit_api import Node, RunContext, Value
-from epkit_api.dims import Dim
-from epkit_api.lowering import Operand
+from epkit_api.dims import Dim, symbol
 from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.encoding import Words
+
+Operand: TypeAlias = View | Buffer
+
+THREADS = symbol("threads")
+"""In the size of scratch memory. A plan learns its value when it is bound."""
 
 
 @record

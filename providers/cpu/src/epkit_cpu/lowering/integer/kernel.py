@@ -105,10 +105,7 @@ def matrix_kernel(
     weight_zeros = _weight_zeros(builder, a, b, columns)
     groups = product(right_shape[:-2])
 
-    def arrange(view: View) -> View:
-        matrices = view.transposed((1, 0)) if transposes[1] else view
-        return reshaped(builder, matrices, (groups, 1, depth, columns))
-
+    right = builder.view(b.codes).transposed((1, 0)) if transposes[1] else builder.view(b.codes)
     zero_point, stored = _zero_point(builder, a), _in_steps(builder, depth)
     rows = product(left_shape[:: -1 if transposes[0] else 1][len(right_shape) - 2 : -1])
     if is_filled_later:
@@ -120,7 +117,7 @@ def matrix_kernel(
         left = _operands(builder, left, amounts, zero_point, (0, 1, 2))
     arguments = {
         **_input_arguments(builder, left, a, zero_point),
-        "weights": packed_weights(builder, b.codes, arrange, ("matrix", transposes[1])),
+        "weights": packed_weights(builder, reshaped(builder, right, (groups, 1, depth, columns))),
         "weight_zeros": _unless_zero(weight_zeros),
         "images": 1,
         "groups": groups,
@@ -151,10 +148,6 @@ def convolution_kernel(
         w = w._replace(codes=with_merged_groups(w.codes, weight_zeros, groups, merged))
         groups, depth = groups // merged, depth * merged
 
-    def arrange(view: View) -> View:
-        grouped = reshaped(builder, view, (groups, channels // groups, depth, taps))
-        return grouped.transposed((0, 3, 2, 1))
-
     images, zero_point = builder.view(x.codes), _zero_point(builder, x)
     images = images.transposed(axes) if axes else images
     if w.codes.constant and depth == 1 and groups == channels > 1:
@@ -163,7 +156,9 @@ def convolution_kernel(
         own = {"is_depthwise": 1, "groups": 1, "depth": 1, "columns": channels}
     else:
         images, windows, tap_depth = _in_taps(builder, images, zero_point, windows, groups, depth)
-        weights = packed_weights(builder, w.codes, arrange, ("conv", groups))
+        grouped = (groups, channels // groups, depth, taps)
+        filters = reshaped(builder, builder.view(w.codes), grouped).transposed((0, 3, 2, 1))
+        weights = packed_weights(builder, filters)
         own = {"groups": groups, "depth": tap_depth, "columns": channels // groups}
     scratch = None
     if groups == 1 and not weight_zeros.any():

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from epkit_api import Array, Node, Value
+from epkit_api import Node, Value
 from epkit_api.dims import product
 from epkit_api.graph import Constant
-from epkit_api.lowering import Decline, Product, dense, plus, reshaped, with_adjacent
+from epkit_api.lowering import FLOAT, Decline, Product, dense, plus, reshaped, with_adjacent
 from epkit_api.ops import MICROSOFT
 from epkit_cpu.lowering.block_matrix import BlockMatrix
 from epkit_cpu.lowering.block_product import BlockProduct
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
-from epkit_cpu.reference.common.bit_fields import unpack
+from epkit_cpu.packing.blocks import paired_levels, zero_points
 
 _INT8_ACCURACY = 4
 
@@ -72,17 +72,12 @@ def _matrix_of_table(node: Node) -> BlockMatrix:
     if is_bytes:
         return matrix
     # Signed levels become unsigned ones, 8 higher. Without zero points, these types have 0.
-    lift, given = (8 if data.dtype.name == "int4" else 0), matrix.zeros
-
-    def levels() -> Array:
-        fields = (data.read().astype(np.int8) + np.int8(lift)).view(np.uint8)
-        pairs: Array = fields[:, ::2] | fields[:, 1::2] << 4
-        return pairs
-
-    def zeros() -> Array:
-        return (given() if given else np.zeros(matrix.columns * matrix.blocks, np.float32)) + lift
-
-    return replace(matrix, levels=levels, zeros=zeros if given or not lift else None)
+    lift = 8 if data.dtype.name == "int4" else 0
+    pairs = (matrix.columns, width // 2)
+    levels = Constant.derived(np.dtype(np.uint8), pairs, paired_levels, data, lift)
+    given = matrix.zeros and _constant(node.input(3))
+    zeros = _zeros(given, (matrix.columns, matrix.blocks), 4, lift) if given or not lift else None
+    return replace(matrix, levels=levels, zeros=zeros)
 
 
 def _matrix(node: Node, levels: Constant, columns: int, bits: int) -> BlockMatrix:
@@ -92,23 +87,19 @@ def _matrix(node: Node, levels: Constant, columns: int, bits: int) -> BlockMatri
     if not levels.size or block * bits % 32:
         raise Decline("its blocks must be whole 32-bit words")
     blocks = scales.size // columns
-
-    def zero_points() -> Array:
-        assert zeros is not None
-        stored = zeros.read().reshape(columns, -1)
-        is_packed = stored.dtype == np.uint8
-        return unpack(stored, bits)[:, :blocks] if is_packed else stored.astype(np.float32)
-
     return BlockMatrix(
         columns=columns,
         blocks=blocks,
         block=block,
         bits=bits,
-        key=(levels.key, scales.key, zeros and zeros.key),
-        levels=levels.read,
-        scales=scales.read,
-        zeros=zero_points if zeros else None,
+        levels=levels,
+        scales=scales,
+        zeros=zeros and _zeros(zeros, (columns, blocks), bits),
     )
+
+
+def _zeros(stored: Constant | None, shape: tuple[int, int], bits: int, lift: int = 0) -> Constant:
+    return Constant.derived(FLOAT, shape, zero_points, stored, shape, bits, lift)
 
 
 def _tied_matrix(builder: CpuEmitter, node: Node, table: BlockMatrix) -> BlockMatrix | None:
@@ -123,7 +114,7 @@ def _tied_matrix(builder: CpuEmitter, node: Node, table: BlockMatrix) -> BlockMa
             continue
         matrix = _matrix_of_product(other)
         is_alike = matrix.columns == table.columns and node.reads[0].dtype == np.uint8
-        if is_alike and np.array_equal(matrix.levels().ravel(), table.levels().ravel()):
+        if is_alike and np.array_equal(matrix.levels.read().ravel(), table.levels.read().ravel()):
             return matrix
     return None
 

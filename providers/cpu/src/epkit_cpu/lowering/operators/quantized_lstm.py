@@ -8,6 +8,7 @@ import numpy as np
 from epkit_api import Array, Constant, Node, Value
 from epkit_api.dims import Dim
 from epkit_api.graph import TensorType
+from epkit_api.graph.recipes import strided
 from epkit_api.lowering import FLOAT, Decline, dense
 from epkit_api.ops import MICROSOFT
 from epkit_api.ops.semantics.recurrence import directions_of
@@ -67,9 +68,8 @@ def _product(
     """Its arguments, with room for what the LSTM's kernel quantizes."""
     codes, scales, zeros = weights
     _, depth, columns = codes.shape
-    matrix = Constant(
-        codes.dtype, (depth, columns), lambda: codes.read()[direction], (codes.key, direction)
-    )
+    place = (depth, columns), (columns, 1), direction * depth * columns
+    matrix = Constant.derived(codes.dtype, (depth, columns), strided, codes, *place)
     zero_point = Value("zero point", TensorType(_BYTE, ()))
     builder.set(zero_point, builder.new((), _BYTE))
     left = Factor(Value("codes", TensorType(_BYTE, (rows, depth))), zero_point)

@@ -14,6 +14,7 @@ from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.lowering.primitives.matmul import matrix_product
 from epkit_cpu.lowering.primitives.packing import packed
+from epkit_cpu.packing.floats import gates_by_slice
 
 _USUAL = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 _FUNCTIONS = {
@@ -116,15 +117,7 @@ def _multiply_inputs(builder: CpuEmitter, node: Node, x: View, biases: Array, in
 
 
 def _packed_by_slice(builder: CpuEmitter, weights: Constant, gates: int) -> View:
-    """All gates of one vector of units side by side, so that one task can finish those units."""
     (count, _, units), lanes = weights.shape, builder.library.lanes
-    slices = -(-units // lanes)
-    shape = (count * slices, gates * lanes, units)
-
-    def regrouped() -> Array:
-        padding = [(0, 0), (0, 0), (0, slices * lanes - units), (0, 0)]
-        whole = np.pad(weights.read().reshape(count, gates, units, units), padding)
-        return whole.reshape(count, gates, slices, lanes, units).swapaxes(1, 2).reshape(shape)
-
-    constant = Constant(FLOAT, shape, regrouped, (weights.key, "by slice", gates, lanes))
+    shape = (count * -(-units // lanes), gates * lanes, units)
+    constant = Constant.derived(FLOAT, shape, gates_by_slice, weights, gates, lanes)
     return packed(builder, builder.constant(constant).transposed((0, 2, 1)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import Array, Constant
+from epkit_api import Constant
 from epkit_api.dims import Dim, product, static
 from epkit_api.lowering import (
     FLOAT,
@@ -33,6 +33,7 @@ from epkit_cpu.lowering.primitives.matmul import matrix_product
 from epkit_cpu.lowering.primitives.packing import packed
 from epkit_cpu.lowering.primitives.windows import window_axes
 from epkit_cpu.lowering.primitives.winograd import winograd_arguments
+from epkit_cpu.packing import floats
 
 _FEW_CHANNELS = 16
 _SUM_OF_LANES = 12  # what it costs, in multiply-adds
@@ -127,13 +128,8 @@ def _is_thin(builder: CpuEmitter, conv: _Conv) -> bool:
 
 
 def _depth_last(builder: CpuEmitter, weights: Constant) -> View:
-    def arrange() -> Array:
-        source = np.moveaxis(weights.read(), 1, -1)
-        array = builder.machine.weights.empty(source.shape, FLOAT)
-        array[...] = source
-        return array
-
-    return View.of(shared((weights.key, "depth last"), arrange))
+    columns, depth, *kernel = weights.shape
+    return builder.packed(FLOAT, (columns, *kernel, depth), floats.depth_last, weights)
 
 
 def _packed(builder: CpuEmitter, conv: _Conv) -> View:
@@ -188,17 +184,10 @@ def _by_pixels(
 
 
 def _depthwise(builder: CpuEmitter, conv: _Conv, constant: Constant) -> Launch:
-    channels, lanes = conv.columns, builder.library.lanes
+    channels = conv.columns
     x = with_adjacent(builder, conv.x, channels_last(conv.x.rank))
-
-    def by_tap() -> Array:
-        shape = (conv.taps, conv.depth, channels + -channels % lanes)
-        array = builder.machine.weights.empty(shape, FLOAT)
-        array[..., :channels] = constant.read().reshape(channels, conv.depth, -1).T
-        array[..., channels:] = 0
-        return array
-
-    weights = View.of(shared((constant.key, "depthwise", lanes), by_tap))
+    shape = (conv.taps, conv.depth, builder.in_vectors(channels))
+    weights = builder.packed(FLOAT, shape, floats.by_tap, constant)
 
     def launch(output: View, epilogue: Epilogue) -> None:
         builder.emit(

@@ -1,15 +1,14 @@
-"""The right-hand side of a product, packed: now if it is constant, or else by a step."""
+"""The right-hand side of a product, packed: once if it is constant, or else by a step."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from epkit_api.dims import Shape, static
+from epkit_api.dims import Shape
 from epkit_api.lowering import FLOAT, View, as_constant
-from epkit_api.toolkit.sharing import shared
-from epkit_api.toolkit.views import Axis, Buffer, merged_axes
+from epkit_api.toolkit.views import Axis, dense_strides, merged_axes
+from epkit_cpu.packing import floats
 
 if TYPE_CHECKING:
     from epkit_cpu.lowering.emitter import CpuEmitter
@@ -25,19 +24,8 @@ class Unpacked(NamedTuple):
 
     def arguments(self, taps: int = 1) -> dict[str, Any]:
         """PackArgs."""
-        source, target = self
-        batch = source.shape[:-2]
-        strides = [(0,) * len(batch), source.strides[:-2], target.strides[:-1]]
-        return {
-            "source": source,
-            "packed": target,
-            "depth": source.shape[-2],
-            "columns": source.shape[-1],
-            "depth_stride": source.strides[-2],
-            "column_stride": source.strides[-1],
-            "taps": taps,
-            "batch": batch_axes(merged_axes(batch, strides, BATCH_RANK)),
-        }
+        source, room = self
+        return {"source": source, "packed": room, **_layout(source, room.shape, taps)}
 
 
 def unpacked(builder: CpuEmitter, source: View) -> Unpacked:
@@ -46,24 +34,31 @@ def unpacked(builder: CpuEmitter, source: View) -> Unpacked:
 
 def packed(builder: CpuEmitter, source: View, taps: int = 1) -> View:
     """[..., depth, columns] as [..., packed floats]."""
-    weights, stored = as_constant(source), source.buffer.constant
-    if weights is None or stored is None:
+    if as_constant(source) is None:
         right = unpacked(builder, source)
         builder.emit("pack", **right.arguments(taps))
         return right.room
-
-    def pack() -> Any:
-        read = replace(source, buffer=Buffer("constant", array=stored.read()))
-        array = builder.machine.weights.empty(static(_packed_shape(builder, source)) or (), FLOAT)
-        builder.run_now("pack", **Unpacked(read, View.of(array)).arguments(taps))
-        return array
-
-    return View.of(shared((weights.key, builder.library.name, taps), pack))
+    shape = _packed_shape(builder, source)
+    recipe = source.buffer.constant, source.offset, _layout(source, shape, taps)
+    return builder.packed(FLOAT, shape, floats.in_panels, *recipe)
 
 
 def batch_axes(axes: Sequence[Axis]) -> list[dict[str, Any]]:
     """BatchAxis arguments, from the strides of the left, the right and the output."""
     return [{"count": size, "left": a, "right": b, "output": c} for size, (a, b, c) in axes]
+
+
+def _layout(source: View, packed_shape: Shape, taps: int) -> dict[str, Any]:
+    batch = source.shape[:-2]
+    strides = [(0,) * len(batch), source.strides[:-2], dense_strides(packed_shape)[:-1]]
+    return {
+        "depth": source.shape[-2],
+        "columns": source.shape[-1],
+        "depth_stride": source.strides[-2],
+        "column_stride": source.strides[-1],
+        "taps": taps,
+        "batch": batch_axes(merged_axes(batch, strides, BATCH_RANK)),
+    }
 
 
 def _packed_shape(builder: CpuEmitter, source: View) -> Shape:

@@ -1,0 +1,42 @@
+"""Common ways to derive one constant from another, as functions that a stored plan can name."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from epkit_api.graph.constant import Constant
+from epkit_api.graph.types import Array
+from epkit_api.storing import storable
+
+
+@storable
+def from_half(source: Constant) -> Array:
+    return source.read().astype(np.float32)
+
+
+@storable
+def less_zero_points(codes: Constant, zeros: Constant | None) -> Array:
+    """As int16."""
+    wide = codes.read().astype(np.int16)
+    return wide - zeros.read() if zeros else wide
+
+
+@storable
+def strided(source: Constant, shape: Sequence[int], strides: Sequence[int], offset: int) -> Array:
+    """The strides and the offset count elements."""
+    flat, size = source.read().reshape(-1), source.dtype.itemsize
+    steps = [stride * size for stride in strides]
+    return np.ndarray(shape, source.dtype, flat.view(np.uint8), offset * size, steps)
+
+
+@storable
+def transposed(source: Constant, axes: Sequence[int]) -> Array:
+    return source.read().transpose(axes)
+
+
+@storable
+def by_phase(filters: Constant, groups: int, picks: Array, shape: Sequence[int]) -> Array:
+    """A ConvTranspose's filters as those of a Conv. Each row of `picks` has one phase's taps."""
+    inputs, outputs, *_ = filters.shape
+    source = filters.read().reshape(groups, inputs // groups, outputs, -1).swapaxes(1, 2)
+    return np.stack([source[..., pick] for pick in picks]).reshape(shape)
