@@ -36,6 +36,7 @@ from epkit_api.lowering.matrices import multiplied, turned
 from epkit_api.lowering.partitions.assumptions import declared_inputs
 from epkit_api.lowering.primitives import (
     NO_AXIS,
+    UNLIMITED,
     Attention,
     CacheStep,
     Convolution,
@@ -70,6 +71,7 @@ __all__ = [
     "NO_AXIS",
     "SIZED_BY_DATA",
     "UINT8",
+    "UNLIMITED",
     "Activation",
     "Apply",
     "Attention",

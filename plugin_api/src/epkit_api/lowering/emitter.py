@@ -184,6 +184,11 @@ class Emitter(Builder, ABC):
     def append_cache(self, step: CacheStep) -> None:
         _lacks("a cache of keys and values")
 
+    def attend_to_cache(self, step: CacheStep, attention: Attention) -> None:
+        """The attention reads what the step writes. Only the present caches are read later."""
+        self.append_cache(step)
+        self.attend(attention)
+
 
 def lowerings_of(
     domain: str, op_type: str, direct: Sequence[OperatorTable[Lowering]]

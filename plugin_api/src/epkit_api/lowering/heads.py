@@ -14,12 +14,20 @@ BY_TOKEN = (0, 2, 1, 3)
 """The order in which the heads of a token lie together, so that merging them costs nothing."""
 
 
+def attention_of(
+    builder: Emitter, query: View, key: View, value: View, scoring: Scoring, group: int = 1
+) -> Attention:
+    """With a new output."""
+    output = builder.new((*query.shape[:3], value.shape[3]), query.dtype, BY_TOKEN)
+    return Attention(query, key, value, output, group, scoring)
+
+
 def attended(
     builder: Emitter, query: View, key: View, value: View, scoring: Scoring, group: int = 1
 ) -> View:
-    output = builder.new((*query.shape[:3], value.shape[3]), query.dtype, BY_TOKEN)
-    builder.attend(Attention(query, key, value, output, group, scoring))
-    return output
+    attention = attention_of(builder, query, key, value, scoring, group)
+    builder.attend(attention)
+    return attention.output
 
 
 def split_heads(x: View, heads: Dim) -> View:

@@ -8,7 +8,7 @@ from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.copies import dense
 from epkit_api.lowering.elements import INT64
 from epkit_api.lowering.emitter import Emitter
-from epkit_api.lowering.heads import attended, merge_heads, rotation_by, scale_for, split_heads
+from epkit_api.lowering.heads import attention_of, merge_heads, rotation_by, scale_for, split_heads
 from epkit_api.lowering.lines import normalized
 from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.primitives import UNLIMITED, CacheStep, Norm, Scoring
@@ -26,7 +26,6 @@ def group_query_attention(builder: Emitter, node: Node) -> None:
     if node.has_output(3) or attributes["sliding_window_cache"]:
         raise Decline("its GroupQueryAttention has no sliding cache, and gives no scores")
     step = _cache_step(builder, node)
-    builder.append_cache(step)
     for present, at in zip(step.present, (slots.PAST_KEY, slots.PAST_VALUE), strict=True):
         if past := node.input(at):
             builder.may_lie_on(present, past)
@@ -44,8 +43,9 @@ def group_query_attention(builder: Emitter, node: Node) -> None:
     )
     key, value = (cache.sliced(2, 0, step.total) for cache in step.present)
     group = attributes["num_heads"] // attributes["kv_num_heads"]
-    result = attended(builder, step.rotated or step.query, key, value, scoring, group)
-    builder.set_all(node, merge_heads(builder, result), *step.present)
+    attention = attention_of(builder, step.rotated or step.query, key, value, scoring, group)
+    builder.attend_to_cache(step, attention)
+    builder.set_all(node, merge_heads(builder, attention.output), *step.present)
 
 
 def _cache_step(builder: Emitter, node: Node) -> CacheStep:

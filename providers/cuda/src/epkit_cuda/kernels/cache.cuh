@@ -1,63 +1,13 @@
-// Rotary embedding, and what GroupQueryAttention does before it attends.
+// What GroupQueryAttention does to its cache.
 #pragma once
 
-#include "attention.cuh"
+#include "rotation.cuh"
 
-// Tables of [positions, half]. They turn the first 2 * half elements of a head.
-template <class T> struct Rotation {
-  const T *cos, *sin;
-  Index positions, half;
-  bool is_interleaved;
-  Fault fault;
-
-  __device__ T turned(const Heads<const T> &x, Index b, Index h, Index p,
-                      Index e, Index angle) const {
-    if (e >= 2 * half)
-      return x.at(b, h, p, e);
-    if (angle < 0 || angle >= positions) {
-      fault.raise();
-      return T{};
-    }
-    const bool is_second = is_interleaved ? e % 2 : e >= half;
-    const Index partner =
-        e + (is_second ? -1 : 1) * (is_interleaved ? 1 : half);
-    const Index at = angle * half + (is_interleaved ? e / 2 : e % half);
-    const float across = wide(x.at(b, h, p, partner)) * wide(sin[at]);
-    return as<T>(wide(x.at(b, h, p, e)) * wide(cos[at]) +
-                 (is_second ? across : -across));
-  }
-};
-
-template <class T> struct Rotate {
-  Heads<const T> input;
-  Heads<T> output;
-  Heads<const Index> position_ids; // may be null
-  Rotation<T> rotation;
-  Index count, heads, length, size;
-  Index batch_step, token_step; // added to the ids
-};
-
-template <class T> __device__ void rotate(Rotate<T> a) {
-  for (Index i : thread_items(a.count)) {
-    const Index row = i / a.size, entry = row / a.length, e = i % a.size;
-    const Index b = entry / a.heads, h = entry % a.heads, p = row % a.length;
-    const Index id = a.position_ids.data ? a.position_ids.at(b, 0, p, 0) : 0;
-    const Index angle = id + b * a.batch_step + p * a.token_step;
-    a.output.at(b, h, p, e) = a.rotation.turned(a.input, b, h, p, e, angle);
-  }
-}
-
-// It writes dense tensors: the rotated queries, and the cache with the new
-// tokens added. A cache that lies on its past gets only the new tokens.
-template <class T> struct CacheStep {
-  Heads<const T> query, key, value, past_key, past_value;
-  T *turned_query, *present_key, *present_value;
+// Where each entry of the batch stands, counted in tokens.
+struct Lengths {
   const int *last_keys;
-  const Index *position_ids; // may be null, as may turned_query
-  Index *ends;
-  Rotation<T> rotation; // with a half of 0, it turns nothing
-  Index batches, heads, kv_heads, size, queries, new_keys, past, capacity,
-      total;
+  const Index *position_ids; // may be null
+  Index batches, queries, new_keys, past, total;
   Fault fault;
 
   __device__ Index end(Index b) const { return last_keys[b] + Index(1); }
@@ -71,8 +21,19 @@ template <class T> struct CacheStep {
            kept(b) <= past;
   }
 
+  // It raises the fault, and gives no keys, for an entry that is not valid.
+  __device__ Index checked_end(Index b) const {
+    if (is_valid(b))
+      return end(b);
+    fault.raise();
+    return 0;
+  }
+
+  // The row of the rotation's tables.
   __device__ Index angle(Index b, Index token) const {
     const Index position = start(b) + token;
+    if (!is_valid(b))
+      return 0;
     if (queries == total)
       return position_ids ? position_ids[0] + position : position;
     if (position_ids)
@@ -81,76 +42,111 @@ template <class T> struct CacheStep {
   }
 };
 
-template <class T> __device__ void turn_query(const CacheStep<T> &a, Index i) {
-  const Index row = i / a.size, entry = row / a.queries, b = entry / a.heads,
-              p = row % a.queries;
-  const Index angle = a.is_valid(b) ? a.angle(b, p) : 0;
-  a.turned_query[i] =
-      a.rotation.turned(a.query, b, entry % a.heads, p, i % a.size, angle);
-}
-
-// The keys or the values.
-template <class T> struct Cache {
-  Heads<const T> fresh, past;
-  T *present;
-  bool is_turned;
+// For a single token of each entry. All layers read these, and so their
+// launches do not depend on the length.
+struct TokenPlaces {
+  Index *ends, *rows, *angles; // a row or an angle of -1 is invalid
 };
 
 template <class T>
-__device__ T new_element(const CacheStep<T> &a, const Cache<T> &cache, Index b,
-                         Index h, Index token, Index e) {
-  if (!cache.is_turned)
-    return cache.fresh.at(b, h, token, e);
-  return a.rotation.turned(cache.fresh, b, h, token, e, a.angle(b, token));
-}
-
-// Spare rows become zeros, whatever the past cache holds there.
-template <class T>
-__device__ void fill(const CacheStep<T> &a, const Cache<T> &cache, Index i) {
-  const Index row = i / a.size, entry = row / a.capacity, e = i % a.size;
-  const Index b = entry / a.kv_heads, h = entry % a.kv_heads,
-              p = row % a.capacity;
-  const Index token = p - a.kept(b);
-  if (!a.is_valid(b) || token >= a.new_keys)
-    cache.present[i] = T{};
-  else if (token < 0)
-    cache.present[i] = cache.past.at(b, h, p, e);
-  else
-    cache.present[i] = new_element(a, cache, b, h, token, e);
-}
-
-// `i` counts the elements of the new tokens.
-template <class T>
-__device__ void append(const CacheStep<T> &a, const Cache<T> &cache, Index i) {
-  const Index row = i / a.size, entry = row / a.new_keys, e = i % a.size;
-  const Index b = entry / a.kv_heads, h = entry % a.kv_heads,
-              token = row % a.new_keys;
-  if (a.is_valid(b))
-    cache.present[(entry * a.capacity + a.kept(b) + token) * a.size + e] =
-        new_element(a, cache, b, h, token, e);
-}
-
-template <class T>
-__device__ void extend(const CacheStep<T> &a, const Cache<T> &cache) {
-  const Index row = a.batches * a.kv_heads * a.size;
-  if (a.past == a.capacity && cache.past.data == cache.present) {
-    for (Index i : thread_items(row * a.new_keys))
-      append(a, cache, i);
-  } else {
-    for (Index i : thread_items(row * a.capacity))
-      fill(a, cache, i);
-  }
-}
-
-template <class T> __device__ void advance_cache(CacheStep<T> a) {
+__device__ void place_tokens(Lengths a, Rotation<T> rotation, TokenPlaces to) {
   for (Index b : thread_items(a.batches)) {
-    a.ends[b] = a.end(b);
-    if (!a.is_valid(b))
-      a.fault.raise();
+    to.ends[b] = a.checked_end(b);
+    to.rows[b] = a.is_valid(b) ? a.kept(b) : -1;
+    to.angles[b] = rotation.checked(a.angle(b, 0));
   }
-  if (a.turned_query)
-    for (Index i : thread_items(a.batches * a.heads * a.queries * a.size))
-      turn_query(a, i);
-  extend(a, Cache<T>{a.key, a.past_key, a.present_key, true});
-  extend(a, Cache<T>{a.value, a.past_value, a.present_value, false});
+}
+
+// The keys or the values. Past and present are dense, and may be one tensor.
+template <class T> struct Cache {
+  Heads<const T> fresh;
+  const T *past;
+  T *present;
+  Index heads, size, past_rows, rows;
+
+  __device__ bool is_in_place() const {
+    return past == present && past_rows == rows;
+  }
+
+  // A head of the present gets `kept` rows of the past, and zeros after `added`
+  // more. `part` divides its packs among the threads.
+  template <int Lanes>
+  __device__ void carry(Index entry, Index kept, Index added, Steps part) const {
+    const T *source = past + entry * past_rows * size;
+    T *target = present + entry * rows * size;
+#pragma unroll 4
+    for (Index i = part.at * Lanes; i < rows * size; i += part.step * Lanes)
+      if (i < kept * size)
+        store_pack(target + i, load_pack<Lanes>(source + i));
+      else if (i >= (kept + added) * size)
+        store_pack(target + i, Pack<T, Lanes>{});
+  }
+};
+
+// It writes the rotated queries, which are dense, and the new tokens.
+template <class T> struct CacheStep {
+  Lengths lengths;
+  Heads<const T> query;
+  Heads<T> turned_query; // may be null
+  Cache<T> keys, values;
+  Rotation<T> rotation;
+  Index *ends;
+  Index heads;
+};
+
+template <int Lanes, class T>
+__device__ Pack<T, Lanes> turned(const CacheStep<T> &a, const Heads<const T> &x,
+                                 const Place &at) {
+  const Index angle = a.rotation.checked(a.lengths.angle(at.batch, at.position));
+  return a.rotation.turned(x.row(at.batch, at.head, at.position), at.first,
+                           a.rotation.template angles<Lanes>(angle, at.first));
+}
+
+template <int Lanes, class T> __device__ void append(const CacheStep<T> &a) {
+  const Cache<T> &keys = a.keys;
+  const Packs<Lanes> packs{a.lengths.batches, keys.heads, a.lengths.new_keys,
+                           keys.size};
+  for (Index i : thread_items(packs.count())) {
+    const Place at = packs[i];
+    if (!a.lengths.is_valid(at.batch))
+      continue;
+    const Index row = (at.batch * keys.heads + at.head) * keys.rows +
+                      a.lengths.kept(at.batch) + at.position;
+    const T *value = a.values.fresh.row(at.batch, at.head, at.position);
+    store_pack(keys.present + row * keys.size + at.first,
+               turned<Lanes>(a, keys.fresh, at));
+    store_pack(a.values.present + row * keys.size + at.first,
+               load_pack<Lanes>(value + at.first));
+  }
+}
+
+// The blocks are dealt out to the heads, or else take several each.
+template <int Lanes, class T>
+__device__ void carry(const Lengths &lengths, const Cache<T> &cache) {
+  const Index entries = lengths.batches * cache.heads;
+  if (cache.is_in_place() || !entries)
+    return;
+  const Index parts = larger(gridDim.x / entries, Index(1));
+  for (Index item : block_items(entries * parts)) {
+    const Index entry = item / parts, b = entry / cache.heads;
+    const Steps part{item % parts * blockDim.x + threadIdx.x, 0, parts * blockDim.x};
+    const bool is_valid = lengths.is_valid(b);
+    cache.template carry<Lanes>(entry, is_valid ? lengths.kept(b) : 0,
+                                is_valid ? lengths.new_keys : 0, part);
+  }
+}
+
+template <class T, int Lanes> __device__ void advance_cache(CacheStep<T> a) {
+  const Lengths &lengths = a.lengths;
+  for (Index b : thread_items(lengths.batches))
+    a.ends[b] = lengths.checked_end(b);
+  const Packs<Lanes> packs{lengths.batches, a.heads, lengths.queries, a.keys.size};
+  for (Index i : thread_items(a.turned_query.data ? packs.count() : 0)) {
+    const Place at = packs[i];
+    store_pack(a.turned_query.row(at.batch, at.head, at.position) + at.first,
+               turned<Lanes>(a, a.query, at));
+  }
+  append<Lanes>(a);
+  carry<Lanes>(lengths, a.keys);
+  carry<Lanes>(lengths, a.values);
 }

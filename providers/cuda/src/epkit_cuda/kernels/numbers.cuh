@@ -45,6 +45,18 @@ __device__ Pack<T, Lanes> load_pack(const T *first) {
   return *reinterpret_cast<const Pack<T, Lanes> *>(first);
 }
 
+template <class T, int Lanes>
+__device__ void store_pack(T *first, const Pack<T, Lanes> &x) {
+  *reinterpret_cast<Pack<T, Lanes> *>(first) = x;
+}
+
+template <class T> __device__ void store_two(T *first, float a, float b) {
+  if constexpr (IS_SAME<T, float>)
+    store_pack(first, Pack<float, 2>{a, b});
+  else
+    *reinterpret_cast<Pair *>(first) = to_pair<T>(a, b);
+}
+
 // Words serve as 8 elements of 16 bits, or 4 floats, and stay in 4 registers.
 template <class T> constexpr int PER_WORDS = sizeof(Words) / sizeof(T);
 

@@ -10,6 +10,10 @@ constexpr unsigned ALL_LANES = 0xffffffffu;
 __device__ inline int lane() { return threadIdx.x % WARP; }
 __device__ inline int warp() { return threadIdx.x / WARP; }
 
+__device__ constexpr int power_of_two_from(int least) {
+  return least > 1 ? 2 * power_of_two_from((least + 1) / 2) : 1;
+}
+
 // first, first + step, ... below stop, for a range-based loop.
 struct Steps {
   Index at, stop, step;

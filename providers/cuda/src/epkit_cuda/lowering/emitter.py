@@ -1,9 +1,9 @@
 """The CUDA provider's emitter."""
 
 from epkit_cuda.lowering import blockwise
+from epkit_cuda.lowering.attention import cache, rotation
 from epkit_cuda.lowering.launches import Launches
 from epkit_cuda.lowering.primitives import (
-    attention,
     convolution,
     images,
     indexing,
@@ -23,4 +23,4 @@ class CudaEmitter(Launches):
     reduce, scan, softmax, norm = lines.reduce, lines.scan, lines.softmax, lines.norm
     matmul, conv = products.matmul, convolution.convolve
     pool, resize = images.pool, images.resize
-    attend, rotate, append_cache = attention.attend, attention.rotate, attention.append_cache
+    attend, attend_to_cache, rotate = cache.attend, cache.attend_to_cache, rotation.rotate

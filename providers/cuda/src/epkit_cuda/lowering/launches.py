@@ -1,13 +1,15 @@
 """The steps that the CUDA provider has: launches of its own kernels, and calls of libraries."""
 
+import contextlib
 from abc import ABC
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from epkit_api import Graph, Value
-from epkit_api.dims import Dim, Facts
+from epkit_api.dims import Dim, Facts, Shape
+from epkit_api.dims.plain import Plain
 from epkit_api.graph import DType
-from epkit_api.lowering import BFLOAT, Decline, View, copied
+from epkit_api.lowering import BFLOAT, FLOAT, Decline, View, copied
 from epkit_api.lowering.plan import PlanEmitter
 from epkit_api.toolkit.views import Order
 from epkit_cuda.lowering.elements import C_TYPES
@@ -35,6 +37,34 @@ class Launches(PlanEmitter, ABC):
         """`kernels` gets the text of each that is launched."""
         super().__init__(graph, facts, fuse=fuse)
         self.target, self._kernels = target, kernels
+        self.condition: Dim = 1
+        """1 at the sizes for which the steps now emitted run, and else 0."""
+
+    @contextlib.contextmanager
+    def only_if(self, flag: Dim) -> Iterator[None]:
+        """Within it, steps run and new tensors take room only if the flag is 1, and not 0.
+
+        So ask for the views of values beforehand, and key a note by `condition`.
+        """
+        outer, self.condition = self.condition, self.condition * flag
+        try:
+            yield
+        finally:
+            self.condition = outer
+
+    def new(self, shape: Shape, dtype: DType = FLOAT, order: Order | None = None) -> View:
+        view = super().new(shape, dtype, order)
+        view.buffer.size *= self.condition
+        return view
+
+    def add_step(
+        self, kind: str, name: str, work: Dim, details: Plain, arguments: Sequence[View | Dim]
+    ) -> None:
+        super().add_step(kind, name, work * self.condition, details, arguments)
+
+    def is_given(self, view: View) -> bool:
+        """Whether it is a weight or an input, which lies ready before the first step."""
+        return view.buffer.constant is not None or view.buffer in self.inputs
 
     def dtype(self, value: Value) -> DType:
         if value.dtype == BFLOAT and self.target.capability < 80:

@@ -55,6 +55,17 @@ def instance(template: str, *parameters: DType | int | Code) -> Code:
     return Code(f"{template}<{', '.join(spelt)}>")
 
 
+def form(struct: str, **fields: int) -> Code:
+    """A struct of constants, as a template's parameter. Give the fields in its order."""
+    spelt = ", ".join(f".{name} = {_literal(value)}" for name, value in fields.items())
+    return Code(f"{struct}{{{spelt}}}")
+
+
+def fixed(size: Dim) -> Code | Dim:
+    """A size that is compiled in, if it is a number."""
+    return Code(_literal(size)) if isinstance(size, int) else size
+
+
 def entry(
     header: str, function: Code, arguments: Sequence[Argument], threads: int | None
 ) -> tuple[Kernel, list[View | Dim]]:

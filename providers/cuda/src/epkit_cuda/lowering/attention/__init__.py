@@ -1,0 +1,1 @@
+"""Attention, and the rotation and caching of tokens before it."""
