@@ -75,8 +75,17 @@ def check_factory(factory: object) -> ProviderFactory:
     return factory
 
 
+def _distribution_of(entry: importlib_metadata.EntryPoint) -> str:
+    """`dist.name` would import a parser of mail, which takes 5 ms."""
+    if entry.dist is None:
+        return entry.module
+    lines = (entry.dist.read_text("METADATA") or "").partition("\n\n")[0].split("\n")
+    names = (line.removeprefix("Name:").strip() for line in lines if line.startswith("Name:"))
+    return next(names, None) or entry.dist.name
+
+
 def _load(entry: importlib_metadata.EntryPoint) -> Plugin:
-    distribution = entry.dist.name if entry.dist else entry.module
+    distribution = _distribution_of(entry)
     cure = f"Reinstall or uninstall {distribution}"
     manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(Hooks)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -15,6 +15,7 @@ from epkit.programs import nodes
 from epkit_api import Constant, Graph, InvalidArgument, Node, Value
 from epkit_api.forking import fork_safe
 from epkit_api.graph import dtype_to_onnx
+from epkit_api.records import dataclass
 from epkit_api.toolkit import files
 from epkit_api.toolkit.export import to_onnx
 

@@ -1,11 +1,12 @@
 """Which of the user's tensors the programs of a plan may write to."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from epkit_api import Graph, MemoryInfo, Value
 from epkit_api.contract.memory import Tensor
+from epkit_api.records import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import TracebackType
 from typing import Any
 
@@ -13,6 +13,7 @@ from epkit.providers.device_memory import DeviceMemory, blaming
 from epkit.providers.memory_info import find_memory
 from epkit_api import HOST, DeviceTensor, MemoryInfo, ProviderError, RunContext, Stream
 from epkit_api.contract.memory import Tensor, memory_of
+from epkit_api.records import dataclass
 
 MAX_HELD = 1024
 """Past this many tensors held for the streams, as in a long loop, the host lets them catch up."""

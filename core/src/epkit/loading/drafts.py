@@ -4,11 +4,11 @@ A function is drafted once, however often it is inlined.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from epkit.loading.names import quoted
 from epkit_api.graph import Constant, Type
-from epkit_api.records import record
+from epkit_api.records import dataclass, record
 
 
 @record

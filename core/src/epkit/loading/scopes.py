@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from epkit.loading.drafts import DraftGraph
 from epkit.loading.names import shortened
 from epkit_api.graph import Node, Type, Value
+from epkit_api.records import dataclass
 
 
 @dataclass(slots=True, eq=False)

@@ -1,10 +1,10 @@
 """A device as ONNX Runtime's users name it."""
 
 import enum
-from dataclasses import dataclass
 
 from epkit.providers.memory_info import OrtDeviceMemoryType, OrtMemoryInfoDeviceType, named_memory
 from epkit_api import HOST, MemoryInfo
+from epkit_api.records import dataclass
 
 
 class OrtDeviceVendorId(enum.IntEnum):

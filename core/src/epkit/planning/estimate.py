@@ -1,6 +1,6 @@
 """What core expects of a stretch of nodes on a device, and on the fallback."""
 
-from dataclasses import dataclass
+from epkit_api.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TypeAlias
 
 from epkit.planning.functions import claimed_bodies
@@ -15,7 +15,7 @@ from epkit_api import HOST, Capability, EpkitError, Graph, Node, ProviderError, 
 from epkit_api.caching import cached_property
 from epkit_api.failures import blamed, warn_caller
 from epkit_api.inference import Simplifier
-from epkit_api.records import record
+from epkit_api.records import dataclass, record
 from epkit_api.toolkit.control_flow import is_control_flow
 from epkit_api.toolkit.grouping import group_nodes
 from epkit_api.toolkit.quantized import with_unshared_dequantizers

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, TypeAlias
 
 from epkit.execution.measuring import is_only_measured
@@ -10,6 +10,7 @@ from epkit.planning.estimate import Estimate
 from epkit.planning.record import CORE, Record
 from epkit_api import Graph, Node, Value
 from epkit_api.contract.memory import HOST
+from epkit_api.records import dataclass
 
 Status: TypeAlias = Literal["placed", "folded", "pending"]
 

@@ -1,11 +1,12 @@
 """What planning notes down, from which a Placement is made on request."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 
 from epkit_api import Graph, MemoryInfo, Node, Value
 from epkit_api.contract.memory import HOST, stays_on_host
+from epkit_api.records import dataclass
 
 if TYPE_CHECKING:
     from epkit.planning.estimate import Estimate

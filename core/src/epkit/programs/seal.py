@@ -3,7 +3,9 @@
 import hashlib
 import json
 import struct
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+
+from epkit_api.records import dataclass
 
 FORMAT_VERSION = 1
 

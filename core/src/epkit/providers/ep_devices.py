@@ -1,7 +1,6 @@
 """Each pair of a provider and a device that it can use."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from epkit.providers.memory_info import OrtDeviceMemoryType, OrtMemoryInfo
 from epkit.providers.registry import Entry, registry
@@ -17,6 +16,7 @@ from epkit_api import (
     Stream,
     Unsupported,
 )
+from epkit_api.records import dataclass
 
 
 @dataclass(frozen=True)

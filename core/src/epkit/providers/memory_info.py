@@ -2,11 +2,11 @@
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from epkit.providers.device_memory import DeviceMemory, living_memories
 from epkit.providers.registry import registry
 from epkit_api import HOST, InvalidArgument, MemoryInfo
+from epkit_api.records import dataclass
 
 _PINNED = "Pinned"
 

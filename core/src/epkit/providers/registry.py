@@ -4,7 +4,7 @@ import difflib
 import functools
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from epkit.providers.device_memory import DeviceMemory
 from epkit.providers.hardware import discover_cpu, discover_hardware
@@ -21,6 +21,7 @@ from epkit_api.contract.options import suggestion
 from epkit_api.failures import is_shortage
 from epkit_api.forking import fork_safe
 from epkit_api.plugins import Plugin, check_factory, load_plugins
+from epkit_api.records import dataclass
 
 
 @dataclass(eq=False)

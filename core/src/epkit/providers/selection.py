@@ -1,7 +1,7 @@
 """From the provider list that a user gives to the providers of a session."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, TypeAlias
 
 from epkit.providers.device_memory import DeviceMemory, blaming, shared_arenas
@@ -25,7 +25,7 @@ from epkit_api import (
 from epkit_api.contract.options import parse_options
 from epkit_api.failures import blamed
 from epkit_api.plugins import check_factory
-from epkit_api.records import record
+from epkit_api.records import dataclass, record
 from epkit_api.toolkit.blas import with_thread_limit
 
 SHARED_ARENAS = "session.use_env_allocators"

@@ -1,12 +1,13 @@
 """A model's inputs and outputs, as users see and override them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from epkit.loading import Model
 from epkit.session.options import SessionOptions
 from epkit_api import Graph, InvalidArgument, TensorType, Value
 from epkit_api.contract.options import suggestion
 from epkit_api.dims import Dim, as_symbol
+from epkit_api.records import dataclass
 
 
 @dataclass(frozen=True)

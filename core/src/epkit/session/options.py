@@ -4,7 +4,7 @@ import copy
 import enum
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import NoReturn
 
 import numpy as np
@@ -17,6 +17,7 @@ from epkit.providers.policies import Delegate, Policy
 from epkit.providers.selection import Request, parse_requests
 from epkit.session.log import Log
 from epkit_api import Array, CancelFlag, InvalidArgument, RunContext, Unsupported
+from epkit_api.records import dataclass
 
 
 class GraphOptimizationLevel(enum.IntEnum):

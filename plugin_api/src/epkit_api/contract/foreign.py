@@ -1,11 +1,12 @@
 """EPContext nodes in a vendor's own form, which other runtimes write and load too."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Protocol
 
 from epkit_api.graph import Node
+from epkit_api.records import dataclass
 
 
 def is_context(node: Node) -> bool:

@@ -6,7 +6,7 @@ import math
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from epkit_api.contract.devices import HOST, MemoryInfo
 from epkit_api.graph import Array, DType, TensorType, Value
+from epkit_api.records import dataclass
 
 __all__ = [
     "HOST",

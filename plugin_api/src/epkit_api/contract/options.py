@@ -3,10 +3,10 @@
 import difflib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from epkit_api.errors import InvalidArgument
+from epkit_api.records import dataclass
 
 _TRUTHS = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False}
 

@@ -3,7 +3,7 @@
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from epkit_api.contract.capability import Capability
@@ -21,6 +21,7 @@ from epkit_api.contract.options import Option
 from epkit_api.contract.profiling import ProfileEvent
 from epkit_api.contract.run import Program, RunContext
 from epkit_api.graph import Graph, Node
+from epkit_api.records import dataclass
 
 API_VERSION = (1, 1)
 

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from epkit_api.contract.memory import Stream, Tensor, TensorAllocator
 from epkit_api.contract.profiling import Profiler
 from epkit_api.errors import Cancelled
+from epkit_api.records import dataclass
 
 
 class CancelFlag:

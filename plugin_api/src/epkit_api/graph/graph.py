@@ -7,7 +7,7 @@ did not change, so a provider cannot harm the graph that it is shown.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from epkit_api.caching import cached_property
@@ -15,6 +15,7 @@ from epkit_api.dims import Dim, Shape, Symbol, static, symbols_of
 from epkit_api.graph.constant import Constant
 from epkit_api.graph.elements import DType
 from epkit_api.graph.types import Array, TensorType, Type
+from epkit_api.records import dataclass
 
 MAX_CONTENTS = 64
 """The longest integer tensor whose elements are followed symbolically."""

@@ -7,13 +7,13 @@ element or None.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 from epkit_api.dims import Shape
 from epkit_api.graph.elements import DType, element_name
+from epkit_api.records import dataclass
 
 Array: TypeAlias = NDArray[Any]
 

@@ -1,7 +1,7 @@
 """One pass that infers types, folds constants and shapes, and drops what does nothing."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from epkit_api.inference.float_sizes import FloatSizes
 from epkit_api.inference.folding import Evaluate, Folder
 from epkit_api.inference.node_types import declared_kind, infer_types
 from epkit_api.ops import Site, definition_of, normalized
+from epkit_api.records import dataclass
 
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _IDLE_IF_TYPE_IS_KEPT = ("Cast", "CastLike", "Expand", "Flatten", "Reshape", "Squeeze", "Tile")

@@ -1,7 +1,7 @@
 """A graph as an ONNX model, for compilers that take one."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
@@ -9,6 +9,7 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 from epkit_api.errors import InvalidArgument, Unsupported
 from epkit_api.graph import Constant, Graph, Node, TensorType, Value
 from epkit_api.ops import as_written, schema_of
+from epkit_api.records import dataclass
 from epkit_api.toolkit.opsets import OPSET_WITHOUT_NODES, common_opsets, converted, means_same_at
 from epkit_api.toolkit.protos import ProtoWriter, UniqueNames
 from epkit_api.toolkit.shape_nodes import with_rebuilt_shapes

@@ -6,7 +6,7 @@ Only float32 numbers with constant parameters count, for the whole tensor or alo
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from epkit_api.graph import Array, Constant, DType, Graph, Node, Value
 from epkit_api.graph.recipes import transposed
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.semantics.number_formats import is_integer
+from epkit_api.records import dataclass
 from epkit_api.toolkit.patterns import scalar_of
 
 

@@ -7,11 +7,12 @@ layout asks for it and gets a copy if need be, so channels-last spreads by itsel
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from epkit_api.dims import Dim, Shape, exact_quotient, maximum, minimum, product
 from epkit_api.graph import Array, Constant, DType
+from epkit_api.records import dataclass
 
 Order: TypeAlias = tuple[int, ...]
 """Axes from the outermost in memory to the innermost."""

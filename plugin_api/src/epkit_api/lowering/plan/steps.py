@@ -1,12 +1,12 @@
 """A plan: a flat list of calls whose sizes are expressions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from epkit_api.dims import Dim, Facts
 from epkit_api.dims.plain import Plain
 from epkit_api.graph import Constant, Value
+from epkit_api.records import dataclass
 from epkit_api.toolkit.memory_plan import Lifetime
 
 Home: TypeAlias = Literal["input", "output", "weight", "scratch", "fault"]

@@ -1,6 +1,5 @@
 """One form for the trees of TreeEnsemble, TreeEnsembleClassifier and TreeEnsembleRegressor."""
 
-from dataclasses import dataclass
 from enum import IntEnum
 from itertools import repeat
 
@@ -9,6 +8,7 @@ import numpy as np
 from epkit_api.graph import Array, Node
 from epkit_api.ops.ml.scores import class_labels, post_transform
 from epkit_api.ops.semantics.tables import FLOAT, INT64, choice, refuse, sized_table, table
+from epkit_api.records import dataclass
 
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _LEAF = -1

@@ -1,10 +1,9 @@
 """The weights of LinearClassifier and LinearRegressor."""
 
-from dataclasses import dataclass
-
 from epkit_api.graph import Array, Node
 from epkit_api.ops.ml.scores import class_labels, post_transform
 from epkit_api.ops.semantics.tables import FLOAT, refuse, sized_table, table
+from epkit_api.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """The support vectors and weights of SVMClassifier and SVMRegressor."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.ml.scores import class_labels, post_transform
 from epkit_api.ops.semantics.tables import FLOAT, INT64, choice, refuse, sized_table, table
+from epkit_api.records import dataclass
 
 _KERNELS = ("LINEAR", "POLY", "RBF", "SIGMOID")
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from epkit_api.graph import Node
+from epkit_api.records import dataclass
 
 Tensor = TypeVar("Tensor")
 

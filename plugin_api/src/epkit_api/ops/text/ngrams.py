@@ -1,6 +1,5 @@
 """The pool of n-grams that a TfIdfVectorizer counts."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +15,7 @@ from epkit_api.ops.semantics.tables import (
     sole_table,
     table,
 )
+from epkit_api.records import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,12 @@
 """How the Tokenizer of com.microsoft cuts strings."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 from epkit_api.graph import Node
 from epkit_api.ops.semantics.tables import refuse
 from epkit_api.ops.text.patterns import Pattern, read_pattern
+from epkit_api.records import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
