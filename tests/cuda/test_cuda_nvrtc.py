@@ -11,6 +11,7 @@ from benchmarks.cuda_first_contact.onnx_layers import build
 from epkit_api import ProviderError
 from epkit_cuda.headers import FOLDER
 from epkit_cuda.nvidia.nvrtc import Compiled, Nvrtc
+from tests.cuda import recurrent_forms
 from tests.cuda.forms import FORMS
 from tests.cuda.stand_in import HostFactory
 from tests.cuda.stand_in.compiler import joined
@@ -35,6 +36,7 @@ def text():
     models = [form(FLOAT)[0] for form in FORMS.values()]
     models += [build(network, HALF)[0] for network in SMALL.values()]
     models.append(build(SMALL["decoder"], BFLOAT)[0])
+    models += recurrent_forms.full_sizes()
     for model in [*models, widest_heads()]:
         epkit.ModelCompiler(
             None, model, providers=[(factory, {"arch": "sm_80"})]

@@ -1,6 +1,6 @@
 """The CUDA provider's emitter."""
 
-from epkit_cuda.lowering import blockwise
+from epkit_cuda.lowering import blockwise, recurrent
 from epkit_cuda.lowering.attention import cache, rotation
 from epkit_cuda.lowering.launches import Launches
 from epkit_cuda.lowering.primitives import (
@@ -15,7 +15,7 @@ from epkit_cuda.lowering.primitives import (
 
 class CudaEmitter(Launches):
     functions = maps.FUNCTIONS
-    direct = (blockwise.lowers,)
+    direct = (blockwise.lowers, recurrent.lowers)
     adds_before_norms = True
 
     computes, map = maps.computes, maps.compute
