@@ -7,7 +7,7 @@ from epkit.loading import substitutes
 from epkit_api.lowering import lowerings_of
 from epkit_api.ops import defined_operators
 from epkit_api.ops.ml import DOMAIN as ML
-from epkit_cpu.lowering.classical import SPELLINGS
+from epkit_cpu.lowering.classical.models import SPELLINGS
 from epkit_cpu.lowering.stage import DIRECT
 from epkit_cpu.reference import is_implemented
 

@@ -4,7 +4,7 @@ import pytest
 from tests.support.forests import ML, indicator, random_forest
 from tests.support.models import floats, make_model, node
 from tests.support.native import assert_native, builds, cpu_session, run_with_steps
-from tests.support.oracles import assert_same
+from tests.support.oracles import assert_same, run_plain
 from tests.support.sklearn_pipelines import NAMES, exported
 
 ROWS = {"x": (np.float32, ["n", 4])}
@@ -65,7 +65,95 @@ def test_a_forest_that_has_no_kernel_runs_in_numpy():
 @pytest.mark.parametrize("name", NAMES)
 def test_a_session_agrees_with_scikit_learn(name):
     model, feeds, expected = exported(name)
-    assert_same(cpu_session(model, kernels=builds()[0]).run(None, feeds), expected)
+    outputs, steps = run_with_steps(cpu_session(model, kernels=builds()[0]), feeds)
+    assert_same(outputs, expected)
+    assert name in ("feature_hasher", "forest_integer_input", "one_class_svm") or not [
+        step for step in steps if "numpy" in step
+    ]
+
+
+@pytest.mark.parametrize("dtype", [np.float64])
+def test_trees_compare_wide_numbers_exactly(dtype):
+    forest = random_forest("target", 2)
+    forest["nodes_values"] = [2.0**24 + 2 * value for value in forest["nodes_values"]]
+    only = node("TreeEnsembleRegressor", "x", "y", n_targets=2, **forest, **ML)
+    x = 2**24 + np.random.default_rng(0).integers(-5, 6, (90, 4)).astype(dtype)
+    assert_native(make_model([only], {"x": (dtype, ["n", 4])}, "y"), {"x": x})
+
+
+def support_vectors(kernel, counts, features):
+    count, classes = sum(counts), len(counts)
+    return {
+        "kernel_type": kernel,
+        "kernel_params": [0.3, 0.5, 3.0],
+        "support_vectors": floats(count * features).tolist(),
+        "coefficients": floats(max(1, classes - 1) * count).tolist(),
+        "rho": floats(max(1, classes * (classes - 1) // 2)).tolist(),
+        **ML,
+    }
+
+
+def assert_native_for_rows(only, outputs, features=5, steps=None):
+    rows = [floats(count, features) for count in (1, 0, 37)]
+    rows[2][5, 0] = np.nan
+    model = make_model([only], {"x": (np.float32, ["n", features])}, outputs)
+    assert_native(model, *[{"x": x} for x in rows], steps=steps, atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", ["LINEAR", "POLY", "RBF", "SIGMOID"])
+@pytest.mark.parametrize("counts", [[3, 40], [17, 0, 1, 33]])
+@pytest.mark.parametrize("has_probabilities", [False, True])
+def test_a_support_vector_classifier(kernel, counts, has_probabilities):
+    machine = support_vectors(kernel, counts, 5)
+    if has_probabilities:
+        machine |= {"prob_a": [-0.5] * len(machine["rho"]), "prob_b": machine["rho"]}
+    more = {"vectors_per_class": counts, "classlabels_strings": [*"dcba"][: len(counts)]}
+    assert_native_for_rows(node("SVMClassifier", "x", "label y", **machine, **more), "label y")
+
+
+@pytest.mark.parametrize("kernel", ["LINEAR", "RBF"])
+@pytest.mark.parametrize("one_class", [0, 1])
+def test_a_support_vector_regressor(kernel, one_class):
+    machine = support_vectors(kernel, [70], 5)
+    only = node("SVMRegressor", "x", "y", n_supports=70, one_class=one_class, **machine)
+    assert_native_for_rows(only, "y")
+
+
+def scan_of_points(last, direction=0):
+    axes = {"axes": np.array([1])}
+    body = make_model(
+        [node("Sub", "rows point", "d"), node("Identity", "rows", "kept"), *last],
+        {"rows": (np.float32, ["n", 5]), "point": (np.float32, [5])},
+        "kept sums",
+        axes,
+    ).graph
+    settings = {"num_scan_inputs": 1, "scan_input_directions": [direction], "body": body}
+    only = node("Scan", "x points", "same y", **settings)
+    return make_model([only], {"x": (np.float32, ["n", 5])}, "y", {"points": 100 + floats(45, 5)})
+
+
+SQUARES = [node("ReduceSumSquare", "d axes", "sums", keepdims=0)]
+MAGNITUDES = [node("Abs", "d", "a"), node("ReduceSum", "a axes", "sums", keepdims=0)]
+
+
+@pytest.mark.parametrize("last", [SQUARES, MAGNITUDES])
+def test_a_scan_of_distances_is_one_kernel(last):
+    feeds = [{"x": 100 + floats(rows, 5)} for rows in (1, 0, 23)]
+    assert_native(scan_of_points(last), *feeds, steps=["distances"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        scan_of_points(SQUARES, direction=1),
+        scan_of_points([node("ReduceSumSquare", "rows axes", "sums", keepdims=0)]),
+        scan_of_points([node("Abs", "d", "a"), node("ReduceMax", "a axes", "sums", keepdims=0)]),
+    ],
+)
+def test_any_other_scan_stays_a_scan(model):
+    outputs, steps = run_with_steps(cpu_session(model), feeds := {"x": floats(5, 5)})
+    assert "numpy Scan" in steps
+    assert_same(outputs, run_plain(model, feeds))
 
 
 @pytest.mark.parametrize("keys", [[7], [3, 1, 3], ["é", "'}]\n", ""], [*range(40, 0, -1)]])

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -24,6 +24,8 @@ Lower: TypeAlias = Callable[[Graph, Facts], Binder[Program]]
 """Lowers a graph in which nodes read only sized values. What nobody reads may be unsized."""
 Declare: TypeAlias = Callable[[Graph], Sequence[Value]]
 """A stage's inputs, with contents for those whose elements its plans must know."""
+Join: TypeAlias = Callable[[Graph, Facts, Collection[Node]], Graph]
+"""May spare a cut, by replacing nodes with one that reads only what the given nodes can."""
 
 _MAX_CUTS = 16
 _CUTS_PER_PIECE = 2
@@ -40,10 +42,15 @@ class StagedProgram:
     """A program for any graph, made from a way to lower stages."""
 
     def __init__(
-        self, graph: Graph, simplifier: Simplifier, lower: Lower, declare: Declare | None = None
+        self,
+        graph: Graph,
+        simplifier: Simplifier,
+        lower: Lower,
+        declare: Declare | None = None,
+        join: Join | None = None,
     ) -> None:
         # No method of this object, or the weights would wait for the cycle collector.
-        build = functools.partial(_build, simplifier, lower, declare)
+        build = functools.partial(_build, simplifier, lower, declare, join)
         self._specializer = Specializer(
             graph, simplifier, build, declared=declare(graph) if declare else None
         )
@@ -64,9 +71,16 @@ class StagedProgram:
 
 
 def _build(
-    simplifier: Simplifier, lower: Lower, declare: Declare | None, graph: Graph, facts: Facts
+    simplifier: Simplifier,
+    lower: Lower,
+    declare: Declare | None,
+    join: Join | None,
+    graph: Graph,
+    facts: Facts,
 ) -> Binder[Program]:
     head, *rest = _stages(graph, facts)
+    if rest and join and (joined := join(graph, facts, set(head))) is not graph:
+        graph, (head, *rest) = joined, _stages(joined, facts)
     if not rest:
         return lower(graph, facts)
     later = [graph.subgraph(nodes) for nodes in rest]
@@ -77,7 +91,7 @@ def _build(
     outputs = tuple(value for value in needed if value not in delayed and value not in passed)
     first = replace(graph, outputs=outputs, nodes=tuple(head))
     bind_first = lower(first, facts)
-    programs = [StagedProgram(stage, simplifier, lower, declare) for stage in later]
+    programs = [StagedProgram(stage, simplifier, lower, declare, join) for stage in later]
     if facts.example is None:
         for program in programs:
             program.prepare_if_valid()

@@ -18,7 +18,8 @@ typedef struct {
     Ref input;       /* [row][feature] */
     Ref output;      /* [row][target] */
     Ref branches;    /* TreeBranch, with the leaves last */
-    Ref lows;        /* optional: for each branch, the least that passes */
+    Ref lows;        /* optional: for each branch, the least that passes, in the input's type */
+    Ref wide_highs;  /* if the input is of doubles, these stand in for the branches' own */
     Ref roots;       /* int32, for each tree */
     Ref first_votes; /* int32: where each leaf's votes start, and then where the last one's end */
     Ref votes;       /* TreeVote */

@@ -1,6 +1,7 @@
 """The pool of n-grams that a TfIdfVectorizer counts."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,3 +57,33 @@ def read_ngram_pool(node: Node) -> NgramPool:
         width=int(columns.max()) + 1,
         mode=mode,
     )
+
+
+class PrefixLevel(NamedTuple):
+    """The distinct prefixes of one length. Each is a shorter prefix and one more token."""
+
+    keys: Array
+    """The shorter one's position in its level, times the base, plus the token's code."""
+    ngrams: Array
+    """For each prefix, the n-gram of the pool that it is, or -1."""
+
+
+def prefix_levels(node: Node, pool: NgramPool, codes: Array, base: int) -> list[PrefixLevel]:
+    """The n-grams that count, as a tree. `codes` stand for the pool's tokens, below `base`."""
+    least, most = node.attributes["min_gram_length"], node.attributes["max_gram_length"]
+    levels: list[PrefixLevel] = []
+    firsts = np.cumsum(pool.lengths) - pool.lengths
+    ngrams = np.flatnonzero((pool.lengths >= least) & (pool.lengths <= most))
+    prefixes = np.zeros(len(ngrams), np.int64)
+    while len(ngrams):
+        depth = len(levels)
+        extended = prefixes * base + codes[firsts[ngrams] + depth]
+        keys, prefixes = np.unique(extended, return_inverse=True)
+        ends = pool.lengths[ngrams] == depth + 1
+        completed = np.full(len(keys), -1)
+        completed[prefixes[ends]] = ngrams[ends]
+        if np.count_nonzero(completed >= 0) < np.count_nonzero(ends):
+            refuse(node, f"its pool holds the same {depth + 1}-gram twice")
+        levels.append(PrefixLevel(keys, completed))
+        ngrams, prefixes = ngrams[~ends], prefixes[~ends]
+    return levels

@@ -30,7 +30,7 @@ class Pattern:
         while at < len(data):
             for match in self.compiled.finditer(data, at):
                 start, end = match.span()
-                if len(token := _decoded(data[start:end])) < least_length:
+                if len(token := decoded(data[start:end])) < least_length:
                     at = start + 1
                     break
                 found.append(token)
@@ -44,9 +44,9 @@ class Pattern:
         for match in self.compiled.finditer(data):
             start, end = match.span()
             if start == len(data) or data[start] & 0xC0 != 0x80:
-                pieces.append(_decoded(data[at:start]))
+                pieces.append(decoded(data[at:start]))
                 at = end
-        return [*pieces, _decoded(data[at:])]
+        return [*pieces, decoded(data[at:])]
 
 
 def read_pattern(node: Node, source: str) -> Pattern:
@@ -61,5 +61,5 @@ def encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def _decoded(data: bytes) -> str:
+def decoded(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")

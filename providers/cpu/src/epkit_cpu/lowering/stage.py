@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -48,7 +48,8 @@ class Compiler:
     def program(self, graph: Graph) -> StagedProgram:
         limit = None if self.fuse and self.simplify else 0
         simplifier = Simplifier(evaluate=self.evaluate, keep_quantized=False, max_rewrites=limit)
-        return StagedProgram(graph, simplifier, self._lower, declared_inputs)
+        join = _with_texts_joined if self.fuse and self.native else None
+        return StagedProgram(graph, simplifier, self._lower, declared_inputs, join)
 
     @paused_collection()
     def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
@@ -84,10 +85,10 @@ class Compiler:
     def _fused(self, graph: Graph, facts: Facts) -> Graph:
         if not self.native:
             return raise_patterns(graph, only_standard=True)
-        if any(node.domain == ML for node in graph.nodes):
-            from epkit_cpu.lowering.classical import spelled_out
+        if _is_classical(graph):
+            from epkit_cpu.lowering.classical.rewriting import rewritten
 
-            graph = spelled_out(graph, facts)
+            graph = rewritten(graph, facts)
         if _has_codes(graph):
             from epkit_cpu.lowering.integer.rewriting import kept_in_codes
 
@@ -104,6 +105,19 @@ class Compiler:
         for program in programs.values():
             program.prepare_if_valid()
         return functools.partial(_run_control_flow, node, programs)
+
+
+def _is_classical(graph: Graph) -> bool:
+    has_strings = any(value.dtype is not None and value.dtype.hasobject for value in graph.inputs)
+    return has_strings or any(node.domain == ML or node.op_type == "Scan" for node in graph.nodes)
+
+
+def _with_texts_joined(graph: Graph, facts: Facts, planned: Collection[Node]) -> Graph:
+    if not any(node.op_type == "Tokenizer" for node in planned):
+        return graph
+    from epkit_cpu.lowering.classical.texts import joined
+
+    return joined(graph, facts, planned)
 
 
 def _has_codes(graph: Graph) -> bool:

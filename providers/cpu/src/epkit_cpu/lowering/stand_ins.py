@@ -14,6 +14,10 @@ DOMAIN = "epkit.cpu"
 - `Lookup(codes)` replaces each code by the entry of `table` that its byte selects.
 - `CombineCodes(a, b)` is the Add, Mul or Sub whose `group` it holds.
 - `ForestScores(rows)` adds up the votes and base values of its `forest`.
+- `SvmDecisions(rows)` and `SvmVotes(decisions)` are the two halves of their `model`.
+- `Distances(rows, points)` gives their `measure`, as [points, rows].
+- `EncodeStrings(strings)` and `DecodeStrings(codes)` go to and from positions among `words`.
+- `CountTextNgrams(texts)` changes their `case`, cuts them by `rules`, and weighs their `ngrams`.
 """
 
 _OPSET = 21
@@ -26,6 +30,13 @@ def stand_in(
     return Node(
         op_type, tuple(inputs), outputs, attributes, "", _OPSET, source.name, source.sources
     )
+
+
+def own_node(
+    source: Node, op_type: str, inputs: list[Value | None], *outputs: Value, **attributes: Any
+) -> Node:
+    """One of DOMAIN. Numpy cannot run it, so its lowering must not decline."""
+    return Node(op_type, tuple(inputs), outputs, attributes, DOMAIN, 1, source.name, source.sources)
 
 
 def like(value: Value, dtype: DType | type | None = None, shape: Shape | None = None) -> Value:

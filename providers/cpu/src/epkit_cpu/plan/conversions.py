@@ -12,11 +12,14 @@ from typing import Any
 import numpy as np
 
 from epkit_api import Array
+from epkit_api.toolkit.sharing import shared
 
 Key = int | str
 
 _WIDEST_DISPLAY = 32
 _LONGEST_PACKED = 64
+_TOKEN_END, _TEXT_END, _LAST_TEXT_END = b"\xfe", b"\xff", b"\xff" + bytes(8)  # see abi/ngrams.h
+_CASES: dict[str, Callable[[str], str]] = {"": str, "lower": str.lower, "upper": str.upper}
 
 
 class _Codes(dict[str, int]):
@@ -39,7 +42,8 @@ def unknown_string(code: int, objects: Iterable[Any]) -> str | None:
 
 def encode_strings(*words: str) -> Callable[[Array], Any]:
     """From strings to their positions among `words`, as int64."""
-    find = _Codes(zip(words, range(len(words)), strict=True)).__getitem__
+    make = functools.partial(_Codes, zip(words, range(len(words)), strict=True))
+    find = shared(("cpu", "codes", words), make).__getitem__  # the columns of a table may share
     packer = functools.cache(lambda count: struct.Struct(f"{count}q").pack)
 
     def encode(x: Array) -> Any:
@@ -53,6 +57,34 @@ def encode_strings(*words: str) -> Callable[[Array], Any]:
 def decode_strings(*words: str) -> Callable[[Array], Any]:
     """The way back, for a tensor that is no scalar."""
     return np.array(words, object).__getitem__
+
+
+def joined_texts(texts: Sequence[str]) -> bytes:
+    """As the kernels take them."""
+    try:
+        return _TEXT_END.join(map(str.encode, texts)) + _LAST_TEXT_END
+    except UnicodeEncodeError:  # half of a surrogate pair
+        return _TEXT_END.join([t.encode("utf-8", "surrogatepass") for t in texts]) + _LAST_TEXT_END
+
+
+def encode_texts(case: str) -> Callable[[Array], bytes]:
+    """`case` names the method of `str` that changes them first, if any."""
+    change = _CASES[case]
+    return lambda x: joined_texts([*map(change, x.flat)])
+
+
+def encode_tokens(case: str, least_length: int, *patterns: str) -> Callable[[Array], bytes]:
+    """The same, but RE2 cuts each text, and the kernels get only its tokens."""
+    from epkit_api.ops.text.patterns import encoded
+    from epkit_api.ops.text.tokenizer import cutter
+
+    change, cut = _CASES[case], cutter(least_length, *patterns)
+
+    def encode(x: Array) -> bytes:
+        texts = [_TOKEN_END.join(map(encoded, cut(change(text)))) for text in x.flat]
+        return _TEXT_END.join(texts) + _LAST_TEXT_END
+
+    return encode
 
 
 def zip_map(*keys: Key) -> Callable[[Array], list[dict[Key, float]]]:
@@ -105,5 +137,13 @@ def vectorize_map(dtype: str, *keys: Key) -> Callable[[Mapping[Key, float]], Arr
 
 
 CONVERSIONS: dict[str, Callable[..., Callable[[Any], Any]]] = {
-    make.__name__: make for make in (decode_strings, encode_strings, vectorize_map, zip_map)
+    make.__name__: make
+    for make in (
+        decode_strings,
+        encode_strings,
+        encode_texts,
+        encode_tokens,
+        vectorize_map,
+        zip_map,
+    )
 }

@@ -20,7 +20,7 @@ def forest_scores(builder: CpuEmitter, node: Node) -> None:
     x, output = dense(builder, builder.view(node.reads[0])), builder.new(builder.shape(node.output))
     targets, trees = builder.facts.estimate(output.shape[1]), forest.trees
     with np.errstate(all="ignore"):
-        descent = Descent(trees, FLOAT)
+        descent = Descent(trees, x.dtype)
     first_votes, votes = _votes(forest)
     base_values = np.zeros(forest.target_count)
     base_values += forest.base_values if len(forest.base_values) else 0
@@ -31,6 +31,7 @@ def forest_scores(builder: CpuEmitter, node: Node) -> None:
         output=output,
         branches=View.of(_branches(descent)),
         lows=None if descent.lows is None else View.of(descent.lows),
+        wide_highs=None if x.dtype == FLOAT else View.of(descent.highs),
         roots=View.of(trees.roots.astype(np.int32)),
         first_votes=View.of(first_votes),
         votes=View.of(votes),
@@ -51,7 +52,8 @@ def _branches(descent: Descent) -> Array:
     """As the kernel's TreeBranches."""
     features = (2 * descent.features + descent.missing_passes).astype(np.uint32)
     children = descent.children.reshape(-1, 2).astype(np.uint32)
-    return np.column_stack([descent.highs.view(np.uint32), features, children])
+    highs = descent.highs if descent.highs.dtype == FLOAT else np.zeros(len(features), FLOAT)
+    return np.column_stack([highs.view(np.uint32), features, children])
 
 
 def _votes(forest: Forest) -> tuple[Array, Array]:

@@ -1,7 +1,5 @@
 """Support vector machines."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from epkit_api.graph import Array, Node
@@ -12,6 +10,7 @@ from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.common.products import blas_product
 from epkit_cpu.reference.ml.coupling import coupled
 from epkit_cpu.reference.ml.rows import as_rows, row_blocks
+from epkit_cpu.reference.ml.support import support
 from epkit_cpu.reference.ml.transforms import logistic, opposed, transformed
 from epkit_cpu.reference.registry import implements
 
@@ -29,23 +28,18 @@ class _Machine:
             self._centre = model.vectors.mean(axis=0)
             self._vectors = model.vectors - self._centre
             self._squares = np.square(self._vectors).sum(axis=1)
-        self._spans = list(pairwise([0, *np.cumsum(model.vectors_per_class).tolist()]))
-        self._first, self._second = np.triu_indices(len(self._spans), 1)
+        self._first, self._second = np.triu_indices(len(model.vectors_per_class), 1)
 
     def decide(self, x: Array) -> Array:
-        """One decision for each row of coefficients."""
-        decisions: Array = (
-            blas_product(self._similarities(x), self.model.coefficients.T) + self.model.rho
-        )
+        decisions: Array = support(self.model, self._similarities(x)) + self.model.rho
         return decisions
 
     def classify(self, x: Array) -> tuple[Array, Array]:
         """The winning classes, and the scores."""
-        model, classes = self.model, len(self._spans)
+        model, classes = self.model, len(self.model.vectors_per_class)
+        decisions = self.decide(x)
         if not classes:
-            scores = self.decide(x)
-            return scores.argmax(axis=1), scores
-        decisions = self._decide_pairs(x)
+            return decisions.argmax(axis=1), decisions
         winners = np.where(decisions > 0, self._first, self._second)
         winners += np.arange(len(x))[:, None] * classes
         votes = np.bincount(winners.ravel(), minlength=len(x) * classes).reshape(-1, classes)
@@ -55,16 +49,6 @@ class _Machine:
             # A positive decision votes for the first class, yet exporters expect it second.
             scores = opposed(decisions) if classes == 2 else decisions
         return votes.argmax(axis=1), scores
-
-    def _decide_pairs(self, x: Array) -> Array:
-        """Each class's vectors have a row of coefficients for each of the other classes."""
-        similarities, coefficients = self._similarities(x), self.model.coefficients
-        parts = np.stack(
-            [blas_product(similarities[:, a:b], coefficients[:, a:b].T) for a, b in self._spans], 1
-        )
-        first, second = self._first, self._second
-        decisions: Array = parts[:, first, second - 1] + parts[:, second, first] + self.model.rho
-        return decisions
 
     def _similarities(self, x: Array) -> Array:
         model, x = self.model, x.astype(np.float64, copy=False)

@@ -1,24 +1,14 @@
 """Counting n-grams."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.semantics.tables import refuse
-from epkit_api.ops.text.ngrams import read_ngram_pool
+from epkit_api.ops.text.ngrams import prefix_levels, read_ngram_pool
 from epkit_cpu.reference.common.lookup import Lookup
 from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.registry import implements
-
-
-class _Level(NamedTuple):
-    """The distinct prefixes of one length. Each is a shorter prefix and one more token."""
-
-    prefixes: Lookup
-    ngrams: Array
-    """For each prefix, the n-gram of the pool that it is, or -1."""
 
 
 class _Trie:
@@ -26,26 +16,11 @@ class _Trie:
 
     def __init__(self, node: Node) -> None:
         self.pool = pool = read_ngram_pool(node)
-        self._least, most = node.attributes["min_gram_length"], node.attributes["max_gram_length"]
         self._most_stride = node.attributes["max_skip_count"] + 1
         self._tokens = Lookup(pool.tokens)
         self._base = len(pool.tokens) + 1  # an unknown token's code of -1 must extend no prefix
-        self._levels: list[_Level] = []
-        codes = self._tokens.positions(pool.tokens)
-        firsts = np.cumsum(pool.lengths) - pool.lengths
-        ngrams = np.flatnonzero((pool.lengths >= self._least) & (pool.lengths <= most))
-        prefixes = np.zeros(len(ngrams), np.int64)
-        while len(ngrams):
-            depth = len(self._levels)
-            extended = prefixes * self._base + codes[firsts[ngrams] + depth]
-            keys, prefixes = np.unique(extended, return_inverse=True)
-            ends = pool.lengths[ngrams] == depth + 1
-            completed = np.full(len(keys), -1)
-            completed[prefixes[ends]] = ngrams[ends]
-            if np.count_nonzero(completed >= 0) < np.count_nonzero(ends):
-                refuse(node, f"its pool holds the same {depth + 1}-gram twice")
-            self._levels.append(_Level(Lookup(keys), completed))
-            ngrams, prefixes = ngrams[~ends], prefixes[~ends]
+        levels = prefix_levels(node, pool, self._tokens.positions(pool.tokens), self._base)
+        self._levels = [(Lookup(keys), ngrams) for keys, ngrams in levels]
 
     def occurrences(self, x: Array) -> Iterator[Array]:
         """One entry for each n-gram found in the rows of `x`: row * pool size + n-gram."""
@@ -55,11 +30,11 @@ class _Trie:
         strides = min(self._most_stride, columns) if len(self._levels) > 1 else 1
         for stride in range(1, strides + 1):
             at, prefixes = known, np.zeros(len(known), np.int64)
-            for depth, level in enumerate(self._levels):
-                prefixes = level.prefixes.positions(prefixes * self._base + codes[at])
+            for depth, (known_prefixes, completed) in enumerate(self._levels):
+                prefixes = known_prefixes.positions(prefixes * self._base + codes[at])
                 at, prefixes = at[prefixes >= 0], prefixes[prefixes >= 0]
                 if depth or stride == 1:  # a single token is the same at every stride
-                    ngrams = level.ngrams[prefixes]
+                    ngrams = completed[prefixes]
                     yield (at // columns * len(self.pool.lengths) + ngrams)[ngrams >= 0]
                 fits = at % columns + stride < columns
                 at, prefixes = at[fits] + stride, prefixes[fits]

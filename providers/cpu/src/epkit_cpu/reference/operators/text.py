@@ -1,22 +1,18 @@
 """Operators on strings."""
 
-import re
 from collections.abc import Callable
 from itertools import chain
 
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_api.ops.semantics.tables import choice
+from epkit_api.ops.text.cases import case_change
 from epkit_api.ops.text.patterns import Pattern, read_pattern
 from epkit_api.ops.text.tokenizer import Tokenization, cutter, read_tokenization
 from epkit_cpu.reference.common.prepared import prepared
 from epkit_cpu.reference.registry import implements
 
 _START_OF_TEXT, _END_OF_TEXT = "\x02", "\x03"
-
-# Turkish and Azerbaijani keep the dot on an i, or its absence, in both cases.
-_KEEPS_DOTS = re.compile(r"(tr|az|turkish)([-_.@]|$)", re.IGNORECASE)
 
 
 @implements("StringConcat")
@@ -36,32 +32,15 @@ def string_split(node: Node, x: Array) -> tuple[Array, Array]:
 
 
 class _Normalizer:
-    """Cases are Unicode's, so that no result depends on the locales that a machine has."""
-
     def __init__(self, node: Node) -> None:
-        keeps_dots = _KEEPS_DOTS.match(node.attributes.get("locale", ""))
-        changes: dict[str, Callable[[str], str]] = {
-            "NONE": str,
-            "LOWER": _turkic_lower if keeps_dots else str.lower,
-            "UPPER": _turkic_upper if keeps_dots else str.upper,
-        }
-        self._change = changes[choice(node, "case_change_action", list(changes))]
-        self._key = changes["NONE" if node.attributes["is_case_sensitive"] else "LOWER"]
+        self._change = case_change(node)
+        self._key = case_change(node, "NONE" if node.attributes["is_case_sensitive"] else "LOWER")
         self._stopwords = frozenset(map(self._key, node.attributes.get("stopwords", ())))
 
     def __call__(self, texts: list[str]) -> list[str]:
         if self._stopwords and texts:
             texts = [text for text in texts if self._key(text) not in self._stopwords] or [""]
         return list(map(self._change, texts))
-
-
-def _turkic_lower(text: str) -> str:
-    dotted = text.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i")
-    return dotted.replace("I", "\N{LATIN SMALL LETTER DOTLESS I}").lower()
-
-
-def _turkic_upper(text: str) -> str:
-    return text.replace("i", "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}").upper()
 
 
 _normalizer = prepared(_Normalizer)
