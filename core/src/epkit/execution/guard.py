@@ -1,6 +1,7 @@
 """Holding a provider's program to the contract, so that its faults carry its name."""
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from epkit_api import (
     TensorType,
     Value,
 )
+from epkit_api.contract.memory import TENSORS
 from epkit_api.dims import Dim
 from epkit_api.failures import blamed
 from epkit_api.toolkit.columns import column, others
@@ -35,6 +37,7 @@ def guarded(
     }
     needed = {dim: shown[dim] for value in outputs for dim in value.shape or () if dim in shown}
     approved: list[object] = []
+    everything = list(range(len(outputs)))
 
     def run(inputs: Sequence[Any], context: RunContext) -> list[Any]:
         nonlocal approved
@@ -50,21 +53,19 @@ def guarded(
                 f"{provider} must return a list of {len(outputs)} outputs, not {got}"
             )
         sizes: dict[Dim, int] = {dim: inputs[i].shape[axis] for dim, (i, axis) in needed.items()}
-        checked, doubtful = list(results), list(range(len(outputs)))
-        seen: list[object] = []
-        if context.outputs:  # a decoder's caches come back at every step, just as they were
-            seen = [sizes, others(results, context.outputs), *_forms(context.outputs)]
-            doubtful = others(results, context.outputs) if seen == approved else doubtful
+        checked, bound = list(results), context.outputs
+        doubtful = new = others(results, bound) if bound else everything
+        if bound:  # a decoder's caches come back at every step, just as they were
+            seen: list[object] = [sizes, new, column(bound, "shape"), column(bound, "dtype")]
+            doubtful = new if seen == approved else everything
         for at in doubtful:
             checked[at] = _checked(provider, memory, outputs[at], results[at], sizes)
-        approved = seen
-        return owned(checked, inputs, context.outputs)
+        if bound:
+            approved = seen
+        is_on_device = all(map(isinstance, map(checked.__getitem__, new), repeat(DeviceTensor)))
+        return checked if is_on_device else owned(checked, inputs, bound)
 
     return run
-
-
-def _forms(tensors: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    return column(tensors, "shape"), column(tensors, "dtype")
 
 
 def _checked(
@@ -77,13 +78,12 @@ def _checked(
         return result
     if isinstance(result, np.generic):
         result = np.asarray(result)
-    if not isinstance(result, np.ndarray | DeviceTensor):
+    if not isinstance(result, TENSORS):
         raise ProviderError(f"{provider} returned a {type(result).__name__} for {value}")
     shape = result.shape if value.shape is None else value.shape
-    fits = len(shape) == result.ndim and all(
-        size == (dim if isinstance(dim, int) else sizes.get(dim, size))
-        for dim, size in zip(shape, result.shape, strict=True)
-    )
+    fits = len(shape) == len(result.shape)
+    for dim, size in zip(shape, result.shape, strict=False):
+        fits = fits and size == (dim if isinstance(dim, int) else sizes.get(dim, size))
     if not fits or (value.dtype is not None and result.dtype != value.dtype):
         raise ProviderError(f"{provider} returned {result.dtype}{list(result.shape)} for {value}")
     return result

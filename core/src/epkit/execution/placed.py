@@ -11,7 +11,7 @@ from epkit.providers.device_memory import blaming
 from epkit.providers.selection import ActiveProvider
 from epkit_api import HOST, Graph, MemoryInfo, Node, Program, ProviderError, RunContext, Value
 from epkit_api.contract.memory import Tensor, memory_of, stays_on_host
-from epkit_api.toolkit.columns import others, picked
+from epkit_api.toolkit.columns import picked
 from epkit_api.toolkit.control_flow import Body, run_control_flow
 
 
@@ -32,8 +32,8 @@ class _Share(NamedTuple):
     outputs: Sequence[Tensor | None]
     unsettled: Sequence[int]
     """The inputs that may need a copy or a wait."""
-    is_at_home: bool
-    """Whether the user's tensors count as written on this program's stream anyway."""
+    memories: Sequence[MemoryInfo]
+    """Where it wants those."""
 
 
 def placed(
@@ -46,7 +46,7 @@ def placed(
     """`in_place` has the outputs that may lie on inputs, each with its input."""
     own_memory, key = owner.provider.memory, object()
     measured = [at for at, value in enumerate(graph.inputs) if is_only_measured(value, graph)]
-    nothing = _Share((), range(len(graph.inputs)), is_at_home=False)
+    nothing = _Share((), range(len(graph.inputs)), memories)
 
     def lent(loan: Loan, value: Value) -> Tensor | None:
         tensor, under = loan.outputs.get(value), loan.lies_on.get(value)
@@ -60,7 +60,9 @@ def placed(
             for at, value in enumerate(graph.inputs)
             if not (is_at_home and loan.input_memories.get(value) == memories[at] == own_memory)
         ]
-        return _Share([lent(loan, value) for value in graph.outputs], unsettled, is_at_home)
+        outputs = [lent(loan, value) for value in graph.outputs]
+        is_lent = any(tensor is not None for tensor in outputs)
+        return _Share(outputs if is_lent else (), unsettled, picked(memories, unsettled))
 
     def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
         if not isinstance(context, TrafficContext):
@@ -71,14 +73,14 @@ def placed(
             share = loan.shares.get(key) or loan.shares.setdefault(key, share_of(loan, traffic))
         for at in measured:
             inputs[at] = traffic.stand_in(inputs[at], memories[at], lane)
-        moving = share.unsettled
-        moved = traffic.fetch(picked(inputs, moving), picked(memories, moving), lane)
-        for at, item in zip(moving, moved, strict=True):
-            inputs[at] = item
-        results = program(inputs, _shown(context, lane, share.outputs))
+        outputs, moving, wanted_in = share
+        if moving:
+            moved = traffic.fetch(picked(inputs, moving), wanted_in, lane)
+            for at, item in zip(moving, moved, strict=True):
+                inputs[at] = item
+        results = program(inputs, _shown(context, lane, outputs))
         if lane is not None:
-            new = picked(results, others(results, share.outputs)) if share.is_at_home else results
-            traffic.wrote(lane, new)
+            traffic.wrote(lane, results)
         return results
 
     return run

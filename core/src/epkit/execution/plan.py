@@ -3,20 +3,20 @@
 import functools
 import itertools
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from epkit.execution.lending import loan_of
 from epkit.execution.measuring import is_only_measured
 from epkit.execution.placed import context_for
-from epkit.execution.traffic import TrafficContext
+from epkit.execution.traffic import Traffic, TrafficContext
 from epkit.providers.selection import ActiveProvider
 from epkit_api import Graph, Program, Provider, RunContext, Value
 from epkit_api.caching import cached_property
 from epkit_api.collection import young_collection
 from epkit_api.dims import Sizes
-from epkit_api.toolkit.columns import picked
+from epkit_api.toolkit.columns import picker
 from epkit_api.toolkit.ownership import copied
 from epkit_api.toolkit.shape_tensors import ShapeTensors
 
@@ -34,7 +34,7 @@ class Invocation(NamedTuple):
 class _Step(NamedTuple):
     call: Invocation
     program: Program
-    reads: list[int]
+    read: Callable[[Sequence[Any]], Sequence[Any]]
     writes: slice
     spent: list[int]
     """The slots that nothing reads after this step."""
@@ -57,11 +57,11 @@ class Plan:
         self._steps = _steps(graph, calls, slots, first)
         self._direct = [s._replace(program=s.call.direct or s.program) for s in self._steps]
         self._graph, self._key = graph, object()  # a binding keeps the key, and so no weights
-        self._results = [slots[value] for value in graph.outputs]
+        results = [slots[value] for value in graph.outputs]
+        self._results = picker(results)
         self._shared = _shared_outputs(graph.outputs, set(written))
-        self._has_only_step = len(calls) == 1 and self._results == [
-            *range(first, first + len(written))
-        ]
+        self._has_only_step = len(calls) == 1 and results == [*range(first, first + len(written))]
+        self._takes_inputs = self._has_only_step and calls[0].graph.inputs == graph.inputs
         owners = dict.fromkeys(call.owner for call in calls if call.owner)
         self.may_copy = any(call.owner is None or call.owner.memory for call in calls)
         """Whether a device's memory may be involved: in a body, it is not known beforehand."""
@@ -71,7 +71,7 @@ class Plan:
         rest = self._shape_tensors.bind(sizes) + self._rest
         run: Program = functools.partial(self._run, rest)
         if self._has_only_step:
-            run = _only_step(self._direct[0], rest, run)
+            run = _only_step(self._direct[0], None if self._takes_inputs else rest, run)
         for owner in reversed(self._watchers):
             run = functools.partial(_watched, owner, run)
         # Each step binds a new shape when it runs, and keeps objects that would set off full scans.
@@ -81,11 +81,12 @@ class Plan:
         slots = [*inputs, *rest]
         steps = self._direct
         if type(context) is TrafficContext:
-            steps, context = self._steps, self._lending(context)
-        for call, program, reads, writes, spent in steps:
+            steps = self._steps
+            self._lend(context.traffic)
+        for call, program, read, writes, spent in steps:
             context.cancel.raise_if_set()
             start = time.monotonic_ns() if context.profiler else 0
-            results = program(picked(slots, reads), context)
+            results = program([*read(slots)], context)
             if context.profiler:
                 name = call.owner.name if call.owner else call.graph.nodes[0].op_type
                 context.profiler.add(
@@ -96,19 +97,17 @@ class Plan:
                 slots[slot] = None
         if not self._steps:
             context.cancel.raise_if_set()  # an endless loop may have an empty body
-        outputs = picked(slots, self._results)
+        outputs = [*self._results(slots)]
         for index in self._shared:
             outputs[index] = copied(outputs[index])
         return outputs
 
-    def _lending(self, context: TrafficContext) -> TrafficContext:
+    def _lend(self, traffic: Traffic) -> None:
         """Note the user's tensors by value, and keep them from the plans of bodies."""
-        if (offer := context.offer) is None:
-            return context
-        if self._key not in offer.loans:
-            offer.loans[self._key] = loan_of(offer, self._graph, self._expendable)
-        context.traffic.loan = offer.loans[self._key]
-        return replace(context, offer=None)
+        if (offer := traffic.offer) is not None:
+            if self._key not in offer.loans:
+                offer.loans[self._key] = loan_of(offer, self._graph, self._expendable)
+            traffic.offer, traffic.loan = None, offer.loans[self._key]
 
     @cached_property
     def _expendable(self) -> dict[Value, Graph]:
@@ -122,18 +121,29 @@ class Plan:
         return {v: parts[0] for v, parts in readers.items() if len(parts) == 1 and not is_output(v)}
 
 
-def _only_step(step: _Step, rest: list[Any], general: Program) -> Program:
-    """The usual plan, in which one program gives every output, with the least work for a call."""
-    program, reads = step.program, step.reads
-    has_only_inputs = len(rest) == step.writes.stop - step.writes.start > 0
-    takes_inputs = has_only_inputs and reads == list(range(step.writes.start))
+def _only_step(step: _Step, rest: list[Any] | None, general: Program) -> Program:
+    """The usual plan, in which one program gives every output, with the least work for a call.
+
+    It serves one set of shapes. With no `rest`, the program takes just the graph's inputs.
+    """
+    program, read = step.program, step.read
+    shapes_suffice = not getattr(program, "read_contents", True)
+    bind = getattr(program, "bind", None) if shapes_suffice else None
+    bound: Callable[[], Program | None] = type(None)
 
     def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
+        nonlocal bound
         if type(context) is TrafficContext or context.profiler or context.cancel.is_set:
             return general(inputs, context)
-        if takes_inputs:
+        if rest is not None:
+            inputs = [*read([*inputs, *rest])]
+        if bind is None:
             return program(inputs, context)
-        return program(picked([*inputs, *rest], reads), context)
+        # A `StagedProgram` would look the same shapes up again. It decides how long it keeps them.
+        ready = bound()
+        if ready is None:
+            bound = weakref.ref(ready := bind(inputs))
+        return ready(inputs, context)
 
     return run
 
@@ -153,7 +163,7 @@ def _steps(
         _Step(
             call,
             call.program,
-            [slots[value] for value in call.graph.inputs],
+            picker([slots[value] for value in call.graph.inputs]),
             slice(*ends),
             [slots[value] for value in call.graph.inputs if is_spent(value, call.graph)],
         )

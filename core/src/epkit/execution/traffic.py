@@ -1,8 +1,9 @@
 """The copies and waits of one run. Core makes them all, and providers make none."""
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
+from itertools import repeat
 from types import TracebackType
 from typing import Any
 
@@ -12,7 +13,7 @@ from epkit.execution.lending import Loan, Offer
 from epkit.providers.device_memory import DeviceMemory, blaming
 from epkit.providers.memory_info import find_memory
 from epkit_api import HOST, DeviceTensor, MemoryInfo, ProviderError, RunContext, Stream
-from epkit_api.contract.memory import Tensor, memory_of
+from epkit_api.contract.memory import TENSORS, Tensor, memory_of
 from epkit_api.records import dataclass
 
 MAX_HELD = 1024
@@ -23,15 +24,16 @@ class NeedsTraffic(Exception):
     """A run that began as one on the host alone involves a device. Nothing has run yet."""
 
 
-@dataclass(eq=False)
 class Lane:
     """One provider's stream, for one run."""
 
-    memory: DeviceMemory
-    stream: Stream | None
-    is_borrowed: bool
-    held: list[object] = field(default_factory=list)
-    """What its copies read and write, until it is next synchronized."""
+    __slots__ = ("_is_borrowed", "held", "memory", "stream")
+
+    def __init__(self, memory: DeviceMemory, own_stream: Stream | None) -> None:
+        self.memory, self._is_borrowed = memory, own_stream is None
+        self.stream = own_stream or memory.borrow_stream()
+        self.held: list[object] = []
+        """What its copies read and write, until it is next synchronized."""
 
     def follow(self, other: "Lane") -> None:
         if other is self or other.stream is None:
@@ -55,12 +57,19 @@ class Lane:
             except KeyboardInterrupt:
                 self.memory.arena.end_run(self.stream)  # the device still uses what is held
                 raise
-        if self.is_borrowed:  # a stream that failed is not lent again
+        if self._is_borrowed:  # a stream that failed is not lent again
             self.memory.return_stream(self.stream)
 
 
 class Traffic:
     """Leaving its `with` block waits for all that was enqueued, even after an error."""
+
+    offer: Offer | None = None
+    """For the model's own plan, which takes it, and not for those of bodies."""
+    loan: Loan | None = None
+    """The user's tensors that programs may write to."""
+    _writers: "weakref.WeakKeyDictionary[DeviceTensor, Lane] | None" = None
+    """It is needed only once a tensor is written on another lane than its memory's home has."""
 
     def __init__(
         self,
@@ -68,14 +77,11 @@ class Traffic:
         own_streams: Mapping[MemoryInfo, Stream] | None = None,
     ) -> None:
         """`memories` are a session's, each with the stream that its provider was given, if any."""
-        self._memories, self._own_streams = memories or {}, own_streams or {}
+        self._memories, self._own_streams = memories or {}, own_streams
         self._lanes: dict[DeviceMemory, Lane] = {}
-        self._writers: weakref.WeakKeyDictionary[DeviceTensor, Lane] = weakref.WeakKeyDictionary()
         self._copies: dict[int, tuple[object, dict[MemoryInfo, Tensor]]] = {}
         self._downloading: set[Lane] = set()
         self._lent: set[DeviceTensor] = set()
-        self.loan: Loan | None = None
-        """The user's tensors that programs may write to."""
 
     def __enter__(self) -> "Traffic":
         return self
@@ -97,43 +103,57 @@ class Traffic:
             raise failures[0]
 
     def lane(self, memory: DeviceMemory) -> Lane:
-        if memory not in self._lanes:
-            own = self._own_streams.get(memory.info) or self._memories.get(memory)
-            self._lanes[memory] = Lane(memory, own or memory.borrow_stream(), own is None)
-        return self._lanes[memory]
+        lane = self._lanes.get(memory)
+        if lane is None:
+            own = self._own_streams and self._own_streams.get(memory.info)
+            lane = self._lanes[memory] = Lane(memory, own or self._memories.get(memory))
+        return lane
 
     def home(self, info: MemoryInfo) -> DeviceMemory:
         for memory in (*self._memories, *self._lanes):
-            if memory.info == info:
+            if memory.info is info or memory.info == info:
                 return memory
         return find_memory(info.__eq__, f"'{info.name}' number {info.device_id}")
 
     def fetch(
-        self,
-        items: Sequence[Any],
-        memories: Sequence[MemoryInfo],
-        reader: Lane | None = None,
-        *,
-        wait: bool = True,
+        self, items: Sequence[Any], memories: Sequence[MemoryInfo], reader: Lane | None = None
     ) -> list[Any]:
         """Each item in its memory: complete if on the host, and else ready on `reader`'s stream."""
         if reader is not None and len(reader.held) + len(self._lent) > MAX_HELD:
             self.synchronize()
-        moved = [self._moved(*pair, reader) for pair in zip(items, memories, strict=True)]
-        if wait:
-            self._await_downloads()
-        if reader is not None:
-            foreign = [
-                t for t in moved if isinstance(t, DeviceTensor) and self._writer(t) is not reader
-            ]
-            for writer in {self._writer(tensor) for tensor in foreign}:
-                reader.follow(writer)
-            # An arena knows only of the stream that a block was made for.
-            self._lent.update(foreign)
-            reader.held += [item for item in moved if not isinstance(item, DeviceTensor)]
+        moved = list(map(self.moved, items, memories, repeat(reader)))
+        self._await_downloads()
+        if reader is None:
+            return moved
+        writers = set()
+        for item in moved:
+            if not isinstance(item, DeviceTensor):
+                reader.held.append(item)
+            elif (writer := self._writer(item)) is not reader:
+                writers.add(writer)
+                self._lent.add(item)  # an arena knows only of the stream that a block was made for
+        for writer in writers:
+            reader.follow(writer)
         return moved
 
-    def wrote(self, lane: Lane, results: Sequence[Any]) -> None:
+    def moved(self, item: Any, memory: MemoryInfo, reader: Lane | None = None) -> Any:
+        """As one of `fetch`, but nobody waits for it."""
+        if not _must_move(item, memory):
+            return item
+        key, known = id(item), self._copies
+        if key not in known:  # the copies die with the original
+            known[key] = weakref.ref(item, lambda _: known.pop(key, None)), {}
+        copies = known[key][1]
+        copy = copies.get(memory)
+        if copy is None:
+            copy = copies[memory] = self.duplicate(item, memory, reader)
+        return copy
+
+    def wrote(self, lane: Lane, results: Iterable[Any]) -> None:
+        if self._writers is None:
+            if self.home(lane.memory.info) is lane.memory:
+                return
+            self._writers = weakref.WeakKeyDictionary()
         for result in results:
             if isinstance(result, DeviceTensor):
                 self._writers[result] = lane
@@ -153,31 +173,16 @@ class Traffic:
         if not source.size or is_same(source, target):
             return
         self._copies.pop(id(target), None)
-        if isinstance(source, np.ndarray):
-            self._await_downloads()
-            if isinstance(target, np.ndarray):
-                np.copyto(target, source)
-                return
-        here, there = memory_of(source), memory_of(target)
-        lanes = [self._writer(t) for t in (target, source) if isinstance(t, DeviceTensor)]
-        able = [lane for lane in lanes if lane.memory.transfer.can_copy(here, there)]
-        if not able and len(lanes) == 1:
-            name = lanes[0].memory.factory.name
-            raise ProviderError(f"{name} cannot copy from {here.name} to {there.name}")
-        if not able or _overlap(source, target):
-            self.copy(self._moved(source, HOST, None), target)
-            return
-        carrier = able[0]
-        for lane in lanes:
-            carrier.follow(lane)
-        carrier.held += source, target
-        with blaming(carrier.memory.factory.name, "copying"):
-            ends = DeviceTensor.of(source), DeviceTensor.of(target)
-            carrier.memory.transfer.copy(*ends, carrier.stream)
-        if isinstance(target, DeviceTensor):
-            lanes[0].follow(carrier)
+        if isinstance(source, DeviceTensor) and isinstance(target, DeviceTensor):
+            self._copy_on_devices(source, target)
+        elif isinstance(source, DeviceTensor):
+            self._downloading.add(self._carried(self._writer(source), source, target))
         else:
-            self._downloading.add(carrier)
+            self._await_downloads()
+            if isinstance(target, DeviceTensor):
+                self._carried(self._writer(target), source, target)
+            else:
+                np.copyto(target, source)
 
     def synchronize(self) -> None:
         for lane in self._lanes.values():
@@ -185,26 +190,36 @@ class Traffic:
         self._lent.clear()
 
     def _empty_like(self, tensor: Tensor, memory: MemoryInfo, lane: Lane | None) -> Tensor:
-        if memory == HOST:
+        if memory is HOST or memory == HOST:
             return np.empty(tensor.shape, tensor.dtype)
         lane = lane or self.lane(self.home(memory))
         target = lane.memory.empty(tensor.shape, tensor.dtype, lane.stream)
         self.wrote(lane, [target])
         return target
 
-    def _moved(self, item: Any, memory: MemoryInfo, reader: Lane | None) -> Any:
-        if not _must_move(item, memory):
-            return item
-        key, known = id(item), self._copies
-        if key not in known:  # the copies die with the original
-            known[key] = weakref.ref(item, lambda _: known.pop(key, None)), {}
-        copies = known[key][1]
-        if memory not in copies:
-            copies[memory] = self.duplicate(item, memory, reader)
-        return copies[memory]
+    def _copy_on_devices(self, source: DeviceTensor, target: DeviceTensor) -> None:
+        lanes = self._writer(target), self._writer(source)
+        able = [lane for lane in lanes if lane.memory.can_copy(source.memory, target.memory)]
+        if not able or _overlap(source, target):
+            self.copy(self.moved(source, HOST), target)
+            return
+        for lane in lanes:
+            able[0].follow(lane)
+        lanes[0].follow(self._carried(able[0], source, target))
+
+    def _carried(self, carrier: Lane, source: Tensor, target: Tensor) -> Lane:
+        memory, origin, end = carrier.memory, DeviceTensor.of(source), DeviceTensor.of(target)
+        if not memory.can_copy(origin.memory, end.memory):
+            way = f"from {origin.memory.name} to {end.memory.name}"
+            raise ProviderError(f"{memory.factory.name} cannot copy {way}")
+        carrier.held += source, target
+        with blaming(memory.factory.name, "copying"):
+            memory.transfer.copy(origin, end, carrier.stream)
+        return carrier
 
     def _writer(self, tensor: DeviceTensor) -> Lane:
-        return self._writers.get(tensor) or self.lane(self.home(tensor.memory))
+        writer = self._writers.get(tensor) if self._writers else None
+        return writer or self.lane(self.home(tensor.memory))
 
     def _await_downloads(self) -> None:
         while self._downloading:
@@ -218,23 +233,21 @@ class TrafficContext(RunContext):
     traffic: Traffic
     targets: Mapping[int, Tensor | MemoryInfo | None] = field(default_factory=dict)
     """Where the model's outputs go: into a tensor, into a memory, or nowhere else."""
-    offer: Offer | None = None
-    """For the model's own plan, and not for those of bodies."""
 
 
 def is_same(one: Tensor, other: Tensor) -> bool:
-    a, b = DeviceTensor.of(one), DeviceTensor.of(other)
-    return (a.memory, a.address) == (b.memory, b.address)
+    if memory_of(one) != memory_of(other):
+        return False
+    return DeviceTensor.of(one).address == DeviceTensor.of(other).address
 
 
 def _must_move(item: Any, memory: MemoryInfo) -> bool:
-    if memory_of(item) == memory or not isinstance(item, np.ndarray | DeviceTensor):
+    here = memory_of(item)
+    if here is memory or here == memory or not isinstance(item, TENSORS):
         return False
     return not item.dtype.hasobject
 
 
-def _overlap(one: Tensor, other: Tensor) -> bool:
-    if memory_of(one) != memory_of(other):
-        return False
-    a, b = DeviceTensor.of(one), DeviceTensor.of(other)
-    return a.address < b.address + b.nbytes and b.address < a.address + a.nbytes
+def _overlap(a: DeviceTensor, b: DeviceTensor) -> bool:
+    is_met = a.address < b.address + b.nbytes and b.address < a.address + a.nbytes
+    return is_met and a.memory == b.memory

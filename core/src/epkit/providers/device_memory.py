@@ -1,8 +1,9 @@
 """One device's memory: its arena, its transfers, and the streams that runs borrow."""
 
-import contextlib
+import functools
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from types import TracebackType
 
 import numpy as np
 
@@ -55,6 +56,7 @@ class DeviceMemory:
                 f"of {self.info} and a data transfer"
             )
         self.allocator, self.transfer = allocator, transfer
+        self.can_copy = functools.cache(transfer.can_copy)
         self.arena = arena or Arena(allocator)
         self._idle_streams: list[Stream | None] = []
         _living[id(self)] = self
@@ -81,13 +83,16 @@ class DeviceMemory:
     def empty(self, shape: Sequence[int], dtype: DType, stream: Stream | None = None) -> Tensor:
         if dtype.hasobject:
             raise InvalidArgument("strings stay on the host")
-        with blaming(self.factory.name, f"allocating {dtype}{list(shape)}"):
+        try:
             return self.arena.empty(shape, dtype, stream)
+        except Exception:
+            with self._blaming_allocation(shape, dtype):  # only now, since the text takes long
+                raise
 
     def empty_pinned(self, shape: Sequence[int], dtype: DType) -> Tensor:
         if self.pinned_arena is None or dtype.hasobject:
             return np.empty(shape, dtype)
-        with blaming(self.factory.name, f"allocating {dtype}{list(shape)}"):
+        with self._blaming_allocation(shape, dtype):
             tensor = self.pinned_arena.empty(shape, dtype)
             self.pinned_arena.end_run(None)  # no run would ever make it give memory back
         return tensor.as_array()
@@ -98,17 +103,28 @@ class DeviceMemory:
             allocator = self.factory.create_pinned_allocator(self.device)
         return None if allocator is None else Arena(allocator)
 
+    def _blaming_allocation(self, shape: Sequence[int], dtype: DType) -> "blaming":
+        return blaming(self.factory.name, f"allocating {dtype}{list(shape)}")
+
 
 def living_memories() -> list[DeviceMemory]:
     """Those that any session or tensor holds, whether or not their provider is registered."""
     return [memory for reference in _living.valuerefs() if (memory := reference())]
 
 
-@contextlib.contextmanager
-def blaming(provider: str, doing: str) -> Iterator[None]:
-    try:
-        yield
-    except EpkitError:
-        raise
-    except Exception as error:
-        raise blamed(error, f"{provider} failed while {doing}") from error
+class blaming:
+    """A class, since runs enter it and a generator would take four times as long."""
+
+    __slots__ = ("_doing", "_provider")
+
+    def __init__(self, provider: str, doing: str) -> None:
+        self._provider, self._doing = provider, doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is not None and isinstance(error, Exception) and not isinstance(error, EpkitError):
+            raise blamed(error, f"{self._provider} failed while {self._doing}") from error

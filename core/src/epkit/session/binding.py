@@ -1,11 +1,12 @@
 """IOBinding: inputs and outputs in the memory that the user chooses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from epkit.memory.value import ElementType, OrtValue, check_writable, checked_shape, element_dtype
+from epkit.providers.device_memory import DeviceMemory
 from epkit.providers.memory_info import named_memory
-from epkit.session.arrangement import Arrangement, Target
+from epkit.session.arrangement import Arrangement, KeptArrangement, Target
 from epkit.session.feeds import Feeds
 from epkit.session.interface import NodeArg
 from epkit_api import HOST, DeviceTensor, InvalidArgument
@@ -29,23 +30,47 @@ class IOBinding:
         self.inputs: dict[str, Any] = {}
         self.targets: dict[str, Target] = {}
         self.results: dict[str, OrtValue] = {}
-        self._latest: Arrangement | None = None
+        self._rebound: set[str] = set()
+        self._numbering: Mapping[str, int] | None = None
+        self._numbered: dict[int, Target] = {}
+        self._names: dict[int, str] = {}
+        self._latest: KeptArrangement | None = None
+        self._homes: dict[tuple[str, int], DeviceMemory | None] = {}
+
+    def numbered(
+        self, numbering: Mapping[str, int], indices_of: Callable[[list[str]], list[int]]
+    ) -> Mapping[int, Target]:
+        """For the session: the targets by its own `numbering`, which `indices_of` applies."""
+        if numbering is not self._numbering:
+            if not self.targets:
+                raise InvalidArgument("no output is bound. Call bind_output first")
+            self._names = dict(zip(indices_of(list(self.targets)), self.targets, strict=True))
+            self._numbered = dict(zip(self._names, self.targets.values(), strict=True))
+            self._numbering = numbering
+        return self._numbered
 
     def arrange(
         self, checker: Feeds, feeds: Mapping[str, Any], targets: Mapping[int, Target]
     ) -> Arrangement:
         """For the session. It is the last run's arrangement, as long as that can be kept."""
         latest, self._latest = self._latest, None  # an error may leave it half changed
-        if latest is None or not latest.follows(checker, feeds, targets):
-            latest = Arrangement(checker, feeds, targets)
+        is_alike = latest is not None and latest.targets is targets
+        if latest is None or not (is_alike and latest.follows(checker, feeds, self._rebound)):
+            latest = KeptArrangement(checker, feeds, targets)
+        self._rebound.clear()
         self._latest = latest
         return latest
 
+    def keep(self, made: Mapping[int, OrtValue]) -> None:
+        """For the session: the outputs that were bound to no tensor."""
+        self.results.update(zip(map(self._names.__getitem__, made), made.values(), strict=True))
+
     def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
-        self.inputs[_known("input", name, self._input_names)] = arr_on_cpu
+        self._rebound.add(_known("input", name, self._input_names))
+        self.inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self.inputs[_known("input", name, self._input_names)] = ortvalue
+        self.bind_cpu_input(name, ortvalue)
 
     def bind_input(
         self,
@@ -57,11 +82,12 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         """Bind contiguous memory by its address. The caller keeps it alive."""
-        self.bind_ortvalue_input(name, _at(device_type, device_id, element_type, shape, buffer_ptr))
+        home = self._home(device_type, device_id)
+        self.bind_ortvalue_input(name, _at(home, element_type, shape, buffer_ptr))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         check_writable(ortvalue.tensor, f"the tensor bound to '{name}'")
-        self.targets[_known("output", name, self._output_names)] = ortvalue.tensor
+        self._aim(name, ortvalue.tensor)
         self.results[name] = ortvalue
 
     def bind_output(
@@ -75,15 +101,15 @@ class IOBinding:
     ) -> None:
         """With no address, each run makes a new tensor on that device."""
         if buffer_ptr is None:
-            home = named_memory(device_type, device_id)
-            self.targets[_known("output", name, self._output_names)] = home.info if home else HOST
+            home = self._home(device_type, device_id)
+            self._aim(name, home.info if home else HOST)
             self.results.pop(name, None)
         elif element_type is None or shape is None:
             raise InvalidArgument(
                 "an output bound by its address needs an element_type and a shape"
             )
         else:
-            value = _at(device_type, device_id, element_type, shape, buffer_ptr)
+            value = _at(self._home(device_type, device_id), element_type, shape, buffer_ptr)
             self.bind_ortvalue_output(name, value)
 
     def get_outputs(self) -> list[OrtValue]:
@@ -107,7 +133,7 @@ class IOBinding:
     def clear_binding_outputs(self) -> None:
         self.targets.clear()
         self.results.clear()
-        self._latest = None
+        self._numbered, self._numbering, self._latest = {}, None, None
 
     def synchronize_inputs(self) -> None:
         """Wait for the devices of the bound inputs, which another library may still be filling."""
@@ -118,6 +144,17 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """There is nothing to wait for: a run returns when its outputs are complete."""
 
+    def _aim(self, name: str, target: Target) -> None:
+        if self.targets.get(_known("output", name, self._output_names)) is not target:
+            self._numbering = None
+            self.targets[name] = target
+
+    def _home(self, device_type: str, device_id: int) -> DeviceMemory | None:
+        key = device_type, device_id
+        if key not in self._homes:
+            self._homes[key] = named_memory(device_type, device_id)
+        return self._homes[key]
+
 
 def _known(kind: str, name: str, names: set[str]) -> str:
     if name not in names:
@@ -127,9 +164,9 @@ def _known(kind: str, name: str, names: set[str]) -> str:
 
 
 def _at(
-    device_type: str, device_id: int, element_type: ElementType, shape: Sequence[int], address: int
+    home: DeviceMemory | None, element_type: ElementType, shape: Sequence[int], address: int
 ) -> OrtValue:
-    home, dtype = named_memory(device_type, device_id), element_dtype(element_type)
+    dtype = element_dtype(element_type)
     tensor = DeviceTensor(home.info if home else HOST, address, dtype, checked_shape(shape))
     if dtype.hasobject:
         raise InvalidArgument("strings cannot be bound by their address")

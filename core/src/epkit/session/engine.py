@@ -61,16 +61,13 @@ class Engine:
 
         All are complete once `traffic` has ended.
         """
-        _, checker, runner = self._entrance_for(feeds)
+        _, checker, runner = self._entrance_for(feeds) if self._defaults else self._plain
         arrangement = arrange(checker, feeds, targets)
+        inputs, traffic.offer = arrangement.inputs, arrangement.offer
         context = TrafficContext(
-            cancel=context.cancel,
-            profiler=context.profiler,
-            traffic=traffic,
-            targets=targets,
-            offer=arrangement.offer if arrangement.offer.outputs or arrangement.is_reused else None,
+            cancel=context.cancel, profiler=context.profiler, traffic=traffic, targets=targets
         )
-        results = runner.run(arrangement.inputs, context)
+        results = runner.bind(inputs)(inputs, context)
         return deliver(traffic, self.setup.model.outputs, results, arrangement)
 
     def foresee(self, feeds: Mapping[str, Any]) -> None:

@@ -8,12 +8,14 @@ import numpy as np
 
 from epkit.execution.traffic import NeedsTraffic
 from epkit.memory.value import OrtValue
-from epkit.session.conversions import converted
+from epkit.session.conversions import converted, is_strings
 from epkit.session.interface import NodeArg
 from epkit_api import DeviceTensor, InvalidArgument, TensorType, Value
 from epkit_api.contract.options import suggestion
 from epkit_api.graph import OptionalType
-from epkit_api.toolkit.columns import picked, shape_of, where
+from epkit_api.toolkit.columns import picked, picker, shape_of, where
+
+_OBJECT = np.dtype(object)
 
 
 class Feeds:
@@ -22,23 +24,25 @@ class Feeds:
     def __init__(self, inputs: Sequence[Value]) -> None:
         self._inputs = inputs
         self._has_optionals = any(isinstance(value.type, OptionalType) for value in inputs)
-        # Strings are checked one by one, so they never take the fast way.
-        self._plain = [
-            (v.name, None if v.dtype == np.dtype(object) else v.dtype, v) for v in inputs
-        ]
+        # The elements of an array of objects have to be checked too.
+        self._plain = [(v.name, None if v.dtype == _OBJECT else v.dtype, v) for v in inputs]
         self.names = [value.name for value in inputs]
-        self._shaped = where(value.shape is not None for value in inputs)
-        shapes = [value.shape or () for value in picked(inputs, self._shaped)]
+        self.numbers = {name: index for index, name in enumerate(self.names)}
+        shaped = where(value.shape is not None for value in inputs)
+        shapes = [value.shape or () for value in picked(inputs, shaped)]
         dims = list(chain.from_iterable(shapes))
-        self._ranks, self._fixed = list(map(len, shapes)), where(isinstance(d, int) for d in dims)
-        self._sizes = picked(dims, self._fixed)
+        self._shaped, self._ranks = picker(shaped), list(map(len, shapes))
+        self._fixed = picker(where(isinstance(dim, int) for dim in dims))
+        self._sizes = self._fixed(dims)
 
     def gather(self, feeds: Mapping[str, Any]) -> list[Any]:
         """One value for each input, in order. A feed is copied only if its form calls for it."""
         items = []
         for name, dtype, value in self._plain:
             item = feeds.get(name)
-            if not (type(item) is np.ndarray and item.dtype is dtype and item.flags.carray):
+            if not (
+                type(item) is np.ndarray and item.dtype is dtype and item.flags.carray
+            ) and not (value.dtype is _OBJECT and is_strings(item)):
                 item = self._converted(value, feeds)
             items.append(item)
         if len(feeds) != len(items) or self._has_optionals:
@@ -49,12 +53,16 @@ class Feeds:
         """As one item of `gather`."""
         if self._has_optionals:
             self._check_names(feeds)
-        return self._converted(self._inputs[index], feeds)
+        name, dtype, value = self._plain[index]
+        item = feeds.get(name)
+        if type(item) is np.ndarray and item.dtype is dtype and item.flags.carray:
+            return item
+        return self._converted(value, feeds)
 
     def check_shapes(self, items: Sequence[Any]) -> None:
-        shapes = list(map(shape_of, picked(items, self._shaped)))
+        shapes = list(map(shape_of, self._shaped(items)))
         has_ranks = list(map(len, shapes)) == self._ranks
-        if has_ranks and picked(list(chain.from_iterable(shapes)), self._fixed) == self._sizes:
+        if has_ranks and self._fixed(list(chain.from_iterable(shapes))) == self._sizes:
             return
         for value, item in zip(self._inputs, items, strict=True):
             shape = value.shape
@@ -79,7 +87,7 @@ class Feeds:
         return converted(feeds.get(value.name), value.type, f"the input '{value.name}'")
 
     def _check_names(self, feeds: Mapping[str, Any]) -> None:
-        names = dict.fromkeys(value.name for value in self._inputs)
+        names = self.numbers
         for name in feeds:
             if name not in names:
                 raise InvalidArgument(f"the model has no input '{name}'. {suggestion(name, names)}")

@@ -44,6 +44,7 @@ from epkit_api.contract.profiling import Profiler
 from epkit_api.errors import WrongType
 from epkit_api.failures import warn_caller
 from epkit_api.toolkit.arena import ArenaStats
+from epkit_api.toolkit.columns import picked
 from epkit_api.toolkit.ownership import owned
 
 if TYPE_CHECKING:
@@ -151,8 +152,12 @@ class InferenceSession:
                     raise
         if outputs is None:
             chosen = [v.item for v in self._run_named(output_names, HOST, input_feed, run_options)]
+        elif wanted is None:
+            return [*outputs]
+        elif len(wanted) == 1:
+            return [outputs[wanted[0]]]
         else:
-            chosen = list(outputs) if wanted is None else [outputs[index] for index in wanted]
+            chosen = picked(outputs, wanted)
         return owned(chosen, ()) if wanted and len(set(wanted)) < len(wanted) else chosen
 
     def run_async(
@@ -188,13 +193,9 @@ class InferenceSession:
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
-        if not iobinding.targets:
-            raise InvalidArgument("no output is bound. Call bind_output first")
-        names = list(iobinding.targets)
-        targets = dict(zip(self._indices(names), iobinding.targets.values(), strict=True))
-        made = self._run_to(targets, iobinding.inputs, run_options, iobinding.arrange)
-        named = dict(zip(targets, names, strict=True))
-        iobinding.results.update({named[index]: value for index, value in made.items()})
+        targets = iobinding.numbered(self._output_index, self._indices)
+        if made := self._run_to(targets, iobinding.inputs, run_options, iobinding.arrange):
+            iobinding.keep(made)
 
     def create_ortvalue_from_shape_and_type(
         self,
@@ -365,7 +366,6 @@ class InferenceSession:
         values = self._run_to(dict.fromkeys(wanted, target), feeds, options)
         return [values[index] for index in wanted]
 
-    @reporting_shortage()
     def _run_to(
         self,
         targets: Mapping[int, Target],
@@ -373,18 +373,23 @@ class InferenceSession:
         options: RunOptions | None,
         arrange: Arranger = Arrangement,
     ) -> dict[int, OrtValue]:
-        if not isinstance(feeds, Mapping):
+        if type(feeds) is not dict and not isinstance(feeds, Mapping):
             raise WrongType(f"input_feed must be a dict, got {type(feeds).__name__}")
-        engine, profiler, start = self._engine, self._profiler, time.monotonic_ns()
-        context = replace(options.context, profiler=profiler) if options else self._context
+        engine, profiler = self._engine, self._profiler
+        start = time.monotonic_ns() if profiler else 0
+        context = options.context if options else self._context
+        if options and profiler:
+            context = replace(context, profiler=profiler)
         stream = options.sync_stream if options else None
-        with Traffic(engine.memories, stream.by_memory if stream else None) as traffic:
-            values = {
-                index: OrtValue(
-                    item, traffic.home(item.memory) if isinstance(item, DeviceTensor) else None
-                )
-                for index, item in engine.run_to(targets, feeds, context, traffic, arrange).items()
-            }
+        try:
+            with Traffic(engine.memories, stream.by_memory if stream else None) as traffic:
+                values = engine.run_to(targets, feeds, context, traffic, arrange)
+                for index, item in values.items():
+                    home = traffic.home(item.memory) if isinstance(item, DeviceTensor) else None
+                    values[index] = OrtValue(item, home)
+        except MemoryError:
+            with reporting_shortage():
+                raise
         for memory in engine.memories if options and options.config_entries.get(SHRINK) else ():
             memory.arena.shrink()
         if profiler:

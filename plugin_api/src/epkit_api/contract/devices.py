@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import field
+from operator import attrgetter
 from typing import NamedTuple
 
 from epkit_api.records import dataclass
@@ -37,6 +38,17 @@ class MemoryInfo:
     dlpack_type: int = field(default=12, compare=False, repr=False)
     """Its `DLDeviceType`: 2 for CUDA. The default is the one for devices that DLPack omits."""
 
+    # A run compares and hashes these many times, and mostly with themselves.
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, MemoryInfo):
+            return NotImplemented
+        return self is other or (self.name == other.name and _place(self) == _place(other))
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+_place = attrgetter("device_type", "vendor_id", "device_id")
 
 HOST = MemoryInfo(dlpack_type=1)
 

@@ -59,7 +59,7 @@ class DeviceTensor:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def view(self, shape: Sequence[int], offset: int = 0) -> DeviceTensor:
         """The same memory under another shape, from the element at `offset`."""
@@ -87,6 +87,8 @@ class _Bytes:
 
 
 Tensor: TypeAlias = Array | DeviceTensor
+TENSORS = (np.ndarray, DeviceTensor)
+"""For `isinstance`, which would build the union at each call."""
 
 
 def memory_of(item: object) -> MemoryInfo:

@@ -50,7 +50,13 @@ def compile_dims(dims: Sequence[Dim]) -> Evaluator:
 
     def name_of(atom: Atom) -> str:
         if atom not in names:
-            if isinstance(atom, Applied):
+            if (
+                isinstance(atom, Applied)
+                and atom.function == "floordiv"
+                and _is_divisor(atom.right)
+            ):
+                source = f"{spell(atom.left)} // {atom.right:d}"
+            elif isinstance(atom, Applied):
                 source = f"{atom.function}({spell(atom.left)}, {spell(atom.right)})"
             else:
                 scope[f"symbol{len(names)}"] = atom
@@ -63,12 +69,17 @@ def compile_dims(dims: Sequence[Dim]) -> Evaluator:
         if not isinstance(dim, Expr):
             return f"{dim:d}"
         terms = ["*".join([f"{f:d}", *map(name_of, m)]) for m, f in dim.terms.items()]
-        return terms[0] if len(terms) == 1 else f"sum(({', '.join(terms)}))"
+        # Python's compiler recurses once for each plus sign.
+        return f"({' + '.join(terms)})" if len(terms) <= 8 else f"sum(({', '.join(terms)}))"
 
     results = ", ".join([spell(dim) for dim in dims])
     exec(_compiled("\n".join([*lines, f"    return [{results}]"])), scope)
     evaluator: Evaluator = scope.pop("evaluate")
     return evaluator
+
+
+def _is_divisor(dim: Dim) -> bool:
+    return isinstance(dim, int) and dim != 0
 
 
 @functools.lru_cache(64)

@@ -16,6 +16,8 @@ class ShapeTensors:
 
     def bind(self, sizes: Sizes) -> list[Array]:
         """One read-only array for each value."""
+        if not self._values:
+            return []
         numbers = iter(self._evaluate(sizes))
         arrays = []
         for value in self._values:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from epkit_api.dims import Dim, Expr, Symbol, as_symbol, bounds, evaluate, symbol, symbols_of
+from epkit_api.dims import Dim, Expr, Shape, Symbol, as_symbol, bounds, evaluate, symbol, symbols_of
 from epkit_api.errors import InvalidArgument
 from epkit_api.graph import TensorType, Value
 from epkit_api.toolkit.columns import column, dtype_of, picked, where
@@ -71,22 +71,28 @@ class Signature:
         )
         self.symbols = frozenset[Symbol]().union(*[value.symbols for value in self.inputs])
         # A decoder has new shapes at every token, and its many caches all repeat a few dimensions.
-        dims = [dim for value in self.inputs for dim in value.shape or ()]
+        self._shaped = where(value.shape is not None for value in self.inputs)
+        shaped, firsts = picked(self.inputs, self._shaped), dict[Shape, int]()
+        self._twins = [firsts.setdefault(v.shape or (), at) for at, v in enumerate(shaped)]
+        self._firsts, self._ranks = list(firsts.values()), list(map(len, firsts))
+        dims = list(chain.from_iterable(firsts))
         dims += [dim for index in self.read_contents for dim in self.inputs[index].contents or ()]
         distinct: dict[Dim, int] = {}
         self._indices = [distinct.setdefault(dim, len(distinct)) for dim in dims]
-        self._distinct = list(distinct)
+        self._distinct = [as_symbol(dim) or dim for dim in distinct]
         self._places = {bare: place for place, dim in enumerate(dims) if (bare := as_symbol(dim))}
-        self._shaped = where(value.shape is not None for value in self.inputs)
         self._untyped = where(value.type is None for value in self.inputs)
-        shaped = picked(self.inputs, self._shaped)
-        self._ranks, self._dtypes = [len(v.shape or ()) for v in shaped], [v.dtype for v in shaped]
+        self._dtypes = [value.dtype for value in shaped]
 
     def bind(self, items: Sequence[Any]) -> dict[Symbol, int] | None:
         """The value of every symbol, or None if the signature does not fit these inputs."""
-        tensors = picked(items, self._shaped)
+        tensors = items if len(items) == len(self._shaped) else picked(items, self._shaped)
         shapes = column(tensors, "shape")
-        if None in shapes or any(map(is_tensor, picked(items, self._untyped))):
+        if picked(shapes, self._twins) != shapes or None in (
+            shapes := picked(shapes, self._firsts)
+        ):
+            return None
+        if self._untyped and any(map(is_tensor, picked(items, self._untyped))):
             return None
         if list(map(len, shapes)) != self._ranks or list(map(dtype_of, tensors)) != self._dtypes:
             return None
@@ -97,7 +103,14 @@ class Signature:
         for bare, size in sizes.items():
             if size > bare.high:  # an array with no elements can be this long
                 raise InvalidArgument(f"the size {size} is too large: the limit is {bare.high}")
-        values = [evaluate(dim, sizes) for dim in self._distinct]
+        values = [
+            dim
+            if isinstance(dim, int)
+            else sizes[dim]
+            if isinstance(dim, Symbol)
+            else evaluate(dim, sizes)
+            for dim in self._distinct
+        ]
         return sizes if picked(values, self._indices) == actual else None
 
     def _note(self, dims: Sequence[Dim], actual: Sequence[int] | None) -> None:

@@ -1,5 +1,6 @@
 """Finding the cards."""
 
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ _DLPACK_CUDA = 2
 _SOME_GPU = HardwareDevice(type=DeviceType.GPU, vendor="NVIDIA", vendor_id=NVIDIA)
 
 
+@functools.cache
 def memory_of_card(ordinal: int) -> MemoryInfo:
     return MemoryInfo(
         name="Cuda",

@@ -45,9 +45,9 @@ class CudaFactory(ProviderFactory):
         return Stack()
 
     def device_at(self, ordinal: int) -> "Device":
-        from epkit_cuda.runtime.device import Device
-
         if ordinal not in self._devices:
+            from epkit_cuda.runtime.device import Device
+
             self._devices.setdefault(ordinal, Device(self.stack, ordinal))
         return self._devices[ordinal]
 
