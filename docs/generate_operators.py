@@ -30,15 +30,8 @@ it. `Constant` is resolved then too.
 """
 
 
-# The shared lowering has these, but the CPU has no kernel for what they come to.
-NO_KERNEL = """
-    Acos Acosh Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cosh Expm1 Log1p
-    ReduceProd Sign Sinh Tan
-"""
-
-
 def has_native_path(domain: str, op_type: str) -> bool:
-    is_lowered = any(lowerings_of(domain, op_type, DIRECT)) and op_type not in NO_KERNEL.split()
+    is_lowered = any(lowerings_of(domain, op_type, DIRECT))
     return is_lowered or (domain == ML and op_type in SPELLINGS)
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 from tests.support.models import floats, make_model, node, single_op
@@ -19,15 +20,20 @@ TINY = 2e-38  # results below the normal range may be 0
 
 
 @pytest.mark.parametrize(
-    "op_type", "Abs Ceil Floor Neg Reciprocal Relu Round Sqrt LeakyRelu".split()
+    "op_type", "Abs Ceil Floor Neg Reciprocal Relu Round Sign Sqrt LeakyRelu".split()
 )
 def test_exact_functions(op_type):
     assert_native(*single_op(op_type, WHOLE_RANGE), steps=["chain"], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("op_type", "Cos Elu Erf Exp Log Sigmoid Sin Softplus Tanh".split())
+@pytest.mark.parametrize(
+    "op_type",
+    """Acos Acosh Asin Asinh Atan Atanh Cos Cosh Elu Erf Exp Expm1 Log Log1p Sigmoid Sin Sinh
+    Softplus Tan Tanh""".split(),
+)
 def test_functions_to_a_few_last_places(op_type):
-    assert_native(*single_op(op_type, WHOLE_RANGE), steps=["chain"], rtol=1e-6, atol=TINY)
+    model, feeds = single_op(op_type, WHOLE_RANGE, opset=onnx.defs.onnx_opset_version())
+    assert_native(model, feeds, steps=["chain"], rtol=1e-6, atol=TINY)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +60,31 @@ def test_power(exponent):
     feeds = {"x": WHOLE_RANGE}
     model = make_model([node("Pow", "x e", "y")], feeds, "y", {"e": np.float32(exponent)})
     assert_native(model, feeds, steps=["chain"], rtol=1e-6, atol=TINY)
+
+
+def test_powers_of_every_kind_of_pair():
+    exponents = np.concatenate([SPECIAL, np.float32([2, 3, -3, 0.3, 77.7, 2**24 + 2, -1e-9])])
+    bases = np.concatenate([WHOLE_RANGE[::7], SPECIAL, 1 + floats(99) / 2**18])
+    assert_native(*single_op("Pow", bases[:, None], exponents), rtol=2e-7, atol=TINY)
+
+
+def test_powers_that_a_float_holds_are_exact():
+    bases, exponents = np.arange(-15, 16, dtype=np.float32), np.arange(7, dtype=np.float32)
+    (powers,) = cpu_session((case := single_op("Pow", bases[:, None], exponents))[0]).run(
+        None, case[1]
+    )
+    assert powers.tolist() == [[base**n for n in range(7)] for base in range(-15, 16)]
+
+
+@pytest.mark.parametrize("fmod", [0, 1])
+def test_remainders_are_exact(fmod):
+    divisors = np.concatenate([SPECIAL, np.float32([0.1, -0.3, 7, 1e-40])])
+    multiples = np.float32(0.1) * np.arange(-300, 300, dtype=np.float32)
+    dividends = np.concatenate([WHOLE_RANGE[::7], SPECIAL, multiples])[:, None]
+    model, feeds = single_op(
+        "Mod", dividends, divisors, fmod=fmod, opset=onnx.defs.onnx_opset_version()
+    )
+    assert_native(model, feeds, steps=["chain"], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])

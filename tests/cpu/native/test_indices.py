@@ -1,4 +1,4 @@
-"""Integer arithmetic, ranges and sums, and the gathers that pick single points."""
+"""Ranges and sums of integers, and the gathers that pick single points."""
 
 import numpy as np
 import pytest
@@ -14,25 +14,6 @@ def extremes(dtype, *shape, seed=0):
     limits = np.iinfo(dtype)
     choices = np.array([limits.min, limits.max, limits.max - 1, -1, 0, 1, 2**24 + 1, 2**24], dtype)
     return choices[codes(np.uint8, *shape, seed=seed, bits=3)]
-
-
-@pytest.mark.parametrize("dtype", [np.int32, np.int64])
-def test_every_elementwise_operator_is_exact_and_wraps(dtype):
-    binary = "Add Sub Mul Min Max Equal Less LessOrEqual Greater GreaterOrEqual".split()
-    nodes = [node("Transpose", "t", "b"), *(node(op, "a b", op) for op in binary)]
-    nodes += [node("Abs", "a", "Abs"), node("Neg", "b", "Neg"), node("Where", "Less a b", "Where")]
-    nodes += [node("Cast", "a", "Cast", to=7 if dtype == np.int32 else 6)]
-    nodes += [node("Cast", "Equal", "count", to=7)]
-    inputs = {"a": (dtype, ["i", 1, "k"]), "t": (dtype, ["l", "j"])}
-    model = make_model(nodes, inputs, " ".join(n.output[0] for n in nodes[1:]))
-    sizes = [(2, 3, 300, 300), (1, 1, 1, 1), (2, 5, 7, 1), (0, 2, 3, 3), (2, 2, 0, 0)]
-    feeds = [{"a": extremes(dtype, i, 1, k), "t": extremes(dtype, n, j)} for i, j, k, n in sizes]
-    assert_native(model, *feeds)
-
-
-def test_broadcasting_over_many_axes():
-    a, b = extremes(np.int64, 2, 1, 2, 1, 2, 1), extremes(np.int64, 3, 1, 3, 1, 3)
-    assert_native(*single_op("Sub", a, b), steps=["index_map"])
 
 
 @pytest.mark.parametrize(("inputs", "step"), [("past total", 1), ("total past", -3)])
@@ -122,33 +103,3 @@ def test_a_point_outside_the_table_is_an_error(index):
     model, feeds = single_op("GatherND", floats(9, 5), np.array([[8, 4], [0, index]]))
     with pytest.raises(RunError, match=f"index {index} is out of range for an axis of size 5"):
         cpu_session(model).run(None, feeds)
-
-
-@pytest.mark.parametrize("dtype", [np.int32, np.int64])
-def test_division_by_positive_constants_and_clipping(dtype):
-    nodes = [
-        node("Div", "a d", "quotient"),
-        node("Mod", "a d", "modulo"),
-        node("Mod", "a d", "remainder", fmod=1),
-        node("Clip", "a low high", "both"),
-        node("Clip", "a high low", "crossed"),
-        node("Clip", "a low", "above"),
-        node("Clip", "a - high", "below"),
-    ]
-    feeds = {"a": extremes(dtype, 40, 3)}
-    constants = {"d": np.array([1, 7, 2**24], dtype), "low": dtype(-1), "high": dtype(2**24)}
-    outputs = " ".join(n.output[0] for n in nodes)
-    assert_native(make_model(nodes, feeds, outputs, constants), feeds, steps=["index_map"] * 7)
-
-
-def test_division_by_a_constant_zero_is_an_error():
-    feeds = {"a": extremes(np.int64, 4, 2)}
-    model = make_model([node("Div", "a d", "y")], feeds, "y", {"d": [1, 0]})
-    with pytest.raises(RunError, match="division by zero"):
-        cpu_session(model).run(None, feeds)
-
-
-def test_clipping_a_scalar_by_a_bound_of_symbolic_size():
-    inputs = {"x": (np.int64, []), "low": (np.int64, ["n"])}
-    model = make_model([node("Clip", "x low", "y")], inputs, "y")
-    assert_native(model, {"x": np.array(1), "low": np.int64([2])})

@@ -82,4 +82,4 @@ def test_a_bias_that_is_quantized_at_each_run_joins_the_sums(shape, is_per_colum
 def test_floats_are_cast_toward_zero(to, large):
     feeds = {"x": np.append(floats(2500) * 9, np.float32([large, -large, -0.0, -0.99]))}
     model = make_model([node("Cast", "x", "y", to=to)], feeds, "y")
-    assert_native(model, feeds, steps=["truncate"], rtol=0, atol=0)
+    assert_native(model, feeds, steps=["chain"], rtol=0, atol=0)

@@ -153,7 +153,7 @@ def test_outputs_that_are_inputs_repeats_or_pythons(by_twos):
         node("Identity", "x", "same"),
         node("Relu", "x", "y"),
         node("Identity", "y", "again"),
-        node("Tan", "y", "large"),
+        node("Shrink", "y", "large"),
     ]
     model, feeds = (
         make_model(nodes, INPUTS, "large same y again", CONSTANTS),
@@ -161,7 +161,7 @@ def test_outputs_that_are_inputs_repeats_or_pythons(by_twos):
     )
     outputs, steps = run_with_steps(cpu_session(model), feeds)
     assert_same(outputs, run_plain(model, feeds))
-    assert steps.count("numpy Tan") == 3
+    assert steps.count("numpy Shrink") == 3
 
 
 def test_an_output_sized_by_data_is_made_whole(by_twos):

@@ -32,6 +32,31 @@ def _is_infinite(f: Applier, x: Term, negative: float, positive: float) -> Term:
     return f("Or", *(f("Equal", x, end) for end in ends))
 
 
+def _cosh(f: Applier, x: Term) -> Term:
+    """e^x itself overflows a little sooner than the result does."""
+    root = f("Exp", f("Mul", x, 0.5))
+    inverse = f("Reciprocal", root)
+    return f("Add", f("Mul", f("Mul", root, 0.5), root), f("Mul", f("Mul", inverse, 0.5), inverse))
+
+
+def _log_of_sum(f: Applier, x: Term, near: Term) -> Term:
+    """log(1 + near), which is log(2x) long before the square of x overflows."""
+    far = f("Add", f("Log", x), math.log(2))
+    return f("Where", f("Less", x, 1e4), f("Log1p", near), far)
+
+
+def _acosh(f: Applier, x: Term) -> Term:
+    excess = f("Sub", x, 1.0)
+    root = f("Mul", f("Sqrt", excess), f("Sqrt", f("Add", x, 1.0)))
+    return _log_of_sum(f, x, f("Add", excess, root))
+
+
+def _asinh(f: Applier, x: Term) -> Term:
+    size, square = f("Abs", x), f("Square", x)
+    excess = f("Div", square, f("Add", f("Sqrt", f("Add", square, 1.0)), 1.0))
+    return f("Mul", _log_of_sum(f, size, f("Add", size, excess)), f("Sign", x))
+
+
 def saturated(f: Applier, x: Term, dtype: DType) -> Term:
     low, high = float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
     held = f("Min", f("Where", f("Less", low, x), x, low), high)
@@ -44,7 +69,17 @@ OF_ANY_TYPE: dict[str, Formula] = {
 }
 OF_FLOATS: dict[str, Formula] = {
     **OF_ANY_TYPE,
+    "Acos": lambda f, x: f(
+        "Mul", f("Atan", f("Sqrt", f("Div", f("Sub", 1.0, x), f("Add", 1.0, x)))), 2.0
+    ),
+    "Acosh": _acosh,
+    "Asin": lambda f, x: f(
+        "Atan", f("Div", x, f("Sqrt", f("Mul", f("Sub", 1.0, x), f("Add", 1.0, x))))
+    ),
+    "Asinh": _asinh,
+    "Atanh": lambda f, x: f("Mul", f("Sub", f("Log1p", x), f("Log1p", f("Neg", x))), 0.5),
     "Celu": lambda f, x, alpha: _below_zero(f, x, f("Elu", f("Div", x, alpha), alpha)),
+    "Cosh": _cosh,
     "Elu": lambda f, x, alpha: _below_zero(f, x, f("Mul", f("Expm1", x), alpha)),
     "Gelu": lambda f, x: f(
         "Mul", f("Mul", x, 0.5), f("Add", f("Erf", f("Mul", x, math.sqrt(0.5))), 1.0)
@@ -61,7 +96,9 @@ OF_FLOATS: dict[str, Formula] = {
     "Relu": lambda f, x: f("Max", x, 0.0),
     "Selu": lambda f, x, alpha, gamma: f("Mul", f("Elu", x, alpha), gamma),
     "Sigmoid": lambda f, x: f("Reciprocal", f("Add", f("Exp", f("Neg", x)), 1.0)),
+    "Sinh": lambda f, x: f("Mul", f("Tanh", x), f("Cosh", x)),
     "Softsign": lambda f, x: f("Div", x, f("Add", f("Abs", x), 1.0)),
     "Swish": lambda f, x, alpha: f("Mul", x, f("Sigmoid", f("Mul", x, alpha))),
+    "Tan": lambda f, x: f("Div", f("Sin", x), f("Cos", x)),
     "ThresholdedRelu": lambda f, x, alpha: f("Where", f("Less", alpha, x), x, 0.0),
 }

@@ -9,6 +9,7 @@ operands. These have no such operator, or differ from it:
 | `Saturate(x)` | the term's nearest integer, the even one of two. NaN gives the lowest |
 | `Square(x)`, `NotEqual(a, b)` | what they say |
 | `Mod(a, b)`, `Remainder(a, b)` | the rest with the sign of b, and with that of a |
+| `ShiftLeft(a, b)`, `ShiftRight(a, b)` | BitShift in either direction |
 | `GeluTanh(x)` | Gelu's approximation |
 | `HardSwish(x, alpha, beta)` | x * HardSigmoid(x, alpha, beta) |
 """

@@ -14,31 +14,40 @@ typedef enum {
     STATUS_OK,
     STATUS_CANCELLED,
     STATUS_CORNER_NOT_FINITE,
-    STATUS_UNKNOWN_NUMBER,      /* fault holds it */
-    STATUS_UNKNOWN_STRING,      /* fault holds its code */
+    STATUS_UNKNOWN_NUMBER, /* fault holds it */
+    STATUS_UNKNOWN_STRING, /* fault holds its code */
+    STATUS_DIVISION_BY_ZERO,
     STATUS_LENGTH_OUT_OF_RANGE, /* fault holds the length and the most that it may be */
     STATUS_INDEX_OUT_OF_RANGE   /* fault holds the index and the size */
 } Status;
 
 typedef enum {
-    TYPE_FLOAT32,
-    TYPE_FLOAT16,
     TYPE_BOOL,
     TYPE_UINT8,
     TYPE_INT8,
+    TYPE_UINT16,
+    TYPE_INT16,
+    TYPE_UINT32,
     TYPE_INT32,
-    TYPE_INT64
+    TYPE_UINT64,
+    TYPE_INT64,
+    TYPE_FLOAT32,
+    TYPE_FLOAT64,
+    TYPE_FLOAT16,
+    TYPE_BFLOAT16
 } ElementType;
 
 typedef enum {
     UNARY_NONE,
     UNARY_CLIP, /* to alpha..beta */
     UNARY_ABS,
+    UNARY_ATAN,
     UNARY_CEIL,
     UNARY_COS,
     UNARY_ELU,
     UNARY_ERF,
     UNARY_EXP,
+    UNARY_EXPM1,
     UNARY_FLOOR,
     UNARY_GELU,
     UNARY_GELU_TANH,
@@ -46,11 +55,13 @@ typedef enum {
     UNARY_HARD_SWISH, /* x * hard_sigmoid(x) */
     UNARY_LEAKY_RELU,
     UNARY_LOG,
+    UNARY_LOG1P,
     UNARY_NEG,
     UNARY_POW, /* x to the power alpha */
     UNARY_RECIPROCAL,
     UNARY_ROUND,
     UNARY_SIGMOID,
+    UNARY_SIGN,
     UNARY_SIN,
     UNARY_SOFTPLUS,
     UNARY_SQRT,

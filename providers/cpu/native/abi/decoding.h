@@ -13,13 +13,3 @@ typedef struct {
 } DecodePairsArgs;
 
 Status epkit_decode_pairs(const DecodePairsArgs *args, Run *run);
-
-/* Floats to int32 or int64, toward zero. What does not fit becomes the type's lowest number. */
-typedef struct {
-    Ref input;
-    Ref output;
-    int64_t type;
-    int64_t count;
-} TruncateArgs;
-
-Status epkit_truncate(const TruncateArgs *args, Run *run);

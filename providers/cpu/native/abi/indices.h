@@ -2,43 +2,7 @@
 #pragma once
 #include "abi/common.h"
 
-enum { INDEX_RANK = 4, INDEX_TUPLE = 8 };
-
-typedef enum {
-    INDEX_COPY,
-    INDEX_ADD,
-    INDEX_SUB,
-    INDEX_MUL,
-    INDEX_DIV, /* towards zero. The divisor of these three is positive. */
-    INDEX_REMAINDER,
-    INDEX_MODULO,
-    INDEX_CLIP,
-    INDEX_MIN,
-    INDEX_MAX,
-    INDEX_NEG,
-    INDEX_ABS,
-    INDEX_EQUAL,
-    INDEX_LESS,
-    INDEX_LESS_OR_EQUAL,
-    INDEX_WHERE
-} IndexOpcode;
-
-typedef struct {
-    Ref data;
-    int64_t type; /* bool, int32 or int64, as is the output */
-    int64_t strides[INDEX_RANK];
-} IndexInput;
-
-typedef struct {
-    Ref output; /* dense */
-    int64_t output_type;
-    int64_t opcode;
-    int64_t shape[INDEX_RANK];
-    int64_t input_count;
-    IndexInput inputs[3];
-} IndexMapArgs;
-
-Status epkit_index_map(const IndexMapArgs *args, Run *run);
+enum { INDEX_TUPLE = 8 };
 
 typedef struct {
     Ref output;

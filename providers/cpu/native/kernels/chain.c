@@ -1,189 +1,186 @@
-#include "abi/chain.h"
-
 #include <stdalign.h>
+#include <stdatomic.h>
 
 #include "kernels/convert.h"
+#include "kernels/instruction.h"
+#include "kernels/patch.h"
 #include "kernels/unary.h"
-#include "simd/vector.h"
 
-enum { BLOCK = 512, REGISTERS = CHAIN_INPUTS + CHAIN_INSTRUCTIONS, INNER = CHAIN_RANK - 1 };
+enum { REGISTERS = CHAIN_INPUTS + CHAIN_INSTRUCTIONS, INNER = CHAIN_RANK - 1 };
+/* The registers share what the nearest cache holds, unless that would make blocks too short. */
+enum { CACHED_BYTES = 30720, SHORTEST_REGISTER = 2048, WHOLE_VECTORS = 64 };
 
-typedef enum { READ_IN_PLACE, READ_SCALAR, READ_REPEATED, READ_PER_ROW, READ_SCATTERED } Reading;
-
+/* A block is `step` places along the `axis`, with all that lies inside them. */
 typedef struct {
     const ChainArgs *args;
     const Run *run;
-    int64_t total;
-    int64_t block_length;
-    Reading readings[CHAIN_INPUTS];
+    const Instruction *instructions;
+    int axis;
+    int64_t step, steps, inside;
+    int64_t register_bytes;
+    bool is_in_place[CHAIN_INPUTS];
+    atomic_bool *has_divided_by_zero;
 } Chain;
 
-static Reading reading_of(const ChainArgs *args, const ChainInput *input) {
-    bool is_dense = input->type == TYPE_FLOAT32, is_scalar = true;
-    int64_t expected = 1;
-    for (int axis = INNER; axis >= 0; expected *= args->shape[axis--]) {
-        is_dense &= args->shape[axis] == 1 || input->strides[axis] == expected;
-        is_scalar &= args->shape[axis] == 1 || input->strides[axis] == 0;
-    }
-    if (is_dense || is_scalar) return is_dense ? READ_IN_PLACE : READ_SCALAR;
-    if (input->strides[INNER] == 0 && args->shape[INNER] > BLOCK) return READ_PER_ROW;
-    bool repeats = input->strides[INNER - 1] == 0 && args->shape[INNER] <= BLOCK;
-    return repeats && args->shape[INNER - 1] > 1 ? READ_REPEATED : READ_SCATTERED;
-}
-
-/* Whole rows, and if possible whole vectors too. */
-static int64_t length_in_rows(int64_t row) {
-    int64_t unit = row;
-    while (unit % LANES && 2 * unit <= BLOCK) unit *= 2;
-    return BLOCK / unit * unit;
-}
-
-/* Whether an input is the same for a block as for the one before. Both must lie in one row if it
- * has a number for each, or in one plane of the two innermost axes if it repeats a row. */
-static bool is_as_before(const Chain *chain, Reading reading, int64_t start, int64_t count) {
-    const int64_t *shape = chain->args->shape;
-    int64_t period = shape[INNER] * (reading == READ_REPEATED ? shape[INNER - 1] : 1);
-    int64_t within = start % period;
-    return within >= chain->block_length && within + count <= period;
-}
-
-/* Collects the input's elements for `count` outputs from `start` on, a row at a time. */
-static void collect(const Chain *chain, const ChainInput *input, int64_t start, int64_t count,
-                    float *target) {
-    const int64_t *shape = chain->args->shape, *strides = input->strides;
-    const char *data = at(chain->run, input->data);
-    int64_t position[CHAIN_RANK] = {0}, offset = 0, size = size_of_type((ElementType)input->type);
-    for (int axis = INNER; start; start /= shape[axis--]) {
-        position[axis] = start % shape[axis];
-        offset += position[axis] * strides[axis];
-    }
-    while (count) {
-        int64_t length = min_of(count, shape[INNER] - position[INNER]);
-        to_floats((ElementType)input->type, data + offset * size, strides[INNER], target, length);
-        target += length;
-        count -= length;
-        offset -= position[INNER] * strides[INNER];
-        position[INNER] = 0;
-        for (int axis = INNER - 1; axis >= 0; axis--) {
-            offset += strides[axis];
-            if (++position[axis] < shape[axis]) break;
-            offset -= shape[axis] * strides[axis];
-            position[axis] = 0;
-        }
-    }
-}
-
-INLINE Vector truth(Ints mask) { return choose(mask, splat(1.0f), splat(0.0f)); }
-
-INLINE Vector compute(Opcode opcode, Vector a, Vector b, Vector c) {
-    switch (opcode) {
-    case OP_ADD: return a + b;
-    case OP_SUB: return a - b;
-    case OP_MUL: return a * b;
-    case OP_DIV: return a / b;
-    case OP_MIN: return smaller(a, b);
-    case OP_MAX: return larger(a, b);
-    case OP_PRELU: return choose(a < 0.0f, a * b, a);
-    case OP_EQUAL: return truth(a == b);
-    case OP_DIFFER: return truth(a != b);
-    case OP_LESS: return truth(a < b);
-    case OP_LESS_OR_EQUAL: return truth(a <= b);
-    case OP_WHERE: return choose(a != 0.0f, b, c);
-    case OP_UNARY: break;
-    }
-    return a;
-}
-
+/* What one thread's registers hold. */
 typedef struct {
-    const float *a, *b, *c;
-    float *target;
-    int64_t count;
-} Operands;
+    alignas(64) char room[REGISTERS * SHORTEST_REGISTER];
+    const void *contents[REGISTERS];
+    const char *origins[CHAIN_INPUTS]; /* from where each input was last collected */
+    int64_t lengths[CHAIN_INPUTS];
+} Registers;
 
-INLINE void map(Opcode opcode, Operands on) {
-    int64_t i = 0;
-#pragma GCC unroll 2
-    for (; i + LANES <= on.count; i += LANES)
-        store(on.target + i, compute(opcode, load(on.a + i), load(on.b + i), load(on.c + i)));
-    if (i < on.count) {
-        int64_t n = on.count - i;
-        Vector a = load_some(on.a + i, n), b = load_some(on.b + i, n), c = load_some(on.c + i, n);
-        store_some(on.target + i, compute(opcode, a, b, c), n);
+/* Copies `length` places along an axis of the input, and returns the end of the copy. */
+static char *collect(const Chain *chain, const ChainInput *input, int axis, int64_t length,
+                     const char *source, char *target) {
+    const int64_t *shape = chain->args->shape, *strides = input->strides;
+    const int64_t size = input->element_size;
+    if (axis < INNER - 1) {
+        for (int64_t i = 0; i < length; i++, source += strides[axis] * size)
+            target = collect(chain, input, axis + 1, shape[axis + 1], source, target);
+        return target;
+    }
+    int64_t rows = axis == INNER ? 1 : length, width = axis == INNER ? length : shape[INNER];
+    Patch patch = {source, target, {rows, strides[INNER - 1], width}, {width, strides[INNER], 1}};
+    copy_patch(&patch, size);
+    return target + rows * width * size;
+}
+
+/* An input that is broadcast often gives a block what it gave the one before. */
+static void read_input(const Chain *chain, Registers *registers, int64_t i, const int64_t *position,
+                       int64_t length) {
+    const ChainInput *input = &chain->args->inputs[i];
+    int64_t offset = 0;
+    for (int axis = 0; axis <= chain->axis; axis++) offset += position[axis] * input->strides[axis];
+    const char *source = (const char *)at(chain->run, input->data) + offset * input->element_size;
+    char *room = registers->room + i * chain->register_bytes;
+    registers->contents[i] = chain->is_in_place[i] ? source : room;
+    if (chain->is_in_place[i]) return;
+    if (source == registers->origins[i] && length <= registers->lengths[i]) return;
+    collect(chain, input, chain->axis, length, source, room);
+    registers->origins[i] = source;
+    registers->lengths[i] = length;
+}
+
+INLINE void select_fixed(ElementType type, const uint8_t *condition, const void *yes,
+                         const void *no, void *restrict target, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        int64_t a = integer_at(type, yes, i), b = integer_at(type, no, i);
+        put_integer(type, target, i, (uint64_t)(condition[i] ? a : b));
     }
 }
 
-static void execute(const Instruction *instruction, Operands on) {
-    switch ((Opcode)instruction->opcode) {
-    case OP_UNARY: apply_unary(&instruction->unary, on.a, on.target, 1, on.count, 0); break;
-    case OP_ADD: map(OP_ADD, on); break;
-    case OP_SUB: map(OP_SUB, on); break;
-    case OP_MUL: map(OP_MUL, on); break;
-    case OP_DIV: map(OP_DIV, on); break;
-    case OP_MIN: map(OP_MIN, on); break;
-    case OP_MAX: map(OP_MAX, on); break;
-    case OP_PRELU: map(OP_PRELU, on); break;
-    case OP_EQUAL: map(OP_EQUAL, on); break;
-    case OP_DIFFER: map(OP_DIFFER, on); break;
-    case OP_LESS: map(OP_LESS, on); break;
-    case OP_LESS_OR_EQUAL: map(OP_LESS_OR_EQUAL, on); break;
-    case OP_WHERE: map(OP_WHERE, on); break;
-    }
+static void select_elements(int64_t size, Operands on) {
+    if (size == 1) select_fixed(TYPE_INT8, on.a, on.b, on.c, on.target, on.count);
+    else if (size == 2) select_fixed(TYPE_INT16, on.a, on.b, on.c, on.target, on.count);
+    else if (size == 4) select_fixed(TYPE_INT32, on.a, on.b, on.c, on.target, on.count);
+    else select_fixed(TYPE_INT64, on.a, on.b, on.c, on.target, on.count);
 }
 
-/* Runs the program on the inputs that `registers` point to. A float result skips `blocks`. */
-static void run_program(const Chain *chain, const float **registers, float blocks[][BLOCK],
-                        int64_t start, int64_t count) {
+static void execute(const Chain *chain, const Instruction *instruction, const Operands *on) {
+    const Opcode opcode = (Opcode)instruction->opcode;
+    const ElementType type = (ElementType)instruction->type;
+    const ElementType result = (ElementType)instruction->result_type;
+    if (opcode == OP_UNARY) apply_unary(&instruction->unary, on->a, on->target, 1, on->count, 0);
+    else if (opcode == OP_CAST) convert(type, result, on->a, on->target, on->count);
+    else if (opcode == OP_QUANTIZE) quantize_block(result, on);
+    else if (opcode == OP_DEQUANTIZE) dequantize_block(type, on);
+    else if (opcode == OP_WHERE) select_elements(size_of_type(type), *on);
+    else if (is_real(type)) compute_reals(opcode, type, on);
+    else if (opcode < OP_DIV) compute_integers(opcode, type, on);
+    else if (!divide_integers(opcode, type, on)) atomic_store(chain->has_divided_by_zero, true);
+}
+
+static void run_program(const Chain *chain, Registers *registers, int64_t start, int64_t count) {
     const ChainArgs *args = chain->args;
-    const Instruction *instructions = at(chain->run, args->instructions);
-    ElementType type = (ElementType)args->output_type;
-    void *output = (char *)at(chain->run, args->output) + start * size_of_type(type);
-    int64_t last = args->input_count + args->instruction_count - 1;
-    for (int64_t r = args->input_count; r <= last; r++) {
-        const Instruction *instruction = &instructions[r - args->input_count];
-        const int64_t *operands = instruction->operands;
-        float *target = r == last && type == TYPE_FLOAT32 ? output : blocks[r];
-        execute(instruction, (Operands){registers[operands[0]], registers[operands[1]],
-                                        registers[operands[2]], target, count});
-        registers[r] = target;
+    const void **contents = registers->contents;
+    for (int64_t i = 0; i < args->instruction_count; i++) {
+        const Instruction *instruction = &chain->instructions[i];
+        const int64_t *operands = instruction->operands, own = args->input_count + i;
+        char *target = registers->room + own * chain->register_bytes;
+        if (i == args->instruction_count - 1)
+            target = (char *)at(chain->run, args->output) +
+                     start * size_of_type((ElementType)instruction->result_type);
+        Operands on = {contents[operands[0]], contents[operands[1]], contents[operands[2]], target,
+                       count};
+        execute(chain, instruction, &on);
+        contents[own] = target;
     }
-    if (registers[last] != output) from_floats(type, registers[last], output, count);
 }
 
 static void chain_range(const void *context, int64_t begin, int64_t end, int thread) {
     const Chain *chain = context;
-    const ChainArgs *args = chain->args;
-    alignas(64) float blocks[REGISTERS][BLOCK];
-    const float *registers[REGISTERS];
+    const int64_t *shape = chain->args->shape, size = shape[chain->axis];
+    Registers registers;
+    int64_t position[CHAIN_RANK] = {0}, line = begin / chain->steps;
     (void)thread;
+    for (int i = 0; i < CHAIN_INPUTS; i++) registers.origins[i] = NULL;
+    position[chain->axis] = begin % chain->steps * chain->step;
+    int64_t start = (line * size + position[chain->axis]) * chain->inside;
+    for (int axis = chain->axis - 1; line; line /= shape[axis--])
+        position[axis] = line % shape[axis];
     for (int64_t block = begin; block < end; block++) {
-        int64_t start = block * chain->block_length;
-        int64_t count = min_of(chain->block_length, chain->total - start);
-        for (int64_t i = 0; i < args->input_count; i++) {
-            const ChainInput *input = &args->inputs[i];
-            const void *data = at(chain->run, input->data);
-            Reading reading = chain->readings[i];
-            if ((reading == READ_REPEATED || reading == READ_PER_ROW) &&
-                (block == begin || !is_as_before(chain, reading, start, count)))
-                reading = READ_SCATTERED;
-            if (reading == READ_SCATTERED) collect(chain, input, start, count, blocks[i]);
-            if (reading == READ_SCALAR && block == begin)
-                to_floats((ElementType)input->type, data, 0, blocks[i], count);
-            registers[i] = reading == READ_IN_PLACE ? (const float *)data + start : blocks[i];
-        }
-        run_program(chain, registers, blocks, start, count);
+        const int64_t length = min_of(chain->step, size - position[chain->axis]);
+        for (int64_t i = 0; i < chain->args->input_count; i++)
+            read_input(chain, &registers, i, position, length);
+        run_program(chain, &registers, start, length * chain->inside);
+        start += length * chain->inside;
+        position[chain->axis] += length;
+        for (int axis = chain->axis; axis && position[axis] == shape[axis]; position[--axis]++)
+            position[axis] = 0;
     }
 }
 
-Status epkit_chain(const ChainArgs *args, Run *run) {
-    Chain chain = {.args = args, .run = run, .total = 1, .block_length = BLOCK};
-    for (int axis = 0; axis < CHAIN_RANK; axis++) chain.total *= args->shape[axis];
-    if (!chain.total) return STATUS_OK;
-    for (int64_t i = 0; i < args->input_count; i++) {
-        chain.readings[i] = reading_of(args, &args->inputs[i]);
-        if (chain.readings[i] == READ_REPEATED)
-            chain.block_length = length_in_rows(args->shape[INNER]);
+static int64_t widest_element(const Chain *chain) {
+    int64_t widest = 1;
+    for (int64_t i = 0; i < chain->args->input_count; i++)
+        widest = max_of(widest, chain->args->inputs[i].element_size);
+    for (int64_t i = 0; i < chain->args->instruction_count; i++)
+        widest = max_of(widest, size_of_type((ElementType)chain->instructions[i].result_type));
+    return widest;
+}
+
+/* As many of the inner axes as a register holds, and if possible whole vectors too. */
+static void choose_blocks(Chain *chain) {
+    const int64_t *shape = chain->args->shape;
+    const int64_t capacity = chain->register_bytes / widest_element(chain);
+    chain->inside = 1;
+    for (chain->axis = INNER; chain->axis && chain->inside * shape[chain->axis] <= capacity;)
+        chain->inside *= shape[chain->axis--];
+    while (chain->axis < INNER && shape[chain->axis] == 1) chain->inside /= shape[++chain->axis];
+    int64_t most = capacity / chain->inside, unit = 1;
+    while (unit * chain->inside % WHOLE_VECTORS && 2 * unit <= most) unit *= 2;
+    chain->step = most / unit * unit;
+    chain->steps = ceil_div(shape[chain->axis], chain->step);
+}
+
+static bool lies_as_a_block(const Chain *chain, const ChainInput *input) {
+    int64_t expected = 1;
+    for (int axis = INNER; axis >= chain->axis; expected *= chain->args->shape[axis--]) {
+        int64_t length = axis == chain->axis ? chain->step : chain->args->shape[axis];
+        if (length > 1 && input->strides[axis] != expected) return false;
     }
-    double nanoseconds = 50.0 * (double)(args->input_count + args->instruction_count);
-    return run_ranges(run, ceil_div(chain.total, chain.block_length), nanoseconds, chain_range,
-                      &chain);
+    return true;
+}
+
+Status epkit_chain(const ChainArgs *args, Run *run) {
+    for (int axis = 0; axis < CHAIN_RANK; axis++)
+        if (!args->shape[axis]) return STATUS_OK;
+    atomic_bool has_divided_by_zero = false;
+    const int64_t share = CACHED_BYTES / (args->input_count + args->instruction_count - 1);
+    Chain chain = {.args = args,
+                   .run = run,
+                   .instructions = at(run, args->instructions),
+                   .register_bytes = max_of(share - share % 512, SHORTEST_REGISTER),
+                   .has_divided_by_zero = &has_divided_by_zero};
+    choose_blocks(&chain);
+    for (int64_t i = 0; i < args->input_count; i++)
+        chain.is_in_place[i] = lies_as_a_block(&chain, &args->inputs[i]);
+    int64_t blocks = chain.steps;
+    for (int axis = 0; axis < chain.axis; axis++) blocks *= args->shape[axis];
+    int64_t elements = min_of(chain.step, args->shape[chain.axis]) * chain.inside;
+    double nanoseconds =
+        (5 + 0.1 * (double)elements) * (double)(args->input_count + args->instruction_count);
+    Status status = run_ranges(run, blocks, nanoseconds, chain_range, &chain);
+    return has_divided_by_zero ? STATUS_DIVISION_BY_ZERO : status;
 }

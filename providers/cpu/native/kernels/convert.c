@@ -1,6 +1,7 @@
 #include "kernels/convert.h"
 
-#include "simd/bytes.h"
+#include <math.h>
+
 #include "simd/halves.h"
 
 INLINE float float_of_bits(uint32_t bits) {
@@ -33,81 +34,84 @@ INLINE uint16_t to_half(float x) {
                                                   : normal));
 }
 
-INLINE float element_at(ElementType type, const void *source, int64_t i) {
-    switch (type) {
-    case TYPE_FLOAT32: return ((const float *)source)[i];
-    case TYPE_FLOAT16: return from_half(((const uint16_t *)source)[i]);
-    case TYPE_BOOL: return ((const uint8_t *)source)[i] != 0;
-    case TYPE_UINT8: return ((const uint8_t *)source)[i];
-    case TYPE_INT8: return ((const int8_t *)source)[i];
-    case TYPE_INT32: return (float)((const int32_t *)source)[i];
-    case TYPE_INT64: return (float)((const int64_t *)source)[i];
-    }
-    return 0;
+INLINE uint16_t to_bfloat(float x) {
+    uint32_t bits = bits_of_float(x);
+    return (uint16_t)(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
-/* The compiler vectorizes the first two loops. */
-INLINE void widen(ElementType type, const void *restrict source, int64_t stride,
-                  float *restrict target, int64_t count) {
-    if (stride == 1) {
-        for (int64_t i = 0; i < count; i++) target[i] = element_at(type, source, i);
-    } else if (stride == 0) {
-        float x = element_at(type, source, 0);
-        for (int64_t i = 0; i < count; i++) target[i] = x;
-    } else {
-        for (int64_t i = 0; i < count; i++) target[i] = element_at(type, source, i * stride);
-    }
-}
-
-static void widen_halves(const uint16_t *source, int64_t stride, float *target, int64_t count) {
+static void widen(ElementType from, const uint16_t *source, float *restrict target, int64_t count) {
     int64_t i = 0;
+    if (from == TYPE_BFLOAT16)
+        for (; i < count; i++) target[i] = float_of_bits((uint32_t)source[i] << 16);
 #if defined(HAS_HALVES)
-    for (; stride == 1 && i + LANES <= count; i += LANES)
-        store(target + i, load_halves(source + i));
+    for (; i + LANES <= count; i += LANES) store(target + i, load_halves(source + i));
 #endif
-    if (i < count) widen(TYPE_FLOAT16, source + i, stride, target + i, count - i);
+    for (; i < count; i++) target[i] = from_half(source[i]);
 }
 
-static void narrow_to_halves(const float *restrict source, uint16_t *restrict target,
-                             int64_t count) {
+static void narrow(ElementType to, const float *source, uint16_t *restrict target, int64_t count) {
     int64_t i = 0;
+    if (to == TYPE_BFLOAT16)
+        for (; i < count; i++) target[i] = to_bfloat(source[i]);
 #if defined(HAS_HALVES)
     for (; i + LANES <= count; i += LANES) store_halves(target + i, load(source + i));
 #endif
     for (; i < count; i++) target[i] = to_half(source[i]);
 }
 
-void to_floats(ElementType type, const void *source, int64_t stride, float *target, int64_t count) {
-    switch (type) {
-    case TYPE_FLOAT32: widen(TYPE_FLOAT32, source, stride, target, count); break;
-    case TYPE_FLOAT16: widen_halves(source, stride, target, count); break;
-    case TYPE_BOOL: widen(TYPE_BOOL, source, stride, target, count); break;
-    case TYPE_UINT8: widen(TYPE_UINT8, source, stride, target, count); break;
-    case TYPE_INT8: widen(TYPE_INT8, source, stride, target, count); break;
-    case TYPE_INT32: widen(TYPE_INT32, source, stride, target, count); break;
-    case TYPE_INT64: widen(TYPE_INT64, source, stride, target, count); break;
-    }
-}
-
-static void to_bytes(const float *source, uint8_t *target, int64_t count, float lowest) {
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-        Vector x = saturated(load(source + i), lowest, lowest + 255);
-        store_bytes(target + i, nearest_low_bits(x), LANES);
-    }
-    Vector x = saturated(load_some(source + i, count - i), lowest, lowest + 255);
-    store_bytes(target + i, nearest_low_bits(x), count - i);
-}
-
-void from_floats(ElementType type, const float *restrict source, void *restrict target,
-                 int64_t count) {
+/* `x`, or -limit if it is no nearer to zero than that. Choosing by bits keeps out a branch. */
+INLINE double within(ElementType type, double x, float limit) {
     if (type == TYPE_FLOAT32) {
-        memcpy(target, source, (size_t)count * sizeof(float));
-    } else if (type == TYPE_FLOAT16) {
-        narrow_to_halves(source, target, count);
-    } else if (type == TYPE_BOOL) {
-        for (int64_t i = 0; i < count; i++) ((uint8_t *)target)[i] = source[i] != 0.0f;
+        uint32_t fits = -(uint32_t)(fabsf((float)x) < limit);
+        return float_of_bits((bits_of_float((float)x) & fits) | (bits_of_float(-limit) & ~fits));
+    }
+    union {
+        double number;
+        uint64_t bits;
+    } own = {x}, lowest = {-limit};
+    uint64_t fits = -(uint64_t)(fabs(x) < limit);
+    own.bits = (own.bits & fits) | (lowest.bits & ~fits);
+    return own.number;
+}
+
+INLINE void convert_real(ElementType from, ElementType to, double x, void *target, int64_t i) {
+    if (is_real(to)) put_real(to, target, i, x);
+    else if (to == TYPE_BOOL) put_integer(TYPE_UINT8, target, i, x != 0);
+    else if (to == TYPE_INT64 || to == TYPE_UINT32)
+        put_integer(to, target, i, (uint64_t)(int64_t)within(from, x, 0x1p63f));
+    else put_integer(to, target, i, (uint64_t)(int32_t)within(from, x, 0x1p31f));
+}
+
+INLINE void convert_integer(ElementType from, ElementType to, int64_t x, void *target, int64_t i) {
+    if (!is_real(to)) put_integer(to, target, i, (uint64_t)x);
+    else if (size_of_type(from) < 4) put_real(to, target, i, (int32_t)x);
+    else if (to == TYPE_FLOAT32)
+        ((float *)target)[i] = from == TYPE_UINT64 ? (float)(uint64_t)x : (float)x;
+    else ((double *)target)[i] = from == TYPE_UINT64 ? (double)(uint64_t)x : (double)x;
+}
+
+/* The compiler vectorizes it. */
+INLINE void convert_fixed(ElementType to, ElementType from, const void *source,
+                          void *restrict target, int64_t count) {
+    for (int64_t i = 0; i < count && from != to; i++) {
+        if (is_real(from)) convert_real(from, to, real_at(from, source, i), target, i);
+        else convert_integer(from, to, integer_at(from, source, i), target, i);
+    }
+}
+
+INLINE void convert_from(ElementType from, ElementType to, const void *source, void *target,
+                         int64_t count) {
+    WITH_TYPE(to, convert_fixed, from, source, target, count)
+}
+
+void convert(ElementType from, ElementType to, const void *source, void *target, int64_t count) {
+    if (from == to) {
+        memcpy(target, source, (size_t)(count * size_of_type(from)));
+    } else if (from > TYPE_FLOAT64) {
+        widen(from, source, target, count);
+    } else if (to > TYPE_FLOAT64) {
+        narrow(to, source, target, count);
     } else {
-        to_bytes(source, target, count, type == TYPE_INT8 ? -128.0f : 0.0f);
+        WITH_TYPE(from, convert_from, to, source, target, count)
     }
 }

@@ -1,18 +1,7 @@
-/* Between float32 and the other element types. */
+/* From one element type to another. */
 #pragma once
-#include "runtime/run.h"
+#include "kernels/elements.h"
 
-INLINE int64_t size_of_type(ElementType type) {
-    static const int64_t sizes[] = {
-        [TYPE_FLOAT32] = 4, [TYPE_FLOAT16] = 2, [TYPE_BOOL] = 1,  [TYPE_UINT8] = 1,
-        [TYPE_INT8] = 1,    [TYPE_INT32] = 4,   [TYPE_INT64] = 8,
-    };
-    return sizes[type];
-}
-
-/* Reads `count` elements that lie `stride` apart. */
-void to_floats(ElementType type, const void *source, int64_t stride, float *target, int64_t count);
-
-/* For float32, float16, bool and 8-bit integers. The last are rounded to even and saturated, and
- * NaN becomes the lowest, as QuantizeLinear wants. */
-void from_floats(ElementType type, const float *source, void *target, int64_t count);
+/* As Cast. Floats of 16 bits go only to and from float32, and no float goes to uint64. A float is
+ * cut towards zero, to 32 bits or else 64: what does not fit those becomes their lowest number. */
+void convert(ElementType from, ElementType to, const void *source, void *target, int64_t count);

@@ -1,6 +1,6 @@
 #include "abi/resize.h"
 
-#include "kernels/convert.h"
+#include "kernels/elements.h"
 #include "simd/bytes.h"
 
 enum { SEGMENT = 256 };

@@ -1,6 +1,6 @@
 #include "kernels/unary.h"
 
-#include "simd/functions.h"
+#include "simd/powers.h"
 
 INLINE Vector sine(Vector x, bool quarter_turn) {
     Vector result = sine_bounded(x, quarter_turn);
@@ -11,21 +11,18 @@ INLINE Vector sine(Vector x, bool quarter_turn) {
     return result;
 }
 
-INLINE Vector power(Vector x, float exponent) {
-    for (int lane = 0; lane < LANES; lane++) x[lane] = powf(x[lane], exponent);
-    return x;
-}
-
 INLINE Vector compute(UnaryKind kind, Vector x, float alpha, float beta) {
     switch (kind) {
     case UNARY_NONE: return x;
     case UNARY_CLIP: return clamp(x, alpha, beta);
     case UNARY_ABS: return magnitude(x);
+    case UNARY_ATAN: return arctangent(x);
     case UNARY_CEIL: return -floored(-x);
     case UNARY_COS: return sine(x, true);
     case UNARY_ELU: return choose(x < 0.0f, alpha * exp_minus_one(at_most(x, splat(0.0f))), x);
     case UNARY_ERF: return error_function(x);
     case UNARY_EXP: return exponential(x);
+    case UNARY_EXPM1: return choose(x < 88.0f, exp_minus_one(x), exponential(x));
     case UNARY_FLOOR: return floored(x);
     case UNARY_GELU: return gelu(x);
     case UNARY_GELU_TANH: return gelu_tanh(x);
@@ -33,11 +30,13 @@ INLINE Vector compute(UnaryKind kind, Vector x, float alpha, float beta) {
     case UNARY_HARD_SWISH: return x * clamp(x * alpha + beta, 0.0f, 1.0f);
     case UNARY_LEAKY_RELU: return choose(x < 0.0f, x * alpha, x);
     case UNARY_LOG: return logarithm(x);
+    case UNARY_LOG1P: return log_of_one_plus(x);
     case UNARY_NEG: return -x;
-    case UNARY_POW: return power(x, alpha);
+    case UNARY_POW: return power(x, splat(alpha));
     case UNARY_RECIPROCAL: return 1.0f / x;
     case UNARY_ROUND: return rounded(x);
     case UNARY_SIGMOID: return sigmoid(x);
+    case UNARY_SIGN: return choose(magnitude(x) > 0.0f, with_sign_of(splat(1.0f), x), x + 0.0f);
     case UNARY_SIN: return sine(x, false);
     case UNARY_SOFTPLUS: return softplus(x);
     case UNARY_SQRT: return square_root(x);
@@ -99,11 +98,13 @@ void apply_unary(const Unary *unary, const float *source, float *target, int64_t
     case UNARY_NONE: map(UNARY_NONE, block); break;
     case UNARY_CLIP: map(UNARY_CLIP, block); break;
     case UNARY_ABS: map(UNARY_ABS, block); break;
+    case UNARY_ATAN: map(UNARY_ATAN, block); break;
     case UNARY_CEIL: map(UNARY_CEIL, block); break;
     case UNARY_COS: map(UNARY_COS, block); break;
     case UNARY_ELU: map(UNARY_ELU, block); break;
     case UNARY_ERF: map(UNARY_ERF, block); break;
     case UNARY_EXP: map(UNARY_EXP, block); break;
+    case UNARY_EXPM1: map(UNARY_EXPM1, block); break;
     case UNARY_FLOOR: map(UNARY_FLOOR, block); break;
     case UNARY_GELU: map(UNARY_GELU, block); break;
     case UNARY_GELU_TANH: map(UNARY_GELU_TANH, block); break;
@@ -111,11 +112,13 @@ void apply_unary(const Unary *unary, const float *source, float *target, int64_t
     case UNARY_HARD_SWISH: map(UNARY_HARD_SWISH, block); break;
     case UNARY_LEAKY_RELU: map(UNARY_LEAKY_RELU, block); break;
     case UNARY_LOG: map(UNARY_LOG, block); break;
+    case UNARY_LOG1P: map(UNARY_LOG1P, block); break;
     case UNARY_NEG: map(UNARY_NEG, block); break;
     case UNARY_POW: map(UNARY_POW, block); break;
     case UNARY_RECIPROCAL: map(UNARY_RECIPROCAL, block); break;
     case UNARY_ROUND: map(UNARY_ROUND, block); break;
     case UNARY_SIGMOID: map(UNARY_SIGMOID, block); break;
+    case UNARY_SIGN: map(UNARY_SIGN, block); break;
     case UNARY_SIN: map(UNARY_SIN, block); break;
     case UNARY_SOFTPLUS: map(UNARY_SOFTPLUS, block); break;
     case UNARY_SQRT: map(UNARY_SQRT, block); break;

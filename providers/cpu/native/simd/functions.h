@@ -38,6 +38,16 @@ INLINE Vector exp_base_two(Vector x) {
 #endif
 }
 
+/* For n from -252 to 254: two factors reach subnormals and infinity. */
+INLINE Vector times_power_of_two(Vector x, Bits n) {
+#if defined(USE_AVX512)
+    return _mm512_scalef_ps(x, __builtin_convertvector((Ints)n, Vector));
+#else
+    Bits half = (Bits)((Ints)n >> 1);
+    return x * power_of_two(half) * power_of_two(n - half);
+#endif
+}
+
 /* Writes e^x as 2^n * (1 + the result). */
 INLINE Vector exp_parts(Vector x, Bits *n) {
     /* (e^r - 1 - r) / r^2, for |r| up to ln(2) / 2 */
@@ -62,8 +72,7 @@ INLINE Vector exp_bounded(Vector x) {
 INLINE Vector exponential(Vector x) {
     Bits n;
     Vector fraction = exp_parts(clamp(x, -105.0f, 89.0f), &n);
-    Bits half = (Bits)((Ints)n >> 1); /* two factors reach subnormals and infinity */
-    return (fraction + 1.0f) * power_of_two(half) * power_of_two(n - half);
+    return times_power_of_two(fraction + 1.0f, n);
 }
 
 /* e^x - 1 for x up to 88, exact near 0 too. */
@@ -81,16 +90,37 @@ INLINE Vector twice_atanh(Vector s) {
     return s * polynomial(s * s, series, 7);
 }
 
-INLINE Vector logarithm(Vector x) {
+/* Writes a positive x as the result, from sqrt(1/2) to sqrt(2), times 2^exponent. */
+INLINE Vector mantissa_near_one(Vector x, Vector *exponent) {
     Ints subnormal = x < 0x1p-126f;
     Bits bits = (Bits)choose(subnormal, x * 0x1p23f, x);
     Ints n = (Ints)(bits - (Bits)splat(0.70710678f)) >> 23;
-    Vector m = (Vector)(bits - ((Bits)n << 23)); /* from sqrt(1/2) to sqrt(2) */
-    Vector exponent = __builtin_convertvector(n - (subnormal & 23), Vector);
+    *exponent = __builtin_convertvector(n - (subnormal & 23), Vector);
+    return (Vector)(bits - ((Bits)n << 23));
+}
+
+INLINE Vector logarithm(Vector x) {
+    Vector exponent, m = mantissa_near_one(x, &exponent);
     Vector result =
         multiply_add(exponent, splat(0.693147181f), twice_atanh((m - 1.0f) / (m + 1.0f)));
     result = choose(x < INFINITY, result, x);
     return choose(x <= 0.0f, choose(x == 0.0f, splat(-INFINITY), splat(NAN)), result);
+}
+
+INLINE Vector log_of_one_plus(Vector x) {
+    return choose(magnitude(x) < 0.5f, twice_atanh(x / (x + 2.0f)), logarithm(x + 1.0f));
+}
+
+/* The angle is measured from the nearest multiple of pi / 4. */
+INLINE Vector arctangent(Vector x) {
+    static const float series[] = {-1.0f / 3,  1.0f / 5,  -1.0f / 7,  1.0f / 9,
+                                   -1.0f / 11, 1.0f / 13, -1.0f / 15, 1.0f / 17};
+    Vector a = magnitude(x);
+    Ints is_flat = a < 0.41421356f, is_steep = a > 2.41421356f;
+    Vector t = choose(is_flat, a, choose(is_steep, splat(-1.0f), a - 1.0f)) /
+               choose(is_flat, splat(1.0f), choose(is_steep, a, a + 1.0f));
+    Vector from = choose(is_flat, splat(0.0f), choose(is_steep, splat(M_PI_2), splat(M_PI_4)));
+    return with_sign_of(from + multiply_add(polynomial(t * t, series, 8), t * t * t, t), x);
 }
 
 /* 1 + e^x. It is infinite from 88.4 on, where its true reciprocal is already subnormal. */
@@ -144,8 +174,14 @@ INLINE Vector error_function(Vector x) {
 
 /* To the nearest integer, ties to even. */
 INLINE Vector rounded(Vector x) {
+#if defined(USE_AVX512)
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#elif defined(USE_AVX2)
+    return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#else
     Vector a = magnitude(x);
     return with_sign_of(choose(a < 0x1p23f, (a + 0x1p23f) - 0x1p23f, a), x);
+#endif
 }
 
 INLINE Vector floored(Vector x) {

@@ -13,12 +13,12 @@ lowers = OperatorTable[Callable[[Any, Node], None]](
     convolution="Conv FusedConv",
     einsum="Einsum",
     elementwise="""
-        Abs Acos Acosh Add And Asin Asinh Atan Atanh BiasAdd BiasGelu BiasSplitGelu BitwiseAnd
-        BitwiseNot BitwiseOr BitwiseXor Cast CastLike Ceil Celu Clip Cos Cosh Div Elu Equal Erf Exp
-        Expm1 FastGelu Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu
-        Less LessOrEqual Log Log1p Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow QuickGelu
-        Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan
-        Tanh ThresholdedRelu Where Xor
+        Abs Acos Acosh Add And Asin Asinh Atan Atanh BiasAdd BiasGelu BiasSplitGelu BitShift
+        BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike Ceil Celu Clip Cos Cosh Div Elu
+        Equal Erf Exp Expm1 FastGelu Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish IsInf
+        IsNaN LeakyRelu Less LessOrEqual Log Log1p Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow
+        QuickGelu Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum
+        Swish Tan Tanh ThresholdedRelu Where Xor
     """,
     gates="GatedAdd GatedRMSNorm LinearAttentionGate",
     group_query="GroupQueryAttention",

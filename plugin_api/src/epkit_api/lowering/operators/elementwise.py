@@ -108,8 +108,8 @@ def clip(builder: Emitter, node: Node) -> None:
 @lowers("Pow")
 def power(builder: Emitter, node: Node) -> None:
     (x, given), exponent = node.reads, scalar_of(node.inputs[1])
-    if builder.dtype(x) not in FLOATS:
-        raise Decline("it has powers only of floats")
+    if builder.dtype(x) not in FLOATS and exponent not in (2, 3, 4):
+        raise Decline("it has most powers only of floats of at most 32 bits")
     with np.errstate(over="ignore"):  # rounding an integer could change its parity
         is_exact = exponent is not None and exponent == float(np.float32(exponent))
     if exponent is None or not is_exact or abs(exponent) > 2**53 or node.output.shape != x.shape:
@@ -139,7 +139,7 @@ def fold(builder: Emitter, node: Node) -> None:
     return operands.finish(term)
 
 
-@lowers(*_AS_NAMED, *_MIRRORED, "Mod", "Xor")
+@lowers(*_AS_NAMED, *_MIRRORED, "BitShift", "Mod", "Xor")
 def formula(builder: Emitter, node: Node) -> None:
     function, operands = node.op_type, _broadcasting(builder, node)
     terms = operands.terms
@@ -147,6 +147,8 @@ def formula(builder: Emitter, node: Node) -> None:
         function, terms = _MIRRORED[function], terms[::-1]
     elif function == "Xor":
         function = "NotEqual"
+    elif function == "BitShift":
+        function = "Shift" + node.attributes["direction"].title()
     elif node.attributes.get("fmod"):
         function = "Remainder"
     operands.finish(builder.apply(function, *terms))

@@ -39,6 +39,7 @@ from epkit_api.ops.semantics.windows import Window
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.lowering.primitives import copy, indexing, maps, matmul, reductions
 from epkit_cpu.lowering.primitives.functions import unary_of
+from epkit_cpu.lowering.primitives.instructions import has_instructions
 from epkit_cpu.plan.encoding import encode_step
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.steps import THREADS, HostStep, NativeStep, PlainStep, Step
@@ -140,7 +141,7 @@ class CpuEmitter(Emitter):
         return result
 
     def computes(self, term: Apply) -> bool:
-        return maps.computes(term)
+        return has_instructions(term)
 
     def fits(self, term: Apply) -> bool:
         return maps.fits(term)

@@ -144,6 +144,9 @@ class NativeStretch:
             text = unknown_string(progress.fault[0], objects)
             subject = "a string" if text is None else repr(text)
             return RunError(f"{node}: {subject} is not one of its categories")
+        if progress.status == self._machine.library.constant("STATUS_DIVISION_BY_ZERO"):
+            node = next((n for n in self._steps[progress.step].nodes if n.is_a("Div", "Mod")), node)
+            return RunError(f"{node}: integer division by zero")
         return RunError(f"{node}: the run was stopped")
 
     def _report(self, context: RunContext, times: Any, numbers: Array) -> None:

@@ -9,8 +9,8 @@ _KINDS = {
     **{
         name: name.upper()
         for name in """
-            Abs Ceil Clip Cos Elu Erf Exp Floor Gelu Log Neg Pow Reciprocal Round Sigmoid Sin
-            Softplus Sqrt Square Swish Tanh
+            Abs Atan Ceil Clip Cos Elu Erf Exp Expm1 Floor Gelu Log Log1p Neg Pow Reciprocal Round
+            Sigmoid Sign Sin Softplus Sqrt Square Swish Tanh
         """.split()
     },
     "GeluTanh": "GELU_TANH",

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from epkit_api.dims import Dim
-from epkit_api.lowering import FLOAT, Decline, Lookup, View
-from epkit_cpu.lowering.primitives.maps import INTEGERS
+from epkit_api.lowering import FLOAT, INT32, INT64, Decline, Lookup, View
 
 if TYPE_CHECKING:
     from epkit_cpu.lowering.emitter import CpuEmitter
@@ -15,7 +14,7 @@ _LONGEST_TUPLE = 8  # as in the kernel's header
 
 
 def sequence(builder: CpuEmitter, output: View, start: Dim, step: Dim) -> None:
-    if output.dtype not in INTEGERS:
+    if output.dtype not in (INT32, INT64):
         raise Decline("its sequences are only of int32 and int64")
     kind = builder.element_type(output.dtype)
     builder.emit("index_range", output=output, type=kind, count=output.size, start=start, step=step)

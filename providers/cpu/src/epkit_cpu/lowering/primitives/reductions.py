@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from epkit_api.dims import at_least
-from epkit_api.lowering import FLOAT, Decline, Lines, Reduction, View, dense
-from epkit_cpu.lowering.primitives.maps import INTEGERS
+from epkit_api.lowering import FLOAT, INT32, INT64, Decline, Lines, Reduction, View, dense
 
 if TYPE_CHECKING:
     from epkit_cpu.lowering.emitter import CpuEmitter
@@ -17,6 +16,7 @@ _KINDS = {
     "sum_of_magnitudes": "SUM_MAGNITUDE",
     "sum_of_squares": "SUM_SQUARE",
 }
+INTEGERS = INT32, INT64
 _SIGNS = {"first_max": 1, "first_min": -1}
 _LONGEST_SEARCH = 2**24  # as in the kernel's header
 

@@ -1,0 +1,27 @@
+/* One instruction of a chain, over one block. */
+#pragma once
+#include "abi/chain.h"
+#include "runtime/run.h"
+
+/* The target overlaps none of the others. */
+typedef struct {
+    const void *a, *b, *c;
+    void *target;
+    int64_t count;
+} Operands;
+
+INLINE bool is_comparison(Opcode opcode) {
+    return opcode >= OP_EQUAL && opcode <= OP_LESS_OR_EQUAL;
+}
+
+void compute_reals(Opcode opcode, ElementType type, const Operands *on);
+
+/* Up to OP_SHIFT_RIGHT. */
+void compute_integers(Opcode opcode, ElementType type, const Operands *on);
+
+/* False if a divisor is 0. */
+bool divide_integers(Opcode opcode, ElementType type, const Operands *on);
+
+/* `type` is that of the codes. */
+void quantize_block(ElementType type, const Operands *on);
+void dequantize_block(ElementType type, const Operands *on);
