@@ -10,3 +10,7 @@ INLINE Vector load_once(const float *source) {
 #endif
     return v;
 }
+
+/* Hides a value's history. Otherwise GCC works out beforehand all that an unrolled loop derives
+ * from it, and then has to fetch each from the stack. */
+#define KEEP_IN_REGISTER(value) __asm__ volatile("" : "+r"(value))
