@@ -13,7 +13,7 @@ from epkit.loading.names import NodeNames, quoted, shortened
 from epkit.loading.opsets import version_in_use
 from epkit.loading.scopes import Closure, Context, Frame, Scope
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import Graph, ModelMetadata, Node, Value
+from epkit_api.graph import Constant, Graph, ModelMetadata, Node, Value
 from epkit_api.ops import normalized, schema_of
 
 _UNDEFINED = "which no input, initializer or node defines"
@@ -23,6 +23,7 @@ class Builder:
     def __init__(self, functions: Functions, names: NodeNames, metadata: ModelMetadata) -> None:
         self._functions, self._names, self._metadata = functions, names, metadata
         self._calls = 0
+        self._constants: dict[Constant, Value] = {}
         self.constant_nodes: list[str] = []
 
     def graph(self, draft: DraftGraph, scope: Scope, *, with_defaults: bool = False) -> Graph:
@@ -64,7 +65,7 @@ class Builder:
         if draft.op_type == "Constant" and not draft.domain:
             constant, (output,) = constant_of(draft, attributes), draft.outputs
             if output:
-                values[output] = Value.of(scope.label(output), constant)
+                values[output] = self._constant_value(scope.label(output), constant)
             if not context.sources:
                 self.constant_nodes.append(name)
             return
@@ -86,6 +87,12 @@ class Builder:
             captures,
         )
         scope.frame.nodes.extend(map(_finished, self._in_standard_operators(node, context)))
+
+    def _constant_value(self, name: str, constant: Constant) -> Value:
+        """Exporters write the same few small tensors thousands of times."""
+        if first := self._constants.get(constant):
+            return Value(name, first.type, constant, first.contents)
+        return self._constants.setdefault(constant, Value.of(name, constant))
 
     def _in_standard_operators(self, node: Node, context: Context) -> list[Node]:
         if schema_of(node.domain, node.op_type, node.version):

@@ -10,18 +10,23 @@ import numpy as np
 from epkit_api import dims
 from epkit_api.dims import Condition, Dim, at_least, differ, equal
 from epkit_api.errors import EpkitError
-from epkit_api.graph import MAX_CONTENTS, Array, ElementType, TensorType, Type, Value
+from epkit_api.graph import MAX_CONTENTS, Array, ElementType, Node, TensorType, Type, Value
 from epkit_api.inference.folding import Evaluate
 from epkit_api.ops import NotKnown, Site, Trait, has_trait
 
 Contents: TypeAlias = tuple[Dim, ...]
 Element = TypeVar("Element")
 
+_contents, _constant = operator.attrgetter("contents"), operator.attrgetter("constant")
+_limits_of = functools.cache(np.iinfo)
+
 
 def infer_contents(site: Site, types: Sequence[Type | None], evaluate: Evaluate) -> list[Contents]:
     """The contents of every output, or nothing if they do not follow from shapes."""
     node, first = site.node, types[0]
-    if node.domain or not isinstance(first, TensorType) or not all(map(_is_small, types)):
+    if node.domain or not isinstance(first, TensorType) or not _may_follow(node):
+        return []
+    if not all(map(_is_small, types)):
         return []
     try:
         results = _outputs(site, evaluate)
@@ -39,15 +44,22 @@ def as_array(value: Value) -> Array:
     return np.array(numbers, value.dtype).reshape(shape)
 
 
+def _may_follow(node: Node) -> bool:
+    """Not if all that it reads is constant: that is folded."""
+    if node.op_type in ("Shape", "Size"):
+        return True
+    reads = node.reads
+    return None not in map(_contents, reads) and not all(map(_constant, reads))
+
+
 def _outputs(site: Site, evaluate: Evaluate) -> list[Contents]:
     node = site.node
     if node.op_type == "Shape":
         return [site.shape(0)[node.attributes.get("start") : node.attributes.get("end")]]
     if node.op_type == "Size":
         return [(dims.product(site.shape(0)),)]
-    reads = node.reads
-    if any(value.contents is None for value in reads) or all(value.constant for value in reads):
-        raise NotKnown
+    if has_trait(node, Trait.RESHAPING):
+        return [site.dims(0)]
     if has_trait(node, Trait.MOVING) or node.is_a("Pad"):
         return moved(site, evaluate, _contents_of, 0)
     if node.op_type in _REDUCERS and len(site.shape(0)) == 1 and site.dims(0):
@@ -55,7 +67,7 @@ def _outputs(site: Site, evaluate: Evaluate) -> list[Contents]:
             raise NotKnown
         return [(functools.reduce(_REDUCERS[node.op_type], site.dims(0)),)]
     function = _elementwise(site)
-    return [tuple(function(*operands) for operands in paired_elements(reads, _contents_of))]
+    return [tuple(function(*operands) for operands in paired_elements(node.reads, _contents_of))]
 
 
 def _contents_of(value: Value) -> Contents:
@@ -67,6 +79,8 @@ def paired_elements(
 ) -> list[tuple[Element, ...]]:
     """The operands of each element of the result, as broadcasting pairs them."""
     lists = [elements_of(value) for value in values]
+    if len({value.shape for value in values}) == 1:
+        return list(zip(*lists, strict=True))
     places = [
         np.arange(len(elements)).reshape(value.static_shape or ())
         for value, elements in zip(values, lists, strict=True)
@@ -170,7 +184,7 @@ def fits(site: Site, element: Dim, type_: TensorType) -> bool:
         return False
     if type_.dtype is None or type_.dtype.kind == "b":
         return True
-    limits, (low, high) = np.iinfo(type_.dtype), dims.bounds(element)
+    limits, (low, high) = _limits_of(type_.dtype), dims.bounds(element)
     return (low >= limits.min or site.assume(at_least(element, int(limits.min)))) and (
         high <= limits.max or site.assume(at_least(int(limits.max), element))
     )

@@ -81,7 +81,7 @@ class FloatSizes:
         return tops if site.facts.knows(tops) and _assumes_limits(site, ratios) else None
 
     def _reads_any(self, site: Site) -> bool:
-        return bool(self._known) and any(value in self._known for value in site.node.reads)
+        return not self._known.keys().isdisjoint(site.node.inputs)
 
     def _outputs(self, site: Site) -> Sequence[Sequence[Ratio]]:
         node = site.node

@@ -2,7 +2,7 @@
 
 import math
 
-from epkit_api.dims import MAX_SIZE, Expr, Facts, Shape, at_least, is_tangled, symbol
+from epkit_api.dims import MAX_SIZE, Dim, Expr, Facts, Shape, at_least, is_tangled, symbol
 from epkit_api.errors import EpkitError, InvalidModel
 from epkit_api.graph import MAX_RANK, DType, Node, TensorType, Type
 from epkit_api.ops import Definition, Inferred, NotKnown, Site, definition_of, schema_of
@@ -23,6 +23,8 @@ def infer_types(node: Node, facts: Facts) -> list[Type | None]:
         raise
     except (ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise InvalidModel(f"{node}: its inputs and attributes do not fit: {error!r}") from error
+    if len(node.outputs) == 1 and results and (only := node.outputs[0]):
+        return [_typed(site, results[0], dtypes[0], only.type)]
     results += [None] * (len(node.outputs) - len(results))
     return [
         None if value is None else _typed(site, result, dtype, value.type)
@@ -49,6 +51,8 @@ def _dtypes(node: Node, definition: Definition) -> list[DType | None]:
     chosen = schema.check_dtypes(node) if schema else {}
     if definition.dtypes:
         return [*definition.dtypes(node), *[None] * count][:count]
+    if schema and count == 1:
+        return [schema.output_dtype(0, chosen)]
     if schema:
         return [schema.output_dtype(index, chosen) for index in range(count)]
     first = node.input(0)
@@ -57,6 +61,9 @@ def _dtypes(node: Node, definition: Definition) -> list[DType | None]:
 
 def _typed(site: Site, result: Inferred, dtype: DType | None, declared: Type | None) -> Type | None:
     if isinstance(result, tuple):
+        first = site.node.input(0)
+        if first and result is first.shape and dtype is first.dtype:
+            return first.type
         return TensorType(dtype, _checked(site, result))
     if isinstance(result, TensorType) and result.shape is not None:
         return TensorType(result.dtype, _checked(site, result.shape))
@@ -65,9 +72,17 @@ def _typed(site: Site, result: Inferred, dtype: DType | None, declared: Type | N
     return result
 
 
+def _is_plain(dim: Dim) -> bool:
+    if isinstance(dim, Expr):
+        return dim.low >= 0 and len(dim.terms) == 1 and not is_tangled(dim)
+    return type(dim) is int and 0 <= dim <= MAX_SIZE
+
+
 def _checked(site: Site, shape: Shape) -> Shape:
     if len(shape) > MAX_RANK:
         site.fail("its output has rank {}, and the limit is {}", len(shape), MAX_RANK)
+    if all(map(_is_plain, shape)):
+        return shape
     # Strides and sizes multiply the axes out, and so their numbers of terms.
     is_bushy = math.prod([len(d.terms) for d in shape if isinstance(d, Expr)]) > _MAX_TERMS
     dims = []

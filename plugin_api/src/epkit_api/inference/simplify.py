@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from epkit_api.records import dataclass
 
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _IDLE_IF_TYPE_IS_KEPT = ("Cast", "CastLike", "Expand", "Flatten", "Reshape", "Squeeze", "Tile")
+_IDLE_WITH_ONE_INPUT = ("Concat", "Max", "Mean", "Min", "Sum")
+_MAY_BE_IDLE = frozenset([*_IDLE_IF_TYPE_IS_KEPT, *_IDLE_WITH_ONE_INPUT, "Dropout", "Identity"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +60,7 @@ class _Pass:
     def __init__(self, options: Simplifier, facts: Facts, budget: _Budget, nesting: int) -> None:
         self._options, self._facts, self._budget, self._nesting = options, facts, budget, nesting
         self._nodes: list[Node] = []
-        self._new: dict[Value, Value] = {}
+        self._new: dict[Any, Any] = {}
         self._from_shapes: dict[Hashable, Value] = {}
         self._floats = FloatSizes(options.evaluate)
 
@@ -70,9 +73,9 @@ class _Pass:
         new = self._new
         new.update(zip(graph.inputs, inputs, strict=True))
         for old in graph.pruned().nodes:
-            operands = [None if value is None else new.get(value, value) for value in old.inputs]
-            captures = [new.get(value, value) for value in old.captures]
-            node = old.rewired(tuple(operands), old.outputs, tuple(captures))
+            operands = tuple(map(new.get, old.inputs, old.inputs))
+            captures = old.captures and tuple(map(new.get, old.captures, old.captures))
+            node = old.rewired(operands, old.outputs, captures)
             new.update(zip(old.writes, self._visit(node), strict=True))
         return tuple(new.get(value, value) for value in graph.outputs)
 
@@ -135,6 +138,8 @@ class _Pass:
         if contents and all(map(self._facts.knows, contents)):
             rows = zip(node.outputs, types, contents, strict=True)
             return [self._from_shape(Value(v.name, t, contents=c)) for v, t, c in rows if v]
+        if (first := node.input(0)) and first.constant is None:
+            return None
         definition = definition_of(node.domain, node.op_type)
         if definition is None or definition.random or not definition.foldable:
             return None
@@ -159,6 +164,10 @@ class _Pass:
     def _emit(
         self, node: Node, types: Sequence[Type | None], contents: Sequence[Contents] = ()
     ) -> list[Value]:
+        if len(types) == 1 and (only := node.outputs[0]):
+            written = Value(only.name, types[0], None, contents[0] if contents else None)
+            self._nodes.append(node.rewired(node.inputs, (written,), node.captures))
+            return [written]
         outputs = [
             None if old is None else Value(old.name, type_, None, contents[i] if contents else None)
             for i, (old, type_) in enumerate(zip(node.outputs, types, strict=True))
@@ -176,12 +185,14 @@ def _taken_branch(node: Node) -> Graph | None:
 
 def _passes_through(node: Node, result: Type | None) -> bool:
     """Whether the first output is always the first input."""
-    if node.domain or node.input(0) is None or not node.has_output(0):
+    if node.op_type not in _MAY_BE_IDLE or node.domain:
+        return False
+    if node.input(0) is None or not node.has_output(0):
         return False
     if node.op_type == "Dropout":
         training = node.input(2)
         return training is None or training.contents == (0,)
-    if node.op_type in ("Concat", "Max", "Mean", "Min", "Sum"):
+    if node.op_type in _IDLE_WITH_ONE_INPUT:
         return len(node.inputs) == 1
     source = node.reads[0]
     if node.op_type in _IDLE_IF_TYPE_IS_KEPT and isinstance(result, TensorType):

@@ -124,9 +124,11 @@ def _check_inputs(
         if value is None or value.dtype is None:
             continue
         names = allowed.get(constraint, constraint).split()
-        found = f"{node}: the input '{name}' is {value.dtype}"
-        if value.dtype not in [_named(choice) for choice in names]:
-            raise InvalidModel(f"{found}, expected one of {', '.join(names)}")
-        if chosen.setdefault(constraint, value.dtype) != value.dtype:
-            raise InvalidModel(f"{found}, but must match an input that is {chosen[constraint]}")
+        if value.dtype not in map(_named, names):
+            fault = f"expected one of {', '.join(names)}"
+        elif chosen.setdefault(constraint, value.dtype) != value.dtype:
+            fault = f"but must match an input that is {chosen[constraint]}"
+        else:
+            continue
+        raise InvalidModel(f"{node}: the input '{name}' is {value.dtype}, {fault}")
     return chosen

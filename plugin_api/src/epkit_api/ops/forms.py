@@ -1,6 +1,5 @@
 """Between a node as a model writes it, and the one form that rules and kernels read."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,9 @@ def normalized(node: Node) -> Node:
             inputs += [None] * (moved.position + 1 - len(inputs))
             array = np.array(attributes.pop(moved.attribute), moved.dtype)
             inputs[moved.position] = Value.of(f"{node.name}.{moved.attribute}", array)
-    return replace(node, inputs=tuple(inputs), attributes=attributes)
+    if not attributes and tuple(inputs) == node.inputs and not node.attributes:
+        return node
+    return node.restated(tuple(inputs), attributes)
 
 
 def as_written(node: Node) -> Node:
@@ -52,17 +53,18 @@ def as_written(node: Node) -> Node:
         inputs.pop()
     if schema:
         attributes = {k: v for k, v in attributes.items() if k in schema.attribute_types}
-    return replace(node, inputs=tuple(inputs), attributes=attributes)
+    return node.restated(tuple(inputs), attributes)
 
 
 def _check_against(schema: Schema, node: Node) -> None:
-    if missing := schema.required_attributes - node.attributes.keys():
+    if not node.attributes.keys() >= schema.required_attributes:
+        missing = schema.required_attributes - node.attributes.keys()
         raise InvalidModel(f"{node}: the attribute '{min(missing)}' is missing")
     for kind, given, most in (
         ("inputs", node.inputs, schema.max_input),
         ("outputs", node.outputs, schema.max_output),
     ):
-        if any(value is not None for value in given[most:]):
+        if any(given[most:]):
             raise InvalidModel(f"{node}: expected at most {most} {kind}, got {len(given)}")
     for index, parameter in enumerate(schema.inputs):
         if parameter.required and node.input(index) is None:

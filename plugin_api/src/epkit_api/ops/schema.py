@@ -53,11 +53,13 @@ class Schema:
     def check_dtypes(self, node: Node) -> dict[str | None, DType]:
         """Check the inputs against the type constraints, and return the dtype of each."""
         chosen: dict[str | None, DType] = {}
-        for index, value in enumerate(node.inputs):
-            if value is None or index >= self.max_input:
+        parameters = self.inputs
+        if (more := min(len(node.inputs), self.max_input) - len(parameters)) > 0:
+            parameters += parameters[-1:] * more
+        for value, parameter in zip(node.inputs, parameters, strict=False):
+            if value is None:
                 continue
-            parameter, dtype = self.inputs[min(index, len(self.inputs) - 1)], value.dtype
-            kind = _KINDS.get(type(value.type))
+            kind, dtype = _KINDS.get(type(value.type)), value.dtype
             if kind and kind not in parameter.kinds:
                 kinds = " or ".join(sorted(parameter.kinds))
                 raise InvalidModel(f"{node}: '{value.name}' must be a {kinds}, but is {value.type}")
@@ -74,7 +76,7 @@ class Schema:
         return chosen
 
     def output_dtype(self, index: int, chosen: Mapping[str | None, DType]) -> DType | None:
-        parameter = self.outputs[min(index, len(self.outputs) - 1)]
+        parameter = self.outputs[index if index < len(self.outputs) else -1]
         if len(parameter.dtypes) == 1 and parameter.constraint not in chosen:
             return next(iter(parameter.dtypes))
         return chosen.get(parameter.constraint)

@@ -21,12 +21,18 @@ Bindings: TypeAlias = Mapping["Pattern", Value]
 
 
 class Pattern:
+    roots: frozenset[str] = frozenset()
+    """The operators of which one must write the value. With none, anything may."""
+    needs: frozenset[str] = frozenset()
+    """The operators that every match holds."""
+
     def matches(self, graph: Graph, value: Value, bound: Bindings) -> Iterator[Bindings]:
         """Each way in which the pattern fits `value`, given what is `bound` already."""
-        if self not in bound:
-            yield from self._explore(graph, value, {**bound, self: value})
-        elif bound[self] is value:
-            yield bound
+        if self in bound:
+            return iter([bound] * (bound[self] is value))
+        if self.roots and not ((node := graph.producer(value)) and node.op_type in self.roots):
+            return iter(())
+        return self._explore(graph, value, {**bound, self: value})
 
     def _explore(self, graph: Graph, value: Value, bound: Bindings) -> Iterator[Bindings]:
         yield bound
@@ -59,6 +65,10 @@ def _stands_for(constant: Value, number: float, wanted: float) -> bool:
 class Either(Pattern):
     def __init__(self, *choices: Pattern) -> None:
         self.choices = choices
+        if all(choice.roots for choice in choices):
+            self.roots = self.roots.union(*(choice.roots for choice in choices))
+        if choices:
+            self.needs = frozenset.intersection(*(choice.needs for choice in choices))
 
     def _explore(self, graph: Graph, value: Value, bound: Bindings) -> Iterator[Bindings]:
         for choice in self.choices:
@@ -70,6 +80,8 @@ class Op(Pattern):
 
     def __init__(self, op_type: str, *inputs: Pattern) -> None:
         self.op_type, self._inputs = op_type, inputs
+        self.roots = frozenset([op_type])
+        self.needs = self.roots.union(*(pattern.needs for pattern in inputs))
 
     def _explore(self, graph: Graph, value: Value, bound: Bindings) -> Iterator[Bindings]:
         node = graph.producer(value)
@@ -121,17 +133,23 @@ Rule: TypeAlias = tuple[Pattern, Callable[[Match], Node | None]]
 def rewrite(graph: Graph, rules: Sequence[Rule]) -> Graph:
     """Apply the first rule that fits at each node, from the outputs back, so the longest wins."""
     by_root: dict[str, list[Rule]] = {}
+    present = {node.op_type for node in graph.nodes}
     for rule in rules:
-        for op_type in _roots(rule[0]):
+        for op_type in _roots(rule[0]) if rule[0].needs <= present else ():
             by_root.setdefault(op_type, []).append(rule)
+    if not by_root:
+        return graph
     replacements: dict[Node, list[Node]] = {}
     needed = set(graph.outputs)
     for node in reversed(graph.nodes):
         if needed.isdisjoint(node.outputs):
             continue
+        if node.op_type not in by_root:
+            needed.update(node.reads)
+            continue
         results = (
             replace(Match(graph, bound))
-            for pattern, replace in by_root.get(node.op_type, ())
+            for pattern, replace in by_root[node.op_type]
             for bound in pattern.matches(graph, node.output, {})
         )
         if new := next(filter(None, results), None):
