@@ -75,7 +75,6 @@ from epkit_api import (
     TensorType,
     Unsupported,
 )
-from epkit_api.toolkit.custom_operators import custom_operator
 
 if TYPE_CHECKING:
     from epkit.memory.device import OrtDevice, OrtDeviceVendorId
@@ -92,10 +91,13 @@ if TYPE_CHECKING:
         get_compatibility_info_from_model,
         get_model_compatibility,
     )
+    from epkit_api.toolkit.custom_operators import custom_operator
 else:
 
     def __getattr__(name: str) -> Any:
         """Running a model needs none of these modules, so they load on first use."""
+        if name == "custom_operator":
+            return importlib.import_module("epkit_api.toolkit.custom_operators").custom_operator
         late = ("session.model_compiler", "memory.device", "planning.placement")
         for module in late if name in __all__ else ():
             if hasattr(loaded := importlib.import_module(f"epkit.{module}"), name):

@@ -23,6 +23,7 @@ from epkit_api.contract.provider import (
     Provider,
     ProviderConfig,
     ProviderFactory,
+    RestoringProvider,
     SavingProvider,
 )
 from epkit_api.contract.run import CancelFlag, Program, RunContext
@@ -78,6 +79,7 @@ __all__ = [
     "ProviderFactory",
     "ProviderUnavailable",
     "Rates",
+    "RestoringProvider",
     "RunContext",
     "RunError",
     "SavingProvider",

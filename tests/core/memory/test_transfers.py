@@ -287,7 +287,7 @@ def test_islands_that_stay(toy, monkeypatch):
     assert open_session(ISLAND, options=pinned).placement().counts()[TOY] == 1
     assert open_session(heavy).placement().counts()[TOY] == 1
     assert open_session(even).placement().counts()[TOY] == 2
-    monkeypatch.setattr("epkit_cpu.provider.is_implemented", lambda domain, op: op != "Neg")
+    monkeypatch.setattr("epkit_cpu.reference.is_implemented", lambda domain, op: op != "Neg")
     assert (
         open_session([ISLAND[0], node("Neg", "a", "b"), ISLAND[2]]).placement().counts()[TOY] == 1
     )

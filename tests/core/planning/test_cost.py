@@ -247,7 +247,7 @@ def test_what_keeps_a_node_on_the_device(install, providers, way):
 
 
 def test_a_node_that_the_cpu_lacks_stays_on_the_device(card, monkeypatch):
-    monkeypatch.setattr("epkit_cpu.provider.is_implemented", lambda domain, op: op != "MatMul")
+    monkeypatch.setattr("epkit_cpu.reference.is_implemented", lambda domain, op: op != "MatMul")
     assert where(open_session(PRODUCT, rows=1)) == CARD
 
 

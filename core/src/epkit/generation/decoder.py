@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from epkit.generation.config import Config
+from epkit.generation.config import Config, Names
 from epkit.generation.rewrites import with_last_logits, with_whole_caches
 from epkit.loading import Model
 from epkit.providers.selection import ProviderSpec
 from epkit.session.options import SessionOptions
 from epkit.session.session import InferenceSession
-from epkit.session.source import Source
 from epkit_api import Array, Graph, InvalidModel, Node, TensorType, Unsupported, Value
 from epkit_api.graph import DType
+from epkit_api.records import record
+from epkit_api.storing import storable
 
 _CACHE_RANK = 4
 
 
+@storable
 class CacheTensor(NamedTuple):
     """One layer's keys or values, as [batch, heads, tokens, size]."""
 
@@ -41,6 +43,7 @@ class Decoder(InferenceSession):
     """Whether it ignores the tokens that the mask hides, wherever they are."""
     rotation_switch: int
     """The length beyond which all tokens are rotated by other angles, as in LongRoPE, or 0."""
+    _step_types: dict[str, DType]
 
     def __init__(
         self,
@@ -48,8 +51,9 @@ class Decoder(InferenceSession):
         options: SessionOptions | None = None,
         providers: Sequence[ProviderSpec] | None = None,
     ) -> None:
-        self.config = config
+        self.config, self._rewrite = config, _Rewrite(config.names, config.cache_shape)
         super().__init__(config.model_file, options, providers)
+        vars(self).update(self._model.notes)
 
     def feeds(self, tokens: Array, mask: Array, positions: Array) -> dict[str, Array]:
         """Those that the graph takes, in its types."""
@@ -57,34 +61,42 @@ class Decoder(InferenceSession):
         given = {names.tokens: tokens, names.mask: mask, names.positions: positions}
         return {name: given[name].astype(t, copy=False) for name, t in self._step_types.items()}
 
-    def _open(self, source: Source) -> Model:
-        model, names = super()._open(source), self.config.names
-        graph = model.graph
+
+@record
+class _Rewrite:
+    """It leaves the decoder's own attributes in the model's notes, which stored plans keep."""
+
+    names: Names
+    cache_shape: tuple[int, int]
+
+    def __call__(self, model: Model) -> Model:
+        graph, names = model.graph, self.names
         inputs = {v.name: v for v in graph.inputs if v.name not in model.defaults}
         outputs = {d.name: value for d, value in zip(model.outputs, graph.outputs, strict=True)}
-        self.cache_tensors = _cache_tensors(self.config, list(inputs.values()))
+        caches = _cache_tensors(self, list(inputs.values()))
         steps = [name for name in (names.tokens, names.mask, names.positions) if name in inputs]
-        kept = [names.logits, *(tensor.present for tensor in self.cache_tensors)]
-        known = {*steps, *(tensor.past for tensor in self.cache_tensors)}
+        kept = [names.logits, *(tensor.present for tensor in caches)]
+        known = {*steps, *(tensor.past for tensor in caches)}
         if unknown := [name for name in inputs if name not in known]:
             raise Unsupported(f"generation cannot feed the input '{unknown[0]}' of '{model.path}'")
         if missing := [n for n in (names.tokens, *kept) if n not in inputs | outputs]:
             raise InvalidModel(f"'{model.path}' is no decoder: it has no '{missing[0]}'")
-        self._step_types = {name: inputs[name].dtype for name in steps}
 
         in_place = [_appends_in_place(graph.producer(outputs[name])) for name in kept[1:]]
-        self.shares_buffers = names.mask in inputs and any(in_place) and all(in_place)
-        self.masks_padding = names.mask in inputs and not any(in_place)
-        self.rotation_switch = _rotation_switch(graph)
-
+        notes = {
+            "cache_tensors": caches,
+            "shares_buffers": names.mask in inputs and any(in_place) and all(in_place),
+            "masks_padding": names.mask in inputs and not any(in_place),
+            "rotation_switch": _rotation_switch(graph),
+            "_step_types": {name: inputs[name].dtype for name in steps},
+        }
         graph = replace(graph, outputs=tuple(outputs[name] for name in kept)).pruned()
         graph = with_last_logits(with_whole_caches(graph), graph.outputs[0], model.opsets[""])
-        self._output_index = {name: index for index, name in enumerate(kept)}
         declared = tuple(Value(name, TensorType(outputs[name].dtype)) for name in kept)
-        return replace(model, graph=graph, outputs=declared)
+        return replace(model, graph=graph, outputs=declared, notes=notes)
 
 
-def _cache_tensors(config: Config, inputs: Sequence[Value]) -> list[CacheTensor]:
+def _cache_tensors(config: _Rewrite, inputs: Sequence[Value]) -> list[CacheTensor]:
     tensors = []
     for past, present in config.names.caches.items():
         pattern = re.compile(re.escape(past).replace("%d", r"(\d+)", 1) + "()")
@@ -94,7 +106,7 @@ def _cache_tensors(config: Config, inputs: Sequence[Value]) -> list[CacheTensor]
     return tensors
 
 
-def _cache_tensor(config: Config, past: Value, present: str) -> CacheTensor:
+def _cache_tensor(config: _Rewrite, past: Value, present: str) -> CacheTensor:
     shape = past.shape or ()
     if past.dtype is None or len(shape) != _CACHE_RANK or isinstance(shape[2], int):
         raise Unsupported(f"the cache {past!r} is not [batch, heads, any length, head size]")

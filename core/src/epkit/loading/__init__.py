@@ -4,6 +4,6 @@
 data, and `building` resolves its names, inlines its functions and closes its nested graphs.
 """
 
-from epkit.loading.model import Model, load_model
+from epkit.loading.model import Model, OpenFiles, load_model
 
-__all__ = ["Model", "load_model"]
+__all__ = ["Model", "OpenFiles", "load_model"]

@@ -3,15 +3,18 @@
 import posixpath
 from collections.abc import Collection, Mapping
 from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
 from epkit.loading import files
 from epkit.loading.lookalikes import head_of, lookalike
 from epkit.loading.names import quoted, text
-from epkit.loading.protos import pb
 from epkit.loading.storage import BytesLike, Memory, Span, Storage
 from epkit_api.caching import cached_property
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Array
+
+if TYPE_CHECKING:
+    from epkit.loading.protos import pb
 
 _READ_WHOLE_BYTES = 16 << 20
 """How much of a model's small data files is read at once. Thousands would fill the memory."""
@@ -28,7 +31,7 @@ class ExternalData:
         self._by_path: dict[Path, Storage] = {}
         self._memory_left = _READ_WHOLE_BYTES
 
-    def span(self, tensor: pb.TensorProto, length: int) -> Span:
+    def span(self, tensor: "pb.TensorProto", length: int) -> Span:
         """Where the tensor's `length` bytes lie."""
         entries = {entry.key: text(entry.value) for entry in tensor.external_data}
         location = location_of(tensor)
@@ -50,11 +53,11 @@ class ExternalData:
         return self._by_location.keys()
 
     def read_whole(self, location: str) -> bytes:
-        return self.read(location, 0, self._storage(location).size).tobytes()
+        return self.read(location, 0, self.storage(location).size).tobytes()
 
     def locate(self, location: str) -> Path | None:
         """Where one of the model's files lies, unless its bytes were given."""
-        self._storage(location)  # refuses whatever the model may not read
+        self.storage(location)  # refuses whatever the model may not read
         relative = posixpath.normpath(location)
         return None if relative in self._given else self._first_match(relative)
 
@@ -63,13 +66,13 @@ class ExternalData:
         relative = posixpath.normpath(location)
         return [folder / relative for folder in self._searched if files.exists(folder / relative)]
 
-    def _storage(self, location: str) -> Storage:
+    def storage(self, location: str) -> Storage:
         if location not in self._by_location:
             self._by_location[location] = self._open(location)
         return self._by_location[location]
 
     def _span(self, location: str, offset: int, length: int) -> Span:
-        storage = self._storage(location)
+        storage = self.storage(location)
         if offset + length > storage.size:
             head = head_of(storage)
             # Weights can start with any format's signature, but they are not text.
@@ -137,7 +140,7 @@ class ExternalData:
         return folders + [store for folder in folders for store in _blob_stores(folder)]
 
 
-def location_of(tensor: pb.TensorProto) -> str | None:
+def location_of(tensor: "pb.TensorProto") -> str | None:
     return {entry.key: text(entry.value) for entry in tensor.external_data}.get("location")
 
 

@@ -12,13 +12,12 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import xxhash
 
 from epkit.loading.names import quoted
-from epkit.loading.storage import Memory, Storage
+from epkit.loading.storage import Memory, Range, Storage
 from epkit_api.errors import InvalidModel, MissingModel, NotAModel
 from epkit_api.failures import is_shortage
 from epkit_api.graph import Array
@@ -37,9 +36,6 @@ _PIECE = 1 << 18
 _CLOCK_TICK_NS = 10_000_000
 
 _held_data_files: weakref.WeakSet["File"] = weakref.WeakSet()
-
-Range: TypeAlias = tuple[int, int]
-"""An offset and a length."""
 
 
 class Checksums(dict[Range, int]):
@@ -100,7 +96,7 @@ class File:
                 else f"{quoted(str(path))} is a pipe or a device. Read it, and pass its bytes"
             )
         self.size = status.st_size
-        self._stamp, self._modified_ns = _stamp(status), status.st_mtime_ns
+        self._stamp, self._modified_ns = _stamp(status), status.st_ctime_ns
         # A new file can reuse a deleted one's inode, and archives restore times, but never ctime.
         self.identity = (*self._stamp, status.st_ctime_ns)
         self.checksums = Checksums()
@@ -137,11 +133,20 @@ class File:
         if (offset, length) not in self.checksums:
             self._pass_over(offset, length)
 
-    def verify(self, checksums: Mapping[Range, int]) -> None:
-        """Raise unless the file holds the bytes of which these were taken."""
-        self.checksums = Checksums(checksums)
-        for offset, length in checksums:
-            self._pass_over(offset, length)
+    def known_checksums(self) -> dict[Range, int]:
+        return {span: known for span, known in [*self.checksums.items()] if sum(span) <= self.size}
+
+    def holds(self, checksums: Mapping[Range, int]) -> bool:
+        known = self.checksums
+        with _reporting(self._path), self._opened() as descriptor:
+            for (offset, length), checksum in checksums.items():
+                if (offset, length) in known:
+                    continue
+                if length > _PIECE:
+                    self._pass_over(offset, length)
+                elif xxhash.xxh3_64_intdigest(os.pread(descriptor, length, offset)) == checksum:
+                    known[offset, length] = checksum
+        return checksums.items() <= known.items()
 
     def _pass_over(self, offset: int, length: int) -> None:
         room = np.empty(min(length, _PIECE), np.uint8)

@@ -1,21 +1,23 @@
 """Where a model's bytes lie: in memory, or in a file."""
 
 import mmap
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import xxhash
 
 from epkit_api.errors import WrongType
 from epkit_api.graph import Array
 from epkit_api.storing import storable
 
 BytesLike: TypeAlias = bytes | bytearray | memoryview | mmap.mmap | Array
+Range: TypeAlias = tuple[int, int]
+"""An offset and a length."""
 
 
 class Storage(Protocol):
-    @property
-    def size(self) -> int: ...
+    size: int
 
     @property
     def identity(self) -> Hashable:
@@ -26,6 +28,12 @@ class Storage(Protocol):
 
     def note_checksum(self, offset: int, length: int) -> None:
         """Make sure that a later read of just these bytes can tell whether they have changed."""
+
+    def known_checksums(self) -> dict[Range, int]:
+        """They cover all that has been read."""
+
+    def holds(self, checksums: Mapping[Range, int]) -> bool:
+        """Whether it has the bytes of which these were taken."""
 
 
 @storable
@@ -52,6 +60,15 @@ class Memory:
 
     def note_checksum(self, offset: int, length: int) -> None:
         """These bytes cannot change."""
+
+    def known_checksums(self) -> dict[Range, int]:
+        return {(0, self.size): self._checksum(0, self.size)}
+
+    def holds(self, checksums: Mapping[Range, int]) -> bool:
+        return all(self._checksum(*span) == checksum for span, checksum in checksums.items())
+
+    def _checksum(self, offset: int, length: int) -> int:
+        return xxhash.xxh3_64_intdigest(self.read(offset, length).data)
 
 
 def _frozen(data: BytesLike) -> bytes | memoryview:

@@ -6,6 +6,7 @@ the true device and type are written into the capsule around that.
 """
 
 import ctypes
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -28,11 +29,6 @@ _OTHER_CODES = {
     ElementType.FLOAT8E5M2: 12,
     ElementType.FLOAT8E5M2FNUZ: 13,
 }
-_CODES: dict[DType, int] = {
-    **{np.dtype(name): code for names, code in _NUMPY_CODES.items() for name in names.split()},
-    **{dtype_from_onnx(number): code for number, code in _OTHER_CODES.items()},
-}
-_DTYPES = {(code, dtype.itemsize * 8): dtype for dtype, code in _CODES.items()}
 _HOST_DEVICES = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
 _VERSIONED_HEADER_BYTES = 32
 
@@ -70,16 +66,30 @@ def device_of(tensor: Tensor) -> tuple[int, int]:
     return memory.dlpack_type, memory.device_id
 
 
+@functools.cache
+def _codes() -> dict[DType, int]:
+    """Not at import, since it loads ml_dtypes."""
+    return {
+        **{np.dtype(name): code for names, code in _NUMPY_CODES.items() for name in names.split()},
+        **{dtype_from_onnx(number): code for number, code in _OTHER_CODES.items()},
+    }
+
+
+@functools.cache
+def _dtypes() -> dict[tuple[int, int], DType]:
+    return {(code, dtype.itemsize * 8): dtype for dtype, code in _codes().items()}
+
+
 def exported(tensor: Tensor, max_version: tuple[int, int] | None) -> object:
     """A capsule that keeps the tensor alive."""
-    if tensor.dtype not in _CODES:
+    if tensor.dtype not in _codes():
         raise BufferError(f"DLPack has no type for {tensor.dtype}")
     array = tensor.as_array() if isinstance(tensor, DeviceTensor) else tensor
     plain = array if array.itemsize > 8 else array.view(f"u{array.itemsize}")
     capsule = plain.__dlpack__(max_version=max_version) if max_version else plain.__dlpack__()
     head = _head(capsule)
     head.device_type, head.device_id = device_of(tensor)
-    head.code = _CODES[tensor.dtype]
+    head.code = _codes()[tensor.dtype]
     return capsule
 
 
@@ -88,7 +98,7 @@ def imported(source: Any) -> tuple[Tensor, DeviceMemory | None]:
     capsule = _capsule_of(source) if hasattr(source, "__dlpack__") else source
     head = _head(capsule)
     home = _home(head.device_type, head.device_id)
-    dtype = _DTYPES.get((head.code, head.bits)) if head.lanes == 1 else None
+    dtype = _dtypes().get((head.code, head.bits)) if head.lanes == 1 else None
     if dtype is None:
         raise InvalidArgument(f"no tensor has DLPack's type {head.code} of {head.bits} bits")
     with _disguised(head):

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 from epkit.execution.guard import guarded
 from epkit.execution.placed import in_place_values, input_memories, placed, run_around
-from epkit.execution.plan import Invocation, Plan
+from epkit.execution.plan import Invocation
+from epkit.execution.storable_plan import StorablePlan
 from epkit.planning.partitioner import Layout, Partition, Partitioner, note_failure
 from epkit.planning.record import CORE, Latest, Placed, Record
 from epkit.programs.compiler import Compiled, Compiler
@@ -51,20 +52,20 @@ class GraphRunner:
         self._per_shape = any(active.provider.static_shapes for active in partitioner.providers)
         self._latest = Latest(Record(pending=list(graph.nodes)).copy)
         plan = functools.partial(_plan, partitioner, compiler, self._latest, is_body)
-        self._specializer = Specializer(
+        self.specializer = Specializer(
             graph, partitioner.simplifier, plan, admit=admit, fixed=self._per_shape
         )
-        self.bind = self._specializer.bind
+        self.bind = self.specializer.bind
 
     def prepare(self) -> None:
         """Plan now, unless a provider or an estimate must see real shapes first."""
         is_free = any(value.static_shape is None for value in self._graph.inputs)
         has_unasked = self._partitioner.has_unasked
-        if (self._per_shape and is_free) or (has_unasked and not self._specializer.is_typed):
+        if (self._per_shape and is_free) or (has_unasked and not self.specializer.is_typed):
             graph = self._partitioner.simplifier(self._graph, self._graph.inputs, Facts())
             self._latest.record = Record(pending=list(graph.nodes)).copy
         else:
-            self._specializer.prepare(replan=has_unasked)
+            self.specializer.prepare(replan=has_unasked)
 
     def foresee(self, inputs: Sequence[Any]) -> None:
         """Plan for these inputs on the host, and run nothing."""
@@ -91,16 +92,20 @@ def _plan(
 ) -> Binder[Program]:
     programs: _Programs = {}
 
-    def build(layout: Layout, by: Partitioner, record: Record) -> tuple[Plan, Callable[[], Record]]:
+    def build(
+        layout: Layout, by: Partitioner, record: Record
+    ) -> tuple[StorablePlan, Callable[[], Record]]:
         record.graph = graph
         planner = _Planner(by, compiler, record, programs)
-        return Plan(graph, planner.calls(graph, layout.partitions, by)), planner.whole_record
+        return StorablePlan(
+            graph, planner.calls(graph, layout.partitions, by)
+        ), planner.whole_record
 
     if not partitioner.weighs:
         record = Record()
         layout = partitioner.layout(partitioner.as_offered(graph), record)
         plan, latest.record = build(layout, partitioner, record)
-        return plan.bind
+        return plan
     from epkit.planning.alternatives import Alternatives
 
     alternatives = Alternatives(graph, partitioner, build, latest, is_body=is_body)

@@ -4,18 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from epkit.execution.traffic import Traffic, TrafficContext
-from epkit.planning.planner import GraphRunner
-from epkit.planning.record import Record
+from epkit.loading import Model
 from epkit.session.arrangement import Arrangement, Arranger, Target
 from epkit.session.delivery import deliver
 from epkit.session.feeds import DeviceFeeds, Feeds, HostFeeds
 from epkit.session.interface import with_defaults
 from epkit.session.setup import Setup
-from epkit_api import Graph, InvalidArgument, RunContext
+from epkit_api import Graph, InvalidArgument, Program, RunContext
 
 if TYPE_CHECKING:
     from epkit.compiled.writer import Destination
     from epkit.planning.placement import Placement
+    from epkit.planning.planner import GraphRunner
+    from epkit.planning.record import Record
+    from epkit_api.toolkit.specializer import Specializer
 
 _MAX_FED_SETS = 8
 
@@ -25,7 +27,7 @@ class _Entrance(NamedTuple):
 
     feeds: Feeds
     device_feeds: DeviceFeeds
-    runner: GraphRunner
+    runner: "GraphRunner"
 
 
 class Engine:
@@ -39,7 +41,7 @@ class Engine:
         """The providers' own memories, each with the user's stream for it, if any."""
         self.needs_traffic = bool(self.memories) and not setup.partitioner.has_unasked
         """If not, a run starts as one on the host alone, and `run` may raise NeedsTraffic."""
-        self._plain = self._entrance(graph)
+        self._plain = self._entrance(graph, frozenset())
         self._plain.runner.prepare()
         self._with_fed: dict[frozenset[str], _Entrance] = {}
 
@@ -75,16 +77,26 @@ class Engine:
         checker, _, runner = self._entrance_for(feeds)
         runner.foresee(checker.gather(feeds))
 
-    def record(self) -> Record:
+    def record(self) -> "Record":
         return self._plain.runner.record()
 
     def placement(self) -> "Placement":
         from epkit.planning.placement import placement_of
+        from epkit.planning.record import Record
 
         record = Record()
         record.include(self.setup.record)
         record.include(self.record())
         return placement_of(record, self.setup.node_types)
+
+    def whole_model(self) -> Model:
+        """With its graph, which that of `setup` may lack."""
+        return self.setup.model
+
+    def plans(self) -> "dict[frozenset[str], Specializer[Program]]":
+        """For each set of initializers that runs have fed."""
+        entrances = {frozenset(): self._plain, **self._with_fed}
+        return {fed: entrance.runner.specializer for fed, entrance in entrances.items()}
 
     def _entrance_for(self, feeds: Mapping[str, Any]) -> _Entrance:
         fed = frozenset(filter(self._defaults.__contains__, feeds))
@@ -92,17 +104,18 @@ class Engine:
             return self._plain
         entrance = self._with_fed.get(fed)
         if entrance is None:
-            entrance = self._entrance(with_defaults(self.setup.graph, self.setup.model, fed))
+            entrance = self._entrance(with_defaults(self.setup.graph, self.setup.model, fed), fed)
             self._with_fed = dict([*self._with_fed.items(), (fed, entrance)][-_MAX_FED_SETS:])
         return entrance
 
-    def _entrance(self, graph: Graph) -> _Entrance:
-        feeds, setup = (HostFeeds if self.memories else Feeds)(graph.inputs), self.setup
-        return _Entrance(
-            feeds,
-            DeviceFeeds(graph.inputs),
-            GraphRunner(graph, setup.partitioner, setup.compiler, feeds.check_shapes),
-        )
+    def _entrance(self, graph: Graph, fed: frozenset[str]) -> _Entrance:
+        feeds = (HostFeeds if self.memories else Feeds)(graph.inputs)
+        return _Entrance(feeds, DeviceFeeds(graph.inputs), self._runner(graph, fed, feeds))
+
+    def _runner(self, graph: Graph, fed: frozenset[str], feeds: Feeds) -> "GraphRunner":
+        from epkit.planning.planner import GraphRunner
+
+        return GraphRunner(graph, self.setup.partitioner, self.setup.compiler, feeds.check_shapes)
 
 
 class ClosedEngine(Engine):

@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from epkit.execution.traffic import NeedsTraffic, Traffic
-from epkit.loading import Model
+from epkit.loading import Model, OpenFiles
 from epkit.memory.heap import HeapTrimmer
 from epkit.memory.value import ElementType, OrtValue
 from epkit.providers.device_memory import DeviceFull
 from epkit.providers.ep_devices import OrtEpDevice
 from epkit.providers.memory_info import OrtMemoryInfo
 from epkit.providers.selection import (
+    ActiveProvider,
     Options,
     ProviderSpec,
     Request,
@@ -26,10 +27,12 @@ from epkit.session.engine import ClosedEngine, Engine
 from epkit.session.interface import NodeArg
 from epkit.session.log import DEBUG, INFO
 from epkit.session.options import RunOptions, SessionOptions
+from epkit.session.plan_store import PlanStore, can_restore, may_store
 from epkit.session.profiling import write_trace
-from epkit.session.setup import Setup, open_model, requests_for
+from epkit.session.setup import Setup, load, open_files, providers_for, requests_for
 from epkit.session.shortage import reporting_shortage
 from epkit.session.source import Source
+from epkit.session.storing_engine import StoringEngine
 from epkit_api import (
     HOST,
     Cancelled,
@@ -58,12 +61,17 @@ _COMPILE = "ep.context_enable"
 _NOT_PICKLED = ("_compiled_to", "_context", "_engine", "_output_index", "_profiler", "_trimmer")
 
 UserData = TypeVar("UserData")
+_Choice = Callable[[ModelMetadata | None], Sequence[Request]]
+_Made = Sequence[ActiveProvider]
+"""The providers of a list of requests, if they exist already."""
 
 
 class InferenceSession:
     """A model, ready to run. `run` may be called from many threads at once."""
 
     _compiled_to: "Destination | None" = None
+    _rewrite: Callable[[Model], Model] | None = None
+    """What a subclass makes of the model. Its `repr` must say all that the result depends on."""
     _engine: Engine
     _profiler: Profiler | None
 
@@ -85,19 +93,8 @@ class InferenceSession:
             hint = suggestion(name, ["sess_options", "providers", "provider_options"])
             options.log.warn(f"InferenceSession ignores the argument '{name}'. {hint}")
         _stop_if_cancelled(sess_options)
-        model = self._open(Source.of(path_or_bytes))
-        _stop_if_cancelled(sess_options)
-        optimized_to = None
-        if options.optimized_model_filepath or options.other_files or options.is_set(_COMPILE):
-            from epkit.session.destinations import checked_destinations
-
-            self._compiled_to, optimized_to = checked_destinations(model, options)
-        self._use(model, requests_for(options, providers, provider_options, model.graph.metadata))
-        if optimized_to:
-            from epkit.session.optimized import write_optimized_model
-
-            with reporting_shortage():
-                write_optimized_model(self._engine.setup, optimized_to)
+        choose = functools.partial(requests_for, options, providers, provider_options)
+        self._open(Source.of(path_or_bytes), choose, sess_options)
 
     def __enter__(self) -> Self:
         return self
@@ -127,7 +124,8 @@ class InferenceSession:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._use(self._open(self._source.unchanged()), vars(self).pop("_requests"))
+        requests = vars(self).pop("_requests")
+        self._open(self._source.unchanged(), lambda _: requests)
 
     def run(
         self,
@@ -265,7 +263,7 @@ class InferenceSession:
     ) -> None:
         """Partition again among these providers. If that fails, the session stays as it was."""
         requests = requests_for(self._options, providers, provider_options, self.get_modelmeta())
-        self._use(self._model, requests)
+        self._use(self._engine.whole_model(), requests)
 
     def register_execution_provider(
         self, provider: str | ProviderFactory, options: Options | None = None
@@ -275,7 +273,7 @@ class InferenceSession:
         others = [a.request for a in self._engine.setup.providers if a.name != first.entry.name]
         if first.entry.problem:
             raise first.entry.problem
-        self._use(self._model, [first, *others])
+        self._use(self._engine.whole_model(), [first, *others])
 
     def placement(self) -> "Placement":
         """Each node's provider, and the reasons of those that refused it."""
@@ -323,29 +321,54 @@ class InferenceSession:
         return self._engine.setup.model
 
     @reporting_shortage()
-    def _open(self, source: Source) -> Model:
-        self._source = source
-        self._profiler = Profiler() if self._options.enable_profiling else None
+    def _open(self, source: Source, choose: _Choice, given: SessionOptions | None = None) -> None:
+        self._source, options = source, self._options
+        self._profiler = Profiler() if options.enable_profiling else None
         self._context = RunContext(profiler=self._profiler)
-        model = open_model(source.model, self._options)
-        self._output_index = {value.name: i for i, value in enumerate(model.outputs)}
-        return model
+        files = open_files(source.model, options)
+        read = functools.partial(_loaded, files, options, self._rewrite)
+        requests = choose(None) if _may_skip_graph(files, options) else None
+        is_alone = requests and all(r.entry.is_fallback or r.entry.problem for r in requests)
+        providers = providers_for(options, requests) if requests and is_alone else []
+        if providers and can_restore(providers):
+            store = PlanStore(files, options, providers[0], repr(self._rewrite))
+            set_up = functools.partial(Setup, options=options, requests=(), providers=providers)
+            self._engine, self._trimmer = StoringEngine(store, read, set_up), HeapTrimmer()
+            _stop_if_cancelled(given)
+        else:
+            model = read()
+            _stop_if_cancelled(given)
+            self._plan(model, requests or choose(model.graph.metadata), providers)
+        self._output_index = {value.name: i for i, value in enumerate(self._model.outputs)}
 
-    def _new_engine(self, model: Model, requests: Sequence[Request]) -> Engine:
+    def _plan(self, model: Model, requests: Sequence[Request], made: _Made) -> None:
+        options, optimized_to = self._options, None
+        if _writes_files(options):
+            from epkit.session.destinations import checked_destinations
+
+            self._compiled_to, optimized_to = checked_destinations(model, options)
+        self._use(model, requests, made)
+        if optimized_to:
+            from epkit.session.optimized import write_optimized_model
+
+            write_optimized_model(self._engine.setup, optimized_to)
+
+    def _new_engine(self, model: Model, requests: Sequence[Request], made: _Made) -> Engine:
         """A provider whose device has no room for the model is left out."""
         while True:
-            setup = Setup(model, self._options, requests, self._profiler)
+            setup = Setup(model, self._options, requests, self._profiler, providers=made)
             for active in setup.providers if self._profiler else ():
                 active.provider.start_profiling(self.get_profiling_start_time_ns())
             try:
                 return Engine(setup, self._compiled_to)
             except DeviceFull as full:
                 requests = [a.request for a in setup.providers if a.name != full.provider]
+                made = ()
                 warn_caller(f"{full}. The session goes without it")
 
-    def _use(self, model: Model, requests: Sequence[Request]) -> None:
+    def _use(self, model: Model, requests: Sequence[Request], made: _Made = ()) -> None:
         with reporting_shortage():
-            self._engine, self._trimmer = self._new_engine(model, requests), HeapTrimmer()
+            self._engine, self._trimmer = self._new_engine(model, requests, made), HeapTrimmer()
             model.origin.note_checksums()
         log = self._options.log
         if log.shows(INFO):
@@ -407,6 +430,27 @@ class InferenceSession:
             raise kind(f"the model has no output {error}. {hint}") from None
         except TypeError:
             raise WrongType(f"output_names must be a list of names, got {names!r}") from None
+
+
+def _loaded(
+    files: OpenFiles,
+    options: SessionOptions,
+    rewrite: Callable[[Model], Model] | None,
+) -> Model:
+    model = load(files, options)
+    return rewrite(model) if rewrite else model
+
+
+def _writes_files(options: SessionOptions) -> bool:
+    is_by_command = any(use.is_written for use in options.other_files)
+    return bool(options.optimized_model_filepath or is_by_command or options.is_set(_COMPILE))
+
+
+def _may_skip_graph(files: OpenFiles, options: SessionOptions) -> bool:
+    """Whether stored plans could do all that the options ask for."""
+    shows_nodes = options.enable_profiling or options.log.shows(INFO)
+    needs_graph = shows_nodes or _writes_files(options) or callable(options.selection_policy)
+    return bool(files.path or files.attachment) and may_store(options) and not needs_graph
 
 
 def _stop_if_cancelled(options: SessionOptions | None) -> None:

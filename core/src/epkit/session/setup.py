@@ -6,12 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from epkit.loading import Model, load_model
+from epkit.loading import Model, OpenFiles
 from epkit.loading.external import ExternalData
 from epkit.loading.storage import BytesLike
-from epkit.planning.partitioner import Partitioner
-from epkit.planning.record import Record
-from epkit.programs.compiler import Compiler
 from epkit.providers.policies import requests_by_policy
 from epkit.providers.registry import registry
 from epkit.providers.selection import (
@@ -33,11 +30,14 @@ from epkit_api.caching import cached_property
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.failures import warn_caller
-from epkit_api.inference import Simplifier
 from epkit_api.toolkit.blas import with_thread_limit
 
 if TYPE_CHECKING:
     from epkit.compiled.writer import Destination, Precompiled
+    from epkit.planning.partitioner import Partitioner
+    from epkit.planning.record import Record
+    from epkit.programs.compiler import Compiler
+    from epkit_api.inference import Evaluate
 
 NO_FALLBACK = "session.disable_cpu_ep_fallback"
 NO_WEIGHING = "epkit.disable_placement_by_cost"
@@ -47,13 +47,16 @@ CONTEXT_PATH = "ep.context_file_path"
 
 
 def open_model(source: str | os.PathLike[str] | BytesLike, options: SessionOptions) -> Model:
+    return load(open_files(source, options), options)
+
+
+def open_files(source: str | os.PathLike[str] | BytesLike, options: SessionOptions) -> OpenFiles:
     check_config(options.config_entries, options.log)
-    model = load_model(
-        source,
-        external_data=options.external_data or None,
-        external_folder=_folder(options),
-        initializers=options.initializers,
-    )
+    return OpenFiles(source, options.external_data, _folder(options))
+
+
+def load(files: OpenFiles, options: SessionOptions) -> Model:
+    model = files.load(options.initializers)
     if settings.seed is None:
         return model
     from epkit.session.seeding import seeded
@@ -94,24 +97,41 @@ class Setup:
         profiler: Profiler | None = None,
         *,
         compile_only: bool = False,
+        providers: Sequence[ActiveProvider] = (),
     ) -> None:
-        self.model, self.options = model, options
+        """`providers` are those of the requests, if they have been made already."""
+        self.model, self.options, self._profiler = model, options, profiler
         self.graph = with_overrides(model, options)
-        self.providers = _providers(options, requests, compile_only=compile_only)
-        is_fixed = options.is_set(NO_WEIGHING)
+        self.providers = providers or providers_for(options, requests, compile_only=compile_only)
+
+    # A start from stored plans needs none of the next three, nor their modules.
+
+    @cached_property
+    def partitioner(self) -> "Partitioner":
+        from epkit.planning.partitioner import Partitioner
+        from epkit_api.inference import Simplifier
+
+        options, is_fixed = self.options, self.options.is_set(NO_WEIGHING)
         rates = {} if is_fixed else _rates(self.providers)
-        self.partitioner = Partitioner(
-            self.providers, _simplifier(options), self._pins(), rates, keeps_islands=is_fixed
+        simplifier = Simplifier(
+            evaluate=folding_evaluate(options), max_rewrites=_max_rewrites(options)
         )
-        self.compiler = Compiler(
-            options.config_entries,
-            options.is_set,
-            model.graph,
-            files_beside(model, options),
-            profiler,
-        )
-        self.record = Record()
+        return Partitioner(self.providers, simplifier, self._pins(), rates, keeps_islands=is_fixed)
+
+    @cached_property
+    def compiler(self) -> "Compiler":
+        from epkit.programs.compiler import Compiler
+
+        options, model = self.options, self.model
+        beside = files_beside(model, options)
+        return Compiler(options.config_entries, options.is_set, model.graph, beside, self._profiler)
+
+    @cached_property
+    def record(self) -> "Record":
         """The refusals met while precompiling."""
+        from epkit.planning.record import Record
+
+        return Record()
 
     @cached_property
     def node_types(self) -> dict[str, tuple[str, str]]:
@@ -157,8 +177,8 @@ def _folder(options: SessionOptions) -> Path | None:
     return Path(folder).absolute() if folder else None
 
 
-def _providers(
-    options: SessionOptions, requests: Sequence[Request], *, compile_only: bool
+def providers_for(
+    options: SessionOptions, requests: Sequence[Request], *, compile_only: bool = False
 ) -> list[ActiveProvider]:
     check_threads(options.intra_op_num_threads)
     config = ProviderConfig(
@@ -166,7 +186,7 @@ def _providers(
         compile_only=compile_only,
         threads=_threads(options),
         optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
-        simplify=_simplifier(options).max_rewrites is None,
+        simplify=_max_rewrites(options) is None,
     )
     options.is_set(SHARED_ARENAS)  # refuses any other value than 0 and 1
     active = activate(requests, config)
@@ -192,15 +212,16 @@ def _rates(providers: Sequence[ActiveProvider]) -> dict[str, Rates]:
     return {**stated, providers[end].name: own} if own else {}
 
 
-def _simplifier(options: SessionOptions) -> Simplifier:
+def folding_evaluate(options: SessionOptions) -> "Evaluate":
     fallback = registry().fallback.factory
     assert isinstance(fallback, FallbackFactory)
+    return with_thread_limit(fallback.evaluate, _threads(options))
+
+
+def _max_rewrites(options: SessionOptions) -> int | None:
     limit = options.config_entries.get(MAX_REWRITES)
     if limit is not None and not limit.isdecimal():
         raise InvalidArgument(f"the config entry '{MAX_REWRITES}' must be a count, got '{limit}'")
     if options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
-        limit = "0"
-    return Simplifier(
-        evaluate=with_thread_limit(fallback.evaluate, _threads(options)),
-        max_rewrites=None if limit is None else int(limit),
-    )
+        return 0
+    return None if limit is None else int(limit)

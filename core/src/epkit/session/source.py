@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from epkit.loading import files
-from epkit.loading.storage import BytesLike, Memory
+from epkit.loading.storage import BytesLike, Memory, Range
 from epkit_api import Array, InvalidModel
 
 
@@ -14,7 +14,7 @@ class Source(NamedTuple):
     model: Path | Array
     stamp: tuple[int, int] | None = None
     """A file's size and the time of its last change."""
-    checksums: Mapping[files.Range, int] | None = None
+    checksums: Mapping[Range, int] | None = None
     """Of the parts of the file that the session uses. They tell a touch from a change."""
 
     @classmethod
@@ -25,7 +25,7 @@ class Source(NamedTuple):
         memory = Memory(given)
         return cls(memory.read(0, memory.size))
 
-    def with_checksums(self, checksums: Mapping[files.Range, int]) -> "Source":
+    def with_checksums(self, checksums: Mapping[Range, int]) -> "Source":
         return self._replace(checksums=dict(checksums))
 
     def unchanged(self) -> "Source":
@@ -43,10 +43,9 @@ class Source(NamedTuple):
             return False
         assert isinstance(self.model, Path)
         try:
-            files.File(self.model).verify(self.checksums)
+            return files.File(self.model).holds(self.checksums)
         except InvalidModel:
             return False
-        return True
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

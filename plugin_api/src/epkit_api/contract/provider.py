@@ -3,6 +3,7 @@
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import field
 from typing import Any
 
@@ -155,6 +156,26 @@ class SavingProvider(Provider):
         `file`, the bytes are embedded. `load_foreign` must be able to load the nodes.
         """
         return None
+
+
+class RestoringProvider(Provider):
+    """A fallback whose programs are `storable` objects, so that a session can start from them."""
+
+    @abstractmethod
+    def plans_info(self) -> str:
+        """All that its plans depend on, beside its options and the files of its package."""
+
+    @abstractmethod
+    def surroundings(self) -> Mapping[str, object]:
+        """The objects of this session that its programs refer to, which are stored by name."""
+
+    @abstractmethod
+    def restoring(self) -> AbstractContextManager[None]:
+        """Programs are made again within it. At its end, it reads all the weights that they use."""
+
+    @abstractmethod
+    def watch_planning(self, callback: Callable[[], object]) -> None:
+        """Call it whenever one of its programs gains a plan."""
 
 
 class ProviderFactory(ABC):

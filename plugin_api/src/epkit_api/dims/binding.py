@@ -75,6 +75,7 @@ def compile_dims(dims: Sequence[Dim]) -> Evaluator:
     results = ", ".join([spell(dim) for dim in dims])
     exec(_compiled("\n".join([*lines, f"    return [{results}]"])), scope)
     evaluator: Evaluator = scope.pop("evaluate")
+    evaluator.dims = dims  # type: ignore[attr-defined]  # a stored plan holds these in its place
     return evaluator
 
 

@@ -9,10 +9,12 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from epkit_api.graph import Array, Node
-from epkit_api.inference.folding import Evaluate
+
+if TYPE_CHECKING:
+    from epkit_api.inference.folding import Evaluate
 
 _POLL_SECONDS = 0.001
 
@@ -53,7 +55,7 @@ _inside: set[int] = set()
 """The threads that are in the library."""
 
 
-def with_thread_limit(evaluate: Evaluate, threads: int) -> Evaluate:
+def with_thread_limit(evaluate: "Evaluate", threads: int) -> "Evaluate":
     """`evaluate`, within which `apply_thread_limit` takes effect. 0 is no limit."""
     if not threads:
         return evaluate

@@ -16,13 +16,18 @@ FOLDER, LIMIT = "epkit.cache_dir", "epkit.cache_bytes"
 
 _DEFAULT_LIMIT = 4 << 30
 _ABANDONED_SECONDS = 3600
+_SWEEPS_PER_FILLING = 256
 _ENTRY = re.compile(r"[0-9a-f]{64}\.bin")
 
 
 class CompileCache:
-    def __init__(self, config: Mapping[str, str]) -> None:
-        """`config` has a session's entries. A key is 64 hexadecimal digits."""
+    def __init__(self, config: Mapping[str, str], *, is_quiet: bool = False) -> None:
+        """`config` has a session's entries. A key is 64 hexadecimal digits.
+
+        If `is_quiet`, only a folder that the user has named is worth a warning.
+        """
         self._root = config.get(FOLDER) or os.environ.get("EPKIT_CACHE_DIR")
+        self._warns = bool(self._root) or not is_quiet
         limit = config.get(LIMIT) or os.environ.get("EPKIT_CACHE_BYTES") or str(_DEFAULT_LIMIT)
         if not limit.isdecimal():
             raise InvalidArgument(f"the cache's size must be a number of bytes, got '{limit}'")
@@ -52,13 +57,19 @@ class CompileCache:
     def put(self, key: str, data: bytes) -> None:
         self.put_all({key: data})
 
-    def put_all(self, entries: Mapping[str, bytes]) -> None:
+    def put_small(self, key: str, data: bytes) -> None:
+        """For entries that come in thousands: it looks through them all only now and then."""
+        chance = _SWEEPS_PER_FILLING * len(data) / max(1, self._limit)
+        self.put_all({key: data}, sweeps=int.from_bytes(os.urandom(4)) < chance * 2**32)
+
+    def put_all(self, entries: Mapping[str, bytes], *, sweeps: bool = True) -> None:
         try:
             for key, data in entries.items():
                 if len(data) <= self._limit:
                     with files.replacing(self._folder / f"{key}.bin", 0o600) as file:
                         file.write(data)
-            self._evict()
+            if sweeps:
+                self._evict()
         except OSError as error:
             self._give_up(error)
 
@@ -84,4 +95,5 @@ class CompileCache:
     def _give_up(self, error: Exception) -> None:
         self._limit = 0
         message = f"The compile cache is off: {error}. Set EPKIT_CACHE_DIR to a private folder"
-        warn_caller(message)
+        if self._warns:
+            warn_caller(message)

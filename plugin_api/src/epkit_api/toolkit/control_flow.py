@@ -9,7 +9,6 @@ import numpy as np
 from epkit_api.dims import Symbol, as_symbol, evaluate, symbols_of
 from epkit_api.errors import RunError
 from epkit_api.graph import Array, Node, Value
-from epkit_api.ops.semantics.searches import is_search
 from epkit_api.toolkit.signature import is_tensor
 
 Body: TypeAlias = Callable[[list[Any]], Sequence[Any]]
@@ -44,7 +43,7 @@ class _Bodies(NamedTuple):
 
 
 def is_control_flow(node: Node) -> bool:
-    return node.is_a(*_RUNNERS) or is_search(node)
+    return node.is_a(*_RUNNERS) or _is_search(node)
 
 
 def run_control_flow(
@@ -52,13 +51,21 @@ def run_control_flow(
 ) -> list[Any]:
     """Run the node on `values`, its inputs and then its captures. A result may be one of them."""
     inputs, captures = list(values[: len(node.inputs)]), list(values[len(node.inputs) :])
-    if is_search(node):
+    if _is_search(node):
         from epkit_api.toolkit.search import run_search
 
         return run_search(node, inputs, captures, bodies)[: len(node.outputs)]
     return _RUNNERS[node.op_type](node, inputs, captures, _Bodies(bodies, repeat))[
         : len(node.outputs)
     ]
+
+
+def _is_search(node: Node) -> bool:
+    if not node.domain:  # which spares a start from stored plans the operators' definitions
+        return False
+    from epkit_api.ops.semantics.searches import is_search
+
+    return is_search(node)
 
 
 def _if(node: Node, inputs: list[Any], captures: list[Any], bodies: _Bodies) -> list[Any]:

@@ -22,7 +22,6 @@ from epkit_api.graph import (
 )
 from epkit_api.ops import Inferred, NotKnown, Site, define, definition_of
 from epkit_api.records import record
-from epkit_api.toolkit.raising import DOMAIN
 
 TypeRule: TypeAlias = Callable[..., TensorType | Sequence[TensorType]]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -69,6 +68,8 @@ def custom_operator(
 
     A `pure` function's results depend on its arguments alone, so it may be constant-folded.
     """
+    from epkit_api.toolkit.raising import DOMAIN
+
     key = "" if domain == "ai.onnx" else domain, name
     if domain == DOMAIN or (definition_of(*key) and key not in _operators):
         raise InvalidArgument(
@@ -82,6 +83,10 @@ def custom_operator(
         return function
 
     return register
+
+
+def has_custom_operators() -> bool:
+    return bool(_operators)
 
 
 def custom_operator_for(domain: str, op_type: str) -> CustomOperator | None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from epkit_api.dims import Dim, DimTable
+from epkit_api.storing import storable
 
 
 class Lifetime(NamedTuple):
@@ -20,6 +21,7 @@ class Lifetime(NamedTuple):
     """The last step that uses the buffer."""
 
 
+@storable
 class MemoryPlan:
     def __init__(
         self,

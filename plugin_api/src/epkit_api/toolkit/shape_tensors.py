@@ -7,8 +7,10 @@ import numpy as np
 
 from epkit_api.dims import Sizes, compile_dims
 from epkit_api.graph import Array, Value
+from epkit_api.storing import storable
 
 
+@storable
 class ShapeTensors:
     def __init__(self, values: Sequence[Value]) -> None:
         self._values = values

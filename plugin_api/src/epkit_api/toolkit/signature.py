@@ -7,6 +7,7 @@ from typing import Any
 from epkit_api.dims import Dim, Expr, Shape, Symbol, as_symbol, bounds, evaluate, symbol, symbols_of
 from epkit_api.errors import InvalidArgument
 from epkit_api.graph import TensorType, Value
+from epkit_api.storing import storable
 from epkit_api.toolkit.columns import column, dtype_of, picked, where
 
 
@@ -28,6 +29,7 @@ def unrelated(value: Value) -> Value:
     return Value(value.name, TensorType(value.dtype, shape))
 
 
+@storable
 class Signature:
     """Typed inputs in which every symbol can be read off the arrays.
 

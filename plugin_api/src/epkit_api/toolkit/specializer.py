@@ -3,15 +3,18 @@
 import contextlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from epkit_api.collection import young_collection
 from epkit_api.dims import Facts, Sizes
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Graph, TensorType, Value
-from epkit_api.inference import Simplifier
+from epkit_api.storing import storable
 from epkit_api.toolkit.columns import column, picked, shape_of
 from epkit_api.toolkit.signature import Signature, unrelated
+
+if TYPE_CHECKING:
+    from epkit_api.inference import Simplifier
 
 Bound = TypeVar("Bound")
 Binder: TypeAlias = Callable[[Sizes], Bound]
@@ -20,6 +23,11 @@ MAX_VARIANTS = 16
 MAX_BOUND = 128
 
 
+class Unplanned(Exception):
+    """No stored plan suits the inputs, and there is no graph to make one of."""
+
+
+@storable
 class _Variant(NamedTuple, Generic[Bound]):
     signature: Signature | None
     """None accepts anything: the plan knows no size until mid-run."""
@@ -27,6 +35,7 @@ class _Variant(NamedTuple, Generic[Bound]):
     binder: Binder[Bound]
 
 
+@storable
 class Specializer(Generic[Bound]):
     """Keeps the plans for one graph.
 
@@ -38,7 +47,7 @@ class Specializer(Generic[Bound]):
     def __init__(
         self,
         graph: Graph,
-        simplifier: Simplifier,
+        simplifier: "Simplifier",
         build: Callable[[Graph, Facts], Binder[Bound]],
         *,
         admit: Callable[[Sequence[Any]], None] | None = None,
@@ -51,7 +60,7 @@ class Specializer(Generic[Bound]):
         """
         self._declared = graph.inputs if declared is None else declared
         self._graph, self._simplifier, self._build = graph, simplifier, build
-        self._admit, self._fixed = admit, fixed
+        self.admit, self._fixed = admit, fixed
         self._variants: list[_Variant[Bound]] = []
         self._provisional: _Variant[Bound] | None = None
         self._bound: OrderedDict[Hashable, Bound] = OrderedDict()
@@ -60,6 +69,20 @@ class Specializer(Generic[Bound]):
         self._shapes_suffice = not self.read_contents and all(
             value.dtype is not None for value in graph.inputs
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """It is stored with its plans and without its graph."""
+        kept = {
+            name: vars(self)[name] for name in ("_variants", "read_contents", "_shapes_suffice")
+        }
+        return {**kept, "admit": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _bound=OrderedDict())
+
+    @property
+    def plan_count(self) -> int:
+        return len(self._variants)
 
     @property
     def is_typed(self) -> bool:
@@ -112,12 +135,14 @@ class Specializer(Generic[Bound]):
         return *column(inputs, "shape"), *column(inputs, "dtype", 0), *contents
 
     def _bind(self, inputs: Sequence[Any]) -> Bound:
-        if self._admit:
-            self._admit(inputs)
+        if self.admit:
+            self.admit(inputs)
         for signature, facts, binder in self._variants:
             sizes = {} if signature is None else signature.bind(inputs)
             if sizes is not None and facts.check(sizes):
                 return binder(sizes)
+        if not hasattr(self, "_graph"):
+            raise Unplanned
         signature = Signature(self._declared, inputs, fixed=self._fixed)
         sizes = signature.bind(inputs)
         assert sizes is not None

@@ -4,21 +4,26 @@ The graph is cut where such a size first appears. Each stage then has all its si
 inputs, so a provider that plans ahead needs to lower only that simple case.
 """
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from epkit_api.contract.run import Program, RunContext
 from epkit_api.dims import Facts, Sizes
 from epkit_api.errors import InvalidModel, RunError
 from epkit_api.graph import Graph, Node, TensorType, Value
-from epkit_api.inference import Simplifier
+from epkit_api.storing import storable
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.specializer import Binder, Specializer
+
+if TYPE_CHECKING:
+    from epkit_api.inference import Simplifier
 
 Lower: TypeAlias = Callable[[Graph, Facts], Binder[Program]]
 """Lowers a graph in which nodes read only sized values. What nobody reads may be unsized."""
@@ -38,6 +43,7 @@ def is_sized(value: Value, facts: Facts) -> bool:
     return value.dtype is not None and value.shape is not None and facts.knows(value.shape)
 
 
+@storable
 class StagedProgram:
     """A program for any graph, made from a way to lower stages."""
 
@@ -55,6 +61,13 @@ class StagedProgram:
             graph, simplifier, build, declared=declare(graph) if declare else None
         )
         self.bind, self.read_contents = self._specializer.bind, self._specializer.read_contents
+
+    def __getstate__(self) -> Specializer[Program]:
+        return self._specializer
+
+    def __setstate__(self, specializer: Specializer[Program]) -> None:
+        self._specializer = specializer
+        self.bind, self.read_contents = specializer.bind, specializer.read_contents
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
         return self.bind(inputs)(inputs, context)
@@ -95,15 +108,17 @@ def _build(
     if facts.example is None:
         for program in programs:
             program.prepare_if_valid()
-    chain = _Chain(graph, [first, *later])
-
-    def bind(sizes: Sizes) -> Program:
-        stages: list[Program] = [bind_first(sizes), *programs]
-        return lambda inputs, context: chain.run(stages, inputs, context)
-
-    return bind
+    return functools.partial(_chained, _Chain(graph, [first, *later]), bind_first, programs)
 
 
+@storable
+def _chained(
+    chain: _Chain, bind_first: Binder[Program], later: Sequence[Program], sizes: Sizes
+) -> Program:
+    return functools.partial(chain.run, [bind_first(sizes), *later])
+
+
+@storable
 class _Chain:
     """Passes values from stage to stage, and lets go of each after its last use."""
 

@@ -13,11 +13,13 @@ from typing import Literal, NamedTuple, TypeAlias
 from epkit_api.dims import Dim, Shape, exact_quotient, maximum, minimum, product
 from epkit_api.graph import Array, Constant, DType
 from epkit_api.records import dataclass
+from epkit_api.storing import storable
 
 Order: TypeAlias = tuple[int, ...]
 """Axes from the outermost in memory to the innermost."""
 
 
+@storable
 @dataclass(eq=False, slots=True)
 class Buffer:
     """Where a value lives: in the arena, in an object of its own, or in a constant array."""
@@ -29,7 +31,18 @@ class Buffer:
     constant: Constant | None = None
     """Its contents, unread, so that whoever packs or uploads them holds the only copy."""
 
+    def __getstate__(self) -> tuple[None, dict[str, object]]:
+        """A constant is stored as its recipe, and read again."""
+        array = None if self.constant else self.array
+        return None, {
+            "home": self.home,
+            "size": self.size,
+            "array": array,
+            "constant": self.constant,
+        }
 
+
+@storable
 @dataclass(frozen=True, slots=True)
 class View:
     buffer: Buffer

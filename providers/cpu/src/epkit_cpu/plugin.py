@@ -14,7 +14,6 @@ from epkit_api import (
     Rates,
     hookimpl,
 )
-from epkit_cpu.reference import evaluate
 
 
 class CpuFactory(FallbackFactory):
@@ -49,6 +48,8 @@ class CpuFactory(FallbackFactory):
         )
 
     def evaluate(self, node: Node, inputs: Sequence[Any]) -> Sequence[Any]:
+        from epkit_cpu.reference import evaluate
+
         return evaluate(node, inputs)
 
 

@@ -5,16 +5,13 @@ import functools
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from epkit_api import Graph, Node, Program, RunContext, Value
+from epkit_api import Graph, Node, Program, Value
 from epkit_api.dims import Facts
 from epkit_api.inference import Evaluate, Simplifier
 from epkit_api.lowering import BYTES, SIZED_BY_DATA, declared_inputs, lowerings_of
 from epkit_api.ops.ml import DOMAIN as ML
-from epkit_api.toolkit.control_flow import is_control_flow, run_control_flow
+from epkit_api.toolkit.control_flow import is_control_flow
 from epkit_api.toolkit.quantized import with_unshared_dequantizers
 from epkit_api.toolkit.raising import raise_patterns
 from epkit_api.toolkit.specializer import Binder
@@ -26,8 +23,8 @@ from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.batching import separate_batch
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.integer import operators as integer_operators
-from epkit_cpu.plan.loops import repeat
 from epkit_cpu.plan.machine import Machine
+from epkit_cpu.plan.plain_functions import evaluated, with_bodies
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.slices import SlicedPlan
 from epkit_cpu.plan.steps import HostStep, Stage, Step, buffer_of
@@ -67,14 +64,14 @@ class Compiler:
         with contextlib.closing(emitter) as builder:
             stage = self._stage(graph, builder)
         plan = StagePlan(stage, facts, self.machine, hands_over=self.hands_over)
-        if batch is None:
-            return plan.bind
-        return SlicedPlan(plan, graph, facts, batch).bind
+        for watcher in self.machine.watchers:
+            watcher()
+        return plan if batch is None else SlicedPlan(plan, graph, facts, batch)
 
     def _stage(self, graph: Graph, builder: CpuEmitter) -> Stage:
         for node in graph.nodes:
             if reason := _lower_natively(builder, node) if self.native else "native is off":
-                builder.emit_plain(node, self._plain_function(node), reason=reason)
+                builder.emit_plain(*self._plain(node), reason=reason)
         allocated: list[View] = []
         outputs = [_result(builder, value, allocated) for value in graph.outputs]
         from_shapes = list(builder.from_shapes.items())
@@ -96,15 +93,16 @@ class Compiler:
         # A dequantizer with one reader stays pending, and never runs if that one takes the codes.
         return with_unshared_dequantizers(raise_patterns(graph))
 
-    def _plain_function(self, node: Node) -> Program:
+    def _plain(self, node: Node) -> tuple[Node, Program]:
         if not is_control_flow(node):
-            evaluate = self.evaluate
-            return lambda values, context: evaluate(node, values)
+            return node, functools.partial(evaluated, self.evaluate, node)
         inner = replace(self, hands_over=False)
         programs = {name: inner.program(body) for name, body in node.bodies.items()}
         for program in programs.values():
             program.prepare_if_valid()
-        return functools.partial(_run_control_flow, node, programs)
+        hollow = {name: replace(body, nodes=()) for name, body in node.bodies.items()}
+        outline = replace(node, attributes={**node.attributes, **hollow})
+        return outline, functools.partial(with_bodies, outline, programs)
 
 
 def _is_classical(graph: Graph) -> bool:
@@ -152,22 +150,3 @@ def _result(builder: CpuEmitter, value: Value, allocated: list[View]) -> Buffer:
         return whole
     allocated.append(builder.result(value))
     return allocated[-1].buffer
-
-
-def _run_control_flow(
-    node: Node, programs: dict[str, StagedProgram], values: Sequence[Any], context: RunContext
-) -> list[Any]:
-    if context.outputs:  # they are the outer stage's
-        context = replace(context, outputs=())
-
-    def run(program: StagedProgram, inputs: list[Any]) -> Sequence[Any]:
-        context.cancel.raise_if_set()
-        return program([_contiguous(item) for item in inputs], context)
-
-    bodies = {name: functools.partial(run, program) for name, program in programs.items()}
-    faster = functools.partial(repeat, programs["body"], context) if "body" in programs else None
-    return run_control_flow(node, values, bodies, faster)
-
-
-def _contiguous(item: Any) -> Any:
-    return item.copy() if isinstance(item, np.ndarray) and not item.flags.c_contiguous else item

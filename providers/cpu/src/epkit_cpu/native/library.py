@@ -44,6 +44,11 @@ class Library:
         except OSError as error:
             raise ProviderUnavailable(str(error), "Reinstall epkit-cpu") from error
         self.name = path.stem.removeprefix("libepkit_")
+        self.identity = self.name
+        """The package's own builds count among its files. Any other is known by its file."""
+        if path.parent != Path(__file__).parent:
+            status = path.stat() if path.exists() else None
+            self.identity += f" {status and (status.st_ino, status.st_ctime_ns)}"
         info = self.c.epkit_build_info()
         self.lanes: int = info.lanes
         self.tile_rows: int = info.tile_rows

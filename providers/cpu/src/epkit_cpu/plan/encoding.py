@@ -26,14 +26,19 @@ class Words:
 
 def encode_step(library: Library, kernel: str, arguments: Mapping[str, Any]) -> Words:
     """A step's header and arguments. Structs are dicts, arrays are lists, and None is all zeros."""
-    address, kind = _signature(library, kernel)
+    kind = _signature(library, kernel)[1]
     count = 2 + ffi.sizeof(kind) // WORD
     name, (offset, last) = next(reversed(_fields(kind).items()))
     if last.kind == "array":  # the kernel reads no more items than it is given
         count = 2 + offset + len(arguments[name]) * ffi.sizeof(last.item) // WORD
-    words = Words([address, count, *[0] * (count - 2)])
+    words = Words([0, count, *[0] * (count - 2)])
     _write(words, 2, kind, arguments)
     return words
+
+
+def kernel_address(library: Library, kernel: str) -> int:
+    """What belongs in a step's first word."""
+    return _signature(library, kernel)[0]
 
 
 def encode_array(item_type: str, items: Sequence[Mapping[str, Any]]) -> Words:

@@ -9,10 +9,11 @@ import numpy as np
 
 from epkit_api import Array, RunContext, RunError
 from epkit_api.dims import Dim, DimTable, Expr
+from epkit_api.toolkit.support import cached_property, storable
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.native.library import ffi
 from epkit_cpu.plan.conversions import unknown_string
-from epkit_cpu.plan.encoding import WORD, encode_step
+from epkit_cpu.plan.encoding import WORD, encode_step, kernel_address
 from epkit_cpu.plan.interruption import LONG_STEP_OPERATIONS, run_interruptibly
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.memory import address_of
@@ -30,6 +31,7 @@ _as_bytes = functools.partial(_from_buffer, _BYTES)
 _TABLE, _PROGRESS = ffi.typeof("int64_t[]"), ffi.typeof("Progress *")
 
 
+@storable
 class NativeStretch:
     """A table of words, and where in it the sizes and the arena's offsets go.
 
@@ -44,18 +46,21 @@ class NativeStretch:
         machine: Machine,
     ) -> None:
         self._steps, self._machine = steps, machine
-        self._call, self.enter = machine.library.c.epkit_run, machine.library.c.epkit_enter
         words: list[Dim] = []
         bases: dict[int, int] = {}
         in_arena: dict[int, int] = {}
+        self._kernels: dict[str, list[int]] = {}
+        self._constants: dict[int, Buffer] = {}
+        """By the position of the word that lacks its address."""
         for step in steps:
             start = len(words)
+            self._kernels.setdefault(step.kernel, []).append(start)
             words += step.words.numbers
             for position, view in step.words.views:
                 base, offset, buffer = start + position, start + position + 1, view.buffer
                 words[offset] = view.offset * view.dtype.itemsize
-                if buffer.array is not None:
-                    words[offset] += address_of(buffer.array)
+                if buffer.home == "constant":
+                    self._constants[offset] = buffer
                     continue
                 if buffer.home == "arena":
                     in_arena[offset] = places[buffer]
@@ -78,16 +83,42 @@ class NativeStretch:
             *dims.indices([s.worst_case for s in steps]),
         }
 
-    def table(self, numbers: Array, offsets: Array) -> Array:
+    def __getstate__(self) -> dict[str, Any]:
+        """Of its steps, it keeps only what an error says."""
+        state = {**vars(self), "_steps": (), "_subjects": self._subjects}
+        state.pop("_linked", None)
+        return state
+
+    @property
+    def enter(self) -> Any:
+        return self._machine.library.c.epkit_enter
+
+    @cached_property
+    def _subjects(self) -> list[str]:
+        return [str(step.nodes[0]) if step.nodes else "" for step in self._steps]
+
+    @cached_property
+    def _linked(self) -> Array:
+        """The template, with this process's addresses."""
         table = self._template.copy()
-        table[self._symbolic[0]] = numbers[self._symbolic[1]]
+        for kernel, positions in self._kernels.items():
+            table[positions] = kernel_address(self._machine.library, kernel)
+        if self._constants:
+            arrays: list[Any] = [buffer.array for buffer in self._constants.values()]
+            table[list(self._constants)] += list(map(address_of, arrays))
+        return table
+
+    def table(self, numbers: Array, offsets: Array) -> Array:
+        table = self._linked.copy()
+        table[self._symbolic[0]] += numbers[self._symbolic[1]]
         table[self._in_arena[0]] += offsets[self._in_arena[1]]
         return table
 
     def bind(self, numbers: Array, offsets: Array) -> Runner:
         table = self.table(numbers, offsets)
         words, count = _from_buffer(_TABLE, table), table.nbytes // WORD
-        call, threads, sources = self._call, self._machine.threads, self.bases
+        call, threads = self._machine.library.c.epkit_run, self._machine.threads
+        sources = self.bases
 
         def run(objects: list[Any], context: RunContext) -> None:
             bases = [_NULL, *map(_as_bytes, map(objects.__getitem__, sources))]
@@ -129,7 +160,7 @@ class NativeStretch:
         return any(numbers[index] > LONG_STEP_OPERATIONS for index in self._distinct_operations)
 
     def fault(self, progress: Any, objects: Sequence[Any]) -> RunError:
-        node = self._steps[progress.step].nodes[0]
+        node = self._subjects[progress.step]
         if progress.status == self._machine.library.constant("STATUS_INDEX_OUT_OF_RANGE"):
             index, size = progress.fault
             return RunError(f"{node}: the index {index} is out of range for an axis of size {size}")

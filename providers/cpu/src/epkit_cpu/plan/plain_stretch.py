@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from epkit_api import Array, ProviderError, RunContext, TensorType, Value
 from epkit_api.dims import DimTable, Facts
 from epkit_api.toolkit.staging import is_sized
+from epkit_api.toolkit.support import storable
 from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.conversions import CONVERSIONS
 from epkit_cpu.plan.native_stretch import ARENA, Runner
@@ -17,6 +19,7 @@ from epkit_cpu.plan.steps import HostStep, Operand, PlainStep, buffer_of
 Reader = Callable[[list[Any]], Any]
 
 
+@storable
 class PlainStretch:
     def __init__(
         self, step: PlainStep, places: Mapping[Buffer, int], dims: DimTable, facts: Facts
@@ -90,6 +93,7 @@ class PlainStretch:
         return result.copy()
 
 
+@storable
 class HostStretch:
     def __init__(self, step: HostStep, places: Mapping[Buffer, int], dims: DimTable) -> None:
         self._step, self._read = step, _Read(step.source, places, dims)
@@ -97,6 +101,13 @@ class HostStretch:
         source = buffer_of(step.source)
         self.source = ARENA if source.home == "arena" else places[source]
         self.result = places[step.result]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "convert": None, "_step": replace(self._step, nodes=())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        step = state["_step"]
+        vars(self).update(state, convert=CONVERSIONS[step.conversion](*step.arguments))
 
     def reader(self, numbers: Array, offsets: Array) -> Reader:
         return self._read.bind(numbers.tolist(), offsets, copy=False)
@@ -115,6 +126,7 @@ class HostStretch:
         return run
 
 
+@storable
 class _Read:
     """How one input gets to Python."""
 
@@ -123,13 +135,13 @@ class _Read:
     ) -> None:
         self._operand = operand
         buffer = operand.buffer if isinstance(operand, View) else operand
-        self._constant = None if buffer is None else buffer.array
         self._place = 0 if buffer is None else places.get(buffer, 0)
         if isinstance(operand, View):
             self._dims = dims.indices((operand.offset, *operand.shape, *operand.strides))
 
     def bind(self, values: Sequence[int], offsets: Array, *, copy: bool) -> Reader:
-        view, place, constant = self._operand, self._place, self._constant
+        view, place = self._operand, self._place
+        constant = None if view is None else buffer_of(view).array
         if not isinstance(view, View):
             is_fixed = view is None or constant is not None
             return (lambda objects: constant) if is_fixed else (lambda objects: objects[place])

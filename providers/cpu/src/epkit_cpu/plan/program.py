@@ -13,7 +13,7 @@ from epkit_api.toolkit.columns import picked
 from epkit_api.toolkit.memory_plan import Lifetime, MemoryPlan
 from epkit_api.toolkit.ownership import owned
 from epkit_api.toolkit.shape_tensors import ShapeTensors
-from epkit_api.toolkit.support import out_of_memory
+from epkit_api.toolkit.support import cached_property, out_of_memory, storable
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.memory import Arena, aligned_empty
@@ -30,6 +30,7 @@ _MAX_BYTES = 2**48
 _Group = list[NativeStep] | PlainStep | HostStep
 
 
+@storable
 class StagePlan:
     """A run holds a list of objects: the arena, the inputs, the new arrays, and then the rest.
 
@@ -40,7 +41,8 @@ class StagePlan:
         self._machine = machine
         dims = DimTable()
         lifetimes = _lifetimes(stage.steps)
-        load_constants([*lifetimes, *stage.outputs], machine)
+        self._constants = [b for b in (*lifetimes, *stage.outputs) if b.home == "constant"]
+        load_constants(self._constants, machine)
         in_arena = [buffer for buffer in lifetimes if buffer.home == "arena"]
         estimate = functools.partial(_estimate, facts, machine.threads)
         self._memory = MemoryPlan([lifetimes[b] for b in in_arena], estimate, dims)
@@ -53,7 +55,7 @@ class StagePlan:
         others = [*stage.outputs, *(buffer for buffer in lifetimes if buffer.home == "object")]
         objects = list(dict.fromkeys([*early, *others]))
         places = {buffer: index for index, buffer in enumerate(objects, ARENA + 1)}
-        self._rest = [buffer.array for buffer in objects[len(early) :]]
+        self._rest = objects[len(early) :]
         self._shape_tensors = ShapeTensors([value for value, _ in stage.from_shapes])
         shapes: dict[Shape, int] = {}  # a decoder's caches all have the same
         self._shape_of = [shapes.setdefault(view.shape, len(shapes)) for view in stage.allocated]
@@ -92,6 +94,22 @@ class StagePlan:
         self._evaluate = dims.compile()
         self.weight_bytes = sum(b.array.nbytes for b in lifetimes if b.array is not None)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).copy().items() if name != "_rest_arrays"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._machine.restored.extend(self._constants)
+
+    def __call__(self, sizes: Sizes) -> Program:
+        return self.bind(sizes)
+
+    @cached_property
+    def _rest_arrays(self) -> list[Any]:
+        """Another thread that restores plans may have taken this one's constants to read."""
+        load_constants(self._constants, self._machine)
+        return [buffer.array for buffer in self._rest]
+
     def cost(self, sizes: Sizes) -> tuple[int, int]:
         """The arena's bytes, and the operations of the products."""
         values = self._evaluate({**sizes, self._threads: 1})  # slices must not follow the threads
@@ -99,6 +117,7 @@ class StagePlan:
 
     def bind(self, sizes: Sizes, *, is_lent_room: bool = False) -> Program:
         """If it is lent room, it takes an array for each of `rooms` after its inputs."""
+        constants = self._rest_arrays
         values = self._evaluate({**sizes, self._threads: self._machine.threads})
         offsets = self._memory.offsets(values)
         arena_size = offsets[-1]
@@ -111,7 +130,7 @@ class StagePlan:
         take_rooms, count = self.rooms.take, len(self.rooms.outputs)
         scratch = list(zip(shapes[count:], self._scratch_dtypes, strict=True))
         del shapes[count:]
-        rest = self._shape_tensors.bind(sizes) + self._rest
+        rest = self._shape_tensors.bind(sizes) + constants
         arenas, user = self._machine.arenas, id(self)
         outputs, has_one = self._outputs, len(self._outputs) == 1
         must_own = self._must_own and not is_lent_room

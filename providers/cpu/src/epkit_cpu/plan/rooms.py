@@ -9,8 +9,10 @@ import numpy as np
 from epkit_api import Array
 from epkit_api.graph import DType
 from epkit_api.toolkit.columns import misfits, picked, where
+from epkit_api.toolkit.support import storable
 
 
+@storable
 class Rooms:
     def __init__(
         self, outputs: Sequence[int], dtypes: Sequence[DType], inputs_under: Sequence[int | None]

@@ -14,7 +14,7 @@ import numpy as np
 from epkit_api import Graph, InvalidArgument, Program, RunContext
 from epkit_api.dims import Facts, Sizes, Symbol, evaluate, symbols_of
 from epkit_api.toolkit.shape_tensors import ShapeTensors
-from epkit_api.toolkit.support import out_of_memory
+from epkit_api.toolkit.support import out_of_memory, storable
 from epkit_cpu.plan.program import StagePlan
 from epkit_cpu.plan.rooms import Rooms
 
@@ -23,6 +23,7 @@ _OPERATIONS_PER_BYTE = 256
 """Of weights. With that many, products hide the time that it takes to read them again."""
 
 
+@storable
 class SlicedPlan:
     """For a graph in which no item of `batch` affects another."""
 
@@ -38,7 +39,7 @@ class SlicedPlan:
         dtypes = [np.dtype(value.dtype) for value in graph.outputs]
         self._rooms = Rooms(everyone, dtypes, list(map(under.get, everyone)))
 
-    def bind(self, sizes: Sizes) -> Program:
+    def __call__(self, sizes: Sizes) -> Program:
         items = sizes[self._batch]
         length = self._slice_length(sizes) if items > 1 else items
         if length >= items:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from epkit_api import Array, Program, RunContext
 from epkit_api.graph import DType
+from epkit_api.toolkit.support import storable
 from epkit_cpu.native.library import ffi
 from epkit_cpu.plan.memory import aligned_empty
 from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
@@ -45,6 +46,7 @@ class _Frame(NamedTuple):
     """First the context whose flag the call polls, and then what the call points at."""
 
 
+@storable
 class Route(NamedTuple):
     """A plan in which Python only converts inputs before the kernels, and results after them."""
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from epkit_api import Node, RunContext, Value
 from epkit_api.dims import Dim, symbol
-from epkit_api.toolkit.support import record
+from epkit_api.toolkit.support import record, storable
 from epkit_api.toolkit.views import Buffer, View
 from epkit_cpu.plan.encoding import Words
 
@@ -37,6 +37,7 @@ class NativeStep:
         return [view.buffer for _, view in self.words.views]
 
 
+@storable
 @record
 class PlainStep:
     """A node that Python runs."""
@@ -53,6 +54,7 @@ class PlainStep:
         return [buffer_of(operand) for operand in (*self.reads, *self.writes) if operand]
 
 
+@storable
 @record
 class HostStep:
     """One of the `conversions`, between the kernels' numbers and Python's strings or maps."""

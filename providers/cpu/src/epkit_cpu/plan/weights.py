@@ -34,6 +34,8 @@ def filled(
 def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
     """Give each constant buffer its array, which sessions share."""
     unread = {b: b.constant for b in buffers if b.array is None and b.constant}
+    if not unread:
+        return
     # The largest go first, while little else is in memory.
     waiting = sorted(unread.items(), key=lambda pair: _bytes_of(pair[1]))
     errors: list[BaseException] = []

@@ -10,6 +10,7 @@ from epkit_api import Array, Node, RunContext, RunError
 from epkit_api.dims import at_least, minimum, product
 from epkit_api.lowering import Decline, dense
 from epkit_api.toolkit.patterns import scalar_of
+from epkit_api.toolkit.support import storable
 from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
@@ -50,6 +51,7 @@ def suppress(builder: CpuEmitter, node: Node) -> None:
     builder.emit_plain(node, functools.partial(_listed, node), [chosen, counts, tolerated])
 
 
+@storable
 def _listed(node: Node, inputs: Sequence[Any], context: RunContext) -> list[Array]:
     chosen, counts, tolerated = inputs
     if tolerated is not None and not 0 <= (overlap := tolerated.item()) <= 1:
