@@ -26,6 +26,24 @@ def test_every_test_at_a_branch_with_missing_values(aggregate, targets, trees):
     assert_native(make_model([only], ROWS, "y"), *batches(), steps=["forest"])
 
 
+@pytest.mark.parametrize("has_ranges", [False, True])
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_row_scores_the_same_alone_as_in_a_crowd(has_ranges, has_gaps):
+    forest = random_forest("target", 3, trees=30, one_vote=has_gaps)
+    forest["nodes_missing_value_tracks_true"] = [i % 2 for i in forest["nodes_nodeids"]]
+    if not has_ranges:
+        plain = {"BRANCH_EQ": "BRANCH_LT", "BRANCH_NEQ": "BRANCH_GT"}
+        forest["nodes_modes"] = [plain.get(mode, mode) for mode in forest["nodes_modes"]]
+    model = make_model([node("TreeEnsembleRegressor", "x", "y", **forest, **ML)], ROWS, "y")
+    x = batches()[-1]["x"][:185]
+    x = x if has_gaps else np.nan_to_num(x)
+    for build in builds():
+        session = cpu_session(model, kernels=build)
+        alone = [session.run(None, {"x": row[None]})[0][0] for row in x]
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], alone)
+    assert_native(model, {"x": x}, steps=["forest"])
+
+
 @pytest.mark.parametrize("transform", ["NONE", "LOGISTIC", "SOFTMAX"])
 @pytest.mark.parametrize(("scores", "labels"), [(1, [5, 9]), (2, [5, 9]), (3, [7, 1, 4])])
 @pytest.mark.parametrize("signed", [False, True])

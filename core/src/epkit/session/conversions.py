@@ -2,6 +2,7 @@
 
 import array as arrays
 from collections.abc import Mapping, Sequence
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,11 @@ _has_only_str = frozenset([str]).issuperset
 
 def is_strings(item: Any) -> bool:
     """Whether it is a tensor of strings already."""
-    if type(item) is not np.ndarray or item.dtype is not _OBJECT:
+    if type(item) is not np.ndarray or item.dtype != _OBJECT:
         return False
     if item.size == 1:
         return type(item.item()) is str
-    return item.flags.c_contiguous and _has_only_str(map(type, item.ravel().tolist()))
+    return item.flags.c_contiguous and countOf(map(type, item.ravel().tolist()), str) == item.size
 
 
 def converted(item: Any, type_: Type | None, what: str) -> Any:

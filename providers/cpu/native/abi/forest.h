@@ -14,6 +14,34 @@ typedef struct {
     int32_t target;
 } TreeVote;
 
+enum { SWEEP_VECTORS = 4 }; /* of rows, in one sweep */
+
+/* A tree's leaves are numbered from 0, with those that pass a test before those that fail it. */
+typedef struct {
+    float high, low;
+    int32_t column;
+    int32_t missing_passes;
+    int32_t first_leaf; /* of its subtree */
+    int32_t next_leaf;  /* the first of those that fail */
+} SweptBranch;
+
+typedef struct {
+    int32_t leaves;
+    int32_t targets; /* how many it votes for */
+} SweptTree;
+
+/* The same forest, for many rows at once. Each list holds one tree's entries after another's. */
+typedef struct {
+    Ref trees;
+    Ref branches; /* each before its children, and the child that passes before the other */
+    Ref targets;  /* int32 */
+    Ref weights;  /* [target][leaf], and a spare vector at the very end */
+    Ref columns;  /* int32: the features that any branch tests */
+    int64_t column_count;
+    int64_t least_rows; /* fewer are faster on foot. It is 0 if all are */
+    Scratch work;       /* for each row, a double for each target and a float for each column */
+} Sweep;
+
 typedef struct {
     Ref input;       /* [row][feature] */
     Ref output;      /* [row][target] */
@@ -32,6 +60,7 @@ typedef struct {
     int64_t block_rows;
     double divisor;
     Scratch sums; /* doubles, for a block of rows */
+    Sweep sweep;
 } ForestArgs;
 
 Status epkit_forest(const ForestArgs *args, Run *run);

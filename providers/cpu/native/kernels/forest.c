@@ -2,10 +2,11 @@
 
 #include <string.h>
 
-#include "runtime/run.h"
+#include "kernels/forest_sweep.h"
+#include "simd/vector.h"
 
 /* A step waits for two loads in a row, so this many walks go on side by side. */
-enum { WALKS = 8, NANOSECONDS_PER_WALK = 12 };
+enum { WALKS = 8, NANOSECONDS_PER_WALK = 12, SWEPT_ROWS = SWEEP_VECTORS * LANES };
 
 typedef enum { TEST_HIGH, TEST_RANGE, TEST_WIDE } Test;
 
@@ -95,6 +96,16 @@ static void score_range(const void *context, int64_t begin, int64_t end, int thr
     }
 }
 
+static void score_blocks(const void *context, int64_t begin, int64_t end, int thread) {
+    const Forest *forest = context;
+    const ForestArgs *args = forest->args;
+    for (int64_t first = begin * SWEPT_ROWS; first < end * SWEPT_ROWS; first += SWEPT_ROWS) {
+        int64_t count = min_of(SWEPT_ROWS, args->rows - first);
+        if (count >= args->sweep.least_rows) sweep_forest(args, forest->run, first, count, thread);
+        else score_range(forest, first, first + count, thread);
+    }
+}
+
 Status epkit_forest(const ForestArgs *args, Run *run) {
     Forest forest = {
         .args = args,
@@ -108,5 +119,9 @@ Status epkit_forest(const ForestArgs *args, Run *run) {
         .row_bytes = args->features * (is_present(args->wide_highs) ? 8 : 4),
     };
     double nanoseconds = (double)(args->trees * NANOSECONDS_PER_WALK + args->targets);
+    const int64_t least = args->sweep.least_rows;
+    if (least && args->rows >= least) /* a sweep takes as long as that many walks */
+        return run_ranges(run, ceil_div(args->rows, SWEPT_ROWS), (double)least * nanoseconds,
+                          score_blocks, &forest);
     return run_ranges(run, args->rows, nanoseconds, score_range, &forest);
 }

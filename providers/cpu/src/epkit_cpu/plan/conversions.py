@@ -17,7 +17,8 @@ from epkit_api.toolkit.sharing import shared
 Key = int | str
 
 _WIDEST_DISPLAY = 32
-_LONGEST_PACKED = 64
+_LONGEST_PACKED = 4096
+_pack_one = struct.Struct("q").pack
 _TOKEN_END, _TEXT_END, _LAST_TEXT_END = b"\xfe", b"\xff", b"\xff" + bytes(8)  # see abi/ngrams.h
 _CASES: dict[str, Callable[[str], str]] = {"": str, "lower": str.lower, "upper": str.upper}
 
@@ -44,12 +45,14 @@ def encode_strings(*words: str) -> Callable[[Array], Any]:
     """From strings to their positions among `words`, as int64."""
     make = functools.partial(_Codes, zip(words, range(len(words)), strict=True))
     find = shared(("cpu", "codes", words), make).__getitem__  # the columns of a table may share
-    packer = functools.cache(lambda count: struct.Struct(f"{count}q").pack)
 
     def encode(x: Array) -> Any:
+        if x.size == 1:
+            return _pack_one(find(x.item()))
+        codes = map(find, x.ravel().tolist())
         if x.size > _LONGEST_PACKED:
-            return np.fromiter(map(find, x.ravel().tolist()), np.int64, x.size)
-        return packer(x.size)(*map(find, x.flat))
+            return np.fromiter(codes, np.int64, x.size)
+        return struct.pack(f"{x.size}q", *codes)
 
     return encode
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from epkit_api import Array, Node
+from epkit_api.dims import minimum
 from epkit_api.lowering import FLOAT, dense
 from epkit_api.ops.ml.forest import Forest
 from epkit_api.toolkit.views import View
+from epkit_cpu.lowering.classical.sweeps import sweep_of
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.lowering.stand_ins import DOMAIN
@@ -43,7 +45,8 @@ def forest_scores(builder: CpuEmitter, node: Node) -> None:
         first_leaf=len(trees.modes),
         block_rows=block_rows,
         divisor=max(1, len(trees.roots)) if forest.aggregate == "AVERAGE" else 1,
-        sums=builder.scratch(2 * block_rows * targets),
+        sums=builder.scratch(2 * minimum(x.shape[0], block_rows) * targets),
+        sweep=sweep_of(builder, forest, descent, x.shape[0]) if x.dtype == FLOAT else None,
     )
     builder.set(node.output, output)
 
