@@ -1,26 +1,9 @@
 """Models of attention whose sizes suit the tensor cores, and their feeds."""
 
-import contextlib
-from unittest import mock
-
 import numpy as np
 
 from tests.cuda.forms import MICROSOFT, _model, _random
-from tests.cuda.stand_in.compiler import Kernel
 from tests.support.models import floats, node
-
-
-@contextlib.contextmanager
-def kernels_of(factory):
-    """The names of the kernels that run meanwhile, less their digests."""
-    names, run = [], Kernel.run
-
-    def noting(kernel, *arguments):
-        names.append(kernel.entry.__name__[len("run_") : -13])
-        return run(kernel, *arguments)
-
-    with mock.patch.object(Kernel, "run", noting):
-        yield names
 
 
 def _heads(dtype, queries, keys, depth=32, width=32, batch=2, group=2, suffix=""):

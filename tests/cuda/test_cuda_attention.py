@@ -7,23 +7,9 @@ from benchmarks.cuda_first_contact.checks import BFLOAT, FLOAT, HALF
 from benchmarks.cuda_first_contact.sessions import on_card, on_cpu
 from epkit_api import RunError
 from epkit_cuda.lowering.attention import tiles
-from tests.cuda.attention_forms import ATTENTION_FORMS, cached, cached_step, kernels_of, spelt_out
+from tests.cuda.attention_forms import ATTENTION_FORMS, cached, cached_step, spelt_out
+from tests.cuda.comparing import expect_same
 from tests.cuda.stand_in import HostFactory
-
-_BOUNDS = {FLOAT: 2e-6, HALF: 1e-3, BFLOAT: 8e-3}
-
-
-def expect_same(factory, model, samples, dtype, bound=None, **options):
-    """Gives the names of the kernels that ran."""
-    card, cpu = on_card(factory, model, **options), on_cpu(model)
-    with kernels_of(factory) as names:
-        for feeds in samples:
-            for got, wanted in zip(card.run(None, feeds), cpu.run(None, feeds), strict=True):
-                got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-                np.testing.assert_array_equal(np.isnan(got), np.isnan(wanted))
-                error = np.linalg.norm(np.nan_to_num(got - wanted))
-                assert error <= (bound or _BOUNDS[dtype]) * np.linalg.norm(np.nan_to_num(wanted))
-    return set(names)
 
 
 @pytest.mark.parametrize("dtype", [FLOAT, HALF, BFLOAT], ids=str)
@@ -61,16 +47,14 @@ def test_tiles_that_a_mask_hides_are_not_read(factory, lowest):
 @pytest.mark.parametrize("dtype", [FLOAT, HALF], ids=str)
 def test_a_token_is_one_kernel_for_each_layer(dtype):
     factory, (model, _) = HostFactory(90), cached(dtype)
-    steps = [cached_step(dtype, 1, 700, total, last) for total, last in [(650, [649, 130])]]
+    steps = [cached_step(dtype, 1, 700, 650, [649, 130])]
     assert expect_same(factory, model, steps, dtype) == {"place_tokens", "map", "attend_by_splits"}
 
 
-@pytest.mark.parametrize(
-    ("last", "message"), [([60, 3], "seqlens_k does not fit"), ([-2, 3], "seqlens_k does not fit")]
-)
-def test_a_token_at_a_wrong_length_is_an_error(factory, last, message):
+@pytest.mark.parametrize("last", [[60, 3], [-2, 3]])
+def test_a_token_at_a_wrong_length_is_an_error(factory, last):
     session = on_card(factory, cached(HALF)[0])
-    with pytest.raises(RunError, match=message):
+    with pytest.raises(RunError, match="seqlens_k does not fit"):
         session.run(None, cached_step(HALF, 1, 70, 60, last))
 
 

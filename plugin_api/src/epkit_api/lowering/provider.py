@@ -72,6 +72,10 @@ class EmittingProvider(SavingProvider):
     def emitter(self, graph: Graph, facts: Facts, *, fuse: bool) -> PlanEmitter:
         """A new one."""
 
+    def fused(self, graph: Graph) -> Graph:
+        """The typed graph, with nodes joined into forms that only this provider's emitter takes."""
+        return graph
+
     def link(self, steps: Sequence[Step]) -> bytes:
         """The code of these steps, if they need any. It becomes the bundle's."""
         return b""
@@ -126,7 +130,8 @@ class EmittingProvider(SavingProvider):
         return LoweredProgram(bundle, first, replan if has_source else None, is_kept=is_kept)
 
     def _variants(self, partition: Graph) -> Variants:
-        return Variants(partition, self._simplifier, self._new_emitter, fuse=self._fuse)
+        fused = self.fused if self._fuse else None
+        return Variants(partition, self._simplifier, self._new_emitter, fused)
 
     def _bundle(self, variants: Variants) -> Bundle:
         steps = [step for plan in variants.plans for step in plan.steps]

@@ -21,6 +21,7 @@ from epkit_api.toolkit.support import cached_property
 from epkit_cuda import archive, compatibility
 from epkit_cuda.cubins import Cubins
 from epkit_cuda.discovery import memory_of_card
+from epkit_cuda.lowering.blockwise.fusion import with_joined_products
 from epkit_cuda.lowering.emitter import CudaEmitter
 from epkit_cuda.lowering.launches import Target
 from epkit_cuda.lowering.source import Kernel
@@ -58,6 +59,9 @@ class CudaProvider(EmittingProvider):
 
     def emitter(self, graph: Graph, facts: Facts, *, fuse: bool) -> CudaEmitter:
         return CudaEmitter(graph, facts, self._target, self._kernels, fuse=fuse)
+
+    def fused(self, graph: Graph) -> Graph:
+        return with_joined_products(graph)
 
     def link(self, steps: Sequence[Step]) -> bytes:
         kernels = {self._kernels[step.name] for step in steps if step.kind in KERNELS}

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from epkit_api.dims import Cautious, Facts
@@ -22,10 +22,15 @@ class Variants:
     """The plans of one partition, which share their weights."""
 
     def __init__(
-        self, graph: Graph, simplifier: Simplifier, new_emitter: NewEmitter, *, fuse: bool
+        self,
+        graph: Graph,
+        simplifier: Simplifier,
+        new_emitter: NewEmitter,
+        fused: Callable[[Graph], Graph] | None,
     ) -> None:
+        """`fused` is the provider's own pass. With None, no pass is made."""
         self._graph, self._simplifier, self._new_emitter = graph, simplifier, new_emitter
-        self._declared, self._fuse = declared_inputs(graph), fuse
+        self._declared, self._fused = declared_inputs(graph), fused
         self._weights: dict[Hashable, tuple[int, Constant]] = {}
         self.plans: list[Plan] = []
 
@@ -60,9 +65,9 @@ class Variants:
 
     def _add(self, signature: Signature, facts: Facts) -> None:
         graph = self._simplifier(self._graph, signature.inputs, facts)
-        if self._fuse:
+        if self._fused:
             graph = raised(graph, functools.partial(why_not, new_emitter=self._new_emitter))
-            graph = with_merged_products(graph)
+            graph = self._fused(with_merged_products(graph))
         with contextlib.closing(self._new_emitter(graph, facts)) as emitter:
             for node in graph.nodes:
                 if reason := emitter.lower(node):

@@ -21,11 +21,14 @@ template <class T, int Bits, int Block> struct Quantized {
     return wide(scales[row * blocks + block]);
   }
 
+  __device__ int integer_zero(Index row, Index block) const {
+    if (!packed_zeros)
+      return 1 << (Bits - 1);
+    return code_at<Bits>(packed_zeros + row * ((blocks * Bits + 7) / 8), block);
+  }
+
   __device__ float zero(Index row, Index block) const {
-    if (packed_zeros)
-      return code_at<Bits>(packed_zeros + row * ((blocks * Bits + 7) / 8),
-                           block);
-    return zeros ? wide(zeros[row * blocks + block]) : 1 << (Bits - 1);
+    return zeros ? wide(zeros[row * blocks + block]) : integer_zero(row, block);
   }
 
   __device__ float element(Index row, Index i) const {
@@ -34,10 +37,23 @@ template <class T, int Bits, int Block> struct Quantized {
   }
 };
 
-template <class T, int Bits, int Block>
+// A thread makes one element, or else 8 of one block.
+template <class T, int Bits, int Block, int Lanes>
 __device__ void dequantize(Quantized<T, Bits, Block> matrix, T *output) {
-  for (Index i : thread_items(matrix.rows * matrix.width))
-    output[i] = as<T>(matrix.element(i / matrix.width, i % matrix.width));
+  const Index across = matrix.width / Lanes;
+  for (Index i : thread_items(matrix.rows * across)) {
+    const Index row = i / across, first = (i - row * across) * Lanes;
+    if constexpr (Lanes == 1) {
+      output[i] = as<T>(matrix.element(row, first));
+    } else {
+      const auto bytes = load_pack<Bits>(matrix.codes + row * matrix.row_bytes + first / 8 * Bits);
+      const float zero = matrix.zero(row, first / Block), scale = matrix.scale(row, first / Block);
+      UNROLLED for (int at = 0; at < Lanes; at += PER_WORDS<T>)
+        store_words(output + i * Lanes + at, words_of<T>([&](int e) {
+          return (code_at<Bits>(bytes.lanes, at + e) - zero) * scale;
+        }));
+    }
+  }
 }
 
 // GatherBlockQuantized is specified to give zeros for an index that is out of

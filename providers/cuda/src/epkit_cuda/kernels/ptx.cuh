@@ -161,11 +161,12 @@ __device__ inline void finish_copies() {
 #endif
 }
 
-// 16 aligned bytes that no running kernel writes, and that are read once.
+// 16 aligned bytes that are read once. The load is not marked read-only, since
+// the compiler would then put it off past barriers, to save registers.
 __device__ inline Words load_once(const void *global) {
   Words w;
   asm volatile(
-      "ld.global.nc.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
+      "ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
       : "=r"(w.lanes[0]), "=r"(w.lanes[1]), "=r"(w.lanes[2]), "=r"(w.lanes[3])
       : "l"(global));
   return w;

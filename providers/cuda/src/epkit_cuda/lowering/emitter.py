@@ -1,7 +1,8 @@
 """The CUDA provider's emitter."""
 
-from epkit_cuda.lowering import blockwise, recurrent
+from epkit_cuda.lowering import recurrent
 from epkit_cuda.lowering.attention import cache, rotation
+from epkit_cuda.lowering.blockwise import operators as blockwise
 from epkit_cuda.lowering.launches import Launches
 from epkit_cuda.lowering.primitives import (
     convolution,

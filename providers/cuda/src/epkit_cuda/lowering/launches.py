@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from epkit_api import Graph, Value
-from epkit_api.dims import Dim, Facts, Shape
+from epkit_api.dims import Dim, Facts, Shape, is_positive, minimum
 from epkit_api.dims.plain import Plain
 from epkit_api.graph import DType
 from epkit_api.lowering import BFLOAT, FLOAT, Decline, View, copied
@@ -89,3 +89,8 @@ class Launches(PlanEmitter, ABC):
 
     def call_library(self, kind: str, work: Dim, arguments: Sequence[View | Dim]) -> None:
         self.add_step(kind, kind, work, 0, arguments)
+
+
+def is_between(count: Dim, least: int, most: int) -> Dim:
+    """A flag for `only_if`."""
+    return is_positive(minimum(count - least, most - count) + 1) if least <= most else 0

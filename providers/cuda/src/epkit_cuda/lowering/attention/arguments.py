@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from epkit_api.dims import Dim, at_least, exact_quotient, is_positive
+from epkit_api.dims import at_least, exact_quotient
 from epkit_api.lowering import Attention, Decline, View, copied
 from epkit_cuda.lowering.launches import Launches
 from epkit_cuda.lowering.source import Argument, Code
@@ -69,7 +69,3 @@ def in_packs(builder: Launches, view: View, lanes: int) -> View:
     steps = [step for size, step in zip(view.shape[:-1], view.strides, strict=False) if size != 1]
     is_aligned = all(exact_quotient(dim, lanes) is not None for dim in (view.offset, *steps))
     return view if is_aligned and view.is_adjacent(-1) else copied(builder, view)
-
-
-def is_one(count: Dim) -> Dim:
-    return is_positive(count) - is_positive(count - 1)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from epkit_api.dims import Dim, maximum, minimum
 from epkit_api.lowering import INT64, Attention, CacheStep, View
-from epkit_cuda.lowering.attention.arguments import heads_of, in_packs, is_one, unit_of
+from epkit_cuda.lowering.attention.arguments import heads_of, in_packs, unit_of
 from epkit_cuda.lowering.attention.rotation import checking, lanes_for, tables_of
 from epkit_cuda.lowering.attention.splits import attend_by_splits, can_split
 from epkit_cuda.lowering.attention.tiles import attend_in_tiles
 from epkit_cuda.lowering.grids import thread_for_each
-from epkit_cuda.lowering.launches import Launches
+from epkit_cuda.lowering.launches import Launches, is_between
 from epkit_cuda.lowering.source import Argument, fixed, instance
 
 # They fill a card, and a step in place must not launch one for each element.
@@ -19,7 +19,7 @@ _COPYING_THREADS = 2**18
 def attend(builder: Launches, attention: Attention) -> None:
     """Self-attention seldom has one token, and so is spared a second kernel."""
     queries, keys = attention.query.shape[2], attention.key.shape[2]
-    single = is_one(queries) if queries != keys and can_split(builder, attention) else 0
+    single = is_between(queries, 1, 1) if queries != keys and can_split(builder, attention) else 0
     if single != 0:
         with builder.only_if(single):
             attend_by_splits(builder, attention)
@@ -36,7 +36,7 @@ def attend_to_cache(builder: Launches, step: CacheStep, attention: Attention) ->
     )
     single: Dim = 0
     if step.past and lanes == unit_of(step.query) and can_split(builder, attention):
-        single = is_one(step.query.shape[2]) * is_one(step.fresh[0].shape[2])
+        single = minimum(*(is_between(x.shape[2], 1, 1) for x in (step.query, step.fresh[0])))
         with builder.only_if(single):
             _attend_with_token(builder, step, attention)
     with builder.only_if(1 - single):

@@ -35,7 +35,7 @@ def attend_in_tiles(builder: Launches, attention: Attention) -> None:
     switches = _switches(builder, attention) | {"surveyed": "stops" in masks}
     (*entries, queries, _), tiling = query.shape, _tiling(query, *sizes)
     is_tall: Dim = 0
-    if max(sizes) <= 64 and (query.dtype != FLOAT or not scoring.softcap):
+    if max(sizes) <= 64 and (query.dtype != FLOAT or switches["tf32"]):
         is_tall = is_positive(product(query.shape[:3]) - _MANY_QUERIES + 1)
     for tiles, flag in (1, 1 - is_tall), (2, is_tall):
         blocks = product(entries) * ceil_divide(queries, 16 * tiles * _WARPS) * flag

@@ -1,0 +1,1 @@
+"""Products with, and lookups in, weights that are quantized in blocks."""
