@@ -12,6 +12,8 @@ from epkit_api import ProviderError
 from epkit_cuda.headers import FOLDER
 from epkit_cuda.nvidia.nvrtc import Compiled, Nvrtc
 from tests.cuda import recurrent_forms
+from tests.cuda.attention_forms import ATTENTION_FORMS
+from tests.cuda.blockwise_forms import BLOCKWISE_FORMS
 from tests.cuda.forms import FORMS
 from tests.cuda.stand_in import HostFactory
 from tests.cuda.stand_in.compiler import joined
@@ -36,6 +38,8 @@ def text():
     models = [form(FLOAT)[0] for form in FORMS.values()]
     models += [build(network, HALF)[0] for network in SMALL.values()]
     models.append(build(SMALL["decoder"], BFLOAT)[0])
+    models += [ATTENTION_FORMS[name](HALF)[0] for name in ("head_sizes", "masks", "cached")]
+    models += [BLOCKWISE_FORMS[name](BFLOAT)[0] for name in ("layouts", "long_rows")]
     models += recurrent_forms.full_sizes()
     for model in [*models, widest_heads()]:
         epkit.ModelCompiler(
@@ -47,7 +51,7 @@ def text():
 def test_the_text_has_every_kernel(text):
     headers = "".join(path.read_text() for path in FOLDER.glob("*.cuh"))
     # An entry takes its arguments by value, where its helpers take references.
-    entry = r"__device__ (?:inline )?void\s+(\w+)\((?:[A-Z]\w+<|[A-Z]\w+ a\)|Index packs)"
+    entry = r"(?m)^(?:template <.*> )?__device__ (?:inline )?void\s+(\w+)\(\s*[A-Z]\w+(?:<[^>]*>)? \w+[,)]"
     entries = set(re.findall(entry, headers))
     assert len(entries) > 15
     assert entries == set(re.findall(r" (\w+)_[0-9a-f]{12}\(", text))
@@ -57,10 +61,10 @@ def test_the_text_has_every_kernel(text):
 def test_nothing_spills_or_warns(text, capability):
     cubin, log = Nvrtc().compile(text, capability, "--ptxas-options=-v")
     frames = re.findall(
-        r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", log
+        r"properties for (\w+)\D+(\d+) bytes stack frame, (\d+) bytes spill st", log
     )
     assert cubin.startswith(b"\x7fELF") and len(frames) >= text.count("__global__")
-    assert set(frames) == {("0", "0", "0")}
+    assert [frame for frame in frames if frame[1:] != ("0", "0")] == []
     assert "warning" not in log
 
 

@@ -12,6 +12,7 @@ from benchmarks.cuda_first_contact.onnx_layers import build
 from benchmarks.cuda_first_contact.sessions import difference, expect_as_on_cpu, on_card, on_cpu
 from epkit.testing import check_provider
 from epkit_cuda.nvidia.nvrtc import Nvrtc
+from tests.cuda.comparing import kernels_run
 from tests.cuda.forms import FORMS
 from tests.cuda.stand_in import HostFactory
 from tests.cuda.stand_in.compiler import joined
@@ -56,9 +57,12 @@ def test_convolutions_without_cudnn(factory, dtype):
 
 @pytest.mark.parametrize("dtype", [FLOAT, HALF], ids=str)
 def test_attention_and_chains_are_fused(factory, dtype):
-    (partition,) = on_card(factory, build(SMALL["encoder"], dtype)[0]).placement().partitions
-    # A layer: four products, each with a chain; two norms; the two kernels of one attention.
-    assert partition.note.endswith("8 gemm, 18 kernel")
+    network = SMALL["encoder"]
+    with kernels_run() as names:
+        on_card(factory, build(network, dtype)[0]).run(None, network.feeds(2, dtype))
+    # A gather, a norm and the mask come first. A layer has four products, each with a chain; two norms;
+    # and one attention.
+    assert names.count("attend_in_tiles") == 2 and len(names) <= 3 + 2 * 7
 
 
 @pytest.mark.parametrize("operator", ["Conv", "MatMul"])
