@@ -161,7 +161,8 @@ class Traffic:
     def duplicate(self, tensor: Tensor, memory: MemoryInfo, lane: Lane | None = None) -> Tensor:
         """A new copy. One on the host is complete after the next `fetch`, or at the end."""
         target = self._empty_like(tensor, memory, lane)
-        self.copy(tensor, target)
+        if tensor.size:
+            self._copy(tensor, target)
         return target
 
     def stand_in(self, item: Any, memory: MemoryInfo, lane: Lane | None) -> Any:
@@ -173,6 +174,9 @@ class Traffic:
         if not source.size or is_same(source, target):
             return
         self._copies.pop(id(target), None)
+        self._copy(source, target)
+
+    def _copy(self, source: Tensor, target: Tensor) -> None:
         if isinstance(source, DeviceTensor) and isinstance(target, DeviceTensor):
             self._copy_on_devices(source, target)
         elif isinstance(source, DeviceTensor):

@@ -40,10 +40,8 @@ class Feeds:
         items = []
         for name, dtype, value in self._plain:
             item = feeds.get(name)
-            if not (
-                type(item) is np.ndarray and item.dtype is dtype and item.flags.carray
-            ) and not (value.dtype is _OBJECT and is_strings(item)):
-                item = self._converted(value, feeds)
+            if not (type(item) is np.ndarray and item.dtype is dtype and item.flags.carray):
+                item = item if _is_ready(item, value) else self._converted(value, feeds)
             items.append(item)
         if len(feeds) != len(items) or self._has_optionals:
             self._check_names(feeds)
@@ -53,11 +51,9 @@ class Feeds:
         """As one item of `gather`."""
         if self._has_optionals:
             self._check_names(feeds)
-        name, dtype, value = self._plain[index]
-        item = feeds.get(name)
-        if type(item) is np.ndarray and item.dtype is dtype and item.flags.carray:
-            return item
-        return self._converted(value, feeds)
+        value = self._inputs[index]
+        item = feeds.get(value.name)
+        return item if _is_ready(item, value) else self._converted(value, feeds)
 
     def check_shapes(self, items: Sequence[Any]) -> None:
         shapes = list(map(shape_of, self._shaped(items)))
@@ -116,3 +112,14 @@ class DeviceFeeds(Feeds):
                 f"the input '{value.name}' must be {value.dtype}, got {item.dtype}"
             )
         return item
+
+
+def _is_ready(item: Any, value: Value) -> bool:
+    """Read-only will do, as pandas gives, and so will the equal dtype of an unpickled array."""
+    if type(item) is not np.ndarray or (dtype := value.dtype) is None or item.dtype != dtype:
+        return False
+    return (
+        is_strings(item)
+        if dtype.hasobject
+        else (flags := item.flags).c_contiguous and flags.aligned
+    )

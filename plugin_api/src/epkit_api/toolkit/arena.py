@@ -1,6 +1,7 @@
 """A stream-aware arena over any Allocator.
 
-It cuts blocks from large regions, and joins them again when they are freed. A free span remembers
+It cuts blocks from large regions, and joins freed ones when none has just the size that is wanted.
+ A free span remembers
 the streams that may still be using it. Its own stream reuses it at once, since a stream runs in
 order; another first waits for an event. Before the arena grows, it trades its unused regions for
 one that is large enough, so that sizes which vary leave no trail of regions behind.
@@ -91,6 +92,8 @@ class Arena:
         self._allocator, self._limit, self._least_region = allocator, limit, least_region
         self._free: list[_Span] = []
         self._returned = _Returns()
+        self._whole: dict[int, list[_Span]] = {}
+        """Freed blocks that are not joined yet, by size."""
         self._scratch: dict[Stream | None, DeviceTensor] = {}
         self._scratch_users: set[Stream | None] = set()
         self._lock = fork_safe(threading.Lock())
@@ -98,7 +101,7 @@ class Arena:
         self._allocations = self._extensions = self._recent_peak = self._lean_runs = self._runs = 0
         self._regions: set[_Region] = set()
         closing = weakref.finalize(
-            self, _close, allocator, self._regions, self._free, self._returned
+            self, _close, allocator, self._regions, self._free, self._returned, self._whole
         )
         closing.atexit = False
 
@@ -147,7 +150,7 @@ class Arena:
                     self._scratch.pop(idle, None)
                 self._scratch_users.clear()
             self._collect()
-            for span in self._free:
+            for span in itertools.chain(self._free, *self._whole.values()):
                 if stream in span.users and span.users[stream] < now:
                     del span.users[stream]
             is_lean = self._reserved > 4 * self._recent_peak + max(SMALL_REGION, self._least_region)
@@ -161,7 +164,6 @@ class Arena:
         """Give back each region that holds no tensor. Returns the number of bytes."""
         with self._lock:
             self._scratch.clear()
-            self._collect()
             return self._give_back(lambda region: True)
 
     def stats(self) -> ArenaStats:
@@ -172,6 +174,20 @@ class Arena:
             return ArenaStats(*use, self._allocations, self._extensions)
 
     def _take(self, size: int, stream: Stream | None) -> _Span:
+        if self._returned:
+            self._collect()
+        alike = self._whole.get(size)
+        taken = (
+            alike.pop() if alike and not _has_others(alike[-1], stream) else self._cut(size, stream)
+        )
+        self._allocations += 1
+        self._in_use += size
+        if self._in_use > self._recent_peak:
+            self._recent_peak = self._in_use
+            self._peak_in_use = max(self._peak_in_use, self._in_use)
+        return taken
+
+    def _cut(self, size: int, stream: Stream | None) -> _Span:
         is_small = size <= _SMALL_BLOCK
         span = self._best_fit(size, is_small, stream)
         if span is None:
@@ -182,20 +198,15 @@ class Arena:
         span.address, span.size = span.address + size, span.size - size
         if not span.size:
             self._free.remove(span)
-        self._allocations += 1
-        self._in_use += size
-        if self._in_use > self._recent_peak:
-            self._recent_peak = self._in_use
-            self._peak_in_use = max(self._peak_in_use, self._in_use)
         return taken
 
     def _best_fit(self, size: int, is_small: bool, stream: Stream | None) -> _Span | None:
         """The smallest of those that need no event, or else of all."""
-        self._collect()
+        self._join()
         best, least = None, (True, math.inf)
         for span in self._free:
             if span.size >= size and span.region.is_small == is_small:
-                cost = len(span.users) > (stream in span.users), span.size
+                cost = _has_others(span, stream), span.size
                 if cost < least:
                     best, least = span, cost
         return best
@@ -234,6 +245,13 @@ class Arena:
         while self._returned:
             span = self._returned.popleft()
             self._in_use -= span.size
+            self._whole.setdefault(span.size, []).append(span)
+
+    def _join(self) -> None:
+        self._collect()
+        spans = list(itertools.chain(*self._whole.values()))
+        self._whole.clear()
+        for span in spans:
             start, end = span.address, span.address + span.size
             for other in [s for s in self._free if s.address == end or s.address + s.size == start]:
                 if other.region is span.region:
@@ -245,6 +263,7 @@ class Arena:
             self._free.append(span)
 
     def _give_back(self, is_chosen: Callable[[_Region], bool]) -> int:
+        self._join()
         idle = [s for s in self._free if s.size == s.region.size and is_chosen(s.region)]
         _await_users(idle)
         for span in idle:
@@ -255,10 +274,18 @@ class Arena:
         return sum(span.size for span in idle)
 
 
+def _has_others(span: _Span, stream: Stream | None) -> bool:
+    return len(span.users) > (stream in span.users)
+
+
 def _close(
-    allocator: Allocator, regions: set[_Region], free: list[_Span], returned: deque[_Span]
+    allocator: Allocator,
+    regions: set[_Region],
+    free: list[_Span],
+    returned: deque[_Span],
+    whole: dict[int, list[_Span]],
 ) -> None:
-    _await_users([*free, *returned])
+    _await_users([*free, *returned, *itertools.chain(*whole.values())])
     for region in regions:
         allocator.free(region.address)
 

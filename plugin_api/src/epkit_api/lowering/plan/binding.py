@@ -9,16 +9,14 @@ import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
-
-import numpy as np
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from epkit_api.contract.memory import Tensor
-from epkit_api.dims import DimTable
+from epkit_api.dims import Dim, DimTable, Expr
 from epkit_api.errors import InvalidArgument
 from epkit_api.graph import Array, DType
-from epkit_api.lowering.plan.lineup import Lineup
-from epkit_api.lowering.plan.steps import Bundle, Plan
+from epkit_api.lowering.plan.lineup import Lineup, Values
+from epkit_api.lowering.plan.steps import Bundle, Plan, Pointer
 from epkit_api.toolkit.columns import column, picker, shape_of, where
 from epkit_api.toolkit.memory_plan import MemoryPlan
 from epkit_api.toolkit.shape_tensors import ShapeTensors
@@ -29,9 +27,6 @@ _ALIGNMENT = 256
 _SMALL_SLOT = 2**20
 _MOST_LINEUPS = 32
 Ready = TypeVar("Ready")
-
-Places: TypeAlias = tuple[int, ...]
-"""What may differ from run to run: the scratch memory, the fault cell, then `addresses_of`."""
 
 
 class Unplanned(InvalidArgument):
@@ -47,33 +42,35 @@ class Bound(NamedTuple):
     """A plan at one set of sizes."""
 
     plan: Plan
-    sizes: tuple[int, ...]
-    """The values of its symbols."""
     lineup: Lineup
-    offsets: Array
-    """The lineup's words, before the places are added."""
+    numbers: Values
+    """The values that are no addresses."""
+    scratch_bytes: int
     outputs: Sequence[tuple[int, ...] | Array]
     """Each one's shape, or the whole of it if it follows from the shapes."""
-    scratch_bytes: int
     shapes: Sequence[tuple[int, ...] | None]
     """Those of the outputs that steps write."""
     dtypes: Sequence[DType | None]
 
-    def words(self, places: Places) -> Array:
-        words: Array = np.array((0, *places), np.int64).take(self.lineup.terms.bases)
-        words += self.offsets
-        return words
+    def values(self, scratch: int, fault: int, addresses: Sequence[int]) -> tuple[int, ...]:
+        """For one run, whose inputs and outputs have the `addresses`."""
+        return (*self.numbers, scratch, fault, *addresses)
 
 
 class Binder:
     def __init__(self, plan: Plan, weights: Sequence[int]) -> None:
         """`weights` holds addresses."""
-        self._plan, table = plan, DimTable()
-        self._signature = Signature(plan.inputs)
+        self._plan, self._signature, table = plan, Signature(plan.inputs), DimTable()
+        words = (item for step in plan.steps for item in (step.work, *step.arguments))
+        dims = (item.offset if isinstance(item, Pointer) else item for item in words)
+        table.index(0)
+        sizes: dict[Dim, int] = {dim: table.index(dim) for dim in dims if isinstance(dim, Expr)}
+        self._count = 1 + len(sizes)
         self._memory = MemoryPlan(plan.scratch, plan.facts.estimate, table, _ALIGNMENT)
         self._buffer_sizes = picker(table.indices([*{buffer.size for buffer in plan.scratch}]))
-        self._works = picker(table.indices([*{step.work for step in plan.steps}]))
-        self._whole = Lineup.of(plan, weights, self._memory.slots, table)
+        self._each_work = table.indices([step.work for step in plan.steps])
+        self._works = picker([*{at for at in self._each_work if at < self._count}])
+        self._whole = Lineup.of(plan, weights, sizes, self._memory.slots)
         written = [value.shape if value.contents is None else None for value in plan.outputs]
         distinct = [shape for shape in dict.fromkeys(written) if shape is not None]
         self._shapes = [picker(table.indices(shape)) for shape in distinct]
@@ -82,7 +79,7 @@ class Binder:
         self._from_shapes = ShapeTensors([plan.outputs[index] for index in self._on_host])
         self._evaluate, self._dtypes = table.compile(), [value.dtype for value in plan.outputs]
         self._lineups: dict[Hashable, Lineup] = {}
-        self._latest: tuple[Hashable, Lineup, Array, int] | None = None
+        self._layout: tuple[Sequence[int] | None, list[int]] = None, []
 
     def bind(self, inputs: Sequence[Tensor], in_place: tuple[int, ...] = ()) -> Bound | None:
         """None if the plan is not for such inputs. The outputs `in_place` lie on their inputs."""
@@ -90,33 +87,29 @@ class Binder:
         if sizes is None or not self._plan.facts.check(sizes):
             return None
         numbers = self._evaluate(sizes)
-        key = (in_place, *map(bool, self._works(numbers))), tuple(self._buffer_sizes(numbers))
-        latest = self._latest
-        if latest is None or latest[0] != key:
-            lineup = self._lineups.get(key[0]) or self._new_lineup(key[0], numbers, in_place)
+        key = in_place, *map(bool, self._works(numbers))
+        lineup = self._lineups.get(key) or self._new_lineup(key, numbers, in_place)
+        buffer_sizes, (known, starts) = self._buffer_sizes(numbers), self._layout
+        if buffer_sizes != known:
             starts = _steady(self._memory.offsets(numbers))
-            fixed = np.array([0, *starts], np.int64).take(lineup.terms.slots) + lineup.terms.weights
-            latest = self._latest = key, lineup, fixed, starts[-1]
-        _, lineup, fixed, scratch_bytes = latest
-        offsets = np.array(numbers, np.int64).take(lineup.terms.dims)
-        offsets += fixed
-        shapes = list(self._shape_of_each([*(tuple(s(numbers)) for s in self._shapes), None]))
+            self._layout = buffer_sizes, starts
+        shapes = self._shape_of_each([*[tuple(shape(numbers)) for shape in self._shapes], None])
         outputs = shapes
         if self._on_host:
-            outputs = shapes.copy()
+            outputs = list(shapes)
             for index, array in zip(self._on_host, self._from_shapes.bind(sizes), strict=True):
                 outputs[index] = array
-        values, dtypes = tuple(sizes.values()), self._dtypes
-        return Bound(self._plan, values, lineup, offsets, outputs, scratch_bytes, shapes, dtypes)
+        numbers[self._count :] = starts[:-1]
+        return Bound(self._plan, lineup, numbers, starts[-1], outputs, shapes, self._dtypes)
 
     def _new_lineup(self, key: Hashable, numbers: list[int], in_place: tuple[int, ...]) -> Lineup:
-        has_work = np.array(numbers, np.int64)[self._whole.terms.dims[self._whole.works]] != 0
+        has_work = [numbers[at] != 0 for at in self._each_work]
         for pair in self._plan.in_place:
-            if pair.output in in_place:
-                has_work[list(pair.copies)] = False
+            for index in pair.copies if pair.output in in_place else ():
+                has_work[index] = False
         if len(self._lineups) >= _MOST_LINEUPS:
             self._lineups.clear()
-        return self._lineups.setdefault(key, self._whole.only(has_work)[0])
+        return self._lineups.setdefault(key, self._whole.only(has_work))
 
 
 class PlanCache(Generic[Ready]):

@@ -1,70 +1,93 @@
-"""The steps of a plan that have work, and how their arguments follow from sizes and addresses."""
+"""The steps of a plan that have work, and how their arguments follow from sizes and addresses.
+
+A run has a short list of *values*: 0, the sizes that are expressions, the starts of the scratch
+memory's slots, and then the addresses of that memory, the fault cell, the inputs and the outputs.
+Each *word* that a step takes is a constant plus three of them.
+"""
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+import operator
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from epkit_api.dims import DimTable
+from epkit_api.dims import Dim
 from epkit_api.graph import Array
 from epkit_api.lowering.plan.steps import Plan, Pointer, Step
+from epkit_api.toolkit.columns import where
 
-SCRATCH, FAULT, FIRST_INPUT = 1, 2, 3
-"""Among a run's places, counted from 1. The outputs follow the inputs."""
+Values: TypeAlias = Sequence[int]
 
-
-class Terms(NamedTuple):
-    """Each word is the sum of four. For the last three, 0 stands for none."""
-
-    dims: Array
-    """Which of the table's numbers."""
-    weights: Array
-    slots: Array
-    """The start of which slot of the scratch memory, from 1 on."""
-    bases: Array
-    """Which of the run's places."""
+_FEW_VALUES = 8
 
 
 class Lineup:
     """Most sizes share one. Its words are each step's work, and then that step's arguments."""
 
-    def __init__(self, steps: Sequence[Step], terms: Terms) -> None:
-        self.steps, self.terms = steps, terms
+    def __init__(self, steps: Sequence[Step], constants: Array, terms: Array) -> None:
+        """The three rows of `terms` number the values that each word adds. The first has sizes."""
+        self.steps, self.constants, self.terms = steps, constants, terms
         lengths = [1 + len(step.arguments) for step in steps]
         starts = itertools.accumulate(lengths, initial=0)
         self.arguments = [slice(start + 1, stop) for start, stop in itertools.pairwise(starts)]
-        """Where each step's are."""
-        self.works = np.array([place.start - 1 for place in self.arguments], np.intp)
-        """Where each step's is."""
+        """Where each step's are. Its work is just before them."""
         self._owners = np.repeat(np.arange(len(steps)), lengths)
+        self._readers: dict[int, tuple[Array, set[int]]] = {}
 
     @classmethod
     def of(
-        cls, plan: Plan, weights: Sequence[int], slots: Sequence[int], table: DimTable
+        cls, plan: Plan, weights: Sequence[int], sizes: Mapping[Dim, int], slots: Sequence[int]
     ) -> "Lineup":
-        """With all of the plan's steps. `weights` holds addresses."""
+        """With all of the plan's steps. `sizes` numbers the values that are expressions."""
+        first_slot = 1 + len(sizes)
+        scratch = first_slot + max(slots, default=-1) + 1
+        firsts = {"fault": scratch + 1, "input": scratch + 2}
+        firsts["output"] = firsts["input"] + len(plan.inputs)
         words = [item for step in plan.steps for item in (step.work, *step.arguments)]
-        dims = table.indices([item.offset if isinstance(item, Pointer) else item for item in words])
-        terms = Terms(np.array(dims, np.int64), *np.zeros((3, len(words)), np.int64))
-        firsts = {"fault": FAULT, "input": FIRST_INPUT, "output": FIRST_INPUT + len(plan.inputs)}
+        dims = [item.offset if isinstance(item, Pointer) else item for item in words]
+        constants = [dim if isinstance(dim, int) else 0 for dim in dims]
+        terms = [[sizes.get(dim, 0) for dim in dims], [0] * len(words), [0] * len(words)]
         for at, item in enumerate(words):
             if not isinstance(item, Pointer):
                 continue
             if item.home == "weight":
-                terms.weights[at] = weights[item.number]
+                constants[at] += weights[item.number]
             elif item.home == "scratch":
-                terms.bases[at], terms.slots[at] = SCRATCH, 1 + slots[item.number]
+                terms[1][at], terms[2][at] = first_slot + slots[item.number], scratch
             else:
-                terms.bases[at] = firsts[item.home] + item.number
-        return cls(plan.steps, terms)
+                terms[2][at] = firsts[item.home] + item.number
+        return cls(plan.steps, np.array(constants, np.int64), np.array(terms, np.intp))
 
-    def only(self, flags: Sequence[bool] | Array) -> tuple["Lineup", Array]:
-        """The steps whose flags are set, and where their words are among these."""
-        words = np.asarray(flags, bool)[self._owners].nonzero()[0]
-        terms = Terms(*(term[words] for term in self.terms))
-        return Lineup(list(itertools.compress(self.steps, flags)), terms), words
+    def only(self, flags: Sequence[bool]) -> "Lineup":
+        """The steps whose flags are set."""
+        kept = np.array(flags, bool)[self._owners]
+        steps = list(itertools.compress(self.steps, flags))
+        return Lineup(steps, self.constants[kept], np.ascontiguousarray(self.terms[:, kept]))
 
-    def changed(self, words: Array, others: Array) -> set[int]:
-        """The steps whose work or arguments differ between two runs."""
-        return set(self._owners[words != others].tolist())
+    def words(self, values: Values) -> Array:
+        words: Array = np.array(values, np.int64).take(self.terms).sum(0) + self.constants
+        return words
+
+    def rewrite(self, words: Array, old: Values, new: Values) -> None:
+        """Make the words for the `old` values into those for the `new`."""
+        changed = where(map(operator.ne, old, new))
+        if len(changed) > _FEW_VALUES or not old:
+            words[:] = self.words(new)
+            return
+        for index in changed:
+            places, steps = self._readers_of(index)
+            if steps:
+                words[places] += new[index] - old[index]
+
+    def changed(self, old: Values, new: Values) -> set[int]:
+        """The steps whose work or arguments may differ between two runs."""
+        readers = map(self._readers_of, where(map(operator.ne, old, new)))
+        return set[int]().union(*map(operator.itemgetter(1), readers))
+
+    def _readers_of(self, index: int) -> tuple[Array, set[int]]:
+        """The words that add a value, and their steps."""
+        if index not in self._readers:
+            places = (self.terms == index).any(0).nonzero()[0]
+            self._readers[index] = places, set(self._owners[places].tolist())
+        return self._readers[index]

@@ -40,7 +40,8 @@ class StepProgram:
         bound = self._plans.bind(inputs, context.outputs)
         outputs = outputs_of(bound, context)
         scratch = DeviceTensor.of(context.empty((bound.scratch_bytes,), np.uint8))
-        words = bound.words((scratch.address, 0, *addresses_of(inputs, outputs))).tolist()
+        values = bound.values(scratch.address, 0, addresses_of(inputs, outputs))
+        words = bound.lineup.words(values).tolist()
         for step, place in zip(bound.lineup.steps, bound.lineup.arguments, strict=True):
             context.cancel.raise_if_set()
             forms, details = step.details

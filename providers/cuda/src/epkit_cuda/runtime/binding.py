@@ -1,17 +1,15 @@
 """What a plan needs of the libraries, at one set of sizes."""
 
 import functools
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from epkit_api import Array
-from epkit_api.lowering.plan import Bound, Lineup, Places, Pointer, Step
+from epkit_api.lowering.plan import Bound, Lineup, Pointer, Step, Values
 from epkit_api.toolkit.columns import picker, where
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.graphs import Graphs
-from epkit_cuda.runtime.launching import Arguments, Launcher
+from epkit_cuda.runtime.launching import Launcher
 from epkit_cuda.runtime.libraries import Call, prepared
 from epkit_cuda.step_kinds import KERNELS, SPARE_KERNEL
 
@@ -28,9 +26,6 @@ class Ready(NamedTuple):
     workspace_bytes: int
     """The libraries' memory lies just before the scratch."""
 
-    def arguments(self, places: Places, workspace: int) -> Arguments:
-        return Arguments(self.bound.words(places), self.calls, workspace, self.workspace_bytes)
-
 
 class Preparer:
     def __init__(
@@ -41,22 +36,22 @@ class Preparer:
             spares = {at + 1 for at, n in calls.numbers.items() if needs_spare[n]}
             steps = enumerate(calls.lineup.steps)
             flags = [step.kind != SPARE_KERNEL or at in spares for at, step in steps]
-            lineup, words = calls.lineup.only(flags)
-            launcher = Launcher(device, functions, lineup)
+            launcher = Launcher(device, functions, calls.lineup.only(flags))
             numbers = [calls.numbers.get(at, len(needs_spare)) for at in where(flags)]
             graphs = Graphs(launcher, always_captures=always_captures)
-            return _Course(launcher, graphs, None if all(flags) else words, picker(numbers))
+            return _Course(launcher, graphs, picker(numbers))
 
         self._course_of = course_of
         self._calls_of = functools.lru_cache(_MOST_LINEUPS)(functools.partial(_Calls, device))
 
     def __call__(self, bound: Bound) -> Ready:
         known = self._calls_of(bound.lineup)
-        calls = known.at(bound.offsets)
-        launcher, graphs, words, spread = self._course_of(known, *[c.needs_spare for c in calls])
-        if words is not None:
-            bound = bound._replace(lineup=launcher.lineup, offsets=bound.offsets.take(words))
-        workspace = -(-max([0, *[c.workspace_bytes for c in calls]]) // _ALIGNMENT) * _ALIGNMENT
+        if not known.numbers:
+            launcher, graphs, spread = self._course_of(known)
+            return Ready(bound, launcher, graphs, known.none, 0)
+        calls = known.at(bound.numbers)
+        launcher, graphs, spread = self._course_of(known, *[call.needs_spare for call in calls])
+        workspace = -(-max([call.workspace_bytes for call in calls]) // _ALIGNMENT) * _ALIGNMENT
         return Ready(bound, launcher, graphs, spread([*calls, None]), workspace)
 
 
@@ -65,8 +60,6 @@ class _Course(NamedTuple):
 
     launcher: Launcher
     graphs: Graphs
-    words: Array | None
-    """Those that are left, unless all are."""
     spread: Callable[[Sequence[Call | None]], Sequence[Call | None]]
     """Each step's call, from the distinct calls and a None after them."""
 
@@ -81,23 +74,29 @@ class _Calls:
         numbers = {form: number for number, form in enumerate(examples)}
         self.numbers = {at: numbers[form] for at, form in forms.items()}
         """For each step that makes a call, which of the distinct ones."""
-        self._examples = [
-            (at, np.array([not isinstance(a, Pointer) for a in lineup.steps[at].arguments]))
-            for at in examples.values()
-        ]
+        self.none = [None] * len(lineup.steps)
+        self._examples = [(at, *_sizes_of(lineup, at)) for at in examples.values()]
 
         @functools.lru_cache(_MOST_CALLS * len(examples))
-        def call_of(at: int, *sizes: int) -> Call:
+        def call_of(at: int, constants: tuple[int, ...], *varying: int) -> Call:
+            sizes = list(map(operator.add, constants, varying))
             with device.lock, device:
                 return prepared(device, lineup.steps[at], sizes)
 
         self._call_of = call_of
 
-    def at(self, offsets: Array) -> list[Call]:
-        return [
-            self._call_of(at, *(offsets[self.lineup.arguments[at]] * is_size).tolist())
-            for at, is_size in self._examples
-        ]
+    def at(self, numbers: Values) -> list[Call]:
+        return [self._call_of(at, fixed, *pick(numbers)) for at, fixed, pick in self._examples]
+
+
+def _sizes_of(lineup: Lineup, at: int) -> tuple[tuple[int, ...], Callable[[Values], Values]]:
+    """A step's arguments with 0 for each address, as constants and as the values to add."""
+    place, is_size = (
+        lineup.arguments[at],
+        [not isinstance(a, Pointer) for a in lineup.steps[at].arguments],
+    )
+    constants, terms = (row[place] * is_size for row in (lineup.constants, lineup.terms[0]))
+    return tuple(constants.tolist()), picker(terms.tolist())
 
 
 def _form_of(step: Step) -> Hashable:

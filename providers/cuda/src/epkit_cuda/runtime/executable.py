@@ -1,20 +1,22 @@
 """A bundle on a device."""
 
-import ctypes
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import or_
 from typing import Any
 
-from epkit_api import DeviceTensor, Profiler, ProviderError, RunContext, RunError, Tensor
-from epkit_api.lowering.plan import Bundle, Places, PlanCache, addresses_of, outputs_of
+from epkit_api import DeviceTensor, Profiler, ProviderError, RunContext, Tensor
+from epkit_api.lowering.plan import Bundle, PlanCache, Values, addresses_of, outputs_of
 from epkit_api.toolkit.support import warn_caller
 from epkit_cuda.runtime.binding import Preparer, Ready
 from epkit_cuda.runtime.device import Device
+from epkit_cuda.runtime.faults import Faults
+from epkit_cuda.runtime.launching import Arguments
 from epkit_cuda.runtime.libraries import least_workspace
 from epkit_cuda.runtime.loading import load
-from epkit_cuda.runtime.memory import PinnedAllocator, copy, uploaded
+from epkit_cuda.runtime.memory import copy, uploaded
+from epkit_cuda.runtime.streams import CudaStream
 
 _ALIGNMENT = 16  # of the widest load in our kernels, and in the libraries'
 
@@ -42,18 +44,19 @@ class Executable:
             del outputs
             return self._aligning(inputs, context)
         scratch = allocator.scratch(workspace_bytes + bound.scratch_bytes, stream)
-        cell = self._fault_cell() if bound.plan.faults else None
-        cell_address = 0 if cell is None else ctypes.addressof(cell)
-        places = (scratch.address + workspace_bytes, cell_address, *addresses)
+        fault, awaited = 0, None
+        if bound.plan.faults:  # our own stream reports them later, so the host can go on meanwhile
+            faults = (
+                stream.faults() if type(stream) is CudaStream else (awaited := Faults(self._device))
+            )
+            fault = faults.address_for(bound.plan.faults)
+        values = bound.values(scratch.address + workspace_bytes, fault, addresses)
         if bound.lineup.steps:
             with self._device.lock, self._device:
-                self._enqueue(ready, places, scratch.address, stream.handle, context.profiler)
-        if cell is not None:
+                self._enqueue(ready, values, scratch.address, stream.handle, context.profiler)
+        if awaited:
             stream.synchronize()
-            fault = cell.value
-            self._device.idle_fault_cells.append(cell)
-            if fault:
-                raise RunError(bound.plan.faults[fault - 1])
+            awaited.report()
         return outputs
 
     def _aligning(self, inputs: Sequence[Any], context: RunContext) -> list[Tensor]:
@@ -67,24 +70,15 @@ class Executable:
         outputs = [None if _is_misaligned(tensor) else tensor for tensor in context.outputs]
         return self(inputs, replace(context, outputs=outputs))
 
-    def _fault_cell(self) -> ctypes.c_int32:
-        """Host memory that kernels can write, for this run alone."""
-        try:
-            cell = self._device.idle_fault_cells.pop()
-        except IndexError:
-            cell = ctypes.c_int32.from_address(PinnedAllocator(self._device).allocate(_ALIGNMENT))
-        cell.value = 0
-        return cell
-
     def _enqueue(
-        self, ready: Ready, places: Places, workspace: int, stream: int, profiler: Profiler | None
+        self, ready: Ready, values: Values, workspace: int, stream: int, profiler: Profiler | None
     ) -> None:
-        key, may_replay = (ready.bound.sizes, places), self._replays and not profiler
-        replay = ready.graphs.exact(key, stream) if may_replay else None
+        may_replay = self._replays and not profiler
+        replay = ready.graphs.exact(values, stream) if may_replay else None
         if replay is None:
-            arguments = ready.arguments(places, workspace)
+            arguments = Arguments(values, ready.calls, workspace, ready.workspace_bytes)
             try:
-                replay = ready.graphs.adapted(key, arguments, stream) if may_replay else None
+                replay = ready.graphs.adapted(arguments, stream) if may_replay else None
             except (ProviderError, MemoryError) as error:  # nothing has run, and eager runs work
                 self._replays = False
                 warn_caller(

@@ -5,8 +5,8 @@ in which most steps have changed, as at a new length, is launched step by step.
 """
 
 from collections import Counter
-from collections.abc import Hashable
 
+from epkit_api.lowering.plan import Values
 from epkit_cuda.runtime.launching import Arguments, Launcher
 from epkit_cuda.runtime.replays import Replay
 
@@ -23,24 +23,23 @@ class Graphs:
     def __init__(self, launcher: Launcher, *, always_captures: bool) -> None:
         self._launcher, self._always_captures = launcher, always_captures
         self._half = len(launcher.kernels) // 2
-        self._replays: dict[Hashable, Replay] = {}
-        self._seen: Counter[Hashable] = Counter()
-        self._histories: dict[int, tuple[Arguments, Hashable]] = {}
+        self._replays: dict[Values, Replay] = {}
+        self._seen: Counter[Values] = Counter()
+        self._histories: dict[int, tuple[Arguments, Values]] = {}
         """For each stream, its last run, and the key of the last that was replayed."""
 
-    def exact(self, key: Hashable, stream: int) -> Replay | None:
-        """`key` stands for the sizes and the addresses."""
+    def exact(self, key: Values, stream: int) -> Replay | None:
         if replay := self._replays.pop(key, None):
             self._replays[key], self._histories[stream] = replay, (replay.arguments, key)
         return replay
 
-    def adapted(self, key: Hashable, arguments: Arguments, stream: int) -> Replay | None:
+    def adapted(self, arguments: Arguments, stream: int) -> Replay | None:
         """For a run that has none yet. It may raise, and has then enqueued nothing."""
         for table in (self._seen, self._histories):
             if len(table) >= _MOST_REMEMBERED:
                 table.clear()
-        previous, replayed = self._histories.get(stream, (None, None))
-        replay = self._chosen(key, arguments, previous, replayed)
+        previous, replayed = self._histories.get(stream, (None, ()))
+        key, replay = arguments.values, self._chosen(arguments, previous, replayed)
         self._histories[stream] = arguments, key if replay else replayed
         if replay:
             self._replays[key] = replay
@@ -49,10 +48,10 @@ class Graphs:
         return replay
 
     def _chosen(
-        self, key: Hashable, arguments: Arguments, previous: Arguments | None, replayed: Hashable
+        self, arguments: Arguments, previous: Arguments | None, replayed: Values
     ) -> Replay | None:
         """None for the first run, which also lets the libraries load what they need."""
-        launcher, latest = self._launcher, self._replays.get(replayed)
+        key, launcher, latest = arguments.values, self._launcher, self._replays.get(replayed)
         changed = launcher.changed(latest.arguments, arguments) if latest else set()
         can_follow = latest is not None and latest.fixed.isdisjoint(changed)
         if can_follow and len(changed) <= min(_FEW_STEPS, self._half):
@@ -74,7 +73,7 @@ class Graphs:
         loose = drift & launcher.libraries | (latest.loose if latest else set())
         return Replay(launcher, arguments, loose, always_captures=self._always_captures)
 
-    def _followed(self, key: Hashable, arguments: Arguments, changed: set[int]) -> Replay:
+    def _followed(self, key: Values, arguments: Arguments, changed: set[int]) -> Replay:
         replay = self._replays.pop(key)  # first, since an error leaves it half changed
         replay.update(arguments, changed)
         return replay

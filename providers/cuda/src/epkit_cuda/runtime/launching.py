@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epkit_api import Array, Profiler
-from epkit_api.lowering.plan import Lineup
+from epkit_api import Profiler
+from epkit_api.lowering.plan import Lineup, Values
 from epkit_cuda.nvidia.driver import Kernel
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.libraries import Call, point_at
@@ -22,23 +22,24 @@ _WORD = 8
 class Arguments(NamedTuple):
     """All that one run gives to a lineup's steps."""
 
-    words: Array
+    values: Values
     calls: Sequence[Call | None]
     """For each step. A kernel has none."""
     workspace: int
     workspace_bytes: int
 
 
+_NONE = Arguments((), (), 0, 0)
+
+
 class Launcher:
     """Use it with the device's lock held and its context current. `load` comes first."""
-
-    _arguments: Arguments
-    _blocks: list[int]
 
     def __init__(self, device: Device, functions: Mapping[str, int], lineup: Lineup) -> None:
         self.device, self.lineup, steps = device, lineup, lineup.steps
         self._functions = functions  # which keep their code loaded
-        self._words = np.zeros(len(lineup.terms.dims), np.int64)
+        self._words = np.zeros(len(lineup.constants), np.int64)
+        self._arguments, self._view = _NONE, self._words.data
         # A float is the low half of its word, which comes first on every host that CUDA supports.
         self._pointers = self._words.ctypes.data + _WORD * np.arange(len(self._words), dtype="i8")
         self.kernels: list[Kernel | None] = []
@@ -57,19 +58,21 @@ class Launcher:
         self._kinds = {steps[at].kind for at in self.libraries}
 
     def load(self, arguments: Arguments) -> None:
-        self._arguments, self._words[:] = arguments, arguments.words
-        self._blocks = np.minimum(self._words.take(self.lineup.works), _MOST_BLOCKS).tolist()
+        if arguments is not self._arguments:
+            old, self._arguments = self._arguments, _NONE  # Ctrl-C may come in between
+            self.lineup.rewrite(self._words, old.values, arguments.values)
+            self._arguments = arguments
 
     def changed(self, old: Arguments, new: Arguments) -> set[int]:
         """The steps that differ between two runs."""
-        changed = self.lineup.changed(old.words, new.words)
+        changed = self.lineup.changed(old.values, new.values)
         is_moved = (old.workspace, old.workspace_bytes) != (new.workspace, new.workspace_bytes)
         return changed | self.libraries if is_moved else changed
 
     def launch_of(self, at: int) -> tuple[Kernel, int]:
         kernel = self.kernels[at]
         assert kernel is not None
-        return kernel, self._blocks[at]
+        return kernel, min(self._view[self.lineup.arguments[at].start - 1], _MOST_BLOCKS)
 
     def point_libraries_at(self, stream: int) -> None:
         if self._kinds:
@@ -78,13 +81,13 @@ class Launcher:
 
     def enqueue(self, steps: Iterable[int], stream: int) -> None:
         """The libraries must have been pointed at the stream."""
-        launch, kernels, blocks = self.device.driver.launch, self.kernels, self._blocks
-        words, calls, workspace, _ = self._arguments
+        launch, places = self.device.driver.launch, self.lineup.arguments
+        _, calls, workspace, _ = self._arguments
         for at in steps:
             if call := calls[at]:
-                call.enqueue(words[self.lineup.arguments[at]].tolist(), stream, workspace)
-            elif kernel := kernels[at]:
-                launch(kernel, blocks[at], stream)
+                call.enqueue(self._view[places[at]].tolist(), stream, workspace)
+            else:
+                launch(*self.launch_of(at), stream)
 
     def run(self, stream: int) -> None:
         self.point_libraries_at(stream)
@@ -98,7 +101,8 @@ class Launcher:
         origin = time.monotonic_ns()
         for at, kernel in enumerate(self.kernels):
             if kernel:
-                self.device.driver.launch(kernel._replace(is_early=False), self._blocks[at], stream)
+                blocks = self.launch_of(at)[1]
+                self.device.driver.launch(kernel._replace(is_early=False), blocks, stream)
             else:
                 self.enqueue([at], stream)
             events.append(CudaEvent(self.device, stream, is_timed=True))

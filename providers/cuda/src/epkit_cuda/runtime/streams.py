@@ -1,7 +1,10 @@
 """Streams and events."""
 
+import threading
+
 from epkit_api import Event, Stream
 from epkit_cuda.runtime.device import Device
+from epkit_cuda.runtime.faults import Faults
 
 
 class CudaEvent(Event):
@@ -20,6 +23,7 @@ class CudaStream(Stream):
     def __init__(self, device: Device, borrowed: int | None = None) -> None:
         """A `borrowed` handle stays its owner's."""
         self._device = device
+        self._faults: dict[int, Faults] = {}
         if borrowed is None:
             with device:
                 self.handle = device.driver.create_stream()
@@ -36,5 +40,13 @@ class CudaStream(Stream):
             self._device.driver.wait_for_event(self.handle, event.handle)
 
     def synchronize(self) -> None:
+        faults = self._faults.pop(threading.get_ident(), None)
         with self._device:
             self._device.driver.synchronize_stream(self.handle)
+        if faults:
+            faults.report()
+
+    def faults(self) -> Faults:
+        """What this thread's next `synchronize` reports. Other threads may share the stream."""
+        thread = threading.get_ident()
+        return self._faults.get(thread) or self._faults.setdefault(thread, Faults(self._device))
