@@ -10,10 +10,8 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from epkit_api.graph import Graph, Node, Value
-from epkit_api.toolkit.widening import was_float16
+from epkit_api.toolkit.widening import before_widening
 
 _COMMUTATIVE = ("Add", "Mul")
 
@@ -57,8 +55,9 @@ class Number(Pattern):
 
 
 def _stands_for(constant: Value, number: float, wanted: float) -> bool:
-    """A float16 model has nothing nearer than the wanted number's rounding."""
-    is_rounding = was_float16(constant) and number == float(np.float16(wanted))
+    """A 16-bit model has nothing nearer than the wanted number's rounding."""
+    half = constant.constant and before_widening(constant.constant)
+    is_rounding = half is not None and number == float(half.dtype.type(wanted))
     return is_rounding or math.isclose(number, wanted, rel_tol=1e-6)
 
 

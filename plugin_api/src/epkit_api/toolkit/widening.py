@@ -1,7 +1,7 @@
-"""Computing a float16 graph in float32.
+"""Computing a graph of float16 or bfloat16 in float32.
 
 Values between widened nodes are not rounded, which only brings them nearer the exact result. Any
-other node, a Cast among them, and every output still sees float16.
+other node, a Cast among them, and every output still sees 16 bits.
 """
 
 from collections.abc import Callable
@@ -9,11 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from epkit_api.graph import Constant, DType, ElementType, Graph, Node, TensorType, Value
+from epkit_api.graph import Constant, DType, Graph, Node, TensorType, Value, dtype_to_onnx
 from epkit_api.graph.recipes import from_half
 from epkit_api.ops import Trait, has_trait, normalized
 
-_HALF: DType = np.dtype(np.float16)
 _FLOAT: DType = np.dtype(np.float32)
 
 # A rounding that is left out could flip their result, or their meaning depends on the type.
@@ -24,11 +23,11 @@ _KEPT = frozenset(
 
 
 def widened(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
-    """The graph with the wanted float16 nodes in float32, and casts around them."""
+    """The graph with the wanted 16-bit nodes in float32, and casts around them."""
     wide: dict[Value, Value] = {}
     replacements = {}
     for node in graph.nodes:
-        halves = [value for value in node.reads if value.dtype == _HALF]
+        halves = [value for value in node.reads if _is_half(value.dtype)]
         if not halves or not is_wanted(node) or not _may_widen(node):
             continue
         if _only_follows(node) and not any(v in wide and graph.producer(v) for v in halves):
@@ -38,7 +37,7 @@ def widened(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
             if value not in wide:
                 wide[value] = _wide(value)
                 before += [] if value.constant else [_cast(node, value, wide[value])]
-        results = [value for value in node.writes if value.dtype == _HALF]
+        results = [value for value in node.writes if _is_half(value.dtype)]
         wide.update({value: _wide(value) for value in results})
         inputs, outputs = (
             tuple(v and wide.get(v, v) for v in vs) for vs in (node.inputs, node.outputs)
@@ -48,11 +47,14 @@ def widened(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
     return graph.rewritten(replacements)
 
 
-def was_float16(value: Value) -> bool:
-    """Whether it is a constant that `widened` made."""
-    return bool(
-        value.constant and value.constant.recipe and value.constant.recipe.func is from_half
-    )
+def before_widening(constant: Constant) -> Constant | None:
+    """The 16-bit constant from which `widened` made this one, if it did."""
+    recipe = constant.recipe
+    return recipe.args[0] if recipe and recipe.func is from_half else None
+
+
+def _is_half(dtype: DType | None) -> bool:
+    return dtype is not None and dtype.itemsize == 2 and dtype.kind in "fV"
 
 
 def _only_follows(node: Node) -> bool:
@@ -76,7 +78,8 @@ def _wide(value: Value) -> Value:
 
 
 def _cast(near: Node, source: Value, target: Value) -> Node:
-    attributes = {"to": ElementType.FLOAT16 if target.dtype == _HALF else ElementType.FLOAT}
+    assert target.dtype is not None
+    attributes = {"to": dtype_to_onnx(target.dtype)}
     return normalized(
         Node("Cast", (source,), (target,), attributes, "", 21, near.name, near.sources)
     )

@@ -5,6 +5,18 @@
 #pragma once
 #include "abi/common.h"
 
+/* The elements of a packed matrix. Those of 16 bits are widened as they are read, which is exact.
+ */
+typedef enum { PANELS_FLOAT32, PANELS_FLOAT16, PANELS_BFLOAT16 } PanelType;
+
+/* For weights whose type is found only as they are packed. All zeros means float32. */
+typedef struct {
+    Ref type;        /* one PanelType, in 64 bits */
+    Scratch scratch; /* WIDENED_FLOATS, or those of one matrix if they are fewer */
+} Widening;
+
+enum { WIDENED_FLOATS = 32768 };
+
 /* One axis of a batch of products, and how far each operand moves along it. */
 typedef struct {
     int64_t count;
@@ -20,15 +32,28 @@ typedef struct {
     int64_t columns;
     int64_t depth_stride;
     int64_t column_stride;
+    int64_t is_narrow;  /* whether both have elements of 16 bits */
     int64_t taps;       /* source rows run channel by channel, packed rows tap by tap */
     BatchAxis batch[3]; /* `right` moves the source, and `output` the packed matrix */
 } PackArgs;
 
 Status epkit_pack(const PackArgs *args, Run *run);
 
+/* Floats in 16 bits. It gives up at the first that would change. */
+typedef struct {
+    Ref input;
+    Ref output;
+    Ref is_exact; /* a byte */
+    int64_t type; /* an ElementType */
+    int64_t count;
+} NarrowArgs;
+
+Status epkit_narrow(const NarrowArgs *args, Run *run);
+
 typedef struct {
     Ref left;
     Ref packed;
+    Widening widening;
     Ref output;
     int64_t rows;
     int64_t depth;
@@ -54,6 +79,7 @@ Status epkit_unpacked_matmul(const UnpackedMatMulArgs *args, Run *run);
 typedef struct {
     Ref input;
     Ref packed;
+    Widening widening;
     Ref output;
     Ref zeros; /* `depth` of them for each group, which stand for padding */
     int64_t images;

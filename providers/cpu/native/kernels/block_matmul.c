@@ -91,7 +91,7 @@ static void multiply_band(const void *context, int64_t task, int thread) {
     float *piece = scratch_of(job->run, args->scratch, thread);
     Tile tile = {.rows = rows,
                  .taps = 1,
-                 .panel = piece,
+                 .panel = float_panels(piece),
                  .output_stride = columns,
                  .width = (int)min_of(PANEL_WIDTH, columns - column),
                  .ahead = (uintptr_t)piece};

@@ -21,11 +21,15 @@ INLINE void clear_lookahead(Lookahead *ahead) {
 }
 
 /* Only a hint, so it may lie anywhere, or be dropped. */
-INLINE void add_stretch(Lookahead *ahead, const float *base, int64_t offset, int64_t floats) {
-    if (ahead->count == MAX_STRETCHES || floats <= 0) return;
-    uintptr_t begin = (uintptr_t)base + (uintptr_t)offset * sizeof(float);
-    ahead->stretches[ahead->count++] = (Stretch){begin, begin + (uintptr_t)floats * sizeof(float)};
-    ahead->bytes += floats * (int64_t)sizeof(float);
+INLINE void add_bytes(Lookahead *ahead, uintptr_t begin, int64_t bytes) {
+    if (ahead->count == MAX_STRETCHES || bytes <= 0) return;
+    ahead->stretches[ahead->count++] = (Stretch){begin, begin + (uintptr_t)bytes};
+    ahead->bytes += bytes;
+}
+
+INLINE void add_floats(Lookahead *ahead, const float *base, int64_t offset, int64_t floats) {
+    add_bytes(ahead, (uintptr_t)base + (uintptr_t)offset * sizeof(float),
+              floats * (int64_t)sizeof(float));
 }
 
 /* A tile stays in one stretch, so the last one in each goes half to waste. */

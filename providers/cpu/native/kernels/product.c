@@ -4,13 +4,14 @@
 
 enum {
     /* This much of a panel stays in the second cache while a task's rows pass over it. */
-    BLOCK_DEPTH = 128 * 1024 / (PANEL_WIDTH * sizeof(float)),
+    BLOCK_DEPTH = WIDENED_FLOATS / PANEL_WIDTH,
     BLOCK_TAPS = 64,
     /* Shallow panels are taken a strip at a time, so that rows are read once for them all. */
     STRIP_FLOATS = 64 * 1024 / sizeof(float),
     MAX_TASK_TILES = 32,
     TASKS_PER_THREAD = 8,
-    LOW_BAND_TILES = 5, /* fewer cannot hide the fetching of the next panel */
+    LOW_BAND_TILES = 5,                  /* fewer cannot hide the fetching of the next panel */
+    WIDENING_TILES = LANES == 4 ? 2 : 6, /* that pay for widening their block once */
     CACHE_LINE = 64,
     FEW_TILES = 8, /* for one thread to pass over all the weights */
 };
@@ -27,6 +28,7 @@ typedef struct {
 typedef struct {
     BatchAxis offsets;
     int64_t first_panel, panels, column, first_tile, end_tile;
+    int thread;
     bool fetches_next; /* whether the weights after these are new to this thread */
 } Place;
 
@@ -36,7 +38,7 @@ static int64_t first_panel(const Schedule *schedule, int64_t strip) {
     return schedule->whole_panels * strip / schedule->whole_strips;
 }
 
-static Place place_of(const Schedule *schedule, int64_t task) {
+static Place place_of(const Schedule *schedule, int64_t task, int thread) {
     int64_t per_item = schedule->strips * schedule->bands, within = task % per_item;
     int64_t strip = schedule->strip_major ? within / schedule->bands : within % schedule->strips;
     int64_t band = schedule->strip_major ? within % schedule->bands : within / schedule->strips;
@@ -48,6 +50,7 @@ static Place place_of(const Schedule *schedule, int64_t task) {
         .column = panel * schedule->panel_width,
         .first_tile = schedule->tiles * band / schedule->bands,
         .end_tile = schedule->tiles * (band + 1) / schedule->bands,
+        .thread = thread,
         .fetches_next = !schedule->strip_major || band == schedule->bands - 1,
     };
 }
@@ -68,16 +71,31 @@ static Finish finish_of(const Product *product, const Place *place, int64_t row)
     return finish;
 }
 
+/* The block as the task's tiles should read it. */
+static Panels widened_block(const Schedule *schedule, const Place *place, Panels block,
+                            int64_t count) {
+    const Product *product = &schedule->product;
+    if (block.type == PANELS_FLOAT32 || widens_for_free() ||
+        place->end_tile - place->first_tile < WIDENING_TILES ||
+        bytes_of(PANELS_FLOAT32, count) > product->widened.size)
+        return block;
+    float *room = scratch_of(product->run, product->widened, place->thread);
+    for (int64_t i = 0; i < count; i += LANES) store(room + i, load_panels(block, i));
+    return float_panels(room);
+}
+
 /* One block of one strip, times each tile of the band. Meanwhile the next block is fetched. */
 static void multiply_block(const Schedule *schedule, const Place *place, Tile tile, int64_t tap,
                            int64_t k) {
     const Product *product = &schedule->product;
     const float *rows[BLOCK_TAPS * TILE_ROWS];
     bool is_last = tap + tile.taps == product->taps && k + tile.depth == product->depth;
-    int64_t terms = place->panels * tile.taps * tile.depth,
-            row_bytes = round_up(tile.width, LANES) * 4;
+    const int64_t terms = place->panels * tile.taps * tile.depth,
+                  padded = round_up(tile.width, LANES);
+    const int64_t row_bytes = bytes_of(tile.panel.type, padded);
     tile.rows = rows;
-    tile.ahead = (uintptr_t)tile.panel + (uintptr_t)(terms * row_bytes);
+    tile.ahead = (uintptr_t)tile.panel.data + (uintptr_t)(terms * row_bytes);
+    tile.panel = widened_block(schedule, place, tile.panel, terms * padded);
     if (!is_last || place->fetches_next)
         tile.ahead_step =
             min_of(CACHE_LINE, ceil_div(row_bytes, place->end_tile - place->first_tile));
@@ -104,22 +122,23 @@ static int64_t panel_floats(const Schedule *schedule) {
 static void multiply_task(const void *context, int64_t task, int thread) {
     const Schedule *schedule = context;
     const Product *product = &schedule->product;
-    Place place = place_of(schedule, task);
+    Place place = place_of(schedule, task, thread);
     Tile tile = {
-        .panel = product->packed + place.offsets.right + place.first_panel * panel_floats(schedule),
+        .panel = panels_past(product->packed,
+                             place.offsets.right + place.first_panel * panel_floats(schedule)),
         .output_stride = product->output_stride,
         .width = (int)min_of(schedule->panel_width, product->columns - place.column),
         .more_panels = place.panels - 1,
         .shift = product->group_width ? product->depth : 0,
     };
-    (void)thread;
     for (int64_t tap = 0; tap < product->taps; tap += schedule->block_taps) {
         int64_t k = 0;
         do { /* once even if the depth is 0, to write the output */
             tile.taps = min_of(schedule->block_taps, product->taps - tap);
             tile.depth = min_of(schedule->block_depth, product->depth - k);
             multiply_block(schedule, &place, tile, tap, k);
-            tile.panel += tile.taps * tile.depth * round_up(tile.width, LANES);
+            tile.panel =
+                panels_past(tile.panel, tile.taps * tile.depth * round_up(tile.width, LANES));
             tile.accumulate = true;
             k += tile.depth;
         } while (k < product->depth);

@@ -12,7 +12,8 @@ typedef struct {
     const Run *run;
     LocateRows locate;
     const void *source;
-    const float *packed;
+    Panels packed;
+    Scratch widened; /* as in Widening */
     float *output;
     int64_t output_stride;
     int64_t rows, columns, taps, depth; /* a sum has taps * depth terms */

@@ -2,27 +2,37 @@
 
 /* Where one of a tile's panels starts. */
 typedef struct {
-    const float *panel;
+    const char *panel;
     int64_t k, column;
     uintptr_t ahead;
 } Cursor;
 
-INLINE void accumulate(const Tile *tile, Cursor *cursor, Sums sums, int height, int vectors) {
-    const int64_t end = cursor->k + tile->depth;
+/* `type` is a constant in each copy of this. */
+INLINE void accumulate_as(PanelType type, const Tile *tile, Cursor *cursor, Sums sums, int height,
+                          int vectors) {
+    const int64_t end = cursor->k + tile->depth, row_bytes = bytes_of(type, vectors * LANES);
     for (int64_t tap = 0; tap < tile->taps; tap++) {
         const float *const *rows = tile->rows + tap * TILE_ROWS;
         if (!rows[0]) {
-            cursor->panel += tile->depth * vectors * LANES;
+            cursor->panel += tile->depth * row_bytes;
             continue;
         }
 #pragma GCC unroll 2
         for (int64_t k = cursor->k; k < end; k++) {
-            add_term(sums, rows, k, cursor->panel, height, vectors);
+            add_term(sums, rows, k, (Panels){cursor->panel, type}, height, vectors);
             __builtin_prefetch((const void *)cursor->ahead, 0, 2);
             cursor->ahead += (uintptr_t)tile->ahead_step;
-            cursor->panel += vectors * LANES;
+            cursor->panel += row_bytes;
         }
     }
+}
+
+INLINE void accumulate(const Tile *tile, Cursor *cursor, Sums sums, int height, int vectors) {
+    const PanelType type = tile->panel.type;
+    if (type == PANELS_FLOAT32) accumulate_as(PANELS_FLOAT32, tile, cursor, sums, height, vectors);
+    else if (type == PANELS_FLOAT16)
+        accumulate_as(PANELS_FLOAT16, tile, cursor, sums, height, vectors);
+    else accumulate_as(PANELS_BFLOAT16, tile, cursor, sums, height, vectors);
 }
 
 /* Adds a block of memory to the sums, or multiplies them by it. Its rows lie `stride` apart. */
@@ -98,7 +108,7 @@ INLINE void multiply_panel(const Tile *tile, Cursor *cursor, int height, int vec
 }
 
 INLINE void multiply_fixed(const Tile *tile, int height, int vectors) {
-    Cursor cursor = {.panel = tile->panel, .ahead = tile->ahead};
+    Cursor cursor = {.panel = tile->panel.data, .ahead = tile->ahead};
     for (int64_t left = tile->more_panels; left >= 0; left--) {
         __asm__("" : "+r"(tile)); /* or GCC works out every address beforehand, and spills them */
         multiply_panel(tile, &cursor, height, vectors);
@@ -164,7 +174,7 @@ void multiply_rows(const float *left, int64_t left_stride, int height, const flo
                  .height = height,
                  .ahead = (uintptr_t)left};
     for (int64_t column = 0; column < columns; column += PANEL_WIDTH) {
-        tile.panel = packed + column * depth;
+        tile.panel = float_panels(packed + column * depth);
         tile.output = output + column;
         tile.width = (int)min_of(PANEL_WIDTH, columns - column);
         multiply_tile(&tile);

@@ -1,6 +1,7 @@
 /* The core of every float product: a few rows, read in place, times panels of packed columns. */
 #pragma once
 #include "kernels/finish.h"
+#include "kernels/panels.h"
 
 /* The sums, one row of the panel and one broadcast fill the vector registers. */
 enum {
@@ -25,11 +26,11 @@ INLINE void clear_sums(Sums sums, int height, int vectors) {
 }
 
 /* Element `k` of each row, times one row of a panel. */
-INLINE void add_term(Sums sums, const float *const *rows, int64_t k, const float *panel_row,
-                     int height, int vectors) {
+INLINE void add_term(Sums sums, const float *const *rows, int64_t k, Panels panel_row, int height,
+                     int vectors) {
     Vector columns[TILE_VECTORS];
 #pragma GCC unroll 4
-    for (int v = 0; v < vectors; v++) columns[v] = load(panel_row + v * LANES);
+    for (int v = 0; v < vectors; v++) columns[v] = load_panels(panel_row, v * LANES);
 #pragma GCC unroll 8
     for (int r = 0; r < height; r++) {
         Vector left = splat(rows[r][k]);
@@ -43,7 +44,7 @@ typedef struct {
     const float *const *rows;
     int64_t taps;
     int64_t depth;
-    const float *panel; /* taps * depth rows, of `width` rounded up to whole vectors */
+    Panels panel; /* taps * depth rows, of `width` rounded up to whole vectors */
     float *output;
     int64_t output_stride;
     int height;
@@ -58,15 +59,6 @@ typedef struct {
 } Tile;
 
 void multiply_tile(const Tile *tile);
-
-/* A matrix with any strides. `taps` is as in PackArgs. */
-typedef struct {
-    const float *data;
-    int64_t depth, columns, depth_stride, column_stride, taps;
-} Unpacked;
-
-/* Packs the panel that starts at `column` into its place in `packed`. */
-void pack_panel(const Unpacked *source, int64_t column, float *packed);
 
 /* Floats that a packed matrix takes. */
 INLINE int64_t packed_size(int64_t depth, int64_t columns) {

@@ -67,7 +67,8 @@ static WeightPanel panel_at(const Winograd *plan, int64_t column) {
     const ConvArgs *conv = plan->conv;
     int64_t terms = plan->y->kernel * plan->x->kernel * conv->depth;
     int64_t width = min_of(PANEL_WIDTH, conv->columns - column);
-    return (WeightPanel){(const float *)at(plan->run, conv->packed) + column * terms, column, width,
+    const Panels packed = panels_of(plan->run, conv->packed, &conv->widening);
+    return (WeightPanel){panels_past(packed, column * terms), column, width,
                          round_up(width, LANES)};
 }
 
@@ -101,8 +102,8 @@ static void look_ahead(const Schedule *schedule, const Block *block, int64_t ind
         foresee_weights(plan, &panel, begin, min_of(schedule->chunk_depth, plan->depth - begin),
                         ahead);
     } else if (plan->positions * packed_size(plan->depth, plan->conv->columns) > NEAR_FLOATS) {
-        add_stretch(ahead, chunk->weights, plan->weights_pitch,
-                    plan->positions * plan->weights_pitch);
+        add_floats(ahead, chunk->weights, plan->weights_pitch,
+                   plan->positions * plan->weights_pitch);
     } else if (chunk->begin == 0) {
         if (panel.column == 0) foresee_outputs(plan, block, ahead);
         if (panel.column + panel.width == plan->conv->columns && index + 1 < schedule->blocks) {

@@ -43,7 +43,7 @@ INLINE int64_t end_of_row(const Block *block, int64_t first) {
 
 /* One panel of the untransformed, packed weights. */
 typedef struct {
-    const float *weights;
+    Panels weights;
     int64_t column, width, padded_width;
 } WeightPanel;
 

@@ -9,7 +9,9 @@ void foresee_weights(const Winograd *plan, const WeightPanel *panel, int64_t beg
         int64_t first = (segment.down * plan->x->kernel + segment.across) * channels + k % channels;
         rows = min_of(begin + depth - k, channels - k % channels);
         for (int tap = 0; tap < taps_of(segment.form.down) * taps_of(segment.form.across); tap++)
-            add_stretch(ahead, panel->weights, (first + tap * channels) * width, rows * width);
+            add_bytes(ahead,
+                      (uintptr_t)panels_past(panel->weights, (first + tap * channels) * width).data,
+                      bytes_of(panel->weights.type, rows * width));
     }
 }
 
@@ -27,9 +29,9 @@ void foresee_inputs(const Winograd *plan, const Block *block, Lookahead *ahead) 
             (right.x + x->dilation) * x->stride + (x->kernel - 1) * x->dilation - x->before;
         for (int64_t i = max_of(0, lowest + 1 - span * y->stride); i <= lowest; i++) {
             int64_t row = left.y * y->stride + i * y->dilation - y->before;
-            add_stretch(ahead, plan->input,
-                        left.image * plan->conv->image_pitch + row * y->pitch + begin * x->pitch,
-                        (min_of(last + 1, x->size) - begin) * x->pitch);
+            add_floats(ahead, plan->input,
+                       left.image * plan->conv->image_pitch + row * y->pitch + begin * x->pitch,
+                       (min_of(last + 1, x->size) - begin) * x->pitch);
         }
     }
 }
@@ -50,7 +52,7 @@ void foresee_outputs(const Winograd *plan, const Block *block, Lookahead *ahead)
                 (left.image * y->output + left.y + i * y->dilation) * x->output + left.x;
             for (int t = 0; t < 3; t++)
                 if (tensors[t])
-                    add_stretch(ahead, tensors[t], pixel * strides[t], count * strides[t]);
+                    add_floats(ahead, tensors[t], pixel * strides[t], count * strides[t]);
         }
     }
 }

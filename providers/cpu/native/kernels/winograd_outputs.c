@@ -22,7 +22,7 @@ INLINE Ints is_not_finite(Vector x) { return x - x != 0.0f; }
 static Vector direct_sum(const Recovery *job, Corner pixel, int64_t column) {
     const Winograd *plan = job->plan;
     const WindowAxis *y = plan->y, *x = plan->x;
-    const float *weights = job->panel->weights + column;
+    int64_t offset = column;
     Vector sum = splat(0.0f);
     for (int64_t tap = 0; tap < y->kernel * x->kernel && any_lane(sum == sum); tap++) {
         int64_t down = pixel.y * y->stride + tap / x->kernel * y->dilation - y->before;
@@ -30,8 +30,8 @@ static Vector direct_sum(const Recovery *job, Corner pixel, int64_t column) {
         int64_t start = pixel.image * plan->conv->image_pitch + down * y->pitch + across * x->pitch;
         bool inside = down >= 0 && down < y->size && across >= 0 && across < x->size;
         const float *source = inside ? plan->input + start : plan->zeros;
-        for (int64_t c = 0; c < plan->conv->depth; c++, weights += job->panel->padded_width)
-            sum = multiply_add(splat(source[c]), load(weights), sum);
+        for (int64_t c = 0; c < plan->conv->depth; c++, offset += job->panel->padded_width)
+            sum = multiply_add(splat(source[c]), load_panels(job->panel->weights, offset), sum);
     }
     return sum;
 }

@@ -20,7 +20,7 @@ INLINE void multiply_patches(const Patches *job, int height, int vectors) {
     for (int r = 0; r < height; r++) rows[r] = job->inputs + r * job->inputs_pitch;
 #pragma GCC unroll 2
     for (int64_t k = 0; k < job->depth; k++, weights += vectors * LANES, ahead += job->ahead_step) {
-        add_term(sums, rows, k, weights, height, vectors);
+        add_term(sums, rows, k, float_panels(weights), height, vectors);
         __builtin_prefetch((const void *)ahead, 0, 2);
     }
     if (job->accumulates) {

@@ -3,7 +3,7 @@
 
 /* `count` floats of each tap of one segment. */
 typedef struct {
-    const float *source;
+    Panels source;
     float *target;
     int64_t count, tap_pitch, position_pitch;
 } Weights;
@@ -11,15 +11,15 @@ typedef struct {
 INLINE void transform_segment(int down, int across, const void *context) {
     const Weights job = *(const Weights *)context;
     for (int64_t at = 0; at < job.count; at += LANES) {
-        const float *source = job.source + at;
+        int64_t offset = at;
         float *target = job.target + at;
         Vector columns[MAX_POINTS][MAX_TAPS];
 #pragma GCC unroll 8
         for (int i = 0; i < taps_of(down); i++) {
             Vector line[MAX_TAPS];
 #pragma GCC unroll 8
-            for (int j = 0; j < taps_of(across); j++, source += job.tap_pitch)
-                line[j] = load(source);
+            for (int j = 0; j < taps_of(across); j++, offset += job.tap_pitch)
+                line[j] = load_panels(job.source, offset);
 #pragma GCC unroll 8
             for (int j = 0; j < points_of(across); j++)
                 columns[j][i] = transformed_taps(across, j, line);
@@ -42,7 +42,7 @@ void transform_weights(const Winograd *plan, const WeightPanel *panel, const Chu
     for (int64_t k = chunk->begin; k < end; k += job.count / width, job.target += job.count) {
         Segment segment = segment_of(plan, k / channels);
         int64_t tap = segment.down * plan->x->kernel + segment.across, channel = k % channels;
-        job.source = panel->weights + tap * job.tap_pitch + channel * width;
+        job.source = panels_past(panel->weights, tap * job.tap_pitch + channel * width);
         job.count = min_of(end - k, channels - channel) * width;
         specialize(segment.form, transform_segment, &job);
         if (segment.form.across != plan->form.across)

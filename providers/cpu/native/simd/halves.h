@@ -26,7 +26,26 @@ INLINE void store_halves(uint16_t *target, Vector v) {
 }
 #endif
 
-/* Every build has this one. */
+/* The bits of 16-bit elements, in the low half of each lane. */
+INLINE Bits load_shorts(const uint16_t *source) {
+#if defined(USE_AVX512)
+    return (Bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)source));
+#elif defined(USE_AVX2)
+    return (Bits)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)source));
+#else
+    uint16_t shorts __attribute__((vector_size(LANES * 2)));
+    memcpy(&shorts, source, sizeof shorts);
+    return __builtin_convertvector(shorts, Bits);
+#endif
+}
+
+INLINE void store_shorts(uint16_t *target, Bits v) {
+    typedef uint16_t LowHalves __attribute__((vector_size(LANES * 2)));
+    const LowHalves shorts = __builtin_convertvector(v, LowHalves);
+    memcpy(target, &shorts, sizeof shorts);
+}
+
+/* Every build has these two. */
 INLINE Vector load_finite_halves(const uint16_t *source) {
 #if defined(HAS_HALVES)
     return load_halves(source);
@@ -35,5 +54,23 @@ INLINE Vector load_finite_halves(const uint16_t *source) {
     memcpy(&halves, source, sizeof halves);
     /* Multiplying moves the exponent's bias, and makes subnormals normal. */
     return (Vector)((Bits) __builtin_convertvector(halves, Ints) << 13 & 0x8fffe000u) * 0x1p112f;
+#endif
+}
+
+INLINE Vector load_any_halves(const uint16_t *source) {
+#if defined(HAS_HALVES)
+    return load_halves(source);
+#else
+    const Vector x = load_finite_halves(source);
+    return (Vector)((Ints)x | ((magnitude(x) >= 65536.0f) & 0x7f800000));
+#endif
+}
+
+/* Whether widening as it multiplies costs this processor nothing: AMD's have other units for it. */
+INLINE bool widens_for_free(void) {
+#if defined(USE_AVX512) || defined(USE_AVX2)
+    return __builtin_cpu_is("amd");
+#else
+    return false;
 #endif
 }

@@ -12,6 +12,7 @@ from epkit_api import Constant, Graph, Node, RunContext, Value
 from epkit_api.dims import Dim, Facts, Shape, ceil_divide, static
 from epkit_api.graph import DType
 from epkit_api.lowering import (
+    BFLOAT,
     FLOAT,
     Activation,
     Apply,
@@ -48,7 +49,7 @@ from epkit_cpu.plan.weights import filled
 
 class CpuEmitter(Emitter):
     steps: list[Step]
-    dtypes = frozenset(map(np.dtype, "?bBhHiIqQefd"))
+    dtypes = frozenset([*map(np.dtype, "?bBhHiIqQefd"), BFLOAT])
     maps_transpose = False
     shortest_line = 4  # it would leave vectors nearly empty
 

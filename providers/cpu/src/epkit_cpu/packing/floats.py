@@ -1,4 +1,4 @@
-"""Weights of float32."""
+"""Weights of floats."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +12,11 @@ from epkit_api.toolkit.views import View
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.native_stretch import run_kernel
 
+HEADER_BYTES = 64
+"""Before narrowest panels. They start with their PanelType."""
+_SAMPLES = 32
+_SPARE_BITS = {"BFLOAT16": 0xFFFF, "FLOAT16": 0x1FFF}
+
 
 @storable
 def in_panels(
@@ -20,6 +25,36 @@ def in_panels(
     """`layout` is PackArgs, less its two references."""
     start = replace(View.of(source.read()), offset=offset)
     run_kernel(machine, "pack", source=start, packed=array, **layout)
+
+
+@storable
+def in_narrowest_panels(
+    machine: Machine, array: Array, source: Constant, offset: int, layout: Mapping[str, Any]
+) -> None:
+    """In 16 bits if that changes no weight, as in many a float32 export of a 16-bit checkpoint.
+
+    The second half of the room for float32 is then never touched.
+    """
+    name, weights = _narrowest(machine, source.read())
+    header, panels = np.split(array.view(np.uint8), [HEADER_BYTES])
+    header.view(np.int64)[0] = machine.library.constant(f"PANELS_{name}")
+    start = replace(View.of(weights), offset=offset)
+    is_narrow = int(weights.itemsize == 2)
+    run_kernel(machine, "pack", source=start, packed=panels, is_narrow=is_narrow, **layout)
+
+
+def _narrowest(machine: Machine, weights: Array) -> tuple[str, Array]:
+    if weights.itemsize == 2:
+        return weights.dtype.name.upper(), weights.view(np.uint16)
+    sample = weights.reshape(-1).view(np.uint32)[:: weights.size // _SAMPLES + 1]
+    used = int(np.bitwise_or.reduce(sample))
+    for name in (name for name, spare in _SPARE_BITS.items() if not used & spare):
+        narrow, is_exact = np.empty(weights.size, np.uint16), np.zeros(1, bool)
+        kind = {"type": machine.library.constant(f"TYPE_{name}"), "count": weights.size}
+        run_kernel(machine, "narrow", input=weights, output=narrow, is_exact=is_exact, **kind)
+        if is_exact[0]:
+            return name, narrow
+    return "FLOAT32", weights
 
 
 @storable

@@ -30,7 +30,7 @@ from epkit_api.toolkit.support import record
 from epkit_api.toolkit.views import channels_last
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.primitives.matmul import matrix_product
-from epkit_cpu.lowering.primitives.packing import packed
+from epkit_cpu.lowering.primitives.packing import Panels, narrowest_panels
 from epkit_cpu.lowering.primitives.windows import window_axes
 from epkit_cpu.lowering.primitives.winograd import winograd_arguments
 from epkit_cpu.packing import floats
@@ -79,13 +79,14 @@ def _launch(builder: CpuEmitter, conv: _Conv) -> Launch:
     if constant and _has_narrow_groups(builder, conv):
         return _depthwise(builder, conv, constant)
     if constant and _is_thin(builder, conv):
-        return _by_pixels(builder, "thin_conv", conv, _depth_last(builder, constant))
+        return _by_pixels(builder, "thin_conv", conv, Panels(_depth_last(builder, constant)))
     weights = _packed(builder, conv)
     if conv.groups == 1 and all(map(_is_pointwise, conv.windows)):
         order = channels_last(conv.x.rank)
         pixels = with_adjacent(builder, conv.x, order).transposed(order)
         rows = reshaped(builder, pixels, (conv.pixels, conv.depth))
-        matrix = reshaped(builder, weights, weights.shape[1:])
+        elements, widening = weights
+        matrix = Panels(reshaped(builder, elements, elements.shape[1:]), widening)
         return matrix_product(builder, rows, matrix, (conv.pixels, conv.columns)).launch
     if conv.groups == 1 and 0 < conv.depth < _FEW_CHANNELS:
         return _by_pixels(builder, "conv", _with_long_taps(builder, conv), weights)
@@ -132,9 +133,10 @@ def _depth_last(builder: CpuEmitter, weights: Constant) -> View:
     return builder.packed(FLOAT, (columns, *kernel, depth), floats.depth_last, weights)
 
 
-def _packed(builder: CpuEmitter, conv: _Conv) -> View:
+def _packed(builder: CpuEmitter, conv: _Conv) -> Panels:
     shape = (conv.groups, conv.columns // conv.groups, conv.depth * conv.taps)
-    return packed(builder, reshaped(builder, conv.weights, shape).transposed((0, 2, 1)), conv.taps)
+    matrices = reshaped(builder, conv.weights, shape).transposed((0, 2, 1))
+    return narrowest_panels(builder, matrices, conv.taps)
 
 
 def _with_long_taps(builder: CpuEmitter, conv: _Conv) -> _Conv:
@@ -156,7 +158,7 @@ def _by_pixels(
     builder: CpuEmitter,
     kernel: str,
     conv: _Conv,
-    weights: View,
+    weights: Panels,
     more: Mapping[str, Any] | None = None,
 ) -> Launch:
     """A kernel that takes ConvArgs: by themselves, or beside `more`."""
@@ -166,7 +168,8 @@ def _by_pixels(
     def launch(output: View, epilogue: Epilogue) -> None:
         arguments = {
             "input": x,
-            "packed": weights,
+            "packed": weights.elements,
+            "widening": weights.widening,
             "output": output,
             "zeros": View.of(shared(("zeros", zeros), lambda: np.zeros(zeros, FLOAT))),
             "images": x.shape[0],

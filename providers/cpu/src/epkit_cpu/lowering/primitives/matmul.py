@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 from epkit_api.dims import Shape, product
 from epkit_api.lowering import FLOAT, Decline, Epilogue, Product, View, as_constant, with_adjacent
 from epkit_api.toolkit.views import dense_strides, merged_axes
-from epkit_cpu.lowering.primitives.packing import BATCH_RANK, Unpacked, batch_axes, packed, unpacked
+from epkit_cpu.lowering.primitives.packing import (
+    BATCH_RANK,
+    Panels,
+    Unpacked,
+    batch_axes,
+    narrowest_panels,
+    unpacked,
+)
 
 if TYPE_CHECKING:
     from epkit_cpu.lowering.emitter import CpuEmitter
@@ -16,17 +23,17 @@ if TYPE_CHECKING:
 def matmul(builder: CpuEmitter, a: View, b: View, shape: Shape) -> Product:
     if a.dtype != FLOAT or len(shape) > BATCH_RANK + 2:
         raise Decline(f"its products are of float32, in batches of at most {BATCH_RANK} axes")
-    right = packed(builder, b) if as_constant(b) else unpacked(builder, b)
+    right = narrowest_panels(builder, b) if as_constant(b) else unpacked(builder, b)
     return matrix_product(builder, a, right, shape)
 
 
 def matrix_product(
-    builder: CpuEmitter, left: View, right: View | Unpacked, shape: Shape
+    builder: CpuEmitter, left: View, right: Panels | Unpacked, shape: Shape
 ) -> Product:
     """[..., rows, depth] times a packed [..., floats], giving `shape`: [..., rows, columns]."""
     left = with_adjacent(builder, left)
     depth, columns = left.shape[-1], shape[-1]
-    panels = right.room if isinstance(right, Unpacked) else right
+    panels, widening = Panels(right.room) if isinstance(right, Unpacked) else right
     *batch, rows, _ = shape
     left = left.broadcast_to((*batch, *left.shape[-2:]))
 
@@ -39,6 +46,7 @@ def matrix_product(
         arguments: dict[str, Any] = {
             "left": left,
             "packed": panels,
+            "widening": widening,
             "output": output,
             "rows": rows,
             "depth": depth,

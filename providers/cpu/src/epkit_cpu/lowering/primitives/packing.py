@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from epkit_api.dims import Shape
+import numpy as np
+
+from epkit_api.dims import Shape, minimum, product
 from epkit_api.lowering import FLOAT, View, as_constant
 from epkit_api.toolkit.views import Axis, dense_strides, merged_axes
+from epkit_api.toolkit.widening import before_widening
 from epkit_cpu.packing import floats
 
 if TYPE_CHECKING:
@@ -28,6 +32,13 @@ class Unpacked(NamedTuple):
         return {"source": source, "packed": room, **_layout(source, room.shape, taps)}
 
 
+class Panels(NamedTuple):
+    elements: View
+    """[..., packed elements]"""
+    widening: dict[str, Any] | None = None
+    """The kernels' argument, unless the elements are sure to be float32."""
+
+
 def unpacked(builder: CpuEmitter, source: View) -> Unpacked:
     return Unpacked(source, builder.new(_packed_shape(builder, source)))
 
@@ -41,6 +52,23 @@ def packed(builder: CpuEmitter, source: View, taps: int = 1) -> View:
     shape = _packed_shape(builder, source)
     recipe = source.buffer.constant, source.offset, _layout(source, shape, taps)
     return builder.packed(FLOAT, shape, floats.in_panels, *recipe)
+
+
+def narrowest_panels(builder: CpuEmitter, source: View, taps: int = 1) -> Panels:
+    """As `packed`, but constants that fit in 16 bits stay in those."""
+    constant = source.buffer.constant
+    if constant is None or as_constant(source) is None:
+        return Panels(packed(builder, source, taps))
+    constant, shape = before_widening(constant) or constant, _packed_shape(builder, source)
+    dtype = FLOAT if constant.dtype == FLOAT else np.dtype(np.uint16)
+    header = floats.HEADER_BYTES // dtype.itemsize
+    recipe = constant, source.offset, _layout(source, shape, taps)
+    whole = builder.packed(dtype, (header + product(shape),), floats.in_narrowest_panels, *recipe)
+    scratch = builder.scratch(minimum(shape[-1], builder.library.constant("WIDENED_FLOATS")))
+    return Panels(
+        replace(whole, shape=shape, strides=dense_strides(shape), offset=header),
+        {"type": whole.sliced(0, 0, header), "scratch": scratch},
+    )
 
 
 def batch_axes(axes: Sequence[Axis]) -> list[dict[str, Any]]:
