@@ -10,6 +10,7 @@ from benchmarks.cuda_first_contact.onnx_layers import build
 from benchmarks.cuda_first_contact.sessions import expect_close, on_card, on_cpu
 from epkit_api import InvalidArgument, Unsupported
 from epkit_cuda.plugin import CudaFactory
+from tests.cuda.comparing import kernels_run
 from tests.cuda.forms import FORMS
 from tests.cuda.stand_in import HostFactory
 from tests.support.models import floats, make_model, node
@@ -51,6 +52,25 @@ def test_sizes_of_one_name_may_broadcast():
     expect_compiled_as_on_cpu(
         SUM, *({"a": floats(m, 4), "b": floats(n, 4, seed=1)} for m, n in shapes)
     )
+
+
+def test_sizes_of_one_name_are_equal_in_the_likely_plan(factory):
+    """Or the reshape of a slice would take a copy, as it does in the general plan."""
+    nodes = [
+        node("Slice", "wide zero end last", "x"),
+        node("Shape", "mask", "tokens"),
+        node("Concat", "tokens head", "shape", axis=0),
+        node("Reshape", "x shape", "split"),
+        node("Neg", "split", "y"),
+    ]
+    inputs = {"wide": (FLOAT, ["b", "n", 32]), "mask": (FLOAT, ["b", "n"])}
+    constants = {"head": [-1, 8], "zero": [0], "end": [16], "last": [2]}
+    model = make_model(nodes, inputs, "y", constants).SerializeToString()
+    session = on_card(factory, compiled(model, factory))
+    for mask, count in (floats(2, 3), 1), (floats(3, 2), 2):
+        with kernels_run() as names:
+            session.run(None, {"wide": floats(2, 3, 32), "mask": mask})
+        assert len(names) == count
 
 
 def test_names_are_only_hints_beside_an_input_of_unknown_rank(factory):

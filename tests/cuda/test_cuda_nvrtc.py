@@ -51,7 +51,8 @@ def text():
 def test_the_text_has_every_kernel(text):
     headers = "".join(path.read_text() for path in FOLDER.glob("*.cuh"))
     # An entry takes its arguments by value, where its helpers take references.
-    entry = r"(?m)^(?:template <.*> )?__device__ (?:inline )?void\s+(\w+)\(\s*[A-Z]\w+(?:<[^>]*>)? \w+[,)]"
+    head = r"(?m)^(?:template <.*> )?__device__ (?:inline )?void\s+"
+    entry = head + r"(\w+)\(\s*[A-Z]\w+(?:<[^>]*>)? \w+[,)]"
     entries = set(re.findall(entry, headers))
     assert len(entries) > 15
     assert entries == set(re.findall(r" (\w+)_[0-9a-f]{12}\(", text))

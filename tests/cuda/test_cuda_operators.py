@@ -60,8 +60,8 @@ def test_attention_and_chains_are_fused(factory, dtype):
     network = SMALL["encoder"]
     with kernels_run() as names:
         on_card(factory, build(network, dtype)[0]).run(None, network.feeds(2, dtype))
-    # A gather, a norm and the mask come first. A layer has four products, each with a chain; two norms;
-    # and one attention.
+    # A gather, a norm and the mask come first. A layer has a chain after each of its four
+    # products, two norms and one attention.
     assert names.count("attend_in_tiles") == 2 and len(names) <= 3 + 2 * 7
 
 

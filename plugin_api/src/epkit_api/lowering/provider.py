@@ -90,9 +90,7 @@ class EmittingProvider(SavingProvider):
     @paused_collection()
     def compile(self, partition: Graph) -> Program:
         variants = self._variants(partition)
-        variants.add_likely()
-        if self._is_final:
-            variants.add_general()
+        (variants.add_all if self._is_final else variants.add_likely)()
         return self._program(partition, self._bundle(variants), is_kept=True)
 
     def input_memories(self, partition: Graph, program: Program) -> Sequence[MemoryInfo]:

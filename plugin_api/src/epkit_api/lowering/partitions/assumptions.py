@@ -30,6 +30,27 @@ def declared_inputs(graph: Graph) -> list[Value]:
     ]
 
 
+def related_by_name(inputs: Sequence[Value]) -> list[Value]:
+    """With one symbol for all free sizes of one name, as the exporter meant them."""
+    by_name: dict[str, Dim] = {}
+
+    def joined(dims: Sequence[Dim]) -> Shape:
+        names = [bare.name if (bare := as_symbol(dim)) else "" for dim in dims]
+        return tuple(
+            by_name.setdefault(name, dim) if any(map(str.isalpha, name)) else dim
+            for name, dim in zip(names, dims, strict=True)
+        )
+
+    return [
+        replace(
+            v, type=TensorType(v.dtype, joined(v.shape)), contents=v.contents and joined(v.contents)
+        )
+        if v.shape
+        else v
+        for v in inputs
+    ]
+
+
 def are_unrelated(inputs: Sequence[Value]) -> bool:
     dims = [dim for value in inputs for dim in (*(value.shape or ()), *(value.contents or ()))]
     free = [as_symbol(dim) for dim in dims if isinstance(dim, Expr)]

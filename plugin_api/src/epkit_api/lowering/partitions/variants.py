@@ -10,7 +10,12 @@ from epkit_api.errors import InvalidModel, Unsupported
 from epkit_api.graph import Constant, Graph
 from epkit_api.inference import Simplifier
 from epkit_api.lowering.builder import Decline
-from epkit_api.lowering.partitions.assumptions import are_unrelated, declared_inputs, unrelated
+from epkit_api.lowering.partitions.assumptions import (
+    are_unrelated,
+    declared_inputs,
+    related_by_name,
+    unrelated,
+)
 from epkit_api.lowering.partitions.claims import NewEmitter, why_not
 from epkit_api.lowering.partitions.merging import with_merged_products
 from epkit_api.lowering.partitions.raising import raised
@@ -39,29 +44,40 @@ class Variants:
         return [constant for _, constant in self._weights.values()]
 
     def add_likely(self) -> None:
-        signature = Signature(self._declared)
-        with contextlib.suppress(Unsupported, InvalidModel):  # an assumption may be to blame
-            return self._add(signature, Facts(signature.symbols))
-        return self._add(signature, Cautious(signature.symbols))
+        self._add_likely(Signature(self._declared))
 
     def add_for(self, inputs: Sequence[Any]) -> None:
         signature = Signature(self._declared, inputs)
         self._add(signature, Facts(signature.symbols, signature.bind(inputs)))
 
-    def add_general(self) -> None:
+    def add_all(self) -> None:
         """For a program that cannot be planned again.
 
-        In its general plan no two sizes of the inputs need be related: an exporter's names for them
-        are only hints.
+        An exporter's names for sizes are only hints. The likely plan follows them, and in the
+        general one no two sizes of the inputs need be related.
         """
-        signature = Signature(self._declared)
-        loose = [] if are_unrelated(signature.inputs) else [unrelated(signature.inputs)]
-        for each in [*loose, signature]:
-            if each is signature and _assumes_only_limits(self.plans[0]):
-                return
+        declared, named = Signature(self._declared), Signature(related_by_name(self._declared))
+        if named.symbols != declared.symbols:
+            with contextlib.suppress(Unsupported, InvalidModel):
+                self._add(named, Facts(named.symbols))
+        if self.plans and self._add_general(declared):
+            return
+        self._add_likely(declared)
+        if not (are_unrelated(declared.inputs) and _assumes_only_limits(self.plans[-1])):
+            self._add_general(declared)
+
+    def _add_likely(self, signature: Signature) -> None:
+        with contextlib.suppress(Unsupported, InvalidModel):  # an assumption may be to blame
+            return self._add(signature, Facts(signature.symbols))
+        return self._add(signature, Cautious(signature.symbols))
+
+    def _add_general(self, declared: Signature) -> bool:
+        loose = [] if are_unrelated(declared.inputs) else [unrelated(declared.inputs)]
+        for signature in [*loose, declared]:
             with contextlib.suppress(Unsupported):  # a node may need two sizes to be equal
-                self._add(each, Cautious(each.symbols))
-                return
+                self._add(signature, Cautious(signature.symbols))
+                return True
+        return False
 
     def _add(self, signature: Signature, facts: Facts) -> None:
         graph = self._simplifier(self._graph, signature.inputs, facts)
