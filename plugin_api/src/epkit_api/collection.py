@@ -5,7 +5,7 @@ import gc
 import os
 from collections.abc import Iterator
 
-_NEVER = 2**30
+_MANY, _NEVER = 100_000, 2**30
 
 _is_paused = False
 _saved_thresholds: list[tuple[int, int, int]] = []
@@ -28,13 +28,13 @@ def paused_collection() -> Iterator[None]:
 
 @contextlib.contextmanager
 def young_collection() -> Iterator[None]:
-    """For work that may make garbage too: new objects are scanned, but not all again and again."""
+    """For work that may make garbage too: new objects are scanned, but seldom, and only once."""
     young, middle, old = gc.get_threshold()
     if old == _NEVER:
         yield
         return
     _saved_thresholds.append((young, middle, old))
-    gc.set_threshold(young, middle, _NEVER)
+    gc.set_threshold(young and max(young, _MANY), middle, _NEVER)
     try:
         yield
     finally:

@@ -42,6 +42,7 @@ from epkit_api import (
     ProviderFactory,
     RunContext,
 )
+from epkit_api.collection import young_collection
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.errors import WrongType
@@ -321,6 +322,7 @@ class InferenceSession:
         return self._engine.setup.model
 
     @reporting_shortage()
+    @young_collection()
     def _open(self, source: Source, choose: _Choice, given: SessionOptions | None = None) -> None:
         self._source, options = source, self._options
         self._profiler = Profiler() if options.enable_profiling else None

@@ -149,6 +149,15 @@ class Facts:
             raise InvalidModel(self._describe(complaint, {}))
         self._add(condition, complaint)
 
+    def inherit(self, earlier: "Facts") -> bool:
+        """Rely on all that `earlier` does of these symbols, unless it would be worse or unsafe."""
+        if not self._assuming or self.example is not None or earlier.wants_example:
+            return False
+        for condition, complaint in earlier.checks.items():
+            if self.knows([condition.dim]):
+                self._add(condition, complaint)
+        return True
+
     def estimate(self, dim: Dim) -> int:
         """A likely value of `dim`, for choices that affect only speed."""
         if not isinstance(dim, Expr):
@@ -195,6 +204,9 @@ class Cautious(Facts):
     def assume(self, condition: Condition) -> bool:
         is_safe = condition.is_limit or condition in self.checks or bool(condition.proved())
         return is_safe and super().assume(condition)
+
+    def inherit(self, earlier: Facts) -> bool:
+        return False
 
     def insist(self, condition: Condition) -> bool:
         return super().assume(condition)

@@ -1,6 +1,7 @@
 """One pass that infers types, folds constants and shapes, and drops what does nothing."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from epkit_api.inference.contents import Contents, as_array, infer_contents
 from epkit_api.inference.float_sizes import FloatSizes
 from epkit_api.inference.folding import Evaluate, Folder
 from epkit_api.inference.node_types import declared_kind, infer_types
+from epkit_api.inference.settled import Settled, settling
 from epkit_api.ops import Site, definition_of, normalized
 from epkit_api.records import dataclass
 
@@ -37,7 +39,13 @@ class Simplifier:
     @paused_collection()
     def __call__(self, graph: Graph, inputs: Sequence[Value], facts: Facts) -> Graph:
         """The graph for these typed inputs. Constants among them are inputs no longer."""
-        return _Pass(self, facts, _Budget(self.evaluate, self.max_rewrites), 0).run(graph, inputs)
+        settled = Settled.of(graph, inputs, facts) if self.max_rewrites is None else None
+        budget = _Budget(self.evaluate, self.max_rewrites)
+        return _Pass(self, facts, budget, 0, settled).run(graph, inputs)
+
+    def settling(self, graph: Graph, facts: Facts) -> AbstractContextManager[None]:
+        """For one of its results. Within the block, no simplifier infers those nodes again."""
+        return settling(graph, facts) if self.max_rewrites is None else nullcontext()
 
 
 class _Budget:
@@ -57,7 +65,15 @@ class _Budget:
 
 
 class _Pass:
-    def __init__(self, options: Simplifier, facts: Facts, budget: _Budget, nesting: int) -> None:
+    def __init__(
+        self,
+        options: Simplifier,
+        facts: Facts,
+        budget: _Budget,
+        nesting: int,
+        settled: Settled | None = None,
+    ) -> None:
+        self._settled = settled or Settled()
         self._options, self._facts, self._budget, self._nesting = options, facts, budget, nesting
         self._nodes: list[Node] = []
         self._new: dict[Any, Any] = {}
@@ -70,13 +86,19 @@ class _Pass:
         return replace(graph, inputs=variable, outputs=outputs, nodes=tuple(self._nodes)).pruned()
 
     def _inline(self, graph: Graph, inputs: Sequence[Value]) -> tuple[Value, ...]:
-        new = self._new
+        new, settled = self._new, self._settled
         new.update(zip(graph.inputs, inputs, strict=True))
         for old in graph.pruned().nodes:
             operands = tuple(map(new.get, old.inputs, old.inputs))
             captures = old.captures and tuple(map(new.get, old.captures, old.captures))
             node = old.rewired(operands, old.outputs, captures)
-            new.update(zip(old.writes, self._visit(node), strict=True))
+            if old in settled:
+                self._nodes.append(node)
+                self._floats.note(Site(node, self._facts), node.writes)
+                continue
+            writes, written = old.writes, self._visit(node)
+            new.update(zip(writes, written, strict=True))
+            settled.note(writes, written)
         return tuple(new.get(value, value) for value in graph.outputs)
 
     def _visit(self, node: Node) -> Sequence[Value]:

@@ -112,7 +112,7 @@ class Specializer(Generic[Bound]):
                 raise
             facts = Facts(symbols, assuming=False)
             graph = self._simplifier(self._graph, inputs, facts)
-        variant = _Variant(signature if self.is_typed else None, facts, self._build(graph, facts))
+        variant = _Variant(signature if self.is_typed else None, facts, self._built(graph, facts))
         if replan and facts.wants_example:
             self._provisional = variant  # keeps what it packed alive for its successor
         else:
@@ -129,6 +129,10 @@ class Specializer(Generic[Bound]):
                 with contextlib.suppress(KeyError):  # another thread has emptied it
                     self._bound.popitem(last=False)
         return bound
+
+    def _built(self, graph: Graph, facts: Facts) -> Binder[Bound]:
+        with self._simplifier.settling(graph, facts):
+            return self._build(graph, facts)
 
     def _key(self, inputs: Sequence[Any]) -> Hashable:
         contents = [item.tobytes() for item in picked(inputs, self.read_contents)]
@@ -147,7 +151,7 @@ class Specializer(Generic[Bound]):
         sizes = signature.bind(inputs)
         assert sizes is not None
         facts = Facts(signature.symbols, sizes)
-        binder = self._build(self._simplifier(self._graph, signature.inputs, facts), facts)
+        binder = self._built(self._simplifier(self._graph, signature.inputs, facts), facts)
         # The first plan is the likeliest to be needed again, so the second is the one to go.
         kept = self._variants[:1] + self._variants[1:][2 - MAX_VARIANTS :]
         if len(kept) < len(self._variants):
