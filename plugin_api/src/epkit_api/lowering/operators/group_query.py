@@ -1,5 +1,7 @@
 """GroupQueryAttention: one step extends the cache and rotates, and the next attends."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from epkit_api.dims import maximum
@@ -51,7 +53,9 @@ def group_query_attention(builder: Emitter, node: Node) -> None:
 def _cache_step(builder: Emitter, node: Node) -> CacheStep:
     total = builder.known(*builder.site(node).dims(slots.TOTAL_LENGTH))
     query, key, value = _by_head(builder, node)
-    past_key, past_value = (_given(builder, node, at) for at in (slots.PAST_KEY, slots.PAST_VALUE))
+    past_key, past_value = (
+        _past(builder, node, at, key) for at in (slots.PAST_KEY, slots.PAST_VALUE)
+    )
     rows = maximum(total, past_key.shape[2] if past_key else 0)
     keys, values = (builder.new((*key.shape[:2], rows, key.shape[3]), key.dtype) for _ in range(2))
     cos, sin, rotation = node.input(slots.COS), node.input(slots.SIN), None
@@ -76,6 +80,14 @@ def _cache_step(builder: Emitter, node: Node) -> CacheStep:
 def _given(builder: Emitter, node: Node, position: int) -> View | None:
     view = builder.optional_view(node.input(position))
     return view and dense(builder, view)
+
+
+def _past(builder: Emitter, node: Node, position: int, key: View) -> View | None:
+    """Models may leave its head size free, but the operator requires it to be the keys'."""
+    if (past := _given(builder, node, position)) is None:
+        return None
+    sized = View.dense(past.buffer, past.dtype, (*past.shape[:3], key.shape[3]))
+    return replace(sized, offset=past.offset)
 
 
 def _by_head(builder: Emitter, node: Node) -> list[View]:
