@@ -18,8 +18,8 @@ class Offer:
     lies_on: Mapping[int, int]
     """For such an output, that input."""
     input_memories: Sequence[MemoryInfo]
-    loans: dict[Hashable, "Loan"] = field(default_factory=dict)
-    """What each plan has made of it."""
+    notes: dict[Hashable, Any] = field(default_factory=dict)
+    """What plans, and the choice among them, have made of it."""
 
 
 class Loan(NamedTuple):

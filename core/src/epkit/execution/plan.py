@@ -105,9 +105,9 @@ class Plan:
     def _lend(self, traffic: Traffic) -> None:
         """Note the user's tensors by value, and keep them from the plans of bodies."""
         if (offer := traffic.offer) is not None:
-            if self._key not in offer.loans:
-                offer.loans[self._key] = loan_of(offer, self._graph, self._expendable)
-            traffic.offer, traffic.loan = None, offer.loans[self._key]
+            if self._key not in offer.notes:
+                offer.notes[self._key] = loan_of(offer, self._graph, self._expendable)
+            traffic.offer, traffic.loan = None, offer.notes[self._key]
 
     @cached_property
     def _expendable(self) -> dict[Value, Graph]:

@@ -23,6 +23,8 @@ from epkit_api.forking import fork_safe
 MAX_PLANS = 4
 """Past these, a run takes the best of them, or the plan that leaves the most to the fallback."""
 _MAX_ENDS = 16
+_MAX_VERDICTS = 1024
+_SIZE_BITS = 6
 
 
 class _Built(NamedTuple):
@@ -34,6 +36,15 @@ class _Choice(NamedTuple):
     program: Program
     needs_traffic: bool
     record: Callable[[], Record]
+
+
+class _Situation:
+    """One set of memories for the inputs and the outputs."""
+
+    def __init__(self, ends: Ends) -> None:
+        self.ends = ends
+        self.verdicts: dict[Hashable, Left] = {}
+        """By the sizes' leading bits, since estimates are rough and a decoder's sizes creep."""
 
 
 class Alternatives:
@@ -56,14 +67,16 @@ class Alternatives:
         members = self._stretches.members
         self._movable = frozenset(at for at, stretch in enumerate(members) if stretch.is_movable)
         outputs = [None if is_body else HOST] * len(graph.outputs)
-        self._on_host = Ends((HOST,) * len(graph.inputs), tuple(outputs))
+        self._on_host = _Situation(Ends((HOST,) * len(graph.inputs), tuple(outputs)))
+        self._situations: dict[Hashable, _Situation] = {}
+        self._key = object()  # a binding keeps the key, and so no weights
         self._plans: dict[Left, _Built] = {}
         self._lock = fork_safe(threading.Lock())
 
     def prepare(self, facts: Facts) -> None:
         """Plan ahead of a run, unless it takes real sizes to tell whether a device is wanted."""
         is_unasked = self._partitioner.has_unasked
-        ends = self._on_host if is_unasked and not self._is_body else Ends()
+        ends = self._on_host.ends if is_unasked and not self._is_body else Ends()
         left = self._scales.weighing({}, ends).best() if self._movable else frozenset()
         is_fixed = all(value.static_shape is not None for value in self._graph.inputs)
         # Sizes were guessed small, and a device that wins at those wins at larger ones.
@@ -79,10 +92,10 @@ class Alternatives:
         self.latest.record = choice.record
         return choice.program
 
-    def choose(self, sizes: Sizes, ends: Ends | None) -> _Choice:
-        """With no `ends`, for a run whose inputs and outputs are on the host."""
-        ends = ends or self._on_host
-        left = self._best(sizes, ends) if self._movable else frozenset()
+    def choose(self, sizes: Sizes, situation: _Situation | None) -> _Choice:
+        """With no `situation`, for a run whose inputs and outputs are on the host."""
+        situation = situation or self._on_host
+        left = self._best(sizes, situation) if self._movable else frozenset()
         try:
             built = self._built(left)
         except DeviceFull as full:
@@ -91,10 +104,26 @@ class Alternatives:
             warn_caller(f"{full}. The fallback takes its part")
             self._scales.shortage, left = str(full), self._movable
             built = self._built(left)
-        record = self._scales.account(built.record, left, sizes, ends)
+        record = self._scales.account(built.record, left, sizes, situation.ends)
         return _Choice(built.plan.bind(sizes), self._has_memories and built.plan.may_copy, record)
 
-    def ends_of(self, inputs: Sequence[Any], context: TrafficContext) -> Ends:
+    def situation_of(self, inputs: Sequence[Any], context: TrafficContext) -> _Situation:
+        offer, targets = context.traffic.offer, context.targets
+        situation: _Situation | None = offer.notes.get(self._key) if offer else None
+        if situation:
+            return situation
+        # Hashing the memories themselves would take longer than a small run.
+        on_host = map(operator.is_, targets.values(), itertools.repeat(HOST))
+        key = *map(type, inputs), *targets, *map(type, targets.values()), *on_host
+        if (situation := self._situations.get(key)) is None:
+            if len(self._situations) >= _MAX_ENDS:
+                self._situations.clear()
+            situation = self._situations[key] = _Situation(self._ends_of(inputs, context))
+        if offer:
+            offer.notes[self._key] = situation
+        return situation
+
+    def _ends_of(self, inputs: Sequence[Any], context: TrafficContext) -> Ends:
         targets = {} if self._is_body else context.targets
         outputs = (targets.get(index) for index in range(len(self._graph.outputs)))
         return Ends(
@@ -102,14 +131,19 @@ class Alternatives:
             tuple(t if t is None or isinstance(t, MemoryInfo) else memory_of(t) for t in outputs),
         )
 
-    def _best(self, sizes: Sizes, ends: Ends) -> Left:
+    def _best(self, sizes: Sizes, situation: _Situation) -> Left:
         if self._scales.shortage:
             return self._movable
-        weighing = self._scales.weighing(sizes, ends)
-        left = weighing.best()
-        if left in self._plans or len(self._plans) < MAX_PLANS:
-            return left
-        return weighing.cheapest([self._movable, *self._plans])
+        key, verdicts = tuple(map(_leading_bits, sizes.values())), situation.verdicts
+        if (left := verdicts.get(key)) is None:
+            weighing = self._scales.weighing(sizes, situation.ends)
+            left = weighing.best()
+            if left not in self._plans and len(self._plans) >= MAX_PLANS:
+                left = weighing.cheapest([self._movable, *self._plans])
+            if len(verdicts) >= _MAX_VERDICTS:
+                verdicts.clear()
+            verdicts[key] = left
+        return left
 
     def _built(self, left: Left) -> _Built:
         if left not in self._plans:
@@ -127,7 +161,7 @@ class Dispatcher:
     def __init__(self, alternatives: Alternatives, sizes: Sizes) -> None:
         self._alternatives, self._sizes, self._latest = alternatives, sizes, alternatives.latest
         self._on_host: _Choice | None = None
-        self._choices: dict[Hashable, _Choice] = {}
+        self._choices: dict[_Situation, _Choice] = {}
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
         if type(context) is TrafficContext:
@@ -144,13 +178,14 @@ class Dispatcher:
         return choice
 
     def _among_memories(self, inputs: Sequence[Any], context: TrafficContext) -> _Choice:
-        # Hashing the memories themselves would take longer than a small run.
-        targets = context.targets
-        on_host = map(operator.is_, targets.values(), itertools.repeat(HOST))
-        key = *map(type, inputs), *targets, *map(type, targets.values()), *on_host
-        if (choice := self._choices.get(key)) is None:
+        situation = self._alternatives.situation_of(inputs, context)
+        if (choice := self._choices.get(situation)) is None:
             if len(self._choices) >= _MAX_ENDS:
                 self._choices.clear()
-            ends = self._alternatives.ends_of(inputs, context)
-            choice = self._choices[key] = self._alternatives.choose(self._sizes, ends)
+            choice = self._choices[situation] = self._alternatives.choose(self._sizes, situation)
         return choice
+
+
+def _leading_bits(size: int) -> int:
+    dropped = max(size.bit_length() - _SIZE_BITS, 0)
+    return size >> dropped << dropped
