@@ -1,6 +1,7 @@
 """The checks, in order. Each relies on little more than those before it."""
 
 import importlib.util
+import itertools
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 import onnx
 
 import epkit
+from benchmarks.cuda_first_contact.decoding import Decoding
 from benchmarks.cuda_first_contact.networks import SMALL
 from benchmarks.cuda_first_contact.onnx_layers import build
 from benchmarks.cuda_first_contact.sessions import (
@@ -160,6 +162,27 @@ def replay(provider: CudaFactory) -> None:
     repeat()
     with ThreadPoolExecutor(1) as pool:
         pool.submit(repeat).result()
+
+
+@check
+def decoding(provider: CudaFactory) -> None:
+    """One graph, built and then captured, whose kernels get new arguments at each token."""
+    decode(provider, is_shared=True)
+    decode(provider, is_shared=False, enable_cuda_graph=True)
+
+
+def decode(provider: CudaFactory, tokens: int = 8, *, is_shared: bool, **options: object) -> None:
+    """The mask grows past 256 bytes meanwhile, and so moves."""
+    network, prompt = SMALL["decoder"], 27
+    model, size = build(network, FLOAT)[0], network.width // network.heads
+    empty = np.zeros((1, network.kv_heads, (prompt + tokens) * is_shared, size), FLOAT)
+    card = Decoding(on_card(provider, model, **options), "cuda", empty, is_shared=is_shared)
+    cpu = Decoding(on_cpu(model), "cpu", empty, is_shared=is_shared)
+    ids = np.random.default_rng(0).integers(network.words, size=(1, prompt + tokens))
+    for start, stop in itertools.pairwise([0, *range(prompt, prompt + tokens + 1)]):
+        for each in (card, cpu):
+            each.step(ids[:, start:stop], np.ones((1, stop), np.int64))
+        expect_close([card.logits()], [cpu.logits()])
 
 
 @check

@@ -14,6 +14,7 @@ import numpy as np
 
 import epkit
 from benchmarks.cuda_first_contact import onnx_layers
+from benchmarks.cuda_first_contact.decoding import Decoding
 from benchmarks.cuda_first_contact.networks import Decoder, Encoder, Network
 from benchmarks.cuda_host_time import idle_card
 
@@ -51,28 +52,8 @@ def repeated(network: Network) -> Calls:
 
 
 def decoding(*, is_shared: bool, prompt: int = 128) -> Calls:
-    """The ids and the mask come from the host, and the logits are bound to no buffer."""
-    session = session_for(DECODER)
-    binding, pasts = session.io_binding(), [each.name for each in session.get_inputs()][2:]
-    logits, *presents = (each.name for each in session.get_outputs())
     shape = 1, DECODER.kv_heads, (prompt + RUNS) * is_shared, DECODER.width // DECODER.heads
-    caches = [on_card(np.zeros(shape, HALF)) for _ in pasts]
-
-    def step(ids: np.ndarray, mask: np.ndarray) -> None:
-        binding.bind_cpu_input("ids", ids)
-        binding.bind_cpu_input("mask", mask)
-        binding.bind_output(logits, "cuda")
-        if ids.size > 1 or not is_shared:
-            for past, present, value in zip(pasts, presents, caches, strict=True):
-                binding.bind_ortvalue_input(past, value)
-                if is_shared:
-                    binding.bind_ortvalue_output(present, value)
-                else:
-                    binding.bind_output(present, "cuda")
-        session.run_with_iobinding(binding)
-        if not is_shared:
-            caches[:] = binding.get_outputs()[1:]
-
+    step = Decoding(session_for(DECODER), "cuda", np.zeros(shape, HALF), is_shared=is_shared).step
     for total in range(prompt, prompt + RUNS):
         ids = np.full((1, prompt if total == prompt else 1), 7)
         yield partial(step, ids, np.ones((1, total), np.int64))

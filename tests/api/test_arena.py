@@ -58,6 +58,32 @@ def test_varying_sizes_do_not_make_it_grow(order):
     assert stats.in_use == 0
 
 
+def test_a_streams_scratch_keeps_its_address_among_blocks_that_grow():
+    arena, one, other = new_arena(), Counted(), Counted()
+    addresses = set()
+    for size in range(100, 3000, 100):
+        growing = arena.empty([size], np.uint8, one)
+        addresses.add((arena.scratch(5000, one).address, arena.scratch(5000, other).address))
+        del growing
+        arena.end_run(one)
+    ((first, second),) = addresses
+    assert abs(first - second) >= 5000 and arena.stats().in_use == 0
+
+
+def test_idle_scratch_serves_others_before_the_arena_grows_and_goes_back_in_time():
+    arena, one, other = new_arena(), Counted(), Counted()
+    for stream in (one, other, one):
+        arena.scratch(8 * MB, stream)
+        arena.end_run(stream)
+    assert arena.stats().extensions == 1
+    held = arena.scratch(8 * MB, one)
+    assert abs(arena.scratch(8 * MB, other).address - held.address) >= 8 * MB
+    del held
+    for _ in range(4 * PATIENCE):
+        arena.end_run(one)
+    assert arena.stats().reserved == 0
+
+
 def test_it_gives_back_what_one_large_run_took():
     arena = new_arena()
     arena.empty([20 * MB], np.uint8)

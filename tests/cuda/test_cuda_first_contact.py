@@ -12,7 +12,7 @@ from benchmarks.cuda_first_contact.__main__ import CHECKS
 from benchmarks.cuda_first_contact.networks import Encoder
 
 _NEED_A_CARD = ("pytorch_tensors", "pytorch_after_fork", "memory_comes_back", "sanitizer")
-_ELSEWHERE = (*_NEED_A_CARD, "conformance", "networks")
+_ELSEWHERE = (*_NEED_A_CARD, "conformance", "networks", "decoding")
 _WITHOUT_COPIES = ("driver", "fork_after_listing")
 
 

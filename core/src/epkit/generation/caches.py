@@ -10,8 +10,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from epkit.generation.buffers import Buffers
 from epkit.generation.decoder import Decoder
 from epkit.memory.value import OrtValue
+from epkit.providers.memory_info import OrtMemoryInfo
 from epkit_api import Array, Unsupported
 
 Rows: TypeAlias = Sequence[list[int]]
@@ -54,16 +56,22 @@ class SharedCache(Cache):
         self._binding = decoder.io_binding()
         self._binding.bind_output(decoder.config.names.logits)
         self._buffers: dict[str, OrtValue] = {}
+        self._memories: list[OrtMemoryInfo] = []
         self.capacity = 0
 
     def logits(self, rows: Rows) -> Array:
         self._keep_what_matches(rows)
         if (longest := max(map(len, rows))) > self.capacity:
-            self._grow(longest)
+            roomy = -(-longest * 3 // 2 // _CAPACITY_STEP) * _CAPACITY_STEP
+            self._remake(min(roomy, self._decoder.config.context_length), self._wanted_memories())
         while True:
             unread = max(len(row) - len(held) for row, held in zip(rows, self._held, strict=True))
             width = min(max(unread, 1), self._most_at_once())
+            is_first = not self.tokens_read
             logits = self._read(rows, width)
+            # Where placement goes by cost, only a run tells who reads the cache.
+            if is_first and (memories := self._wanted_memories()) != self._memories:
+                self._remake(self.capacity, memories)
             # A row that is shorter than the chunk ends in padding, and needs a step of its own.
             if unread <= width <= min(map(len, rows)):
                 return logits
@@ -85,25 +93,23 @@ class SharedCache(Cache):
         self.tokens_read += width
         return _last(self._binding.get_outputs()[0])
 
-    def _grow(self, needed: int) -> None:
-        """One tensor at a time, so that the old cache and the new are never both whole."""
-        decoder, used = self._decoder, max(map(len, self._held))
-        roomy = -(-needed * 3 // 2 // _CAPACITY_STEP) * _CAPACITY_STEP
-        capacity = min(roomy, decoder.config.context_length)
+    def _wanted_memories(self) -> list[OrtMemoryInfo]:
+        decoder = self._decoder
         names = [argument.name for argument in decoder.get_inputs()]
         memories = dict(zip(names, decoder.get_input_memory_infos(), strict=True))
-        # If this is interrupted the buffers differ in length, and the next step grows them again.
+        return [memories[tensor.past] for tensor in decoder.cache_tensors]
+
+    def _remake(self, capacity: int, memories: list[OrtMemoryInfo]) -> None:
+        """One tensor at a time, so that the old cache and the new are never both whole."""
+        buffers, used = Buffers(len(self._held), capacity), max(map(len, self._held))
+        # If this is interrupted the buffers differ, and the next step makes them again.
         self.capacity = 0
-        for tensor in decoder.cache_tensors:
-            array = np.zeros(tensor.shape(len(self._held), capacity), tensor.dtype)
-            if used:
-                array[:, :, :used] = self._buffers[tensor.past].numpy()[:, :, :used]
-            memory = memories[tensor.past]
-            buffer = OrtValue.ortvalue_from_numpy(array, memory.name, memory.device_id)
+        for tensor, memory in zip(self._decoder.cache_tensors, memories, strict=True):
+            buffer = buffers.new(tensor, memory, self._buffers.get(tensor.past), used)
             self._buffers[tensor.past] = buffer
             self._binding.bind_ortvalue_input(tensor.past, buffer)
             self._binding.bind_ortvalue_output(tensor.present, buffer)
-        self.capacity = capacity
+        self.capacity, self._memories = capacity, memories
 
 
 class CopiedCache(Cache):

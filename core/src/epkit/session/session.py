@@ -210,6 +210,8 @@ class InferenceSession:
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         """For each of `get_inputs`, the memory in which its first reader wants it."""
+        if not self._engine.memories:  # stored plans could not tell without planning again
+            return [OrtMemoryInfo.of(HOST)] * len(self.get_inputs())
         record = self._engine.record()
         return [OrtMemoryInfo.of(record.reader(arg.name)[1]) for arg in self.get_inputs()]
 

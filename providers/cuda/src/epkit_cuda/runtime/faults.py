@@ -9,7 +9,7 @@ from epkit_cuda.runtime.memory import PinnedAllocator
 
 
 class Faults:
-    """For some work on a stream: a cell of host memory for each plan, which its kernels can write."""
+    """For some work on a stream: a cell of host memory for each plan, which kernels can write."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
