@@ -11,7 +11,7 @@ from benchmarks.cuda_first_contact.onnx_layers import build
 from epkit_api import ProviderError
 from epkit_cuda.headers import FOLDER
 from epkit_cuda.nvidia.nvrtc import Compiled, Nvrtc
-from tests.cuda import recurrent_forms
+from tests.cuda import expert_forms, recurrent_forms
 from tests.cuda.attention_forms import ATTENTION_FORMS
 from tests.cuda.blockwise_forms import BLOCKWISE_FORMS
 from tests.cuda.forms import FORMS
@@ -40,7 +40,7 @@ def text():
     models.append(build(SMALL["decoder"], BFLOAT)[0])
     models += [ATTENTION_FORMS[name](HALF)[0] for name in ("head_sizes", "masks", "cached")]
     models += [BLOCKWISE_FORMS[name](BFLOAT)[0] for name in ("layouts", "long_rows")]
-    models += recurrent_forms.full_sizes()
+    models += recurrent_forms.full_sizes() + expert_forms.full_sizes()
     for model in [*models, widest_heads()]:
         epkit.ModelCompiler(
             None, model, providers=[(factory, {"arch": "sm_80"})]

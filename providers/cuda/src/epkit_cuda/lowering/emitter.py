@@ -3,6 +3,7 @@
 from epkit_cuda.lowering import recurrent
 from epkit_cuda.lowering.attention import cache, rotation
 from epkit_cuda.lowering.blockwise import operators as blockwise
+from epkit_cuda.lowering.experts import mixture
 from epkit_cuda.lowering.launches import Launches
 from epkit_cuda.lowering.primitives import (
     convolution,
@@ -16,7 +17,7 @@ from epkit_cuda.lowering.primitives import (
 
 class CudaEmitter(Launches):
     functions = maps.FUNCTIONS
-    direct = (blockwise.lowers, recurrent.lowers)
+    direct = (blockwise.lowers, mixture.lowers, recurrent.lowers)
     adds_before_norms = True
 
     computes, map = maps.computes, maps.compute

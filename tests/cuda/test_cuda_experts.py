@@ -1,0 +1,108 @@
+"""MoE and QMoE. Every session here forbids the CPU, so all nodes ran on the provider."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import epkit
+from benchmarks.cuda_first_contact.checks import BFLOAT, FLOAT, HALF
+from benchmarks.cuda_first_contact.sessions import on_card
+from tests.cuda.comparing import expect_same, kernels_run
+from tests.cuda.expert_forms import CLAMPED, SWIGLU, Mixture
+from tests.cuda.stand_in import HostFactory
+from tests.support.models import node
+from tests.support.rated import unweighed
+
+HALVES = {**SWIGLU, "swiglu_fusion": 2}
+FORMS = {
+    "float32": Mixture(FLOAT, {"activation_type": "gelu"}, hidden=40, inner=136, has="biases"),
+    "float16": Mixture(HALF, {"activation_type": "silu"}, hidden=40, inner=136, has="third biases"),
+    "bfloat16": Mixture(BFLOAT, HALVES, hidden=72, inner=24),
+    "4 bits in blocks": Mixture(HALF, CLAMPED, bits=4, block=32, has="biases zeros"),
+    "4 bits by row": Mixture(BFLOAT, {"activation_type": "relu"}, bits=4, has="zeros shares"),
+    "8 bits in blocks": Mixture(HALF, HALVES, inner=48, bits=8, block=16, has="zeros"),
+    "8 bits by row": Mixture(BFLOAT, {**SWIGLU, "activation_type": "geglu"}, inner=32, bits=8),
+    "2 bits": Mixture(HALF, {"activation_type": "identity"}, inner=32, bits=2, has="zeros"),
+    "wide scales": Mixture(HALF, SWIGLU, inner=48, bits=4, block=16, scales=FLOAT),
+    "4 bits in float32": Mixture(
+        FLOAT, {**CLAMPED, "swiglu_fusion": 0}, bits=4, block=32, has="third zeros"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_at_each_tiling(factory, name):
+    form = FORMS[name]
+    counts = (0, 1, 3, 60) if form.dtype == FLOAT else (0, 1, 12, 30, 200)
+    kernels = expect_same(factory, form.model(), map(form.feeds, counts), form.dtype)
+    assert kernels >= {"route", "gather_choices", "project_few", "project_many"}
+
+
+SMALL = Mixture(HALF, SWIGLU, hidden=16, inner=16)
+
+
+@pytest.mark.parametrize(
+    ("form", "counts"),
+    [
+        pytest.param(replace(SMALL, hidden=1120, bits=4), (2, 13), id="several rounds"),
+        pytest.param(replace(SMALL, chosen=1, inner=136, experts=11), (3, 99), id="two bands"),
+        pytest.param(replace(SMALL, chosen=9, experts=70, inner=8), (2, 17), id="many experts"),
+        pytest.param(replace(SMALL, inner=8, chosen=8, experts=9), (520,), id="many choices"),
+    ],
+)
+def test_sizes_at_which_kernels_loop(factory, form, counts):
+    expect_same(factory, form.model(), map(form.feeds, counts), form.dtype)
+
+
+@pytest.mark.parametrize("shares", ["", "shares"])
+@pytest.mark.parametrize("normalizes", [0, 1])
+def test_ties_and_logits_that_are_not_numbers(factory, normalizes, shares):
+    options = {"normalize_routing_weights": normalizes}
+    form = Mixture(FLOAT, options, experts=4, hidden=16, inner=16, bits=8, has=shares)
+    inf, feeds = np.inf, form.feeds(7)
+    feeds["logits"][:] = [
+        [1, 1, 1, 1],
+        [0.0, 0.0, -0.0, -1],
+        [-inf, 3, -inf, -inf],
+        [np.nan, 2, 1, 3],
+        [1, inf, 2, 3],
+        [-300, -200, -400, -100],
+        [4, 3, 2, 1],
+    ]
+    if shares:
+        feeds["shares"][-1, :2] = 0
+    expect_same(factory, form.model(7), [feeds], FLOAT)
+
+
+@pytest.mark.parametrize("tokens", [12, 70, 150])
+def test_a_graph_follows_the_routing_and_repeats_its_bits(factory, tokens):
+    """In one of the runs, every token chooses the same experts."""
+    model, spread = SMALL.model(tokens), SMALL.feeds(tokens)
+    crowded = spread | {"logits": np.tile(np.float16([3, 1, 2]), (tokens, 1))}
+    expect_same(factory, model, [spread, spread, spread, crowded], HALF)
+    assert factory.stack.driver.calls["launch_graph"]
+    session, turned = on_card(factory, model), {k: np.flip(x, -2).copy() for k, x in spread.items()}
+    np.testing.assert_array_equal(session.run(None, turned)[0][:, ::-1], *session.run(None, spread))
+
+
+def test_one_token_takes_four_launches_with_its_residual(factory):
+    model = SMALL.model("tokens", node("Add", "y x", "z"))
+    expect_same(factory, model, [SMALL.feeds(1)], HALF)
+    with kernels_run() as names:
+        on_card(factory, model).run(None, SMALL.feeds(1))
+    assert names[:3] == ["gather_choices", "project_few", "project_few"] and len(names) == 4
+
+
+@pytest.mark.parametrize(
+    ("form", "reason"),
+    [
+        (replace(SMALL, hidden=12), "multiples of 8"),
+        (replace(SMALL, bits=4, block=8), "blocks of codes of 16"),
+        (replace(SMALL, experts=33, chosen=33), "at most 32 experts"),
+    ],
+)
+def test_refusals(form, reason):
+    session = epkit.InferenceSession(form.model(), unweighed(), [HostFactory(), "cpu"])
+    (only,) = session.placement().nodes
+    assert reason in only.refusals["CUDAExecutionProvider"]
