@@ -21,6 +21,7 @@ from epkit.loading.storage import Memory, Range, Storage
 from epkit_api.errors import InvalidModel, MissingModel, NotAModel
 from epkit_api.failures import is_shortage
 from epkit_api.graph import Array
+from epkit_api.toolkit.host_memory import empty_bytes
 from epkit_api.toolkit.sharing import shared
 
 SMALL_FILE_BYTES = 4 << 20
@@ -29,8 +30,6 @@ SMALL_FILE_BYTES = 4 << 20
 MAX_HELD_DATA_FILES = 64
 """How many external data files the process holds open. The others are opened for each read."""
 
-_ALIGNMENT = 64
-_NUMPY_ASKS_FOR_HUGE_PAGES = 4 << 20
 _PIECE = 1 << 18
 """So much is read at a time, to be summed while it is still in the processor's cache."""
 _CLOCK_TICK_NS = 10_000_000
@@ -123,9 +122,7 @@ class File:
         self._close()
 
     def read(self, offset: int, length: int) -> Array:
-        padded = _room(length + _ALIGNMENT)
-        start = -padded.ctypes.data % _ALIGNMENT
-        array = padded[start : start + length]
+        array = empty_bytes(length)
         self._fill((array[at : at + _PIECE] for at in range(0, length, _PIECE)), offset, length)
         return array
 
@@ -181,13 +178,6 @@ class File:
             yield descriptor
         finally:
             os.close(descriptor)
-
-
-def _room(size: int) -> Array:
-    """For large arrays numpy asks for huge pages, which a virtual machine can be slow to find."""
-    if size < _NUMPY_ASKS_FOR_HUGE_PAGES:
-        return np.empty(size, np.uint8)
-    return np.frombuffer(bytearray(size), np.uint8)
 
 
 def _open(path: Path) -> int:

@@ -2,9 +2,10 @@
 
 import functools
 import importlib.util
+import marshal
 import os
 import time
-from collections.abc import Iterator
+from pathlib import Path
 
 import xxhash
 
@@ -12,19 +13,24 @@ _IMPORTED_NS = time.time_ns()
 
 
 @functools.cache
-def fingerprint(*packages: str) -> str | None:
-    """None if a file has changed since this process began, which may then run the older code."""
-    digest = xxhash.xxh3_128()
-    for package in packages:
-        root = _folder_of(package)
-        for path in _files_in(root):
-            content, changed_ns = _read(path)
-            if changed_ns > _IMPORTED_NS:
-                return None
-            digest.update(b"%b %d " % (os.fsencode(path[len(root) :]), len(content)))
-            digest.update(content)
+def fingerprint(*packages: str, by_contents: bool) -> str | None:
+    """None if a file has changed since this process began, which may then run the older code.
+
+    One `by_contents` takes three times as long, and holds for a copy on another machine too.
+    """
     # onnx gives the function bodies of operators. Importing it would cost more than a whole start.
-    digest.update(_read(f"{_folder_of('onnx')}/version.py")[0])
+    digest = xxhash.xxh3_128(Path(_folder_of("onnx"), "version.py").read_bytes())
+    for root in map(_folder_of, packages):
+        files = sorted(_files_in(root))
+        if max(changed_ns for _, changed_ns, _ in files) > _IMPORTED_NS:
+            return None
+        if not by_contents:
+            digest.update(marshal.dumps(files, 0))
+            continue
+        for path, _, size in files:
+            digest.update(b"%b %d " % (os.fsencode(path[len(root) :]), size))
+            with open(path, "rb", 0) as file:  # noqa: PTH123
+                digest.update(file.read())
     return digest.hexdigest()
 
 
@@ -35,19 +41,13 @@ def _folder_of(package: str) -> str:
     return os.path.dirname(spec.origin)  # noqa: PTH120
 
 
-def _files_in(folder: str) -> Iterator[str]:
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+def _files_in(folder: str) -> list[tuple[str, int, int]]:
+    """Each with its size, and the time of its last change, which nobody can set back."""
+    files = []
+    for entry in os.scandir(folder):
         if not entry.is_dir():
-            yield entry.path
+            status = entry.stat()
+            files.append((entry.path, status.st_ctime_ns, status.st_size))
         elif entry.name != "__pycache__":
-            yield from _files_in(entry.path)
-
-
-def _read(path: str) -> tuple[bytes, int]:
-    """The contents, and when they last changed. `open` would take twice as long."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        status = os.fstat(descriptor)
-        return os.read(descriptor, status.st_size), status.st_ctime_ns
-    finally:
-        os.close(descriptor)
+            files += _files_in(entry.path)
+    return files

@@ -31,11 +31,11 @@ from epkit_api.graph import (
     dtype_to_onnx,
 )
 from epkit_api.storing import is_storable, storable
+from epkit_api.toolkit.host_memory import ALIGNMENT, empty_bytes
 
 MAX_ARRAY_BYTES = 32 << 20
 """Weights have recipes. Writing more than this beside those would slow the first start."""
 
-_ALIGNMENT = 64
 _LENGTH = struct.Struct("<Q")
 _FIELDS: dict[type, tuple[str, ...]] = {
     Applied: ("function", "left", "right", "low", "high"),
@@ -77,8 +77,7 @@ def pickled(item: object, surroundings: Mapping[str, object]) -> Pickled:
 def unpickled(data: bytes, surroundings: Mapping[str, object], packages: Collection[str]) -> Any:
     """It imports modules of these packages only."""
     end = _LENGTH.size + _LENGTH.unpack_from(data)[0]
-    room = np.empty(len(data) - end + _ALIGNMENT, np.uint8)
-    arrays = room[-room.ctypes.data % _ALIGNMENT :][: len(data) - end]
+    arrays = empty_bytes(len(data) - end)
     arrays[:] = np.frombuffer(data, np.uint8, offset=end)
     arrays.flags.writeable = False
     return _Unpickler(data[_LENGTH.size : end], surroundings, arrays, packages).load()
@@ -121,7 +120,7 @@ class _Pickler(pickle.Pickler):
             raise Unstorable("too many of its tensors have no recipe")
         data = array.tobytes()
         if data not in self._offsets:
-            padding = bytes(-len(data) % _ALIGNMENT)
+            padding = bytes(-len(data) % ALIGNMENT)
             self._offsets[data] = self._end
             self._end += len(data) + len(padding)
             self.arrays += data, padding

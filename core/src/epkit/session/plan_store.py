@@ -91,29 +91,30 @@ class PlanStore:
     def next_restored(self) -> Restored | None:
         """Stored plans that are still right and have not been tried, with their weights packed."""
         attached, self._files.attachment = self._files.attachment, None
-        if attached and (found := self._opened(attached)):
+        if attached and (found := self._opened(attached, is_portable=True)):
             return found
         untried, self._untried = self._untried, []
         if not untried or not self.has_cache:
             return None
         self._slot = untried[0]
         data = self._cache.get(self._key(self._slot))
-        if found := self._opened(data) if data else None:
+        if found := self._opened(data, is_portable=False) if data else None:
             self._untried = untried[1:]
         return found
 
     def keep(self, engine: Engine) -> bool:
         """Put the engine's plans in the cache, if they can be stored."""
-        data = self.has_cache and self.sealed(engine)
+        data = self.has_cache and self.sealed(engine, is_portable=False)
         if data:
             self._cache.put_small(self._key(self._slot), data)
         return bool(data)
 
-    def sealed(self, engine: Engine) -> bytes | None:
+    def sealed(self, engine: Engine, *, is_portable: bool) -> bytes | None:
+        """What `is_portable` serves every copy of this build, and not just this one."""
         model, plans = engine.setup.model, engine.plans()
         evaluate = engine.setup.partitioner.simplifier.evaluate
         with contextlib.suppress(Exception), paused_collection():  # then the next start plans too
-            if code := self._code():
+            if code := self._code(is_portable):
                 storages = self._files.storages(model.origin.data_locations)
                 graph = Graph(model.graph.inputs, (), (), model.graph.name)
                 outline = {**vars(model), "graph": graph, "constant_nodes": ()}
@@ -126,12 +127,12 @@ class PlanStore:
                 return seal(self._label, pickled(entry, {}).data)
         return None
 
-    def _opened(self, data: bytes) -> Restored | None:
+    def _opened(self, data: bytes, *, is_portable: bool) -> Restored | None:
         with contextlib.suppress(Exception), paused_collection():  # planning is the cure for all
             label, payload = unseal(data)
             if label == self._label:
                 entry = unpickled(payload, {}, ())
-                if (entry.settings, entry.code) == (self._settings, self._code()):
+                if (entry.settings, entry.code) == (self._settings, self._code(is_portable)):
                     return self._checked(entry)
         return None
 
@@ -162,8 +163,8 @@ class PlanStore:
             "evaluate": evaluate,
         }
 
-    def _code(self) -> str | None:
-        return fingerprint("epkit", *self._packages)
+    def _code(self, is_portable: bool) -> str | None:
+        return fingerprint("epkit", *self._packages, by_contents=is_portable)
 
     def _key(self, slot: int) -> str:
         installed = [(e.name, e.factory and e.factory.version) for e in registry().entries]

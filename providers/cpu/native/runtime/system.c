@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <time.h>
 
@@ -48,6 +49,8 @@ void leave_processor(int processor) {
     if (!sched_setaffinity(0, sizeof others, &others))
         sched_setaffinity(0, sizeof allowed, &allowed);
 }
+
+void prefer_huge_pages(void *memory, int64_t bytes) { madvise(memory, bytes, MADV_HUGEPAGE); }
 
 #if defined(__aarch64__)
 bool has_arm_dot_product(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }

@@ -19,6 +19,8 @@ int current_processor(void);
 /* Moves this thread to any other processor that it may use. It is then free to come back. */
 void leave_processor(int processor);
 
+void prefer_huge_pages(void *memory, int64_t bytes);
+
 /* On aarch64 only: whether the processor has the 8-bit dot product. */
 bool has_arm_dot_product(void);
 

@@ -11,7 +11,7 @@ from epkit_api.toolkit.support import paused_collection
 from epkit_cpu.native.library import MAX_THREADS, load_library
 from epkit_cpu.native.system import usable_cores
 from epkit_cpu.plan.machine import Machine
-from epkit_cpu.plan.weights import load_constants
+from epkit_cpu.plan.weights import expecting_weights, load_constants
 
 
 class CpuProvider(RestoringProvider):
@@ -26,6 +26,10 @@ class CpuProvider(RestoringProvider):
 
     @paused_collection()
     def compile(self, partition: Graph) -> Program:
+        with expecting_weights(partition, self._machine):
+            return self._compiled(partition)
+
+    def _compiled(self, partition: Graph) -> Program:
         from epkit_cpu.lowering.stage import Compiler
 
         config = self._config

@@ -1,6 +1,7 @@
 """All that the provider asks of the operating system."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import mmap
@@ -23,6 +24,22 @@ def fresh_pages(size: int) -> mmap.mmap:
 def prefer_huge_pages(memory: mmap.mmap, length: int) -> None:
     with contextlib.suppress(AttributeError, OSError):  # not every system has them
         memory.madvise(mmap.MADV_HUGEPAGE, 0, length)
+
+
+def give_back_pages(memory: mmap.mmap, start: int) -> None:
+    memory.madvise(mmap.MADV_DONTNEED, start)
+
+
+def current_processor() -> int:
+    """Where this thread runs just now, or -1."""
+    library = ctypes.CDLL(None)
+    return int(library.sched_getcpu()) if hasattr(library, "sched_getcpu") else -1
+
+
+def stay_off(processor: int) -> None:
+    """Keep this thread to the others that it may use, if there are any."""
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setaffinity(0, os.sched_getaffinity(0) - {processor})
 
 
 def usable_cores() -> int:

@@ -1,16 +1,19 @@
 """Aligned arrays, and the arenas in which activations live."""
 
 import contextlib
+import functools
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from epkit_api import Array
-from epkit_cpu.native.library import ffi
+from epkit_api.toolkit.host_memory import empty_bytes
+from epkit_cpu.native.library import ffi, load_library
+from epkit_cpu.native.system import HUGE_PAGE
 
-_ALIGNMENT = 64
-_WORTH_HUGE_PAGES = 2**28
+_WORTH_HUGE_PAGES = 2 * HUGE_PAGE
 
 _NEVER_SHRUNK = 2**22
 _PATIENCE = 16
@@ -21,16 +24,27 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def _aligned_bytes(size: int) -> Array:
-    room = size + _ALIGNMENT
-    # numpy would ask for huge pages, and a first run would wait for them: see `slabs`.
-    is_vast = size > _WORTH_HUGE_PAGES
-    raw = np.empty(room, np.uint8) if is_vast else np.frombuffer(bytearray(room), np.uint8)
-    start = -address_of(raw) % _ALIGNMENT
-    return raw[start : start + size]
+    array = empty_bytes(size)
+    if size >= _WORTH_HUGE_PAGES:
+        start = address_of(array)
+        paging().epkit_back_huge(pages_from(start), start + size)
+    return array
+
+
+@functools.cache
+def paging() -> Any:
+    """The C functions that take Pages, which are the same in every build."""
+    return load_library("baseline").c
 
 
 def address_of(array: Array) -> int:
     return int(ffi.cast("uintptr_t", ffi.from_buffer(array)))
+
+
+def pages_from(address: int, before: Any = None) -> Any:
+    """The C struct Pages for memory that starts there, with what `before` has found out."""
+    learnt = {} if before is None else {"quick": before.quick, "slow": before.slow}
+    return ffi.new("Pages *", {"next": address + -address % HUGE_PAGE, **learnt})
 
 
 class Arena:

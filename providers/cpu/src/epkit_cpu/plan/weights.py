@@ -3,18 +3,22 @@
 Reading, checking and packing all let go of the GIL, so Python's own threads serve.
 """
 
-import threading
+import contextlib
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
-from epkit_api import Array, Constant
+from epkit_api import Array, Constant, Graph
 from epkit_api.graph import DType
 from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.support import storable
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.plan.machine import Machine
+from epkit_cpu.plan.threads import start_helper
 
 _BYTES_PER_THREAD = 1 << 20
+_WORTH_EXPECTING = 4 << 20
+_EXPECTED_SHARE = 0.85  # some weights are packed narrower, or only read
 _MOST_THREADS = 8  # each holds one weight unpacked
 
 
@@ -31,6 +35,23 @@ def filled(
     return array
 
 
+class _Token:
+    """It lives while some session holds a model's weights."""
+
+
+def expecting_weights(graph: Graph, machine: Machine) -> AbstractContextManager[None]:
+    """For lowering the graph: a helper gets the memory for its weights ready meanwhile."""
+    constants = {value.constant for node in graph.walk() for value in node.reads if value.constant}
+    size, token = sum(map(_bytes_of, constants)), _Token()
+    if machine.threads < 2 or size < _WORTH_EXPECTING:
+        return contextlib.nullcontext()
+    key = _Token, machine.key, max(constants, key=_bytes_of).key
+    machine.tokens.add(held := shared(key, lambda: token))
+    if held is not token:  # then they are packed already
+        return contextlib.nullcontext()
+    return machine.weights.expecting(int(size * _EXPECTED_SHARE))
+
+
 def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
     """Give each constant buffer its array, which sessions share."""
     unread = {b: b.constant for b in buffers if b.array is None and b.constant}
@@ -39,6 +60,8 @@ def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
     # The largest go first, while little else is in memory.
     waiting = sorted(unread.items(), key=lambda pair: _bytes_of(pair[1]))
     errors: list[BaseException] = []
+    plain = [c for c in unread.values() if not c.recipe or c.recipe.func is not filled]
+    machine.weights.expect_less(sum(map(_bytes_of, plain)))
 
     def work() -> None:
         try:
@@ -50,9 +73,10 @@ def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
             errors.append(error)
 
     worth = sum(_bytes_of(c) for c in unread.values() if c.cost) // _BYTES_PER_THREAD
-    helpers = _started(work, min(machine.threads, _MOST_THREADS, worth, len(waiting)) - 1)
+    count = min(machine.threads, _MOST_THREADS, worth, len(waiting))
+    helpers = [start_helper(work) for _ in range(count - 1)]
     work()
-    for helper in helpers:
+    for helper in filter(None, helpers):
         helper.join()
     if errors:
         del errors[1:]
@@ -69,16 +93,3 @@ def _next(waiting: list[tuple[Buffer, Constant]]) -> tuple[Buffer, Constant] | N
         return waiting.pop()
     except IndexError:
         return None
-
-
-def _started(work: Callable[[], None], count: int) -> list[threading.Thread]:
-    """As many as the system allows."""
-    threads: list[threading.Thread] = []
-    for _ in range(count):
-        thread = threading.Thread(target=work, name="epkit packing")
-        try:
-            thread.start()
-        except RuntimeError:
-            break
-        threads.append(thread)
-    return threads
