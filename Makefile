@@ -5,6 +5,8 @@ MEMBERS := plugin_api core $(patsubst %/pyproject.toml,%,$(wildcard providers/*/
 PROJECTS := pyproject.toml $(MEMBERS:%=%/pyproject.toml)
 NATIVE := $(wildcard providers/cpu/native/*/*.[ch])
 ACCELERATORS := bridge cuda qnn vitisai
+TARGET ?= linux-$(shell uname -m)
+DIST ?= dist
 CLIENTS ?= build/clients
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -12,7 +14,8 @@ export OPENVINO_TELEMETRY_OPTOUT := 1
 
 .PHONY: demo test test-providers test-kernels test-clients test-ray lint kernels wheels
 
-demo: $(VENV)/.demo kernels
+demo: $(VENV)/.demo
+	$(BIN)/python providers/cpu/build_native.py here
 	$(BIN)/python examples/rank_sentences.py
 
 test: $(VENV)/.test kernels
@@ -44,8 +47,11 @@ kernels: $(VENV)/.core
 	for script in providers/*/build_native.py; do $(BIN)/python $$script || exit; done
 	$(BIN)/python -m compileall -q $(MEMBERS:%=%/src)
 
-wheels: $(VENV)/.core
-	$(BIN)/pip wheel --no-deps -w dist $(MEMBERS:%=./%)
+# For any TARGET in native_build/toolchain.py.
+wheels: $(VENV)/.wheels
+	for member in $(MEMBERS); do \
+		(cd $$member && EPKIT_TARGET=$(TARGET) $(abspath $(BIN))/hatchling build -t wheel -d $(abspath $(DIST))) || exit; \
+	done
 
 $(VENV)/.core: $(PROJECTS)
 	$(PYTHON) -m venv $(VENV)
@@ -56,6 +62,10 @@ $(VENV)/.core: $(PROJECTS)
 $(CLIENTS)/%/.ready: tests/clients/requirements/%.txt $(PROJECTS) | $(VENV)/.core
 	$(PYTHON) -m venv --without-pip $(@D)
 	$(BIN)/pip --python $(@D)/bin/python install -q -r $< -e plugin_api -e providers/cpu -e core
+	touch $@
+
+$(VENV)/.wheels: $(VENV)/.core
+	$(BIN)/pip install -q --group wheels
 	touch $@
 
 $(VENV)/.demo: $(VENV)/.core

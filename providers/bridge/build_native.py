@@ -2,13 +2,11 @@
 
     python build_native.py
 
-builds in place.
+builds in place. `native_build/toolchain.py` chooses the compiler.
 """
 
-import os
 import re
-import shlex
-import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -16,12 +14,15 @@ from typing import NamedTuple
 import cffi
 
 ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT.parents[1] / "native_build"))
+
+import toolchain  # noqa: E402
+
 PACKAGE = ROOT / "src" / "epkit_bridge"
 
-_SHIMS = {
-    "export_shim.c": "export/libepkit_export.so",
-    "local_loading.c": "host/libepkit_local_loading.so",
-}
+# Each one's source, and its library less the suffix.
+_SHIMS = {"export_shim.c": "export/libepkit_export"}
+_LINUX_SHIMS = {"local_loading.c": "host/libepkit_local_loading"}
 _STATUS = "OrtStatus*"
 _OUTSIDE_TABLES = """
 typedef void (*OrtParallelTask)(void*, size_t);
@@ -87,20 +88,17 @@ def write_bindings() -> Path:
     return target
 
 
-def build_shim(source: Path, target: Path) -> Path:
-    """`CC` names the compiler."""
-    # Renamed into place, since a running process may have the old file mapped.
-    fresh = target.with_suffix(f".{os.getpid()}.so")
-    flags = "-std=gnu11 -O2 -Wall -Wextra -fPIC -shared".split()
-    compiler = shlex.split(os.environ.get("CC", "cc"))
-    subprocess.run([*compiler, *flags, "-o", str(fresh), str(source), "-ldl"], check=True)
-    return fresh.replace(target)
-
-
-def build() -> list[Path]:
-    """Build into the package, and return the files made."""
-    shims = [build_shim(ROOT / "shim" / source, PACKAGE / made) for source, made in _SHIMS.items()]
-    return [write_bindings(), *shims]
+def build(*, only_for_this_machine: bool = False) -> dict[Path, str]:
+    """Gives each file made, with its name in a wheel. Those for this machine lie in the package."""
+    tools = toolchain.chosen()
+    folder = ROOT / "build" / tools.cross_name if tools.cross_name else PACKAGE
+    is_linux, made = tools.target.system == "linux", {write_bindings(): "epkit_bridge/abi/_ffi.py"}
+    flags = ["-std=gnu11", "-Wall", "-Wextra", *(["-ldl"] if is_linux else [])]
+    for source, stem in (_SHIMS | _LINUX_SHIMS if is_linux else _SHIMS).items():
+        name = stem + tools.target.library_suffix
+        tools.link(folder / name, [ROOT / "shim" / source], *flags)
+        made[folder / name] = f"epkit_bridge/{name}"
+    return made
 
 
 if __name__ == "__main__":

@@ -2,17 +2,17 @@
 
     python build_native.py [NAME ...]
 
-builds in place, recompiling only what changed. A name stands for its dot-product extension too.
-`CC` names the compiler; `CFLAGS` adds to its flags.
+builds in place, recompiling only what changed. A name stands for its dot-product extension too, and
+`here` for the best that this machine runs. `native_build/toolchain.py` chooses the compiler.
 """
 
+import ctypes
 import os
-import platform
 import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -20,12 +20,19 @@ from typing import NamedTuple
 import cffi
 
 ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT.parents[1] / "native_build"))
+
+import toolchain  # noqa: E402
+from toolchain import Toolchain  # noqa: E402
+
 SOURCES = ROOT / "native"
 PACKAGE = ROOT / "src" / "epkit_cpu" / "native"
 
 # Contraction is off so that only explicit multiply-adds fuse, whatever the compiler.
-FLAGS = "-std=gnu11 -O3 -Wall -Wextra -fPIC -pthread -ffp-contract=off -fno-math-errno".split()
-FLAGS.append("-falign-loops=64")  # a short loop that straddles two cache lines runs at half speed
+FLAGS = "-std=gnu11 -O3 -Wall -Wextra -ffp-contract=off -fno-math-errno".split()
+_ALIGNING = "-falign-loops=64"  # a short loop that straddles two cache lines runs at half speed
+_SYSTEM_FILES = {"linux": ["posix", "linux"], "macos": ["posix", "macos"], "windows": ["windows"]}
+_PROBE = "probe"
 _AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mprfchw"]  # Haswell takes PREFETCHW as a no-op
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 
@@ -49,35 +56,45 @@ INSTRUCTION_SETS: dict[str, dict[str, InstructionSet]] = {
         "dotprod": InstructionSet(["-march=armv8.2-a+dotprod"], extends="baseline"),
     },
 }
-_INTEGER_HEADER = SOURCES / "simd" / "integers.h"
 
 
-def instruction_sets(machine: str = platform.machine()) -> dict[str, InstructionSet]:
-    return INSTRUCTION_SETS.get(machine, {"baseline": InstructionSet([])})
+def instruction_sets(tools: Toolchain) -> dict[str, InstructionSet]:
+    """From the plainest to the best."""
+    known = INSTRUCTION_SETS.get(tools.target.machine, {"baseline": InstructionSet([])})
+    if tools.target.system == "macos" and "dotprod" in known:  # its compilers take that for granted
+        return {"dotprod": InstructionSet([])}
+    if tools.is_zig and "dotprod" in known:
+        return {**known, "dotprod": known["dotprod"]._replace(flags=["-mcpu=generic+dotprod"])}
+    return known
 
 
 def build_library(
-    target: Path, flags: Sequence[str], compiler: str | None = None, extends: Path | None = None
+    library: Path,
+    flags: Sequence[str],
+    tools: Toolchain,
+    extends: Path | None = None,
+    pattern: str = "*/*.c",
 ) -> None:
     """`extends` is an up-to-date library whose objects serve, unless they use integer products."""
-    command = _command(flags, compiler)
-    _objects_of(target).mkdir(parents=True, exist_ok=True)
+    # LLVM crashes on aligned loops when it writes unwind tables for Windows on Arm.
+    aligning = [] if tools.target[:2] == ("windows", "aarch64") else [_ALIGNING]
+    command, folder = tools.command(*FLAGS, *aligning, *flags), _objects_of(library, tools)
+    folder.mkdir(parents=True, exist_ok=True)
 
     def object_for(source: Path) -> Path:
         name = f"{source.parent.name}_{source.stem}.o"
-        if extends and _INTEGER_HEADER not in _files_read(_objects_of(extends) / name):
-            return _objects_of(extends) / name
-        _compile(command, source, _objects_of(target) / name)
-        return _objects_of(target) / name
+        if extends and not _has_integer_products(_objects_of(extends, tools) / name):
+            return _objects_of(extends, tools) / name
+        _compile(command, source, folder / name)
+        return folder / name
 
+    sources = sorted(path for path in SOURCES.glob(pattern) if path.parent.name != "system")
+    sources += [SOURCES / "system" / f"{name}.c" for name in _SYSTEM_FILES[tools.target.system]]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        objects = list(pool.map(object_for, sorted(SOURCES.glob("*/*.c"))))
-    if not _is_newer(target, objects):
-        # Renamed into place, since a running process may have the old file mapped.
-        fresh = target.with_suffix(f".{os.getpid()}.so")
-        link = ["-shared", "-Wl,--no-undefined", "-Wl,-Bsymbolic", "-o", str(fresh)]
-        subprocess.run([*command, *link, *map(str, objects), "-lm"], check=True)
-        fresh.replace(target)
+        objects = list(pool.map(object_for, sources))
+    if not _is_newer(library, objects):
+        sanitizers = [flag for flag in flags if flag.startswith("-fsanitize")]
+        tools.link(library, objects, *sanitizers, "-lm")
 
 
 def write_bindings(target: Path) -> None:
@@ -89,44 +106,49 @@ def write_bindings(target: Path) -> None:
     ffi.emit_python_code(str(target))
 
 
-def build(names: Sequence[str] = ()) -> list[Path]:
-    """Build into the package, and return the files made."""
-    made = [PACKAGE / "_ffi.py"]
+def build(names: Sequence[str] = (), *, only_for_this_machine: bool = False) -> dict[Path, str]:
+    """Gives each file made, with its name in a wheel. Those for this machine lie in the package."""
+    tools = toolchain.chosen()
+    known, probe = instruction_sets(tools), _library(_PROBE, tools)
+    made = [PACKAGE / "_ffi.py", probe]
     write_bindings(made[0])
-    known = instruction_sets()
+    build_library(probe, [], tools, pattern="runtime/processor.c")
+    if only_for_this_machine or "here" in names:
+        best = [name for name in _runnable(probe, known) if not known[name].extends][-1]
+        names = [best, *(name for name in names if name != "here")]
     if unknown := set(names) - set(known):
         raise SystemExit(f"No build is named {sorted(unknown)}. There are {list(known)}.")
     wanted = {*(names or known), *(known[name].extends for name in names)}
     for name, (flags, extends) in known.items():
         # An older compiler may not know an extension, and the build that it extends then serves.
         is_wanted = name in wanted or extends in names
-        if is_wanted and (extends is None or _accepts(flags)):
-            made.append(_library(name))
-            build_library(made[-1], flags, extends=_library(extends) if extends else None)
-    return made
+        if is_wanted and (extends is None or tools.accepts(flags)):
+            made.append(_library(name, tools))
+            build_library(made[-1], flags, tools, _library(extends, tools) if extends else None)
+    return {path: f"epkit_cpu/native/{path.name}" for path in made}
 
 
-def _library(name: str) -> Path:
-    return PACKAGE / f"libepkit_{name}.so"
+def _runnable(probe: Path, names: Iterable[str]) -> list[str]:
+    supports = ctypes.CDLL(str(probe)).epkit_supports
+    return [name for name in names if supports(name.encode())]
 
 
-def _objects_of(library: Path) -> Path:
-    return ROOT / "build" / library.stem
+def _library(name: str, tools: Toolchain) -> Path:
+    folder = ROOT / "build" / tools.cross_name if tools.cross_name else PACKAGE
+    return folder / f"libepkit_{name}{tools.target.library_suffix}"
 
 
-def _command(flags: Sequence[str], compiler: str | None = None) -> list[str]:
-    cc = shlex.split(compiler or os.environ.get("CC", "cc"))
-    return [*cc, *FLAGS, *flags, *shlex.split(os.environ.get("CFLAGS", ""))]
-
-
-def _accepts(flags: Sequence[str]) -> bool:
-    probe = [*_command(flags), "-fsyntax-only", "-x", "c", os.devnull]
-    return subprocess.run(probe, capture_output=True, check=False).returncode == 0
+def _objects_of(library: Path, tools: Toolchain) -> Path:
+    return ROOT / "build" / (tools.cross_name or "") / library.stem
 
 
 def _files_read(compiled: Path) -> list[Path]:
     names = compiled.with_suffix(".d").read_text().rpartition(": ")[2].split()
     return [SOURCES / name for name in names if name != "\\"]
+
+
+def _has_integer_products(compiled: Path) -> bool:
+    return any(path.parts[-2:] == ("simd", "integers.h") for path in _files_read(compiled))
 
 
 def _is_newer(target: Path, others: Sequence[Path]) -> bool:

@@ -5,7 +5,6 @@ python -m tests.variants [NAME ...]
 
 import os
 import runpy
-import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,11 +16,13 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = runpy.run_path(str(ROOT / "providers/cpu/build_native.py"))
 FOLDER = ROOT / "providers/cpu/build"
 ARM_COMPILER = "aarch64-linux-gnu-gcc"
+HOST = BUILD["toolchain"].chosen()
+ARM = BUILD["Toolchain"](BUILD["toolchain"].TARGETS["linux-aarch64"], [ARM_COMPILER])
 
 
-def library(name, flags, compiler=None, extends=None):
+def library(name, flags, tools=HOST, extends=None):
     target = FOLDER / f"libepkit_{name}.so"
-    BUILD["build_library"](target, flags, compiler, extends)
+    BUILD["build_library"](target, flags, tools, extends)
     return target
 
 
@@ -30,10 +31,9 @@ def sanitized(build):
     checks = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     # Empty tensors have null or past-the-end addresses, to which nothing is ever copied.
     checks.append("-fno-sanitize=nonnull-attribute")
-    path = library(f"sanitized_{build}", [*BUILD["instruction_sets"]()[build].flags, *checks])
-    compiler = shlex.split(os.environ.get("CC", "cc"))
+    path = library(f"sanitized_{build}", [*BUILD["instruction_sets"](HOST)[build].flags, *checks])
     runtimes = [
-        subprocess.check_output([*compiler, f"-print-file-name={name}"], text=True).strip()
+        subprocess.check_output([*HOST.compiler, f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     ]
     options = "detect_leaks=0:allocator_may_return_null=1"
@@ -46,10 +46,10 @@ def wide():
 
 
 def arm(name, processor):
-    sets = BUILD["instruction_sets"]("aarch64")
-    path = library("arm_baseline", sets["baseline"].flags, ARM_COMPILER)
+    sets = BUILD["instruction_sets"](ARM)
+    path = library("arm_baseline", sets["baseline"].flags, ARM)
     if name != "baseline":
-        path = library(f"arm_{name}", sets[name].flags, ARM_COMPILER, path)
+        path = library(f"arm_{name}", sets[name].flags, ARM, path)
     server = FOLDER / "kernel_server"
     source = Path(__file__).with_name("kernel_server.c")
     include = f"-I{ROOT / 'providers/cpu/native'}"

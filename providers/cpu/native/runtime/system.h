@@ -1,7 +1,9 @@
-/* All that the kernels ask of the operating system. */
+/* All that the kernels ask of the operating system. Each has its answers in system/. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
+
+enum { THREAD_STACK_BYTES = 1 << 20 };
 
 int64_t clock_nanoseconds(void);
 

@@ -39,10 +39,7 @@ class Library:
     """One build. Weights packed for one do not suit another."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            self.c: Any = ffi.dlopen(str(path))
-        except OSError as error:
-            raise ProviderUnavailable(str(error), "Reinstall epkit-cpu") from error
+        self.c = _dlopen(path)
         self.name = path.stem.removeprefix("libepkit_")
         self.identity = self.name
         """The package's own builds count among its files. Any other is known by its file."""
@@ -69,8 +66,10 @@ class Library:
 @functools.cache
 def instruction_sets() -> list[str]:
     """The builds that this machine can run, best first."""
-    supports = _open(_path("baseline")).c.epkit_supports
-    return [name for name in _BEST_FIRST if _path(name).exists() and supports(name.encode())]
+    probe = _dlopen(_path("probe"))
+    return [
+        name for name in _BEST_FIRST if _path(name).exists() and probe.epkit_supports(name.encode())
+    ]
 
 
 def load_library(choice: str = "auto") -> Library:
@@ -83,6 +82,13 @@ def load_library(choice: str = "auto") -> Library:
             f"cpu: 'kernels' must be auto or one of {usable} here, got '{choice}'"
         )
     return _open(_path(usable[0] if choice == "auto" else choice))
+
+
+def _dlopen(path: Path) -> Any:
+    try:
+        return ffi.dlopen(str(path))
+    except OSError as error:
+        raise ProviderUnavailable(str(error), "Reinstall epkit-cpu") from error
 
 
 def _path(name: str) -> Path:

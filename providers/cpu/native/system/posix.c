@@ -1,25 +1,15 @@
-#define _GNU_SOURCE
-#include "runtime/system.h"
-
+/* What Linux and macOS share. */
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <sys/random.h>
 #include <time.h>
 
-enum { STACK_BYTES = 1 << 20 };
+#include "runtime/system.h"
 
 int64_t clock_nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-uint64_t random_key(void) {
-    uint64_t key;
-    return getrandom(&key, sizeof key, 0) == sizeof key ? key : (uint64_t)clock_nanoseconds();
 }
 
 bool start_thread(void *(*body)(void *), void *argument) {
@@ -29,7 +19,7 @@ bool start_thread(void *(*body)(void *), void *argument) {
     sigfillset(&all);
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     bool started = pthread_create(&thread, &attributes, body, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -38,23 +28,6 @@ bool start_thread(void *(*body)(void *), void *argument) {
 }
 
 void yield_thread(void) { sched_yield(); }
-
-int current_processor(void) { return sched_getcpu(); }
-
-void leave_processor(int processor) {
-    cpu_set_t allowed, others;
-    if (processor < 0 || sched_getaffinity(0, sizeof allowed, &allowed)) return;
-    others = allowed;
-    CPU_CLR(processor, &others);
-    if (!sched_setaffinity(0, sizeof others, &others))
-        sched_setaffinity(0, sizeof allowed, &allowed);
-}
-
-void prefer_huge_pages(void *memory, int64_t bytes) { madvise(memory, bytes, MADV_HUGEPAGE); }
-
-#if defined(__aarch64__)
-bool has_arm_dot_product(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
-#endif
 
 void after_fork(void (*reset)(void)) { pthread_atfork(NULL, NULL, reset); }
 
