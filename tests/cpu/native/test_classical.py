@@ -85,12 +85,10 @@ def test_a_session_agrees_with_scikit_learn(name):
     model, feeds, expected = exported(name)
     outputs, steps = run_with_steps(cpu_session(model, kernels=builds()[0]), feeds)
     assert_same(outputs, expected)
-    assert name in ("feature_hasher", "forest_integer_input", "one_class_svm") or not [
-        step for step in steps if "numpy" in step
-    ]
+    assert name == "feature_hasher" or not [step for step in steps if "numpy" in step]
 
 
-@pytest.mark.parametrize("dtype", [np.float64])
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.int32])
 def test_trees_compare_wide_numbers_exactly(dtype):
     forest = random_forest("target", 2)
     forest["nodes_values"] = [2.0**24 + 2 * value for value in forest["nodes_values"]]

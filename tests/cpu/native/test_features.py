@@ -29,7 +29,7 @@ def test_norms_of_any_size(norm, width):
         check([node("Normalizer", "x", "y", norm=norm, **ML)], choices, np.float32, width=width)
 
 
-@pytest.mark.parametrize("dtype", [np.float32])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.int32])
 def test_features_of_every_type(dtype):
     is_real = np.dtype(dtype).kind == "f"
     imputed = {"imputed_value_int64s": [7, 8, 9], "replaced_value_int64": -1}
