@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from skl2onnx import to_onnx
+from sklearn.neighbors import RadiusNeighborsRegressor
 
 from tests.support.forests import ML, indicator, random_forest
 from tests.support.models import floats, make_model, node
 from tests.support.native import assert_native, builds, cpu_session, run_with_steps
 from tests.support.oracles import assert_same, run_plain
-from tests.support.sklearn_pipelines import NAMES, exported
+from tests.support.sklearn_pipelines import NAMES, exported, measurements
 
 ROWS = {"x": (np.float32, ["n", 4])}
 
@@ -85,7 +87,14 @@ def test_a_session_agrees_with_scikit_learn(name):
     model, feeds, expected = exported(name)
     outputs, steps = run_with_steps(cpu_session(model, kernels=builds()[0]), feeds)
     assert_same(outputs, expected)
-    assert name == "feature_hasher" or not [step for step in steps if "numpy" in step]
+    assert not [step for step in steps if "numpy" in step]
+
+
+def test_neighbours_within_a_radius_agree_with_scikit_learn():
+    x, y = measurements()
+    estimator = RadiusNeighborsRegressor(radius=3.0).fit(x, y)
+    (got,) = cpu_session(to_onnx(estimator, x[:1])).run(None, {"X": x[:9]})
+    np.testing.assert_allclose(got.ravel(), estimator.predict(x[:9]), rtol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int64, np.int32])

@@ -67,14 +67,14 @@ def test_many_keys_that_crowd_one_another():
     check([only], [*keys, *range(500, 900)], np.int64, width=9, steps=["translate"])
 
 
-@pytest.mark.parametrize("indices", [[1], [1, 2], [2, 0, 2]])
+@pytest.mark.parametrize("indices", [[1], [1, 2], [2, 0, 2], [-1, 0], [-3]])
 def test_chosen_features(indices):
     only = node("ArrayFeatureExtractor", "x at", "y", **ML)
     check([only], floats(9), np.float32, constants={"at": np.array(indices)})
 
 
-@pytest.mark.parametrize("index", [-1, 3])
-def test_no_feature_counts_from_the_end(index):
+@pytest.mark.parametrize("index", [-4, 3])
+def test_a_feature_that_is_not_there(index):
     only = node("ArrayFeatureExtractor", "table x", "y", **ML)
     session = cpu_session(make_model([only], {"x": (np.int64, [2])}, "y", {"table": floats(3)}))
     with pytest.raises(epkit.RunError, match=f"index {index} is out of range"):

@@ -64,14 +64,18 @@ def check(front, steps, fewest=0):
     "pattern",
     r"""
     [a-zA-Z0-9_]+ \b\w\w+\b \b[a-z]+\b \S+ \S+\b \b\S* [^\s.]{2,3} \pL+ [\p{Han}é-]{1,} \PL{2} .
-    .+ \b.{1,3}\b []a]+ [^]a[:space:]]+ a+ é \. [\x{1F600}b]+ aa*
+    .+ \b.{1,3}\b []a]+ [^]a[:space:]]+ a+ é \. [\x{1F600}b]+ aa* ab+ (?i)[bé]+ \b([a-z]+)\b
+    \b[^\d\W]\w+\b \#\S* [^a]aa{0,2}\b (?:é\PL*)
     """.split(),
 )
 def test_runs_of_one_class_are_cut_in_c(pattern):
     check([tokenizer(tokenexp=pattern)], IN_C)
 
 
-@pytest.mark.parametrize("pattern", [r"\w+(?:-\w+)?", "a|ab", "(?i)b+", "ab+", r"\Ba+", "a{,2}"])
+@pytest.mark.parametrize(
+    "pattern",
+    [r"\w+(?:-\w+)?", "a|ab", "(a)+", r"\Ba+", "a{,2}", "b|a.", r"a|b\x20", "^a|b$", "a+?"],
+)
 def test_any_other_pattern_is_cut_by_re2(pattern):
     check([tokenizer(tokenexp=pattern)], BY_RE2)
 
@@ -84,6 +88,7 @@ def test_any_other_pattern_is_cut_by_re2(pattern):
         ({"separators": [" ", "[-.]+", "中"], "mincharnum": 2}, IN_C),
         ({"separators": [""]}, IN_C),
         ({"separators": [" *"]}, BY_RE2),
+        ({"separators": ["a *"]}, BY_RE2),
         ({"separators": ["aa", " "]}, BY_RE2),
     ],
 )
@@ -115,6 +120,13 @@ def test_a_normalizer_that_does_more_stays_apart(more):
     outputs, steps = run_with_steps(cpu_session(model), {"x": x})
     assert steps[-3:] == ["numpy StringNormalizer", *IN_C]
     assert_same(outputs, run_plain(model, {"x": x}))
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_hashes_of_strings(positive):
+    only = node("MurmurHash3", "x", "y", domain="com.microsoft", positive=positive, seed=-7)
+    model = make_model([only], {"x": (object, ["n", 1])}, "y")
+    assert_native(model, {"x": texts(0)}, {"x": texts(60)}, steps=["python encode_texts", "murmur"])
 
 
 @pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])

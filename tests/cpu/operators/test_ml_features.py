@@ -139,7 +139,7 @@ def test_feature_vectorizer_takes_vectors_as_rows():
     ("op_type", "arrays", "attributes", "message"),
     [
         ("ArrayFeatureExtractor", [floats(2, 3), np.int64([3])], {}, "index 3 is out of range"),
-        ("ArrayFeatureExtractor", [floats(2, 3), np.int64([-1])], {}, "index -1 is out of range"),
+        ("ArrayFeatureExtractor", [floats(2, 3), np.int64([-4])], {}, "index -4 is out of range"),
         ("OneHotEncoder", [strings(["a", "z"])], {"cats_strings": ["a"], "zeros": 0}, "'z' is not"),
     ],
 )

@@ -50,12 +50,3 @@ typedef struct {
 } MarkCategoriesArgs;
 
 Status epkit_mark_categories(const MarkCategoriesArgs *args, Run *run);
-
-/* Fails unless each is from 0 to size - 1. */
-typedef struct {
-    Ref indices; /* int64 */
-    int64_t count;
-    int64_t size;
-} CheckIndicesArgs;
-
-Status epkit_check_indices(const CheckIndicesArgs *args, Run *run);

@@ -38,9 +38,22 @@ typedef struct {
 
 Status epkit_index_words(const IndexWordsArgs *args, Run *run);
 
-/* A token is the leftmost and longest run of a class of characters. TOKEN_END is in no class. */
+/* MurmurHash3's 32 bits for each. */
 typedef struct {
-    Ref members; /* a byte for each code point, at least 129. The last stands for all the rest */
+    Ref texts;
+    Ref output;
+    int64_t count;
+    int64_t seed;
+} MurmurArgs;
+
+Status epkit_murmur(const MurmurArgs *args, Run *run);
+
+typedef enum { MAY_LEAD = 1, MAY_FOLLOW = 2 } TokenRoles;
+
+/* A token is the leftmost and longest run of characters that have a role. TOKEN_END has none. */
+typedef struct {
+    Ref members; /* roles, as a byte for each code point. The last, past ASCII, is for all the rest
+                  */
     int64_t member_count;
     int64_t least; /* characters */
     int64_t most;

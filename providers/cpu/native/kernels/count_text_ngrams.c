@@ -8,22 +8,13 @@ typedef struct {
 } Counting;
 
 static void find_starts(const uint8_t *texts, int64_t count, int64_t *starts) {
-    int64_t position = starts[0] = 0;
-    for (int64_t i = 1; i <= count; i++) {
-        while (texts[position] != TEXT_END) position++;
-        starts[i] = ++position;
-    }
+    starts[0] = 0;
+    for (int64_t i = 0; i < count; i++)
+        starts[i + 1] = text_from(texts + starts[i]).end + 1 - texts;
 }
 
 INLINE Span text_at(const uint8_t *texts, const int64_t *starts, int64_t index) {
     return (Span){texts + starts[index], texts + starts[index + 1] - 1};
-}
-
-/* The next eight bytes or fewer, with zeros after them. TEXT_SLACK makes the read safe. */
-INLINE uint64_t piece_at(const uint8_t *p, const uint8_t *end) {
-    uint64_t piece;
-    memcpy(&piece, p, sizeof piece);
-    return piece & UINT64_MAX >> 8 * (8 - min_of(end - p, 8));
 }
 
 INLINE int64_t hash_of(Span word) {

@@ -113,11 +113,3 @@ Status epkit_mark_categories(const MarkCategoriesArgs *args, Run *run) {
     if (status != STATUS_OK || !has_unknown || args->if_unknown == STATUS_OK) return status;
     return report_fault(run, (Status)args->if_unknown, first_unknown(run, &args->keys), 0);
 }
-
-Status epkit_check_indices(const CheckIndicesArgs *args, Run *run) {
-    const int64_t *indices = at(run, args->indices);
-    for (int64_t i = 0; i < args->count; i++)
-        if ((uint64_t)indices[i] >= (uint64_t)args->size)
-            return report_fault(run, STATUS_INDEX_OUT_OF_RANGE, indices[i], args->size);
-    return STATUS_OK;
-}

@@ -1,11 +1,6 @@
 /* Finding the tokens of one text by a TokenRule. Python has encoded it, so its UTF-8 is sound. */
 #pragma once
-#include "abi/ngrams.h"
-#include "runtime/run.h"
-
-typedef struct {
-    const uint8_t *start, *end;
-} Span;
+#include "kernels/texts.h"
 
 typedef struct {
     TokenRule rule;
@@ -20,12 +15,12 @@ INLINE Scanner scanner_of(const Run *run, const TokenRule *rule, Span text) {
 
 typedef struct {
     int bytes;
-    bool is_member;
+    int roles; /* TokenRoles */
 } Character;
 
 INLINE Character character_at(const Scanner *scanner, const uint8_t *p) {
     if (*p < 0x80) return (Character){1, scanner->members[*p]};
-    if (*p >= TOKEN_END) return (Character){1, false};
+    if (*p >= TOKEN_END) return (Character){1, 0};
     int bytes = *p < 0xe0 ? 2 : *p < 0xf0 ? 3 : 4;
     int64_t point = *p & 0x7f >> bytes;
     for (int i = 1; i < bytes; i++) point = point << 6 | (p[i] & 0x3f);
@@ -46,7 +41,7 @@ INLINE const uint8_t *longest_from(Scanner *scanner, const uint8_t *start) {
     const uint8_t *p = start, *end = NULL;
     for (int64_t length = 1; length <= rule->most; length++) {
         Character next = character_at(scanner, p);
-        if (!next.is_member) {
+        if (!(next.roles & (length > 1 ? MAY_FOLLOW : MAY_LEAD))) {
             scanner->next = p; /* a later start in this run could end nowhere new */
             break;
         }
@@ -61,7 +56,7 @@ INLINE bool next_token(Scanner *scanner, Span *token) {
         const uint8_t *start = scanner->next;
         Character first = character_at(scanner, start);
         scanner->next += first.bytes;
-        if (!first.is_member || (scanner->rule.starts_at_edge && !is_edge(scanner, start)))
+        if (!(first.roles & MAY_LEAD) || (scanner->rule.starts_at_edge && !is_edge(scanner, start)))
             continue;
         *token = (Span){start, longest_from(scanner, start)};
         if (token->end) {

@@ -18,6 +18,7 @@ Key = int | str
 
 _WIDEST_DISPLAY = 32
 _LONGEST_PACKED = 4096
+_MOST_WORDS, _LONGEST_WORD = 2**15, 32
 _pack_one = struct.Struct("q").pack
 _TOKEN_END, _TEXT_END, _LAST_TEXT_END = b"\xfe", b"\xff", b"\xff" + bytes(8)  # see abi/ngrams.h
 _CASES: dict[str, Callable[[str], str]] = {"": str, "lower": str.lower, "upper": str.upper}
@@ -76,18 +77,38 @@ def encode_texts(case: str) -> Callable[[Array], bytes]:
     return lambda x: joined_texts([*map(change, x.flat)])
 
 
-def encode_tokens(case: str, least_length: int, *patterns: str) -> Callable[[Array], bytes]:
-    """The same, but RE2 cuts each text, and the kernels get only its tokens."""
+class _Words(dict[str, bytes]):
+    """The tokens of words that have come before. Each match by RE2 takes a microsecond."""
+
+    def __init__(self, tokens_of: Callable[[str], bytes]) -> None:
+        self._tokens_of = tokens_of
+
+    def __missing__(self, word: str) -> bytes:
+        tokens = self._tokens_of(word)
+        if len(self) >= _MOST_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_WORD:
+            self[word] = tokens
+        return tokens
+
+    def tokens_of(self, text: str) -> bytes:
+        return _TOKEN_END.join(map(self.__getitem__, text.split(" ")))
+
+
+def encode_tokens(
+    case: str, is_wordwise: bool, least_length: int, *patterns: str
+) -> Callable[[Array], bytes]:
+    """The same, but RE2 cuts each text, or each of its words, and the kernels get the tokens."""
     from epkit_api.ops.text.patterns import encoded
     from epkit_api.ops.text.tokenizer import cutter
 
     change, cut = _CASES[case], cutter(least_length, *patterns)
 
-    def encode(x: Array) -> bytes:
-        texts = [_TOKEN_END.join(map(encoded, cut(change(text)))) for text in x.flat]
-        return _TEXT_END.join(texts) + _LAST_TEXT_END
+    def tokens_of(text: str) -> bytes:
+        return _TOKEN_END.join(map(encoded, cut(text)))
 
-    return encode
+    tokenize = _Words(tokens_of).tokens_of if is_wordwise else tokens_of
+    return lambda x: _TEXT_END.join(map(tokenize, map(change, x.flat))) + _LAST_TEXT_END
 
 
 def zip_map(*keys: Key) -> Callable[[Array], list[dict[Key, float]]]:

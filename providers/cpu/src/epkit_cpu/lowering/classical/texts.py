@@ -9,7 +9,7 @@ from dataclasses import replace
 from epkit_api import Graph, Node, Value
 from epkit_api.dims import Facts
 from epkit_api.lowering import Decline
-from epkit_api.ops import Trait, has_trait
+from epkit_api.ops import MICROSOFT, Trait, has_trait
 from epkit_api.ops.text.cases import case_change
 from epkit_api.ops.text.tokenizer import read_tokenization
 from epkit_api.toolkit.staging import is_sized
@@ -45,7 +45,7 @@ def _tokenizer_of(graph: Graph, vectorizer: Node) -> Node | None:
     node = graph.producer(tokens)
     if node and node.is_a("Flatten") and node.attributes["axis"] == 1:
         node = graph.producer(node.reads[0])
-    if node is None or (node.domain, node.op_type) != ("com.microsoft", "Tokenizer"):
+    if node is None or (node.domain, node.op_type) != (MICROSOFT, "Tokenizer"):
         return None
     texts = node.reads[0].shape
     has_texts_as_rows = texts and texts[1:] in ((), (1,)) and texts != (0,)

@@ -1,4 +1,4 @@
-"""Recognizing the tokenizers that only take runs of one class of characters, as most do.
+"""Recognizing the tokenizers that only take runs of a class of characters, as most do.
 
 Only a pattern's outline is read here. RE2 says which characters are in its class.
 """
@@ -18,15 +18,18 @@ _CLASS = r"""
     | \\[pP] (?: \{\^?\w+\} | [A-Z] ) | \\[dDsSwWfnrtv] | \\[!-/:-@\[-^`{-~] | [^\\\[\](){}|*+?^$]
 """
 _RUN = re.compile(
-    rf"""(?P<start>\\b)? (?P<atom>{_CLASS}) (?P<again>(?P=atom)*)
+    rf"""(?P<flags>\(\?i\))? (?P<start>\\b)? (?P<group>\((?:\?:)?)?
+    (?P<lead>{_CLASS})?? (?P<atom>{_CLASS}) (?P<again>(?P=atom)*)
     (?: (?P<sign>[*+])
       | \{{ (?P<least>0|[1-9][0-9]{{0,3}}) (?P<comma>,(?P<most>[1-9][0-9]{{0,3}})?)? \}} )?
-    (?P<end>\\b)?""",
+    (?(group)\)) (?P<end>\\b)?""",
     re.VERBOSE | re.DOTALL,
 )
-_BEYOND_ASCII = re.compile(r"[^\0-\x7f]|\\[pPx0-7]")
+_PART = re.compile(rf"({_CLASS}) | \\[bB] | [()|*+?] | \{{[0-9,]+\}}", re.VERBOSE | re.DOTALL)
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f]|\\[pPx0-7]|^\(\?i")
 _ENDLESS = 2**62
-_ANY: Array = np.ones(129, bool)
+_MAY_LEAD, _MAY_FOLLOW = 1, 2  # as in the kernels' header
+_ANY: Array = np.full(129, _MAY_LEAD | _MAY_FOLLOW, np.uint8)
 
 
 class Runs(NamedTuple):
@@ -49,10 +52,17 @@ def as_runs(rules: Tokenization) -> Runs | None:
     for cut in map(_runs_of, rules.separators):
         if cut is None or cut.least != 1 or cut.starts_at_edge or cut.ends_at_edge:
             return None
-        length = max(len(members), len(cut.members))
-        ours, theirs = (np.pad(m, (0, length - len(m)), "edge") for m in (members, cut.members))
+        ours, theirs = _aligned(members, cut.members)
+        if not np.isin(theirs, (0, _ANY[0])).all():
+            return None
         members = ours & ~theirs
     return Runs(members, rules.least_length)
+
+
+def stays_within_words(source: str) -> bool:
+    """Whether the pattern surely matches no space, and cannot tell one from the text's ends."""
+    atoms = filter(None, _PART.findall(source))
+    return not _PART.sub("", source) and not any(Pattern(a).is_full_match(" ") for a in atoms)
 
 
 def _runs_of(source: str) -> Runs | None:
@@ -62,9 +72,17 @@ def _runs_of(source: str) -> Runs | None:
     if parts["least"]:
         least = int(parts["least"])
         most = int(parts["most"] or _ENDLESS) if parts["comma"] else least
-    before = len(parts["again"]) // len(parts["atom"])
-    edges = bool(parts["start"]), bool(parts["end"])
-    return Runs(_members(parts["atom"]), before + least, before + most, *edges)
+    before = len(parts["again"]) // len(parts["atom"]) + bool(parts["lead"])
+    flags, edges = parts["flags"] or "", (bool(parts["start"]), bool(parts["end"]))
+    follow = _members(flags + parts["atom"])
+    lead, follow = _aligned(_members(flags + parts["lead"]) if parts["lead"] else follow, follow)
+    roles = (lead * _MAY_LEAD | follow * _MAY_FOLLOW).astype(np.uint8)
+    return Runs(roles, before + least, before + most, *edges)
+
+
+def _aligned(*tables: Array) -> list[Array]:
+    length = max(map(len, tables))
+    return [np.pad(table, (0, length - len(table)), "edge") for table in tables]
 
 
 def _members(atom: str) -> Array:

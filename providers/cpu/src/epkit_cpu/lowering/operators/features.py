@@ -32,17 +32,10 @@ _DOUBLE = np.dtype(np.float64)
 
 @lowers("ArrayFeatureExtractor", domain=DOMAIN)
 def extract(builder: CpuEmitter, node: Node) -> None:
-    """As Gather, but no index counts from the end."""
     x, given = builder.view(node.reads[0]), node.reads[1]
     numbers = given.constant.read().ravel().tolist() if given.constant else []
-    if (
-        not numbers
-        or min(numbers) < 0
-        or not builder.assumes(at_least(x.shape[-1], max(numbers) + 1))
-    ):
-        indices = dense(builder, builder.view(given))
-        builder.emit("check_indices", indices=indices, count=indices.size, size=x.shape[-1])
-    elif numbers == [*range(numbers[0], numbers[0] + len(numbers))]:
+    is_span = numbers and numbers == [*range(max(numbers[0], 0), numbers[0] + len(numbers))]
+    if is_span and builder.assumes(at_least(x.shape[-1], numbers[-1] + 1)):
         span = x.sliced(x.rank - 1, numbers[0], len(numbers))
         return builder.set(node.output, reshaped(builder, span, builder.shape(node.output)))
     (gather,) = lowerings_of("", "Gather", ())

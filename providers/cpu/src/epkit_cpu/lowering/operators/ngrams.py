@@ -1,4 +1,4 @@
-"""TfIdfVectorizer, of tokens or of whole texts."""
+"""Features of text: the n-grams of tokens or of whole texts, and hashes."""
 
 from typing import Any
 
@@ -6,11 +6,14 @@ import numpy as np
 
 from epkit_api import Array, Node
 from epkit_api.dims import product
-from epkit_api.lowering import FLOAT, INT64, Term, View, chained, computed, dense
+from epkit_api.lowering import FLOAT, INT64, Decline, Term, View, chained, computed, dense
+from epkit_api.ops import MICROSOFT
+from epkit_api.ops.semantics.tables import STRING
 from epkit_api.ops.text.tokenizer import Tokenization
+from epkit_api.toolkit.views import Buffer
 from epkit_cpu.lowering.classical.key_table import key_table
 from epkit_cpu.lowering.classical.ngram_pool import Ngrams, countable
-from epkit_cpu.lowering.classical.token_runs import Runs, as_runs
+from epkit_cpu.lowering.classical.token_runs import Runs, as_runs, stays_within_words
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.lowering.stand_ins import DOMAIN
@@ -45,14 +48,15 @@ def count_text_ngrams(builder: CpuEmitter, node: Node) -> None:
     if runs := as_runs(rules):
         texts = builder.emit_conversion("encode_texts", strings, case)
     else:
-        cuts: list[int | str] = [rules.least_length, rules.token, *rules.separators]
+        is_wordwise = bool(rules.token) and stays_within_words(rules.token)
+        cuts: list[int | str] = [is_wordwise, rules.least_length, rules.token, *rules.separators]
         runs, texts = Runs(), builder.emit_conversion("encode_tokens", strings, case, *cuts)
     counts = builder.new(builder.shape(node.output))
     rows, words = counts.shape[0], ["", *map(str, ngrams.tokens)]
     members = {"members": View.of(runs.members), "member_count": len(runs.members)}
     builder.emit(
         "count_text_ngrams",
-        texts=View.dense(texts, _BYTE, (0,)),  # only a run can tell its length
+        texts=_as_view(texts),
         starts=builder.new((rows + 1,), INT64),
         output=counts,
         rule=runs._asdict() | members,
@@ -62,6 +66,21 @@ def count_text_ngrams(builder: CpuEmitter, node: Node) -> None:
         padding=words.index(rules.padding, 1) if rules.padding in ngrams.tokens else 0,
     )
     _weigh(builder, node, ngrams, counts)
+
+
+@lowers("MurmurHash3", domain=MICROSOFT)
+def murmur(builder: CpuEmitter, node: Node) -> None:
+    if node.reads[0].dtype != STRING:
+        raise Decline("it hashes only strings")
+    texts = builder.emit_conversion("encode_texts", builder.operand(node.reads[0]), "")
+    output = builder.new(builder.shape(node.output), builder.dtype(node.output))
+    seed = node.attributes["seed"] % 2**32
+    builder.emit("murmur", texts=_as_view(texts), output=output, count=output.size, seed=seed)
+    builder.set(node.output, output)
+
+
+def _as_view(texts: Buffer) -> View:
+    return View.dense(texts, _BYTE, (0,))  # only a run can tell its length
 
 
 def _vocabulary(builder: CpuEmitter, words: list[str]) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from epkit_cpu.reference.registry import implements
 
 @implements("ArrayFeatureExtractor", domain=DOMAIN)
 def array_feature_extractor(node: Node, x: Array, indices: Array) -> Array:
+    """skl2onnx's radius neighbours use the index -1, so it counts from the end."""
     indices, count = indices.ravel(), x.shape[-1]
-    stray = indices[(indices < 0) | (indices >= count)]
+    stray = indices[(indices < -count) | (indices >= count)]
     if len(stray):
         raise IndexError(f"index {stray[0]} is out of range for {count} features")
     return np.atleast_2d(x).take(indices, axis=-1)
