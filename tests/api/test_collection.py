@@ -1,7 +1,9 @@
 import gc
+import weakref
 
 import pytest
 
+from epkit_api import collection
 from epkit_api.collection import young_collection
 
 
@@ -19,3 +21,27 @@ def test_only_young_objects_are_scanned_and_the_thresholds_come_back():
         gc.callbacks.pop()
     assert during and 2 not in during
     assert gc.get_threshold() == before
+
+
+def test_a_large_plan_ages_at_once_a_few_times_and_leaves_no_garbage(monkeypatch):
+    class Cycle:
+        pass
+
+    def is_old_after_planning():
+        gc.collect()
+        with young_collection():
+            kept, cycle = [[] for _ in range(20_000)], Cycle()
+            cycle.itself, garbage = cycle, weakref.ref(cycle)
+            del cycle
+        is_old = any(item is kept for item in gc.get_objects(2))
+        assert garbage() is None or not is_old
+        return is_old
+
+    monkeypatch.setattr(collection, "_agings_left", 2)
+    gc.freeze()
+    try:
+        assert not is_old_after_planning() and gc.get_freeze_count()
+    finally:
+        gc.unfreeze()
+    monkeypatch.setattr(gc, "get_freeze_count", lambda: 0)  # Python 3.12 freezes some of its own
+    assert [is_old_after_planning(), is_old_after_planning()] == [True, False]

@@ -6,8 +6,9 @@ import os
 from collections.abc import Iterator
 
 _MANY, _NEVER = 100_000, 2**30
+_LARGE_PLAN = 10_000
 
-_is_paused = False
+_is_paused, _agings_left = False, 8
 _saved_thresholds: list[tuple[int, int, int]] = []
 
 
@@ -38,7 +39,23 @@ def young_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        _age_survivors()
         _restore_thresholds()
+
+
+def _age_survivors() -> None:
+    """Put a large plan among the old objects at once.
+
+    On its way there it would set off a full collection: a quarter of a second beside PyTorch.
+    This also restarts the count towards the next one, so a process does it only a few times.
+    """
+    global _agings_left
+    if _agings_left > 0 and gc.isenabled() and gc.get_count()[0] > _LARGE_PLAN:
+        _agings_left -= 1
+        gc.collect(0)
+        if not gc.get_freeze_count():  # what the program has frozen must stay so
+            gc.freeze()
+            gc.unfreeze()
 
 
 def _restore_thresholds() -> None:

@@ -1,8 +1,11 @@
 import numpy as np
+import onnx
 import pytest
 
+import epkit
 from epkit_api.errors import InvalidModel, RunError
 from epkit_cpu import reference
+from epkit_cpu.lowering.emitter import CpuEmitter
 from tests.support.models import floats
 from tests.support.oracles import assert_same, check_inference, run_plain
 from tests.support.symbolic import Planned, int64s, parsed
@@ -204,3 +207,23 @@ def test_sequence_map_mixes_sequences_tensors_and_outer_values():
 def test_malformed_nodes_are_refused(text, words):
     with pytest.raises(InvalidModel, match=words):
         Planned(parsed(text))
+
+
+def test_a_plan_that_a_run_waits_for_lowers_only_the_branch_taken(monkeypatch):
+    """Optimum's merged decoders start with an empty cache, whose size has another's name."""
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (bool cached, float[n] x, float[n] past) => (y) {
+            y = If(cached) <
+                then_branch = a () => (t) { t = Add(x, past) },
+                else_branch = b () => (e) { e = Neg(x) }>
+        }""")
+    session = epkit.InferenceSession(model.SerializeToString(), providers=["cpu"])
+    lowered, lower = [], CpuEmitter.lower
+    monkeypatch.setattr(CpuEmitter, "lower", lambda s, n: lowered.append(n.op_type) or lower(s, n))
+    x = np.float32([1, 2])
+    for cached, past, wanted in ((False, x[:0], -x), (True, x, 2 * x)):
+        (y,) = session.run(None, {"cached": np.array(cached), "x": x, "past": past})
+        np.testing.assert_array_equal(y, wanted)
+    assert "Neg" in lowered and "Add" not in lowered
+    (y,) = session.run(None, {"cached": np.array(True), "x": x, "past": x[:1]})
+    np.testing.assert_array_equal(y, x + 1)

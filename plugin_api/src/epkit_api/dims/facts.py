@@ -79,6 +79,8 @@ class Facts:
         self.example = example
         self.wants_example = False
         """Whether an example would have given a better plan."""
+        self.is_awaited = example is not None
+        """Whether a run is waiting for the plan."""
         self._assuming = assuming
         self._checks: dict[Condition, Complaint | None] = {}
         self._evaluator: Evaluator | None = None
@@ -153,6 +155,7 @@ class Facts:
         """Rely on all that `earlier` does of these symbols, unless it would be worse or unsafe."""
         if not self._assuming or self.example is not None or earlier.wants_example:
             return False
+        self.is_awaited |= earlier.is_awaited
         for condition, complaint in earlier.checks.items():
             if self.knows([condition.dim]):
                 self._add(condition, complaint)

@@ -147,6 +147,10 @@ class Specializer(Generic[Bound]):
                 return binder(sizes)
         if not hasattr(self, "_graph"):
             raise Unplanned
+        return self._plan_for(inputs)
+
+    @young_collection()
+    def _plan_for(self, inputs: Sequence[Any]) -> Bound:
         signature = Signature(self._declared, inputs, fixed=self._fixed)
         sizes = signature.bind(inputs)
         assert sizes is not None

@@ -71,7 +71,7 @@ class Compiler:
     def _stage(self, graph: Graph, builder: CpuEmitter) -> Stage:
         for node in graph.nodes:
             if reason := _lower_natively(builder, node) if self.native else "native is off":
-                builder.emit_plain(*self._plain(node), reason=reason)
+                builder.emit_plain(*self._plain(node, builder.facts), reason=reason)
         allocated: list[View] = []
         outputs = [_result(builder, value, allocated) for value in graph.outputs]
         from_shapes = list(builder.from_shapes.items())
@@ -93,12 +93,13 @@ class Compiler:
         # A dequantizer with one reader stays pending, and never runs if that one takes the codes.
         return with_unshared_dequantizers(raise_patterns(graph))
 
-    def _plain(self, node: Node) -> tuple[Node, Program]:
+    def _plain(self, node: Node, facts: Facts) -> tuple[Node, Program]:
         if not is_control_flow(node):
             return node, functools.partial(evaluated, self.evaluate, node)
         inner = replace(self, hands_over=False)
         programs = {name: inner.program(body) for name, body in node.bodies.items()}
-        for program in programs.values():
+        # A run that waits needs only one branch, and needs it for its own sizes.
+        for program in () if facts.is_awaited else programs.values():
             program.prepare_if_valid()
         hollow = {name: replace(body, nodes=()) for name, body in node.bodies.items()}
         outline = replace(node, attributes={**node.attributes, **hollow})
