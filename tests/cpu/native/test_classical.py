@@ -98,11 +98,16 @@ def test_neighbours_within_a_radius_agree_with_scikit_learn():
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int64, np.int32])
-def test_trees_compare_wide_numbers_exactly(dtype):
+@pytest.mark.parametrize("centre", [0, 2**24, -(2**24)])
+@pytest.mark.parametrize("mode", [None, "BRANCH_LEQ", "BRANCH_GTE"])
+def test_trees_compare_wide_numbers_exactly(dtype, centre, mode):
     forest = random_forest("target", 2)
-    forest["nodes_values"] = [2.0**24 + 2 * value for value in forest["nodes_values"]]
+    forest["nodes_values"] = [centre + 2 * value for value in forest["nodes_values"]]
+    forest["nodes_modes"] = [m if m == "LEAF" else mode or m for m in forest["nodes_modes"]]
     only = node("TreeEnsembleRegressor", "x", "y", n_targets=2, **forest, **ML)
-    x = 2**24 + np.random.default_rng(0).integers(-5, 6, (90, 4)).astype(dtype)
+    rng, odd = np.random.default_rng(0), [0, 0, 1e-60, -1e-60, 1e-9, -1e-9, 1e300, -1e300, np.nan]
+    x = centre + rng.integers(-5, 6, (90, 4)).astype(dtype)
+    x += rng.choice(odd if dtype is np.float64 else [0, 0, 0, 2**30 + 1], x.shape)
     assert_native(make_model([only], {"x": (dtype, ["n", 4])}, "y"), {"x": x})
 
 

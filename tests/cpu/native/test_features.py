@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 import epkit
 from tests.support.forests import ML
@@ -133,3 +133,18 @@ def test_an_unknown_category_is_named(categories, stranger):
             session.run(None, {"x": np.array([[known[0], stranger, known[0]]], dtype)})
     _, steps = run_with_steps(session, {"x": np.array([[known[0]] * 3], dtype)})
     assert "mark_categories" in steps
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_a_map_becomes_a_row(dtype):
+    words = [f"w{number}" for number in range(20)]
+    only = node("DictVectorizer", "x", "y", string_vocabulary=words, **ML)
+    model = make_model([only], STRINGS, "y")
+    element = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [])
+    model.graph.input[0].type.CopyFrom(helper.make_map_type_proto(TensorProto.STRING, element))
+    maps = [
+        {},
+        {"w7": 3, "other": 1},
+        dict(zip(words[::-1], range(2**24, 2**24 + 20), strict=True)),
+    ]
+    assert_native(model, *[{"x": entries} for entries in maps], steps=["python vectorize_map"])

@@ -10,18 +10,34 @@ typedef struct {
     Ints leaves[SWEEP_VECTORS];
 } Places;
 
+INLINE float rounded_up(double x) {
+    float nearest = (float)x;
+    int32_t bits;
+    memcpy(&bits, &nearest, sizeof bits);
+    bits += (nearest < x) * (bits < 0 ? -1 : 1);
+    memcpy(&nearest, &bits, sizeof bits);
+    return nearest;
+}
+
 /* As [column][row], and whether any is NaN. Spare rows repeat the last. */
 static bool collect_columns(const ForestArgs *args, const Run *run, int64_t first, int64_t count,
                             float *restrict columns) {
     const int32_t *features = at(run, args->sweep.columns);
-    const float *input = (const float *)at(run, args->input) + first * args->features;
     const int64_t width = args->sweep.column_count;
     for (int64_t row = 0; row < ROWS; row++) {
-        const float *source = input + min_of(row, count - 1) * args->features;
-        for (int64_t c = 0; c < width; c++) columns[c * ROWS + row] = source[features[c]];
+        const int64_t start = (first + min_of(row, count - 1)) * args->features;
+        if (is_present(args->wide_highs)) {
+            const double *source = (const double *)at(run, args->input) + start;
+            for (int64_t c = 0; c < width; c++)
+                columns[c * ROWS + row] = rounded_up(source[features[c]]);
+        } else {
+            const float *source = (const float *)at(run, args->input) + start;
+            for (int64_t c = 0; c < width; c++) columns[c * ROWS + row] = source[features[c]];
+        }
     }
     Ints is_missing = {0};
-    for (int64_t i = 0; i < width * ROWS; i += LANES) is_missing |= load(columns + i) != load(columns + i);
+    for (int64_t i = 0; i < width * ROWS; i += LANES)
+        is_missing |= load(columns + i) != load(columns + i);
     return any_lane(is_missing);
 }
 
@@ -47,7 +63,8 @@ INLINE Places sweep_branches(const SweptBranch *branch, int64_t count, bool has_
     return places;
 }
 
-INLINE void add_weights(const Places *places, const float *weights, int32_t leaves, double *restrict sums) {
+INLINE void add_weights(const Places *places, const float *weights, int32_t leaves,
+                        double *restrict sums) {
     Vector chosen[SWEEP_VECTORS] = {0};
     for (int32_t first = 0; first < leaves; first += LANES) {
         Vector some = load(weights + first);
@@ -76,7 +93,8 @@ INLINE void sweep_trees(const ForestArgs *args, const Run *run, bool has_lows, b
     }
 }
 
-void sweep_forest(const ForestArgs *args, const Run *run, int64_t first, int64_t count, int thread) {
+void sweep_forest(const ForestArgs *args, const Run *run, int64_t first, int64_t count,
+                  int thread) {
     double *sums = scratch_of(run, args->sweep.work, thread);
     float *columns = (float *)(sums + args->targets * ROWS);
     memset(sums, 0, (size_t)(args->targets * ROWS) * sizeof *sums);
@@ -88,5 +106,6 @@ void sweep_forest(const ForestArgs *args, const Run *run, int64_t first, int64_t
     float *output = (float *)at(run, args->output) + first * args->targets;
     for (int64_t t = 0; t < args->targets; t++)
         for (int64_t row = 0; row < count; row++)
-            output[row * args->targets + t] = (float)(sums[t * ROWS + row] / args->divisor + base_values[t]);
+            output[row * args->targets + t] =
+                (float)(sums[t * ROWS + row] / args->divisor + base_values[t]);
 }

@@ -5,6 +5,7 @@ a fraction of a microsecond, so they leave every loop that they can to Python's 
 """
 
 import functools
+import itertools
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ Key = int | str
 
 _WIDEST_DISPLAY = 32
 _LONGEST_PACKED = 4096
+_KEYS_PER_ENTRY = 3  # that Python's C looks up in the time that a loop takes for an entry
 _MOST_WORDS, _LONGEST_WORD = 2**15, 32
 _pack_one = struct.Struct("q").pack
 _TOKEN_END, _TEXT_END, _LAST_TEXT_END = b"\xfe", b"\xff", b"\xff" + bytes(8)  # see abi/ngrams.h
@@ -146,11 +148,14 @@ def make({keys}):
     return make
 
 
-def vectorize_map(dtype: str, *keys: Key) -> Callable[[Mapping[Key, float]], Array]:
+def vectorize_map(dtype: str, *keys: Key) -> Callable[[Mapping[Key, float]], Any]:
     """From a map to its values for `keys`, which are distinct. Those that it lacks are 0."""
     find, count = dict(zip(keys, range(len(keys)), strict=True)).get, len(keys)
+    pack, zeros = struct.Struct(f"{count}{np.dtype(dtype).char}").pack, itertools.repeat(0)
 
-    def vectorize(entries: Mapping[Key, float]) -> Array:
+    def vectorize(entries: Mapping[Key, float]) -> Any:
+        if count <= _KEYS_PER_ENTRY * (len(entries) + 2):
+            return pack(*map(entries.get, keys, zeros))
         row = np.zeros(count + 1, dtype)  # the spare cell takes the unknown keys
         cells = row.data
         for key, value in entries.items():

@@ -62,24 +62,27 @@ class Arenas:
 
     def __init__(self) -> None:
         self._free: list[Arena] = []
-        self._has_grown = False
+        self.large: set[int] = set()
+        """The ids of those that are worth letting go."""
         self.give_back = self._free.append
 
     def take(self, size: int, user: int) -> Arena:
-        if self._has_grown:
-            self._drop_disused(size, user)
+        if self.large:
+            self.drop_disused(size, user)
         try:
             arena = self._free.pop()
             if arena.size >= size:
                 return arena
+            self.large.discard(id(arena))
             del arena  # first, so that both are never held
         except IndexError:
             pass
+        arena = Arena(size)
         if size > _NEVER_SHRUNK:
-            self._has_grown = True
-        return Arena(size)
+            self.large.add(id(arena))
+        return arena
 
-    def _drop_disused(self, size: int, user: int) -> None:
+    def drop_disused(self, size: int, user: int) -> None:
         """Looks at all that are free, since those left by concurrent runs may never be taken."""
         for arena in self._free.copy():
             if arena.size <= 4 * size or arena.size <= _NEVER_SHRUNK:
@@ -89,3 +92,4 @@ class Arenas:
             if count >= _PATIENCE:
                 with contextlib.suppress(ValueError):  # another thread has taken it
                     self._free.remove(arena)
+                    self.large.discard(id(arena))

@@ -161,12 +161,16 @@ class StagePlan:
 
         repeat = self._only_stretch and self._only_stretch.bind_loop(numbers, starts)
         program: Program = run
-        if self._route and not is_lent_room and self._route.may_serve(arena_size, numbers):
+        if (
+            self._route
+            and not is_lent_room
+            and self._route.may_serve(arena_size, numbers, self._machine)
+        ):
             rooms = zip(shapes, self.rooms.dtypes, strict=True)
             needs = Needs(
                 numbers, starts, [((arena_size,), np.dtype(np.uint8)), *rooms, *scratch], rest
             )
-            program = self._route.program(needs, run)
+            program = self._route.program(needs, run, self._machine)
         return NativeBody(program, repeat, start, outputs, arenas) if repeat else program
 
 

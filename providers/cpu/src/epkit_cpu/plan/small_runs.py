@@ -14,12 +14,13 @@ from epkit_api import Array, Program, RunContext
 from epkit_api.graph import DType
 from epkit_api.toolkit.support import storable
 from epkit_cpu.native.library import ffi
+from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.memory import aligned_empty
 from epkit_cpu.plan.native_stretch import ARENA, NativeStretch
 from epkit_cpu.plan.plain_stretch import HostStretch
 
-_LARGEST_FRAME = 2**17
-"""In bytes. Each set of shapes that comes twice keeps one."""
+_LARGEST_FRAME, _MORE_FOR_EACH_THREAD = 2**17, 2**12
+"""In bytes. Each set of shapes that comes twice keeps one, with scratch memory for all threads."""
 
 _from_buffer, _BYTES = ffi.from_buffer, ffi.typeof("char[]")
 
@@ -57,8 +58,8 @@ class Route(NamedTuple):
     """Places among a run's objects, as are the outputs."""
     outputs: Sequence[int]
 
-    def may_serve(self, arena_size: int, numbers: Array) -> bool:
-        return arena_size <= _LARGEST_FRAME and not self.kernels.has_long_step(numbers)
+    def may_serve(self, arena_size: int, numbers: Array, machine: Machine) -> bool:
+        return _fits(arena_size, machine) and not self.kernels.has_long_step(numbers)
 
     def _frame(self, needs: Needs) -> _Frame:
         numbers, offsets, arrays, rest = needs
@@ -81,17 +82,19 @@ class Route(NamedTuple):
         results = [made.get(place) or objects[place].copy for place in self.outputs]
         return _Frame(call, bases, passed, converted, results, [None, objects, table])
 
-    def program(self, needs: Needs, general: Program) -> Program:
+    def program(self, needs: Needs, general: Program, machine: Machine) -> Program:
         frames: list[_Frame] = []
         is_worthwhile = has_run = False
-        enter, fault = self.kernels.enter, self.kernels.fault
+        enter, fault, large_arenas = self.kernels.enter, self.kernels.fault, machine.arenas.large
 
         def run(inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
             nonlocal is_worthwhile, has_run
             if not is_worthwhile or context.profiler or context.outputs:
                 if not has_run and not context.outputs:
-                    is_worthwhile, has_run = _bytes_of(needs) <= _LARGEST_FRAME, True
+                    is_worthwhile, has_run = _fits(_bytes_of(needs), machine), True
                 return general(inputs, context)
+            if large_arenas:
+                machine.arenas.drop_disused(0, id(self))
             try:
                 frame = frames.pop()
             except IndexError:
@@ -116,6 +119,10 @@ class Route(NamedTuple):
             return outputs
 
         return run
+
+
+def _fits(size: int, machine: Machine) -> bool:
+    return size <= _LARGEST_FRAME + _MORE_FOR_EACH_THREAD * machine.threads
 
 
 def _bytes_of(needs: Needs) -> int:

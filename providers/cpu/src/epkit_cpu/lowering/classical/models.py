@@ -76,10 +76,16 @@ def _trees(speller: _Speller) -> None:
     if not _has_kernel(forest) or not speller.facts.assume(at_least(speller.features, needed)):
         raise Decline("the forest has no kernel")
     has_one_score = node.op_type == "TreeEnsembleClassifier" and forest.has_one_score
-    x = speller.matrix(FLOAT if node.reads[0].dtype == FLOAT else _DOUBLE)
+    x = speller.matrix(_compared_in(np.dtype(node.reads[0].dtype), forest))
     scores = speller.new(1 if has_one_score else forest.target_count)
     speller.add_own("ForestScores", x, scores, forest=forest)
     _finish(speller, _paired(speller, scores, forest.is_probability) if has_one_score else scores)
+
+
+def _compared_in(dtype: DType, forest: Forest) -> DType:
+    """An integer that float32 rounds is beyond all small thresholds, both before and after."""
+    is_small = dtype.kind == "i" and not (np.abs(forest.trees.thresholds) >= 2**24).any()
+    return FLOAT if dtype == FLOAT or is_small else _DOUBLE
 
 
 def _has_kernel(forest: Forest) -> bool:

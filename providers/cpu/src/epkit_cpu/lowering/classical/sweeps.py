@@ -36,7 +36,7 @@ def sweep_of(
     trees, lanes = forest.trees, builder.library.lanes
     block = builder.library.constant("SWEEP_VECTORS") * lanes
     most = min(rows, block) if isinstance(rows, int) else block
-    if lanes < _NARROWEST or not len(trees.modes):
+    if lanes < _NARROWEST or not len(trees.modes) or not _is_in_floats(descent):
         return None
     cycles, walk = _PER_BRANCH * len(trees.modes), _cycles_to_walk(trees)
     if cycles > most * walk or not _is_disjoint(trees):
@@ -68,6 +68,14 @@ def sweep_of(
             minimum(rows // least, 1) * block * (len(columns) + 2 * forest.target_count)
         ),
     }
+
+
+def _is_in_floats(descent: Descent) -> bool:
+    """A double is at most a float just if it still is when rounded up to one."""
+    if descent.highs.dtype == FLOAT:
+        return True
+    with np.errstate(over="ignore"):
+        return descent.lows is None and bool((descent.highs.astype(FLOAT) == descent.highs).all())
 
 
 def _cycles_to_walk(trees: Trees) -> float:
@@ -102,9 +110,10 @@ def _branches(trees: Trees, descent: Descent, order: _Order, columns: Array) -> 
     """As the kernel's SweptBranches."""
     count = len(trees.modes)
     at = np.lexsort((order.depths[:count], order.firsts[:count], order.owners[:count]))
-    lows = descent.highs if descent.lows is None else descent.lows
+    highs = descent.highs.astype(FLOAT, copy=False)
+    lows = highs if descent.lows is None else descent.lows
     return _table(
-        descent.highs[at].view(np.int32),
+        highs[at].view(np.int32),
         lows[at].view(np.int32),
         np.searchsorted(columns, trees.features[at]),
         descent.missing_passes[at],

@@ -46,7 +46,7 @@ def forest_scores(builder: CpuEmitter, node: Node) -> None:
         block_rows=block_rows,
         divisor=max(1, len(trees.roots)) if forest.aggregate == "AVERAGE" else 1,
         sums=builder.scratch(2 * minimum(x.shape[0], block_rows) * targets),
-        sweep=sweep_of(builder, forest, descent, x.shape[0]) if x.dtype == FLOAT else None,
+        sweep=sweep_of(builder, forest, descent, x.shape[0]),
     )
     builder.set(node.output, output)
 
