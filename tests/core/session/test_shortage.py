@@ -41,7 +41,9 @@ def path(tmp_path):
 @pytest.mark.parametrize("most_bytes", [0, 1 << 20])
 def test_no_memory_for_the_graph_or_for_a_weight(path, monkeypatch, most_bytes):
     room = files.empty_bytes
-    monkeypatch.setattr(files, "empty_bytes", lambda size: room(size if size < most_bytes else 2**60))
+    monkeypatch.setattr(
+        files, "empty_bytes", lambda size: room(size if size < most_bytes else 2**60)
+    )
     with pytest.raises(epkit.OutOfMemory, match="not enough memory") as caught:
         epkit.InferenceSession(path)
     assert isinstance(caught.value, MemoryError) and isinstance(caught.value, epkit.RunError)

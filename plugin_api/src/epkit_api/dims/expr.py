@@ -95,7 +95,7 @@ class Expr:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.terms == other.terms
+        return self is other or (isinstance(other, Expr) and self.terms == other.terms)
 
     def __bool__(self) -> bool:
         raise TypeError(f"whether {self} is zero is not known yet")

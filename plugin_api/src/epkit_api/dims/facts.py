@@ -96,7 +96,10 @@ class Facts:
 
     def knows(self, dims: Iterable[Dim]) -> bool:
         """Whether all of `dims` have values when the plan starts."""
-        return all(dim.symbols <= self.symbols for dim in dims if isinstance(dim, Expr))
+        for dim in dims:  # noqa: SIM110, as a generator takes three times as long
+            if isinstance(dim, Expr) and not dim.symbols <= self.symbols:
+                return False
+        return True
 
     def assume(self, condition: Condition) -> bool:
         """Whether the caller may rely on `condition`. False tells nothing: take the general way."""

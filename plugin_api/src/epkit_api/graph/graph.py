@@ -193,10 +193,13 @@ class Graph:
     def subgraph(self, nodes: Iterable[Node], name: str = "") -> Graph:
         """Some of the nodes, in running order, as a graph with the inputs and outputs they need."""
         members = dict.fromkeys(nodes)
-        written = dict.fromkeys(value for node in members for value in node.writes)
-        read = dict.fromkeys(value for node in members for value in node.reads)
+        written = dict.fromkeys([v for node in members for v in node.outputs if v])
+        read = dict.fromkeys([v for node in members for v in node.inputs + node.captures if v])
         inputs = [value for value in read if value not in written and value.constant is None]
-        outputs = [value for value in written if self._is_needed_outside(value, members)]
+        if tuple(members) == self.nodes:
+            outputs = list(filter(self._output_set.__contains__, written))
+        else:
+            outputs = [value for value in written if self._is_needed_outside(value, members)]
         return Graph(
             tuple(inputs), tuple(outputs), tuple(members), name or self.name, self.metadata
         )
@@ -228,11 +231,12 @@ class Graph:
 
     def pruned(self) -> Graph:
         """The graph without the nodes that no output depends on."""
-        needed = set(self.outputs)
+        needed: set[Value | None] = set(self.outputs)
         alive = []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.outputs):
-                needed.update(node.reads)
+                needed.update(node.inputs, node.captures)
+                needed.discard(None)
                 alive.append(node)
         return self if len(alive) == len(self.nodes) else replace(self, nodes=tuple(alive[::-1]))
 
@@ -241,13 +245,13 @@ class Graph:
 
     @cached_property
     def _producers(self) -> dict[Value | None, Node]:
-        return {value: node for node in self.nodes for value in node.writes}
+        return {value: node for node in self.nodes for value in node.outputs if value}
 
     @cached_property
     def _consumers(self) -> dict[Value, list[Node]]:
         consumers: dict[Value, list[Node]] = {}
         for node in self.nodes:
-            for value in node.reads:
+            for value in filter(None, node.inputs + node.captures):
                 consumers.setdefault(value, []).append(node)
         return consumers
 

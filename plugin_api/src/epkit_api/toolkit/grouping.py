@@ -24,7 +24,10 @@ def group_nodes(
     It runs all that is ready of one colour before it turns to another, the highest first. That
     clears the way for the low colours, which thus get the fewest partitions.
     """
-    schedule = _Schedule(graph, [colours[node] for node in graph.nodes], groups)
+    in_order, groups = [colours[node] for node in graph.nodes], list(groups)
+    if len(set(in_order)) == 1 and not groups:
+        return Grouping([(in_order[0], list(graph.nodes))], [])
+    schedule = _Schedule(graph, in_order, groups)
     partitions: list[tuple[int, list[int]]] = []
     while schedule.remaining:
         if not schedule.ready:

@@ -14,6 +14,7 @@ from epkit_api.toolkit.views import View
 from epkit_cpu.native.library import Library, ffi
 
 WORD = 8
+_INTEGER = ffi.typeof("int64_t")
 
 
 @record
@@ -59,7 +60,10 @@ def _write(words: Words, position: int, kind: Any, value: Any) -> None:
         fields = _fields(kind)
         for name, member in value.items():
             offset, member_kind = fields[name]
-            _write(words, position + offset, member_kind, member)
+            if type(member) is int and member_kind is _INTEGER:  # as most are
+                words.numbers[position + offset] = member
+            elif member is not None:
+                _write(words, position + offset, member_kind, member)
     elif kind.kind == "array":
         if len(value) > kind.length:
             raise IndexError(f"{len(value)} items do not fit {kind.cname}")
