@@ -41,7 +41,7 @@ INLINE Vector compute(UnaryKind kind, Vector x, float alpha, float beta) {
     case UNARY_SOFTPLUS: return softplus(x);
     case UNARY_SQRT: return square_root(x);
     case UNARY_SQUARE: return x * x;
-    case UNARY_SWISH: return x / one_plus_exp(x * -alpha);
+    case UNARY_SWISH: return swish(x, splat((float)(alpha * -M_LOG2E)));
     case UNARY_TANH: return hyperbolic_tangent(x);
     }
     return x;

@@ -3,6 +3,7 @@
 #pragma once
 #include <math.h>
 
+#include "simd/normal_pieces.h"
 #include "simd/vector.h"
 
 /* Adding this to a small float rounds it, and leaves the integer in the low bits. */
@@ -18,7 +19,7 @@ INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
 /* 2 to the power n, for n from -126 to 127. -127 gives 0, and 128 infinity. */
 INLINE Vector power_of_two(Bits n) { return (Vector)((n + 127) << 23); }
 
-/* 2^x for x up to 127. It is 0 from about -126 down, where the true value is subnormal. */
+/* 2^x for x up to 128. It is 0 from about -126 down, where the true value is subnormal. */
 INLINE Vector exp_base_two(Vector x) {
     /* 2^r, for |r| up to 1/2 */
     static const float fit[] = {1.0f,
@@ -153,14 +154,21 @@ INLINE Vector normal_tail(Vector a) {
 }
 
 INLINE Vector gelu(Vector x) {
+    if (2 * LANES == NORMAL_PIECES) return x * normal_below(x);
     Vector a = magnitude(at_most(x, splat(16.0f)));
     /* The first factor is -|x|, bounded only for positive x: -inf gives NaN, as the formula does.
      */
     return multiply_add(at_most(x, -a), normal_tail(a), at_least(x, splat(0.0f)));
 }
 
+/* x / (1 + 2^(x * factor)). A swish rounds that product anyway, so it may as well be in base two.
+ */
+INLINE Vector swish(Vector x, Vector factor) {
+    return x / (1.0f + exp_base_two(at_most(x * factor, splat(128.0f))));
+}
+
 INLINE Vector gelu_tanh(Vector x) {
-    return x / one_plus_exp(x * multiply_add(x * x, splat(-0.0713548163f), splat(-1.59576912f)));
+    return swish(x, multiply_add(x * x, splat(-0.102943240f), splat(-2.30220820f)));
 }
 
 INLINE Vector error_function(Vector x) {
