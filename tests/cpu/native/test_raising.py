@@ -261,3 +261,14 @@ def test_layers_share_the_survey_of_their_mask():
     layer = "p{0} = MatMul {1} k; a{0} = Add p{0} bias; e{0} = Softmax a{0}; y{0} = MatMul e{0} v"
     model = build(f"{layer.format(1, 'q')}; {layer.format(2, 'y1')}", HEADS, "y2")
     assert_native(model, HEADS, steps=["survey_mask", "attention", "attention"])
+
+
+@pytest.mark.parametrize("shapes", [((2, 19, 53), (3, 1, 1, 53)), ((), (19, 1))])
+def test_layers_share_the_sum_of_two_biases(shapes):
+    layer = "p{0} = MatMul {1} k; a{0} = Add p{0} near; b{0} = Add a{0} padding;"
+    layer += "e{0} = Softmax b{0}; y{0} = MatMul e{0} v"
+    feeds = {"q": floats(3, 2, 19, 7), "k": floats(3, 2, 7, 53), "v": floats(3, 2, 53, 7, seed=1)}
+    feeds["near"] = np.array(floats(*shapes[0]))
+    feeds["padding"] = np.where(floats(*shapes[1]) > 1, np.finfo(np.float32).min, np.float32(0))
+    model = build(f"{layer.format(1, 'q')}; {layer.format(2, 'y1')}", feeds, "y2")
+    assert_native(model, feeds, steps=["chain", "survey_mask", "attention", "attention"])

@@ -18,8 +18,10 @@ from epkit_api.toolkit.views import View
 
 @lowers("ScaledDotProduct", domain=DOMAIN)
 def scaled_dot_product(builder: Emitter, node: Node) -> None:
-    query, key, value, keep, bias = map(builder.optional_view, node.inputs)
+    query, key, value, keep, bias, mask_bias = map(builder.optional_view, node.inputs)
     assert query and key and value
+    if bias and mask_bias:
+        bias = _sum_of(builder, bias, mask_bias)
     attributes, shape = node.attributes, builder.shape(node.output)
     batches, heads, queries, width = (1, 1, *shape)[-4:]
     key = turned(key) if attributes["key_is_turned"] else key
@@ -41,6 +43,19 @@ def scaled_dot_product(builder: Emitter, node: Node) -> None:
         group,
     )
     builder.set(node.output, reshaped(builder, output, shape))
+
+
+def _sum_of(builder: Emitter, first: View, second: View) -> View:
+    """Layers that have the same two biases share it."""
+    key = "sum of biases", first, second
+    if (known := builder.noted(key)) is None:
+        rank = max(first.rank, second.rank)
+        shapes = ((1,) * (rank - view.rank) + view.shape for view in (first, second))
+        shape = tuple(b if a == 1 else a for a, b in zip(*shapes, strict=True))
+        known = builder.note(key, builder.new(shape, first.dtype))
+        builder.map(builder.apply("Add", first, second), known)
+    assert isinstance(known, View)
+    return known
 
 
 @lowers("Attention")

@@ -1,6 +1,6 @@
-"""`epkit.ScaledDotProduct(query, key, value, mask?, bias?; scale, fill, ...)`.
+"""`epkit.ScaledDotProduct(query, key, value, mask?, bias?, mask_bias?; scale, fill, ...)`.
 
-It is softmax(where(mask, query @ key * scale, fill) + bias) @ value, of rank 2 to 4.
+It is softmax(where(mask, query @ key * scale, fill) + bias + mask_bias) @ value, of rank 2 to 4.
 
 - `key_is_turned`: the key is already transposed, as written above. Otherwise a row of it is a key.
 - `group`: so many adjacent heads of the query share one head of the key and the value.
@@ -43,7 +43,7 @@ class _Heads:
         return group if repeats and isinstance(group, int) and group else None
 
 
-_query, _turned_key, _mask, _bias = (Anything() for _ in range(4))
+_query, _turned_key, _mask, _bias, _mask_bias = (Anything() for _ in range(5))
 _query_factor, _key_factor, _factor, _divisor, _fill = (Number() for _ in range(5))
 _keys, _values = _Heads(), _Heads()
 
@@ -60,7 +60,8 @@ _product = Op(
 _scaled = Either(Op("Mul", _product, _factor), Op("Div", _product, _divisor), _product)
 _hiding = Op("Where", _mask, _fill, _scaled)
 _masked = Either(Op("Where", _mask, _scaled, _fill), _hiding, _scaled)
-_softmax = Op("Softmax", Either(Op("Add", _masked, _bias), _masked))
+_biased = Op("Add", _masked, _bias)
+_softmax = Op("Softmax", Either(_biased, Op("Add", _biased, _mask_bias), _masked))
 _guarded = Op("Where", Op("IsNaN", _softmax), Number(0), _softmax)
 _weights = Either(_guarded, _softmax)
 _attention = Op("MatMul", _weights, _values.pattern)
@@ -93,7 +94,7 @@ def _raise(match: Match) -> Node | None:
     return raised(
         match,
         "ScaledDotProduct",
-        [*operands, match.get(_mask), match.get(_bias)],
+        [*operands, *map(match.get, (_mask, _bias, _mask_bias))],
         scale=scale,
         fill=match.number(_fill, 0.0),
         group=group,
