@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.convolutions import any_images, conv_model, filters
 from tests.support.models import floats, make_model, node, single_op
-from tests.support.native import assert_native
+from tests.support.native import assert_native, cpu_session, run_with_steps
 
 
 def random_case(seed):
@@ -140,3 +140,12 @@ def test_fused_conv(attributes):
     fused = node("FusedConv", "x w b z", "y", domain="com.microsoft", **attributes)
     model = make_model([fused], feeds, "y", {"w": filters(9, 5, 3, 3), "b": floats(9)})
     assert_native(model, feeds, steps=["conv"])
+
+
+def test_a_long_stride_of_a_free_length_leaves_the_batch_outermost():
+    nodes = [node("Conv", "x w", "c", strides=[320]), node("Transpose", "c", "t", perm=[0, 2, 1])]
+    nodes += [node("LayerNormalization", "t scale", "y")]
+    constants = {"w": filters(20, 1, 400), "scale": floats(20)}
+    model = make_model(nodes, {"x": (np.float32, ["n", 1, "length"])}, "y", constants)
+    _, steps = run_with_steps(cpu_session(model), {"x": floats(2, 1, 2000)})
+    assert steps == ["conv", "normalize"]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from epkit_api.dims import Dim, Shape, exact_quotient, maximum, minimum, product
+from epkit_api.dims import Dim, Expr, Shape, evaluate, exact_quotient, maximum, minimum, product
 from epkit_api.graph import Array, Constant, DType
 from epkit_api.records import dataclass
 from epkit_api.storing import storable
@@ -82,6 +82,8 @@ class View:
     def order(self, estimate: Callable[[Dim], int]) -> Order:
         """The order nearest to its own. Axes without a stride stay where they are."""
         moving = [a for a in range(self.rank) if self.shape[a] != 1 and self.strides[a] != 0]
+        if any(estimate(self.shape[axis]) < 2 for axis in moving):  # strides would tie, or be 0
+            estimate = _when_long
         ranked = iter(sorted(moving, key=lambda axis: -abs(estimate(self.strides[axis]))))
         return tuple(next(ranked) if axis in moving else axis for axis in range(self.rank))
 
@@ -160,3 +162,7 @@ def dense_strides(shape: Shape, order: Order | None = None) -> Shape:
 
 def channels_last(rank: int) -> Order:
     return (0, *range(2, rank), 1)
+
+
+def _when_long(dim: Dim) -> int:
+    return evaluate(dim, dict.fromkeys(dim.symbols, 2**20)) if isinstance(dim, Expr) else dim

@@ -12,8 +12,7 @@ typedef struct {
     int64_t groups;
     int64_t channels;
     int64_t pixels;
-    int64_t chunk;   /* pixels that are measured together */
-    int64_t sharing; /* adjacent channels that have the same scale and bias */
+    int64_t chunk; /* pixels that are measured together */
     int64_t channels_last;
     double epsilon;
     Epilogue epilogue; /* only with channels last */

@@ -5,6 +5,8 @@
 #include "kernels/finish.h"
 #include "kernels/row.h"
 
+enum { NEAR_FLOATS = 1024 }; /* written, and then activated while they are near */
+
 typedef struct {
     const GroupNormArgs *args;
     const Run *run;
@@ -37,6 +39,7 @@ static Piece piece_of(const GroupNorm *job, int64_t index) {
 
 static void measure_pixels(const GroupNorm *job, const Piece *piece) {
     const int64_t channels = job->args->channels;
+    const float *next = job->input + piece->offset + piece->pixels * channels;
     for (int64_t channel = 0; channel < channels; channel += LANES) {
         const float *x = job->input + piece->offset + channel;
         int64_t count = min_of(LANES, channels - channel);
@@ -47,6 +50,8 @@ static void measure_pixels(const GroupNorm *job, const Piece *piece) {
         for (int64_t i = 0; i < piece->pixels; i++) {
             Vector deviation = load_some(x + i * channels, count) - mean;
             squares += deviation * deviation;
+            /* The next chunk, in the order in which it lies. */
+            __builtin_prefetch(next + channel * piece->pixels + i * LANES, 0, 2);
         }
         store_some(piece->moments + channel, mean, count);
         store_some(piece->moments + channels + channel, squares, count);
@@ -87,7 +92,7 @@ static void settle_group(const GroupNorm *job, int64_t image, int64_t group) {
     double inverse = 1 / sqrt((squares - sum * sum / count) / count + args->epsilon);
     for (int64_t channel = first; channel < first + size; channel++) {
         moments[channel] = (float)(origin + sum / count);
-        moments[channels + channel] = (float)(inverse * scale[channel / args->sharing]);
+        moments[channels + channel] = (float)(inverse * scale[channel]);
     }
 }
 
@@ -98,32 +103,43 @@ static void settle_range(const void *context, int64_t begin, int64_t end, int th
         settle_group(job, index / job->args->groups, index % job->args->groups);
 }
 
-static void write_pixels(const GroupNorm *job, const Piece *piece) {
-    const GroupNormArgs *args = job->args;
-    const int64_t channels = args->channels;
-    const Finish finish = finish_at(job->run, &args->epilogue, piece->offset / channels, 0);
-    const float *input = job->input + piece->offset, *bias = at(job->run, args->bias);
-    float *output = job->output + piece->offset;
-    for (int64_t channel = 0; channel < channels; channel += LANES) {
-        int64_t count = min_of(LANES, channels - channel);
-        Vector centre = load_some(piece->settled + channel, count), shift = {0};
-        Vector factor = load_some(piece->settled + channels + channel, count);
-        for (int lane = 0; lane < count; lane++)
-            shift[lane] = bias[(channel + lane) / args->sharing];
-        for (int64_t pixel = 0; pixel < piece->pixels; pixel++) {
-            int64_t i = pixel * channels + channel;
-            Vector y = multiply_add(load_some(input + i, count) - centre, factor, shift);
-            store_some(output + i, finish_vector(&finish, y, pixel, channel, count), count);
+INLINE void write_lanes(const GroupNorm *job, const Piece *piece, const Finish *finish,
+                        const float *bias, int64_t channels, int64_t pixel, int64_t channel,
+                        int64_t count) {
+    const int64_t i = piece->offset + pixel * channels + channel;
+    const Vector x = load_some(job->input + i, count) - load_some(piece->settled + channel, count);
+    const Vector y = multiply_add(x, load_some(piece->settled + channels + channel, count),
+                                  load_some(bias + channel, count));
+    __builtin_prefetch(job->input + i + NEAR_FLOATS);
+    __builtin_prefetch(job->output + i + NEAR_FLOATS, 1);
+    store_some(job->output + i, finish_vector(finish, y, pixel, channel, count), count);
+}
+
+static void write_pixels(const GroupNorm *whole, const Piece *chunk) {
+    const GroupNorm job = *whole;
+    const Piece piece = *chunk;
+    const int64_t channels = job.args->channels, step = ceil_div(NEAR_FLOATS, channels);
+    const Finish finish = finish_at(job.run, &job.args->epilogue, piece.offset / channels, 0);
+    const float *bias = at(job.run, job.args->bias);
+    for (int64_t first = 0; first < piece.pixels; first += step) {
+        const int64_t end = min_of(first + step, piece.pixels);
+        for (int64_t pixel = first; pixel < end; pixel++) {
+            int64_t channel = 0;
+            for (; channel + LANES <= channels; channel += LANES)
+                write_lanes(&job, &piece, &finish, bias, channels, pixel, channel, LANES);
+            if (channel < channels)
+                write_lanes(&job, &piece, &finish, bias, channels, pixel, channel,
+                            channels - channel);
         }
+        finish_stored(&finish, job.output + piece.offset + first * channels, 1,
+                      (end - first) * channels, 0);
     }
-    finish_stored(&finish, output, 1, piece->pixels * channels, 0);
 }
 
 static void write_plane(const GroupNorm *job, const Piece *piece) {
     const float *bias = at(job->run, job->args->bias);
     row_affine(job->input + piece->offset, job->output + piece->offset, piece->pixels,
-               piece->settled[0], piece->settled[job->args->channels],
-               bias[piece->channel / job->args->sharing]);
+               piece->settled[0], piece->settled[job->args->channels], bias[piece->channel]);
 }
 
 static void write_range(const void *context, int64_t begin, int64_t end, int thread) {

@@ -10,20 +10,25 @@ void find_pixels(const ConvArgs *args, const Run *run, Pixels *pixels) {
 /* One pixel's pointers, which lie TILE_ROWS apart. */
 static void locate_at_border(const Pixels *pixels, const Position *pixel, int64_t first_tap,
                              int64_t taps, int64_t offset, const float **rows) {
-    const WindowAxis *window = pixels->args->window;
+    const WindowAxis *window = pixels->args->window, *across = &window[2];
+    const float *const input = pixels->input, *const zeros = pixels->zeros;
+    const int64_t origin = pixel->along[2] * across->stride - across->before;
+    const int64_t size = across->size, dilation = across->dilation, pitch = across->pitch;
     Position tap = position_of(first_tap, pixels->footprint.kernel);
-    int64_t origin[3];
-    for (int axis = 0; axis < 3; axis++)
-        origin[axis] = pixel->along[axis] * window[axis].stride - window[axis].before;
-    for (int64_t t = 0; t < taps; t++, advance(&tap, pixels->footprint.kernel)) {
-        int64_t start = offset;
-        bool inside = true;
-        for (int axis = 0; axis < 3; axis++) {
-            int64_t position = origin[axis] + tap.along[axis] * window[axis].dilation;
-            inside &= (uint64_t)position < (uint64_t)window[axis].size;
-            start += position * window[axis].pitch;
+    for (int64_t count; taps; taps -= count, advance_by(&tap, count, pixels->footprint.kernel)) {
+        int64_t start = offset, column = origin + tap.along[2] * dilation;
+        bool has_line = true;
+        for (int axis = 0; axis < 2; axis++) {
+            const WindowAxis *along = &window[axis];
+            int64_t line = pixel->along[axis] * along->stride - along->before +
+                           tap.along[axis] * along->dilation;
+            has_line &= (uint64_t)line < (uint64_t)along->size;
+            start += line * along->pitch;
         }
-        rows[t * TILE_ROWS] = inside ? pixels->input + start : pixels->zeros;
+        count = min_of(taps, across->kernel - tap.along[2]);
+        for (int64_t t = 0; t < count; t++, column += dilation, rows += TILE_ROWS)
+            *rows = has_line && (uint64_t)column < (uint64_t)size ? input + start + column * pitch
+                                                                  : zeros;
     }
 }
 

@@ -2,7 +2,7 @@
 
 from epkit_api import Node
 from epkit_api.dims import Dim, ceil_divide, maximum, product
-from epkit_api.lowering import Activation, Epilogue, Product, activated, dense
+from epkit_api.lowering import Activation, Epilogue, Product, activated, dense, reshaped
 from epkit_api.ops import MICROSOFT
 from epkit_api.toolkit.raising import DOMAIN
 from epkit_api.toolkit.views import View, channels_last
@@ -38,13 +38,20 @@ def microsoft_group_norm(builder: CpuEmitter, node: Node) -> None:
     builder.set(node.output, result)
 
 
+def _per_channel(builder: CpuEmitter, numbers: View, channels: Dim) -> View:
+    """From one number for each channel, or for each group."""
+    count = numbers.size
+    repeated = reshaped(builder, numbers, (count, 1))
+    return dense(builder, repeated.broadcast_to((count, channels // maximum(count, 1))))
+
+
 def _normalized(builder: CpuEmitter, node: Node, x: View, groups: Dim) -> View | Product:
     """With channels last, what follows may join in as a product's epilogue would."""
     (images, channels), pixels = x.shape[:2], product(x.shape[2:])
     is_last = x.rank > 2 and builder.order(x)[-1] == 1
     order = channels_last(x.rank) if is_last else tuple(range(x.rank))
     x, chunk = dense(builder, x, order), _PIXEL_CHUNK if is_last else _PLANE_CHUNK
-    scale, bias = (dense(builder, builder.view(value)) for value in node.reads[1:])
+    scale, bias = (_per_channel(builder, builder.view(value), channels) for value in node.reads[1:])
 
     def launch(output: View, epilogue: Epilogue | None) -> None:
         builder.emit(
@@ -59,7 +66,6 @@ def _normalized(builder: CpuEmitter, node: Node, x: View, groups: Dim) -> View |
             channels=channels,
             pixels=pixels,
             chunk=chunk,
-            sharing=channels // maximum(scale.size, 1),
             channels_last=int(is_last),
             epsilon=node.attributes["epsilon"],
             epilogue=epilogue and builder.epilogue(epilogue),
