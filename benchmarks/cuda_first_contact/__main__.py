@@ -8,13 +8,13 @@ import subprocess
 import sys
 import warnings
 
-from benchmarks.cuda_first_contact import manners  # noqa: F401 (it adds its checks)
+from benchmarks.cuda_first_contact import kernels, manners  # noqa: F401 (they add their checks)
 from benchmarks.cuda_first_contact.checks import CHECKS, Absent
-from benchmarks.cuda_first_contact.race import race
+from benchmarks.cuda_first_contact.races import RACES
 from epkit_api import ProviderUnavailable
 from epkit_cuda.plugin import CudaFactory
 
-STEPS = {**CHECKS, "race": race}
+STEPS = {**CHECKS, **RACES}
 _ABSENT = 77
 
 

@@ -213,7 +213,14 @@ def sanitizer(provider: CudaFactory) -> None:
     if (program := shutil.which("compute-sanitizer")) is None:
         raise Absent("compute-sanitizer")
     for kind in ("memcheck", "racecheck"):
-        command = [sys.executable, "-m", "benchmarks.cuda_first_contact", "--here", "networks"]
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.cuda_first_contact",
+            "--here",
+            "networks",
+            "edge_cases",
+        ]
         subprocess.run([program, "--tool", kind, "--error-exitcode", "1", *command], check=True)
 
 

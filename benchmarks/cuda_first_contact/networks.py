@@ -1,4 +1,4 @@
-"""Three networks, written once over a set of layers: OnnxLayers, or TorchLayers."""
+"""Three networks, written over the layers of `onnx_layers`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -129,4 +129,3 @@ SMALL: dict[str, Network] = {
     "encoder": Encoder(depth=2, width=48, heads=2, words=50, length=37),
     "decoder": Decoder(depth=2, width=64, heads=4, kv_heads=2, words=50, past=6),
 }
-FULL: dict[str, Network] = {"resnet50": ResNet(), "encoder": Encoder(), "decoder-q4": Decoder()}

@@ -13,9 +13,11 @@ _MICROSOFT = "com.microsoft"
 _POSITIONS = 512
 
 
-def build(network: Network, dtype: np.dtype) -> tuple[bytes, dict[str, np.ndarray]]:
-    """The model, and its weights by name."""
-    layers, inputs = OnnxLayers(dtype), []
+def build(
+    network: Network, dtype: np.dtype, positions: int | None = None
+) -> tuple[bytes, dict[str, np.ndarray]]:
+    """The model, and its weights by name. A decoder can take `positions` tokens."""
+    layers, inputs = OnnxLayers(dtype, positions or _POSITIONS), []
     for name, array in network.feeds(1, dtype).items():
         shape = [network.free_axes(name).get(axis, n) for axis, n in enumerate(array.shape)]
         element = helper.np_dtype_to_tensor_dtype(array.dtype)
@@ -33,7 +35,8 @@ def build(network: Network, dtype: np.dtype) -> tuple[bytes, dict[str, np.ndarra
 
 
 class OnnxLayers:
-    def __init__(self, dtype: np.dtype) -> None:
+    def __init__(self, dtype: np.dtype, positions: int) -> None:
+        self._positions = positions
         self.nodes: list[onnx.NodeProto] = []
         self.weights: dict[str, np.ndarray] = {}
         self._dtype, self._random = dtype, np.random.default_rng(0)
@@ -126,7 +129,7 @@ class OnnxLayers:
         kv_heads: int,
         size: int,
     ) -> list[str]:
-        angles = np.outer(np.arange(_POSITIONS), 1e4 ** -(np.arange(0, size, 2) / size))
+        angles = np.outer(np.arange(self._positions), 1e4 ** -(np.arange(0, size, 2) / size))
         self.weights.update(
             cos=np.cos(angles).astype(self._dtype), sin=np.sin(angles).astype(self._dtype)
         )

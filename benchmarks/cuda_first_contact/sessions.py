@@ -26,8 +26,12 @@ def on_cpu(model: bytes) -> epkit.InferenceSession:
 
 
 def difference(got: np.ndarray, expected: np.ndarray) -> float:
-    """The largest, as a share of the largest element."""
+    """The largest, as a share of the largest element. What is not finite must be the same."""
     got, expected = got.astype(np.float64), expected.astype(np.float64)
+    is_finite = np.isfinite(expected)
+    if not np.array_equal(got[~is_finite], expected[~is_finite], equal_nan=True):
+        return np.inf
+    got, expected = got[is_finite], expected[is_finite]
     return float(np.abs(got - expected).max(initial=0) / np.abs(expected).max(initial=1e-30))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from epkit_api.lowering import BFLOAT, FLOAT, HALF
 from epkit_api.ops import MICROSOFT
 from tests.support.models import floats, make_model, node
 
@@ -56,6 +57,10 @@ class Mixture:
             arrays["shares"] = abs(arrays["shares"])
         return {name: array.astype(self.dtype) for name, array in arrays.items()}
 
+    def for_each_tiling(self):
+        counts = (0, 1, 3, 60) if self.dtype == FLOAT else (0, 1, 12, 30, 200)
+        return [self.feeds(count) for count in counts]
+
     @property
     def _by_expert(self):
         return ["logits", "shares"][: 1 + ("shares" in self.has)]
@@ -77,11 +82,28 @@ class Mixture:
         return layer
 
 
+HALVES = {**SWIGLU, "swiglu_fusion": 2}
+EXPERT_FORMS = {
+    "float32": Mixture(FLOAT, {"activation_type": "gelu"}, hidden=40, inner=136, has="biases"),
+    "float16": Mixture(HALF, {"activation_type": "silu"}, hidden=40, inner=136, has="third biases"),
+    "bfloat16": Mixture(BFLOAT, HALVES, hidden=72, inner=24),
+    "4 bits in blocks": Mixture(HALF, CLAMPED, bits=4, block=32, has="biases zeros"),
+    "4 bits by row": Mixture(BFLOAT, {"activation_type": "relu"}, bits=4, has="zeros shares"),
+    "8 bits in blocks": Mixture(HALF, HALVES, inner=48, bits=8, block=16, has="zeros"),
+    "8 bits by row": Mixture(BFLOAT, {**SWIGLU, "activation_type": "geglu"}, inner=32, bits=8),
+    "2 bits": Mixture(HALF, {"activation_type": "identity"}, inner=32, bits=2, has="zeros"),
+    "wide scales": Mixture(HALF, SWIGLU, inner=48, bits=4, block=16, scales=FLOAT),
+    "4 bits in float32": Mixture(
+        FLOAT, {**CLAMPED, "swiglu_fusion": 0}, bits=4, block=32, has="third zeros"
+    ),
+}
+
+
 def full_sizes():
     """Models whose kernels need the most registers."""
     sizes = {"experts": 2, "hidden": 2880, "inner": 768, "has": "biases zeros"}
     forms = (
-        Mixture(np.float16, CLAMPED, bits=4, block=32, **sizes),
-        Mixture(np.float32, SWIGLU, **sizes),
+        Mixture(HALF, CLAMPED, bits=4, block=32, **sizes),
+        Mixture(FLOAT, SWIGLU, **sizes),
     )
     return [form.model() for form in forms]

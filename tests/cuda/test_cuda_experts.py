@@ -6,36 +6,19 @@ import numpy as np
 import pytest
 
 import epkit
-from benchmarks.cuda_first_contact.checks import BFLOAT, FLOAT, HALF
+from benchmarks.cuda_first_contact.checks import FLOAT, HALF
 from benchmarks.cuda_first_contact.sessions import on_card
 from tests.cuda.comparing import expect_same, kernels_run
-from tests.cuda.expert_forms import CLAMPED, SWIGLU, Mixture
+from tests.cuda.expert_forms import EXPERT_FORMS, SWIGLU, Mixture
 from tests.cuda.stand_in import HostFactory
 from tests.support.models import node
 from tests.support.rated import unweighed
 
-HALVES = {**SWIGLU, "swiglu_fusion": 2}
-FORMS = {
-    "float32": Mixture(FLOAT, {"activation_type": "gelu"}, hidden=40, inner=136, has="biases"),
-    "float16": Mixture(HALF, {"activation_type": "silu"}, hidden=40, inner=136, has="third biases"),
-    "bfloat16": Mixture(BFLOAT, HALVES, hidden=72, inner=24),
-    "4 bits in blocks": Mixture(HALF, CLAMPED, bits=4, block=32, has="biases zeros"),
-    "4 bits by row": Mixture(BFLOAT, {"activation_type": "relu"}, bits=4, has="zeros shares"),
-    "8 bits in blocks": Mixture(HALF, HALVES, inner=48, bits=8, block=16, has="zeros"),
-    "8 bits by row": Mixture(BFLOAT, {**SWIGLU, "activation_type": "geglu"}, inner=32, bits=8),
-    "2 bits": Mixture(HALF, {"activation_type": "identity"}, inner=32, bits=2, has="zeros"),
-    "wide scales": Mixture(HALF, SWIGLU, inner=48, bits=4, block=16, scales=FLOAT),
-    "4 bits in float32": Mixture(
-        FLOAT, {**CLAMPED, "swiglu_fusion": 0}, bits=4, block=32, has="third zeros"
-    ),
-}
 
-
-@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("name", EXPERT_FORMS)
 def test_each_form_at_each_tiling(factory, name):
-    form = FORMS[name]
-    counts = (0, 1, 3, 60) if form.dtype == FLOAT else (0, 1, 12, 30, 200)
-    kernels = expect_same(factory, form.model(), map(form.feeds, counts), form.dtype)
+    form = EXPERT_FORMS[name]
+    kernels = expect_same(factory, form.model(), form.for_each_tiling(), form.dtype)
     assert kernels >= {"route", "gather_choices", "project_few", "project_many"}
 
 

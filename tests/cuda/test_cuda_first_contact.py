@@ -7,20 +7,27 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.cuda_first_contact import race
+from benchmarks.cuda_first_contact import kernels
 from benchmarks.cuda_first_contact.__main__ import CHECKS
-from benchmarks.cuda_first_contact.networks import Encoder
+from benchmarks.cuda_first_contact.networks import Decoder
 
 _NEED_A_CARD = ("pytorch_tensors", "pytorch_after_fork", "memory_comes_back", "sanitizer")
-_ELSEWHERE = (*_NEED_A_CARD, "conformance", "networks", "decoding")
+_ELSEWHERE = (*_NEED_A_CARD, "conformance", "networks", "decoding", "edge_cases")
+_SMALLER = {
+    "long_attention": {"length": 3, "group": 1},
+    "steady_decoding": {"contexts": [5], "network": Decoder(1, 32, 1, 1, 9)},
+    "experts": {"hidden": 96, "tokens": [1]},
+    "recurrences": {"widths": [2], "steps": 2},
+}
 _WITHOUT_COPIES = ("driver", "fork_after_listing")
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning:epkit")
 @pytest.mark.parametrize("name", [name for name in CHECKS if name not in _ELSEWHERE])
-def test_each_check_passes_on_the_stand_in(installed, name):
+def test_each_check_passes_on_the_stand_in(installed, monkeypatch, name):
+    monkeypatch.setattr(kernels, "_REPEATS", 1)
     installed.stack.driver.room.value = 2**26
-    CHECKS[name](installed)
+    CHECKS[name](installed, **_SMALLER.get(name, {}))
     assert installed.stack.driver.calls["copy"] or name in _WITHOUT_COPIES
 
 
@@ -37,22 +44,3 @@ def test_it_goes_on_after_a_failure():
         ["driver", "FAILED"],
         ["copies", "FAILED"],
     ]
-
-
-def test_the_race(only_factory, capsys, monkeypatch):
-    ours = {
-        name: entrant for name, entrant in race.entrants(only_factory).items() if "epkit" in name
-    }
-    monkeypatch.setattr(race, "entrants", lambda provider: {**ours, "broken": lambda course: 1 / 0})
-    race.race(
-        only_factory, {"tiny": Encoder(depth=1, width=8, heads=1, words=5, length=2)}, repeats=2
-    )
-    said = capsys.readouterr().out
-    assert said.count("differs by 0.0e+00") == 12 and said.count("failed: ZeroDivisionError") == 4
-    assert only_factory.stack.driver.calls["launch_graph"]
-
-
-def test_the_verdict():
-    times = {race.OURS: 1.0, race.EAGER: 2.5, "other": 0.95}
-    assert "(misses 1.0); 2.50 of the speed of PyTorch eager (meets 2.0)" in race.verdict(times, 1)
-    assert race.verdict(times, 32) == "0.95 of the speed of the fastest peer (meets 0.9)"

@@ -1,0 +1,1 @@
+"""Races on an NVIDIA GPU: exported networks, and text generation."""
