@@ -10,7 +10,7 @@ from tests.support.models import floats, make_model, node
 from tests.support.native import assert_native, cpu_session, run_with_steps
 from tests.support.oracles import assert_same, run_plain
 
-WORDS = ["a", "", "é", "東京", "a\0b"]
+WORDS = ["a", "", "é", "東京", "a\0b and so on"]
 STRINGS = {"x": (object, ["n", 3])}
 
 
@@ -94,7 +94,13 @@ def test_strings_travel_as_codes():
     ]
     strings = {"blank": "", "filler": "missing", "names": ["un", "deux", "é"]}
     constants = {name: np.array(texts, object) for name, texts in strings.items()}
-    check(nodes, [*WORDS, "stranger"], object, "y z", constants | {"at": np.array([5, 0, 2])})
+    check(
+        nodes,
+        [*WORDS, "stranger", "a\0b and so of", "\udc80"],
+        object,
+        "y z",
+        constants | {"at": np.array([5, 0, 2])},
+    )
 
 
 def test_strings_that_are_not_known_beforehand_come_out_as_they_went_in():

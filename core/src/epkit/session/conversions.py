@@ -2,7 +2,6 @@
 
 import array as arrays
 from collections.abc import Mapping, Sequence
-from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ def is_strings(item: Any) -> bool:
         return False
     if item.size == 1:
         return type(item.item()) is str
-    return item.flags.c_contiguous and countOf(map(type, item.ravel().tolist()), str) == item.size
+    return item.flags.c_contiguous and [*map(type, item.ravel().tolist())].count(str) == item.size
 
 
 def converted(item: Any, type_: Type | None, what: str) -> Any:

@@ -2,7 +2,7 @@
 #pragma once
 #include <string.h>
 
-#include "abi/ngrams.h"
+#include "abi/text_ngrams.h"
 #include "kernels/key_table.h"
 
 typedef struct {

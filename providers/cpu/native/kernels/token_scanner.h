@@ -1,6 +1,7 @@
 /* Finding the tokens of one text by a TokenRule. Python has encoded it, so its UTF-8 is sound. */
 #pragma once
-#include "kernels/texts.h"
+#include "abi/text_ngrams.h"
+#include "kernels/vocabulary.h"
 
 typedef struct {
     TokenRule rule;

@@ -7,57 +7,52 @@ a fraction of a microsecond, so they leave every loop that they can to Python's 
 import functools
 import itertools
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from epkit_api import Array
-from epkit_api.toolkit.sharing import shared
 
 Key = int | str
 
 _WIDEST_DISPLAY = 32
-_LONGEST_PACKED = 4096
 _KEYS_PER_ENTRY = 3  # that Python's C looks up in the time that a loop takes for an entry
+_WORTH_AN_ARRAY = 1024
 _MOST_WORDS, _LONGEST_WORD = 2**15, 32
-_pack_one = struct.Struct("q").pack
-_TOKEN_END, _TEXT_END, _LAST_TEXT_END = b"\xfe", b"\xff", b"\xff" + bytes(8)  # see abi/ngrams.h
+_TOKEN_END, _TEXT_END, _LAST_TEXT_END = b"\xfe", b"\xff", b"\xff" + bytes(8)  # see abi/strings.h
+_LAST_NAME_END, _LONG_NUL = bytes(9), b"\xc0\x80"
 _CASES: dict[str, Callable[[str], str]] = {"": str, "lower": str.lower, "upper": str.upper}
 
 
-class _Codes(dict[str, int]):
-    def __missing__(self, text: str) -> int:
-        return _code_of_unknown(text)
-
-
-def _code_of_unknown(text: str) -> int:
-    """Negative, and telling enough for an error to find the string again."""
-    return ~abs(hash(text) >> 1)
-
-
-def unknown_string(code: int, objects: Iterable[Any]) -> str | None:
-    """The string that has this negative code, among a run's objects."""
-    arrays = (item for item in objects if isinstance(item, np.ndarray) and item.dtype.hasobject)
-    return next(
-        (str(s) for array in arrays for s in array.flat if _code_of_unknown(s) == code), None
+def joined_names(x: Array) -> bytes:
+    """Short strings, as the kernels take them. One `encode` for all is the fastest way."""
+    try:
+        if x.size == 1 and "\0" not in (name := x.item()):
+            return str.encode(name) + _LAST_NAME_END
+        joined = "\0".join(x.ravel().tolist()).encode()
+        if _zeros_in(joined) < x.size:
+            return joined + _LAST_NAME_END
+    except UnicodeEncodeError:
+        pass
+    return (
+        b"\0".join([_encoded(name).replace(b"\0", _LONG_NUL) for name in x.flat]) + _LAST_NAME_END
     )
 
 
-def encode_strings(*words: str) -> Callable[[Array], Any]:
-    """From strings to their positions among `words`, as int64."""
-    make = functools.partial(_Codes, zip(words, range(len(words)), strict=True))
-    find = shared(("cpu", "codes", words), make).__getitem__  # the columns of a table may share
+def _zeros_in(data: bytes) -> int:
+    if len(data) < _WORTH_AN_ARRAY:
+        return data.count(0)
+    return len(data) - int(np.count_nonzero(np.frombuffer(data, np.uint8)))
 
-    def encode(x: Array) -> Any:
-        if x.size == 1:
-            return _pack_one(find(x.item()))
-        codes = map(find, x.ravel().tolist())
-        if x.size > _LONGEST_PACKED:
-            return np.fromiter(codes, np.int64, x.size)
-        return struct.pack(f"{x.size}q", *codes)
 
-    return encode
+def encode_names() -> Callable[[Array], bytes]:
+    return joined_names
+
+
+def _encoded(text: str) -> bytes:
+    """A string of Python's may hold half of a surrogate pair."""
+    return text.encode("utf-8", "surrogatepass")
 
 
 def decode_strings(*words: str) -> Callable[[Array], Any]:
@@ -69,8 +64,8 @@ def joined_texts(texts: Sequence[str]) -> bytes:
     """As the kernels take them."""
     try:
         return _TEXT_END.join(map(str.encode, texts)) + _LAST_TEXT_END
-    except UnicodeEncodeError:  # half of a surrogate pair
-        return _TEXT_END.join([t.encode("utf-8", "surrogatepass") for t in texts]) + _LAST_TEXT_END
+    except UnicodeEncodeError:
+        return _TEXT_END.join(map(_encoded, texts)) + _LAST_TEXT_END
 
 
 def encode_texts(case: str) -> Callable[[Array], bytes]:
@@ -101,13 +96,12 @@ def encode_tokens(
     case: str, is_wordwise: bool, least_length: int, *patterns: str
 ) -> Callable[[Array], bytes]:
     """The same, but RE2 cuts each text, or each of its words, and the kernels get the tokens."""
-    from epkit_api.ops.text.patterns import encoded
     from epkit_api.ops.text.tokenizer import cutter
 
     change, cut = _CASES[case], cutter(least_length, *patterns)
 
     def tokens_of(text: str) -> bytes:
-        return _TOKEN_END.join(map(encoded, cut(text)))
+        return _TOKEN_END.join(map(_encoded, cut(text)))
 
     tokenize = _Words(tokens_of).tokens_of if is_wordwise else tokens_of
     return lambda x: _TEXT_END.join(map(tokenize, map(change, x.flat))) + _LAST_TEXT_END
@@ -169,7 +163,7 @@ CONVERSIONS: dict[str, Callable[..., Callable[[Any], Any]]] = {
     make.__name__: make
     for make in (
         decode_strings,
-        encode_strings,
+        encode_names,
         encode_texts,
         encode_tokens,
         vectorize_map,

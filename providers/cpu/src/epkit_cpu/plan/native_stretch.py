@@ -12,7 +12,7 @@ from epkit_api.dims import Dim, DimTable, Expr
 from epkit_api.toolkit.support import cached_property, storable
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.native.library import ffi
-from epkit_cpu.plan.conversions import unknown_string
+from epkit_cpu.plan.conversions import joined_names
 from epkit_cpu.plan.encoding import WORD, encode_step, kernel_address
 from epkit_cpu.plan.interruption import LONG_STEP_OPERATIONS, run_interruptibly
 from epkit_cpu.plan.machine import Machine
@@ -172,7 +172,7 @@ class NativeStretch:
         if progress.status == self._machine.library.constant("STATUS_UNKNOWN_NUMBER"):
             return RunError(f"{node}: {progress.fault[0]} is not one of its categories")
         if progress.status == self._machine.library.constant("STATUS_UNKNOWN_STRING"):
-            text = unknown_string(progress.fault[0], objects)
+            text = _unknown_string(self._machine, progress.fault[0], objects)
             subject = "a string" if text is None else repr(text)
             return RunError(f"{node}: {subject} is not one of its categories")
         if progress.status == self._machine.library.constant("STATUS_DIVISION_BY_ZERO"):
@@ -196,6 +196,25 @@ def run_kernel(machine: Machine, kernel: str, **arguments: Any) -> None:
     step = NativeStep(kernel, encode_step(machine.library, kernel, arguments), ())
     alone, nothing = replace(machine, threads=1), np.zeros(1, np.int64)
     NativeStretch([step], {}, DimTable(), alone).bind(nothing, nothing)([], RunContext())
+
+
+def index_strings(machine: Machine, strings: Array, count: int, end: str) -> tuple[Array, Array]:
+    """Where the joined strings start, and their hashes."""
+    starts, hashes = np.empty(count + 1, np.int64), np.empty(count, np.int64)
+    arrays = {"strings": strings, "starts": starts, "hashes": hashes}
+    run_kernel(machine, "index_strings", **arrays, count=count, end=machine.library.constant(end))
+    return starts, hashes
+
+
+def _unknown_string(machine: Machine, code: int, objects: Sequence[Any]) -> str | None:
+    """The string among a run's objects that `find_names` gave this negative code."""
+    for item in objects:
+        if isinstance(item, np.ndarray) and item.dtype.hasobject:
+            names = np.frombuffer(joined_names(item), np.uint8)
+            codes = index_strings(machine, names, item.size, "NAME_END")[1] | -(2**63)
+            if code in codes:
+                return str(item.flat[(codes == code).argmax()])
+    return None
 
 
 def _as_arrays(mapping: Mapping[int, int]) -> tuple[Array, Array]:

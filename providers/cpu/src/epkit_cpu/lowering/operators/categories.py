@@ -9,16 +9,26 @@ from epkit_api.lowering import INT64, Decline, View, dense, reshaped
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_api.ops.ml.features import read_categories, read_translation
 from epkit_cpu.lowering.classical.key_table import key_table
+from epkit_cpu.lowering.classical.vocabulary import as_bytes, vocabulary
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.lowering.stand_ins import DOMAIN
+from epkit_cpu.plan.conversions import joined_names
 
 
 @lowers("EncodeStrings", domain=DOMAIN)
 def encode_strings(builder: CpuEmitter, node: Node) -> None:
-    strings = builder.operand(node.reads[0])
-    codes = builder.emit_conversion("encode_strings", strings, *node.attributes["words"])
-    builder.set(node.output, View.dense(codes, INT64, builder.shape(node.output)))
+    words = node.attributes["words"]
+    key = "vocabulary", id(words)  # the columns of a table may share one
+    if (known := builder.noted(key)) is None:
+        joined = joined_names(np.array(list(words), object))
+        known = builder.note(key, vocabulary(builder, joined, len(words), "NAME_END"))
+    names = builder.emit_conversion("encode_names", builder.operand(node.reads[0]))
+    codes = builder.new(builder.shape(node.output), INT64)
+    builder.emit(
+        "find_names", names=as_bytes(names), output=codes, vocabulary=known, count=codes.size
+    )
+    builder.set(node.output, codes)
 
 
 @lowers("DecodeStrings", domain=DOMAIN)

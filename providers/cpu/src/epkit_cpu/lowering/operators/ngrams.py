@@ -4,23 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from epkit_api import Array, Node
+from epkit_api import Node
 from epkit_api.dims import product
 from epkit_api.lowering import FLOAT, INT64, Decline, Term, View, chained, computed, dense
 from epkit_api.ops import MICROSOFT
 from epkit_api.ops.semantics.tables import STRING
 from epkit_api.ops.text.tokenizer import Tokenization
-from epkit_api.toolkit.views import Buffer
 from epkit_cpu.lowering.classical.key_table import key_table
 from epkit_cpu.lowering.classical.ngram_pool import Ngrams, countable
 from epkit_cpu.lowering.classical.token_runs import Runs, as_runs, stays_within_words
+from epkit_cpu.lowering.classical.vocabulary import as_bytes, vocabulary
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.lowering.stand_ins import DOMAIN
 from epkit_cpu.plan.conversions import joined_texts
-from epkit_cpu.plan.native_stretch import run_kernel
-
-_BYTE = np.dtype(np.uint8)
 
 
 @lowers("TfIdfVectorizer")
@@ -52,18 +49,18 @@ def count_text_ngrams(builder: CpuEmitter, node: Node) -> None:
         cuts: list[int | str] = [is_wordwise, rules.least_length, rules.token, *rules.separators]
         runs, texts = Runs(), builder.emit_conversion("encode_tokens", strings, case, *cuts)
     counts = builder.new(builder.shape(node.output))
-    rows, words = counts.shape[0], ["", *map(str, ngrams.tokens)]
+    rows, words = counts.shape[0], list(map(str, ngrams.tokens))
     members = {"members": View.of(runs.members), "member_count": len(runs.members)}
     builder.emit(
         "count_text_ngrams",
-        texts=_as_view(texts),
+        texts=as_bytes(texts),
         starts=builder.new((rows + 1,), INT64),
         output=counts,
         rule=runs._asdict() | members,
-        **_vocabulary(builder, words),
+        tokens=vocabulary(builder, joined_texts(words), len(words), "TEXT_END"),
         pool=_pool(ngrams),
         rows=rows,
-        padding=words.index(rules.padding, 1) if rules.padding in ngrams.tokens else 0,
+        padding=words.index(rules.padding) + 1 if rules.padding in words else 0,
     )
     _weigh(builder, node, ngrams, counts)
 
@@ -75,22 +72,8 @@ def murmur(builder: CpuEmitter, node: Node) -> None:
     texts = builder.emit_conversion("encode_texts", builder.operand(node.reads[0]), "")
     output = builder.new(builder.shape(node.output), builder.dtype(node.output))
     seed = node.attributes["seed"] % 2**32
-    builder.emit("murmur", texts=_as_view(texts), output=output, count=output.size, seed=seed)
+    builder.emit("murmur", texts=as_bytes(texts), output=output, count=output.size, seed=seed)
     builder.set(node.output, output)
-
-
-def _as_view(texts: Buffer) -> View:
-    return View.dense(texts, _BYTE, (0,))  # only a run can tell its length
-
-
-def _vocabulary(builder: CpuEmitter, words: list[str]) -> dict[str, Any]:
-    texts: Array = np.frombuffer(joined_texts(words), _BYTE).copy()
-    starts, hashes = np.empty(len(words) + 1, INT64), np.empty(len(words), INT64)
-    run_kernel(
-        builder.machine, "index_words", texts=texts, starts=starts, hashes=hashes, count=len(words)
-    )
-    table = key_table(hashes[1:], np.arange(1, len(words)), 0)
-    return {"words": View.of(texts), "word_starts": View.of(starts), "word_hashes": table}
 
 
 def _pool(ngrams: Ngrams) -> dict[str, Any]:

@@ -1,10 +1,8 @@
-/* Counting the n-grams of a pool, in rows of tokens or in texts that are cut into tokens.
- *
- * Texts are UTF-8, each followed by TEXT_END, with TEXT_SLACK bytes after the last. */
+/* Counting the n-grams of a pool, in rows of tokens or in texts that are cut into tokens. */
 #pragma once
-#include "abi/keys.h"
+#include "abi/strings.h"
 
-enum { NGRAM_WINDOW = 1024, TEXT_END = 0xff, TOKEN_END = 0xfe, TEXT_SLACK = 8 };
+enum { NGRAM_WINDOW = 1024, TOKEN_END = 0xfe };
 
 /* A tree of the n-grams' prefixes. Tokens are numbered from 1, and 0 is any other. */
 typedef struct {
@@ -28,26 +26,6 @@ typedef struct {
 
 Status epkit_count_ngrams(const CountNgramsArgs *args, Run *run);
 
-/* Where each text starts and, last, where another would; and the hash of each. */
-typedef struct {
-    Ref texts;
-    Ref starts; /* int64, as are the hashes */
-    Ref hashes;
-    int64_t count;
-} IndexWordsArgs;
-
-Status epkit_index_words(const IndexWordsArgs *args, Run *run);
-
-/* MurmurHash3's 32 bits for each. */
-typedef struct {
-    Ref texts;
-    Ref output;
-    int64_t count;
-    int64_t seed;
-} MurmurArgs;
-
-Status epkit_murmur(const MurmurArgs *args, Run *run);
-
 typedef enum { MAY_LEAD = 1, MAY_FOLLOW = 2 } TokenRoles;
 
 /* A token is the leftmost and longest run of characters that have a role. TOKEN_END has none. */
@@ -66,9 +44,7 @@ typedef struct {
     Ref starts; /* room for rows + 1 int64 */
     Ref output; /* [row][width] */
     TokenRule rule;
-    Ref words;            /* as texts, by their numbers. The first is a filler */
-    Ref word_starts;      /* int64 */
-    KeyTable word_hashes; /* to their numbers. Two words may have one key */
+    Vocabulary tokens; /* the first has the number 1 */
     NgramPool pool;
     int64_t rows;
     int64_t padding; /* the token that makes every row as long as the longest, or 0 */
