@@ -70,7 +70,7 @@ class CudaProvider(EmittingProvider):
     def start(self, bundle: Bundle) -> Program:
         if self._device is None:
             return _only_saved
-        return Executable(self._device, bundle, replays=self._replays)
+        return Executable(self._device, bundle, replays=self._replays, threads=self._config.threads)
 
     def describe(self, program: Program) -> str:
         return (

@@ -15,17 +15,20 @@ from epkit_cuda.runtime.faults import Faults
 from epkit_cuda.runtime.launching import Arguments
 from epkit_cuda.runtime.libraries import least_workspace
 from epkit_cuda.runtime.loading import load
-from epkit_cuda.runtime.memory import copy, uploaded
+from epkit_cuda.runtime.memory import copy
 from epkit_cuda.runtime.streams import CudaStream
+from epkit_cuda.runtime.weights import uploaded
 
 _ALIGNMENT = 16  # of the widest load in our kernels, and in the libraries'
 
 
 class Executable:
-    def __init__(self, device: Device, bundle: Bundle, *, replays: bool | None) -> None:
-        """`replays` is the option enable_cuda_graph."""
+    def __init__(
+        self, device: Device, bundle: Bundle, *, replays: bool | None, threads: int
+    ) -> None:
+        """`replays` is the option enable_cuda_graph, and `threads` the session's limit."""
         self._device, self._replays = device, replays is not False
-        self._weights = [uploaded(device, weight) for weight in bundle.weights]
+        self._weights = uploaded(device, bundle.weights, threads)
         addresses = [weight.address for weight in self._weights]
         preparer = Preparer(device, load(device, bundle), always_captures=replays is True)
         self._plans = PlanCache(bundle, addresses, preparer)

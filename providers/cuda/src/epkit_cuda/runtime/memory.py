@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from epkit_api import HOST, Allocator, Constant, DataTransfer, DeviceTensor, MemoryInfo, Stream
-from epkit_api.toolkit.sharing import shared
+from epkit_api import HOST, Allocator, DataTransfer, DeviceTensor, MemoryInfo, Stream
 from epkit_cuda.discovery import memory_of_card
 from epkit_cuda.runtime.device import Device
 
@@ -55,13 +54,3 @@ def copy(device: Device, source: DeviceTensor, target: DeviceTensor, stream: Str
         device.driver.copy(target.address, source.address, source.nbytes, handle)
         if stream is None:
             device.driver.synchronize_stream(handle)
-
-
-def uploaded(device: Device, weight: Constant) -> DeviceTensor:
-    def upload() -> DeviceTensor:
-        tensor = DeviceAllocator(device).empty(weight.shape, weight.dtype)
-        if tensor.size:
-            copy(device, DeviceTensor.of(weight.read()), tensor, None)
-        return tensor
-
-    return shared((device, weight.key), upload)

@@ -1,5 +1,6 @@
-"""Kernels are compiled once for a machine, whichever model asks for them."""
+"""A start: kernels are compiled once for a machine, and threads share the work."""
 
+import gc
 import os
 import re
 import subprocess
@@ -11,10 +12,12 @@ import numpy as np
 import pytest
 
 import epkit
+from benchmarks.cuda_first_contact.sessions import on_card
 from epkit_api import ProviderError
 from epkit_cuda import headers
 from epkit_cuda.nvidia.nvrtc import Nvrtc
 from epkit_cuda.parallel import in_parallel
+from epkit_cuda.runtime import weights
 from tests.cuda.stand_in import HostFactory
 from tests.support.models import floats, make_model, node
 
@@ -89,3 +92,22 @@ threading.Thread(target=late).start()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[1, 2]\n", done.stderr
+
+
+def test_weights_that_several_threads_upload(factory, monkeypatch):
+    """The card is first too small for them, and then gets back all that it gave."""
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(weights, "_BYTES_PER_THREAD", 1)
+    terms = {f"w{index}": floats(*X.shape, seed=index) for index in range(9)}
+    model = make_model([node("Sum", f"x {' '.join(terms)}", "y")], {"x": X}, "y", terms)
+    on_card(factory, make_model([node("Neg", "x", "y")], {"x": X}, "y").SerializeToString())
+    gc.collect()
+    room = factory.stack.driver.room
+    room.value = 5 * X.nbytes
+    with pytest.warns(RuntimeWarning, match="out of memory"):
+        epkit.InferenceSession(model.SerializeToString(), providers=[factory, "cpu"])
+    gc.collect()
+    assert room.value == 5 * X.nbytes
+    room.value = 2**30
+    (y,) = on_card(factory, model.SerializeToString()).run(None, {"x": X})
+    np.testing.assert_allclose(y, X + sum(terms.values()), atol=1e-5)
