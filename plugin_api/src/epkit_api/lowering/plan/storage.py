@@ -14,7 +14,7 @@ from epkit_api.toolkit.memory_plan import Lifetime
 
 FORMAT = 2
 """Every earlier one is read too. From 2 on, steps and code may be of kinds that 1 lacks."""
-_LENGTH_BYTES = 8
+_LENGTH_BYTES, _ALIGNMENT = 8, 16
 _CODE_BYTES = "cubin"  # the header's key
 
 
@@ -27,6 +27,8 @@ def to_bytes(bundle: Bundle) -> bytes:
         "dims": writer.table,
     }
     text = json.dumps(header, separators=(",", ":")).encode()
+    # Weights that start aligned are uploaded without a copy.
+    text += b" " * (-(_LENGTH_BYTES + len(text) + len(bundle.code)) % _ALIGNMENT)
     weights = [weight.read().reshape(-1).view(np.uint8).data for weight in bundle.weights]
     return b"".join([len(text).to_bytes(_LENGTH_BYTES, "little"), text, bundle.code, *weights])
 
