@@ -23,7 +23,7 @@ _WEIGHTS = floats(64, 64) / 8
 
 def layers() -> bytes:
     """Library calls, with several kernels in a row between them."""
-    body = "a = MatMul(x, w) b = Relu(a) c = Softmax(b) y = MatMul(c, w)"
+    body = "a = MatMul(x, w) b = Abs(a) c = Softmax(b) y = MatMul(c, w)"
     model = onnx.load_from_string(parse(f"(float[n, 64] x) => (float[n, 64] y) {{ {body} }}"))
     model.graph.initializer.append(onnx.numpy_helper.from_array(_WEIGHTS, "w"))
     return model.SerializeToString()
@@ -31,7 +31,7 @@ def layers() -> bytes:
 
 def run_layers(session: epkit.InferenceSession, rows: int = 3, times: int = 1) -> None:
     for x in floats(times, rows, 64):
-        shares = np.exp(np.maximum(x @ _WEIGHTS, 0))
+        shares = np.exp(np.abs(x @ _WEIGHTS))
         expect_close(session.run(None, {"x": x}), [shares / shares.sum(1)[:, None] @ _WEIGHTS])
 
 

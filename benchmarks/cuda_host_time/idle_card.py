@@ -22,4 +22,4 @@ def install() -> None:
 
     discovery.hidden_hardware = lambda: [discovery._SOME_GPU]
     stack = registry().find("cuda").factory.stack
-    stack.cublas = stack.cudnn = resolve
+    stack.cublas = stack.cublaslt = stack.cudnn = resolve

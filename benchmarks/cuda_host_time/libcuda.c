@@ -54,6 +54,13 @@ int cuDeviceGetAttribute(int *value, int attribute) {
   return 0;
 }
 
+int cublasLtMatmulAlgoGetHeuristic(void *handle, void *operation, void *a,
+                                   void *b, void *c, void *d, void *preference,
+                                   int wanted, void *results, int *count) {
+  *count = 1;
+  return 0;
+}
+
 int cuGetProcAddress_v2(const char *name, void **function) {
   static const struct {
     const char *name;

@@ -1,6 +1,7 @@
 """The stand-in's answers beside the CPU's, with the kernels that gave them."""
 
 import contextlib
+from collections import Counter
 from unittest import mock
 
 import numpy as np
@@ -23,6 +24,23 @@ def kernels_run():
 
     with mock.patch.object(Kernel, "run", noting):
         yield names
+
+
+def launches(factory, session, feeds):
+    """How often one run launches each kernel, and calls each library."""
+    stack = factory.stack
+
+    def calls():
+        return Counter(
+            gemm=stack.cublas.products,
+            linear=stack.cublaslt.products,
+            convolution=stack.cudnn.convolutions,
+        )
+
+    before = calls()
+    with kernels_run() as names:
+        session.run(None, feeds)
+    return Counter(names) + (calls() - before)
 
 
 def expect_same(factory, model, samples, dtype, bound=None, **options):

@@ -21,7 +21,11 @@ def pieces_of(factory, images, channels, filters, side):
         pieces = device.cudnn.prepare(call).pieces
     described = factory.stack.cudnn.objects
     return [
-        (described[piece.descriptors.input]["shape"][0], piece.input_offset, piece.output_offset)
+        (
+            described[piece.descriptors.input.handle]["shape"][0],
+            piece.input_offset,
+            piece.output_offset,
+        )
         for piece in pieces
     ]
 
@@ -43,7 +47,7 @@ def test_the_pieces_of_a_batch_start_aligned_and_make_the_whole(
 ):
     factory.stack.cudnn.most_elements = 13 * 75
     monkeypatch.setattr(cudnn, "MOST_ELEMENTS", 13 * 75)
-    feeds, weights = {"x": floats(21, 3, 5, 5).astype(dtype)}, floats(5, 3, 3, 3).astype(dtype)
-    model = make_model([node("Conv", "x w", "y")], feeds, "y", {"w": weights})
+    feeds = {"x": floats(21, 3, 5, 5).astype(dtype), "w": floats(5, 3, 3, 3).astype(dtype)}
+    model = make_model([node("Conv", "x w", "y")], feeds, "y")
     expect_as_on_cpu(factory, model.SerializeToString(), feeds)
     assert factory.stack.cudnn.convolutions == pieces

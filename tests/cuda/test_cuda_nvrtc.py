@@ -15,6 +15,7 @@ from tests.cuda import expert_forms, recurrent_forms
 from tests.cuda.attention_forms import ATTENTION_FORMS
 from tests.cuda.blockwise_forms import BLOCKWISE_FORMS
 from tests.cuda.forms import FORMS
+from tests.cuda.fused_forms import FUSED_FORMS
 from tests.cuda.stand_in import HostFactory
 from tests.cuda.stand_in.compiler import joined
 from tests.support.models import make_model, node
@@ -40,6 +41,7 @@ def text():
     models.append(build(SMALL["decoder"], BFLOAT)[0])
     models += [ATTENTION_FORMS[name](HALF)[0] for name in ("head_sizes", "masks", "cached")]
     models += [BLOCKWISE_FORMS[name](BFLOAT)[0] for name in ("layouts", "long_rows")]
+    models += [form(HALF)[0] for form in FUSED_FORMS.values()]
     models += recurrent_forms.full_sizes() + expert_forms.full_sizes()
     for model in [*models, widest_heads()]:
         epkit.ModelCompiler(

@@ -21,7 +21,7 @@ from tests.support.models import floats, make_model, node
 
 W = floats(8, 8)
 LAYER = make_model(
-    [node("MatMul", "x w", "p", name="product"), node("Relu", "p", "y", name="relu")],
+    [node("MatMul", "x w", "p", name="product"), node("Abs", "p", "y", name="abs")],
     {"x": (FLOAT, ["n", 8])},
     "y",
     {"w": W},
@@ -29,7 +29,7 @@ LAYER = make_model(
 
 
 def expect_layer(y, x):
-    expect_close([y], [np.maximum(x @ W, 0)])
+    expect_close([y], [np.abs(x @ W)])
 
 
 def run_layer(session, rows, seed=0):
@@ -226,7 +226,7 @@ def test_the_profile_has_each_step(factory, tmp_path):
     run_layer(session, 3)
     events = json.loads(Path(session.end_profiling()).read_text())
     steps = [event for event in events if "kernel" in event.get("args", {})]
-    assert [event["args"]["nodes"] for event in steps] == [["product"], ["relu"]]
+    assert [event["args"]["nodes"] for event in steps] == [["product"], ["abs"]]
     assert steps[0]["args"]["kernel"] == "gemm" and steps[0]["ts"] <= steps[1]["ts"]
 
 

@@ -9,6 +9,7 @@ from epkit_cuda.nvidia.inventory import Card, Inventory
 from epkit_cuda.plugin import CudaFactory
 from tests.cuda.stand_in.compiler import HostCompiler
 from tests.cuda.stand_in.cublas import HostCublas
+from tests.cuda.stand_in.cublaslt import HostCublasLt
 from tests.cuda.stand_in.cudnn import HostCudnn
 from tests.cuda.stand_in.driver import HostDriver
 
@@ -19,6 +20,7 @@ class HostStack:
         self.driver = HostDriver()
         self.nvrtc = HostCompiler()
         self.cublas, self.cudnn = HostCublas(self.driver), HostCudnn(self.driver)
+        self.cublaslt = HostCublasLt(self.driver)
 
     def inventory(self):
         return Inventory(13000, self.cards)

@@ -5,8 +5,13 @@ import numpy as np
 from epkit_cuda.nvidia.cublas import PROTOTYPES
 from tests.cuda.stand_in.library import BFLOAT16, HostLibrary, as_tf32, float_at
 
-_DTYPES = {0: np.float32, 2: np.float16, 14: BFLOAT16}
-_COMPUTE_32F, _FAST_TF32 = 68, 77
+DTYPES = {0: np.float32, 2: np.float16, 14: BFLOAT16}
+COMPUTE_32F, FAST_TF32 = 68, 77
+
+
+def multiplied(a, b, compute):
+    a, b = (operand.astype(np.float32, copy=False) for operand in (a, b))
+    return as_tf32(a) @ as_tf32(b) if compute == FAST_TF32 else a @ b
 
 
 class HostCublas(HostLibrary):
@@ -34,7 +39,7 @@ class HostCublas(HostLibrary):
             rest[13:],
         )
         assert (float_at(alpha), float_at(beta), algorithm) == (1, 0, -1) and a[1] == b[1] == c[1]
-        assert compute == _COMPUTE_32F or (compute == _FAST_TF32 and a[1] == 0)
+        assert compute == COMPUTE_32F or (compute == FAST_TF32 and a[1] == 0)
         assert count == 1 or c[3] >= c[2] * n, "the results overlap"
         stream, workspace = (self.objects[handle][key] for key in ("stream", "workspace"))
         self.products += 1
@@ -46,16 +51,13 @@ class HostCublas(HostLibrary):
                 self._matrices(*b, count, k, n, turn_b),
             )
             result = self._matrices(*c, count, m, n, 0)
-            assert not any(np.may_share_memory(result, operand) for operand in (left, right))
-            left, right = (operand.astype(np.float32, copy=False) for operand in (left, right))
+            assert not any(np.shares_memory(result, operand) for operand in (left, right))
             with np.errstate(all="ignore"):
-                result[...] = (
-                    as_tf32(left) @ as_tf32(right) if compute == _FAST_TF32 else left @ right
-                )
+                result[...] = multiplied(left, right, compute)
 
         self.driver.enqueue(stream, run)
 
     def _matrices(self, address, element, pitch, stride, count, rows, columns, is_turned):
         assert pitch >= (columns if is_turned else rows), "a leading dimension is too small"
         strides = (stride, pitch, 1) if is_turned else (stride, 1, pitch)
-        return self.driver.array(address, _DTYPES[element], (count, rows, columns), strides)
+        return self.driver.array(address, DTYPES[element], (count, rows, columns), strides)

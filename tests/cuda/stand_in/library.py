@@ -38,9 +38,9 @@ class HostLibrary:
     def __call__(self, symbol):
         return ctypes.cast(self._functions[symbol], ctypes.c_void_p).value
 
-    def create(self, result):
+    def create(self, result, **fields):
         handle = ctypes.c_void_p.from_address(result).value = next(self._handles)
-        self.objects[handle] = {}
+        self.objects[handle] = fields
 
     def create_handle(self, result):
         """On a full card its status is that of any other failure."""

@@ -5,7 +5,7 @@ device usually starts from `epkit_api.lowering.provider`, which also claims, sto
 """
 
 from epkit_api.lowering.builder import SIZED_BY_DATA, Decline, Operand, Pending
-from epkit_api.lowering.chains import Chain, Operands, chained, computed
+from epkit_api.lowering.chains import Chain, Operands, chained, computed, is_taken_by_norm, order_of
 from epkit_api.lowering.concatenation import placed
 from epkit_api.lowering.copies import (
     as_constant,
@@ -112,9 +112,11 @@ __all__ = [
     "dense",
     "dtype_of",
     "in_shape",
+    "is_taken_by_norm",
     "lowerings_of",
     "multiplied",
     "normalized",
+    "order_of",
     "padded",
     "parts_of",
     "placed",

@@ -36,6 +36,10 @@ class Pending(ABC):
     def emit(self, builder: Any) -> View:
         """It must not decline, since its nodes already count as lowered."""
 
+    def may_wait(self, builder: Any, value: Value) -> bool:
+        """Whether to leave it, as that value, to its first consumer."""
+        return builder.graph.sole_consumer(value) is not None
+
 
 AnyPending = TypeVar("AnyPending", bound=Pending)
 Fact = TypeVar("Fact")
@@ -85,7 +89,7 @@ class Builder:
     def set(self, value: Value | None, result: Operand | Pending) -> None:
         if value is not None:
             self.note(value, result)
-            if not self._fuse or self.graph.sole_consumer(value) is None:
+            if isinstance(result, Pending) and not (self._fuse and result.may_wait(self, value)):
                 self.operand(value)
 
     def set_all(self, node: Node, *results: View | None) -> None:

@@ -10,6 +10,7 @@ from epkit_api.lowering.terms import Apply, Term, dtype_of, parts_of, substitute
 from epkit_api.records import record
 from epkit_api.toolkit.views import Order, View
 
+NORMS = "LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization", "Normalize"
 _FEW_OPERANDS = 4
 
 
@@ -24,14 +25,51 @@ class Chain(Pending):
         builder.map(self.term, output)
         return output
 
+    def may_wait(self, builder: Emitter, value: Value) -> bool:
+        """A norm can store its input for the other consumers."""
+        return super().may_wait(builder, value) or is_taken_by_norm(builder, value)
+
+    def transposed(self, node: Node, axes: Sequence[int]) -> "Chain":
+        def turn(view: View) -> View:
+            return view.broadcast_to((1,) * (len(axes) - view.rank) + view.shape).transposed(axes)
+
+        term = with_views(self.term, turn)
+        assert isinstance(term, Apply)
+        return Chain((*self.nodes, node), tuple(self.shape[axis] for axis in axes), term)
+
     def _order(self, builder: Emitter) -> Order | None:
-        """That of the largest operand, so that most reading is in place."""
         is_last = any(builder.graph.is_output(v) for node in self.nodes[-1:] for v in node.writes)
-        views, estimate = parts_of(self.term)[0], builder.facts.estimate
-        if not views or (is_last and builder.maps_transpose):
-            return None
-        largest = max(views, key=lambda view: (estimate(view.size), view.buffer.home == "arena"))
-        return builder.order(largest.broadcast_to(self.shape))
+        return (
+            None if is_last and builder.maps_transpose else order_of(builder, self.term, self.shape)
+        )
+
+
+def order_of(builder: Emitter, term: Term, shape: Shape) -> Order:
+    """That of the largest operand, so that most reading is in place."""
+    views, estimate = parts_of(term)[0], builder.facts.estimate
+    if not views:
+        return tuple(range(len(shape)))
+    largest = max(views, key=lambda view: (estimate(view.size), view.buffer.home == "arena"))
+    return builder.order(largest.broadcast_to(shape))
+
+
+def is_taken_by_norm(builder: Emitter, value: Value) -> bool:
+    """Whether its first consumer is a norm, which would compute it on the way."""
+    first = builder.graph.consumers(value)[:1] if builder.maps_before_norms else ()
+    return any(node.op_type in NORMS and node.reads[0] is value for node in first)
+
+
+def with_views(term: Term, change: Callable[[View], View]) -> Term:
+    """What was shared stays so."""
+    views, applied = parts_of(term)
+    changed, results = {view: change(view) for view in views}, dict[int, Term]()
+
+    def result_of(part: Term) -> Term:
+        return changed[part] if isinstance(part, View) else results.get(id(part), part)
+
+    for part in applied:
+        results[id(part)] = part._replace(operands=tuple(map(result_of, part.operands)))
+    return result_of(term)
 
 
 def chained(builder: Emitter, shape: Shape, term: Term, dtype: DType | None = None) -> Chain:

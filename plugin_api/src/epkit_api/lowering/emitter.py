@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from epkit_api.dims import Dim, Shape
 from epkit_api.graph import DType, Node, Value
@@ -29,6 +29,9 @@ from epkit_api.operator_table import OperatorTable
 from epkit_api.ops.semantics.windows import Window
 from epkit_api.toolkit.views import View
 
+if TYPE_CHECKING:
+    from epkit_api.lowering.chains import Chain
+
 Lowering: TypeAlias = Callable[[Any, Node], None]
 """Sets each of the node's outputs in the emitter that it is given, or raises Decline."""
 
@@ -47,7 +50,8 @@ class Emitter(Builder, ABC):
     """Those that `map` computes. Others are spelt out in these where that is possible."""
     direct: Sequence[OperatorTable[Lowering]] = ()
     """The provider's own lowerings, which are tried before the shared ones."""
-    adds_before_norms = False
+    maps_before_norms = False
+    """Whether `norm` computes its input from a term."""
     maps_transpose = True
     """Whether a map is as good as a copy at changing the layout."""
     shortest_line = 0
@@ -170,6 +174,12 @@ class Emitter(Builder, ABC):
         from epkit_api.lowering.spelt_out import windows as spelt
 
         return spelt.pool(self, x, windows, kind)
+
+    def pool_chain(
+        self, x: "Chain", windows: Sequence[Window], kind: Pooling, result: Value
+    ) -> View:
+        """As `pool`, for an emitter that can compute the elements as it reads them."""
+        return self.pool(self.emitted(x), windows, kind, result)
 
     def resize(self, resizing: Resizing) -> View:
         """The result may have any layout, and may be float32 though the input is of bytes."""

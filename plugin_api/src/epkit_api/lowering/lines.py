@@ -1,14 +1,17 @@
 """Reductions and norms over axes that lie together in memory, or can be brought to."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from epkit_api.dims import Dim, product
+from epkit_api.dims import Dim, Shape, product
 from epkit_api.graph import DType
+from epkit_api.lowering.chains import chained, order_of, with_views
 from epkit_api.lowering.copies import dense
 from epkit_api.lowering.elements import FLOATS, INT64
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.primitives import Lines, Norm, Reduction, Rows
-from epkit_api.toolkit.views import Order, View
+from epkit_api.lowering.terms import Term, parts_of
+from epkit_api.toolkit.views import Order, View, merged_axes
 
 
 def reduced(
@@ -41,16 +44,52 @@ def rows_along(builder: Emitter, x: View, axes: Sequence[int]) -> tuple[Rows, Or
 
 
 def normalized(builder: Emitter, x: View, axes: Sequence[int], norm: Norm) -> View:
-    """The norm's views broadcast to `x`. Scale, bias and shift must vary only along `axes`."""
-    row = tuple(size if axis in axes else 1 for axis, size in enumerate(x.shape))
-    scale, bias, shift = (
-        view and dense(builder, view.broadcast_to(row))
-        for view in (norm.scale, norm.bias, norm.shift)
-    )
-    rows, order = rows_along(builder, x, axes)
-    skip = norm.skip and dense(builder, norm.skip.broadcast_to(x.shape), order)
-    builder.norm(rows, norm._replace(scale=scale, bias=bias, shift=shift, skip=skip))
+    """The norm's scale and bias broadcast to `x`, and must vary only along `axes`."""
+    if builder.maps_before_norms:
+        return normalized_term(builder, x, x.shape, x.dtype, axes, norm).output
+    rows, _ = rows_along(builder, x, axes)
+    builder.norm(rows, _with_dense_rows(builder, norm, x.shape, axes))
     return rows.output
+
+
+def normalized_term(
+    builder: Emitter,
+    term: Term,
+    shape: Shape,
+    dtype: DType,
+    axes: Sequence[int],
+    norm: Norm,
+    *,
+    keeps_input: bool = False,
+) -> Rows:
+    """As `normalized`, for an emitter that `maps_before_norms`."""
+    outer = [axis for axis in order_of(builder, term, shape) if axis not in axes]
+    order, leading = (*outer, *axes), [shape[axis] for axis in outer]
+    x, output = (builder.new(shape, dtype, order) for _ in range(2))
+    rows = Rows(x, output, product(leading), product(shape[axis] for axis in axes))
+
+    def in_rows(view: View) -> View | None:
+        view, cut = view.broadcast_to(shape).transposed(order), len(outer)
+        (_, (step,)), *others = merged_axes(view.shape[cut:], [view.strides[cut:]], rank=1)
+        if others or step not in (0, 1):
+            return None
+        return replace(view, shape=(*leading, rows.width), strides=(*view.strides[:cut], step))
+
+    if not all(map(in_rows, parts_of(term)[0])):
+        builder.map(chained(builder, shape, term, dtype).term, x)
+        term, keeps_input = x, False
+    term = with_views(term, lambda view: in_rows(view) or view)
+    norm = _with_dense_rows(builder, norm, shape, axes)
+    builder.norm(rows, norm._replace(term=term, total=x if keeps_input else None))
+    return rows
+
+
+def _with_dense_rows(builder: Emitter, norm: Norm, shape: Shape, axes: Sequence[int]) -> Norm:
+    row = tuple(size if axis in axes else 1 for axis, size in enumerate(shape))
+    scale, bias = (
+        view and dense(builder, view.broadcast_to(row)) for view in (norm.scale, norm.bias)
+    )
+    return norm._replace(scale=scale, bias=bias)
 
 
 def _layout(

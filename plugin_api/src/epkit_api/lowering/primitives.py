@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from epkit_api.dims import MAX_SIZE, Dim
 from epkit_api.graph import Value
+from epkit_api.lowering.terms import Term
 from epkit_api.ops.semantics.windows import Window
 from epkit_api.toolkit.views import View
 
@@ -57,13 +58,15 @@ class Norm(NamedTuple):
     epsilon: float
     centre: bool
     scale: View | None = None
-    """A dense row, as are the bias and the shift."""
+    """A dense row, as is the bias."""
     bias: View | None = None
-    skip: View | None = None
-    """Only if the emitter `adds_before_norms`: it and the shift are added to the input first."""
-    shift: View | None = None
+    term: Term | None = None
+    """If the emitter `maps_before_norms`, this is the input, and `Rows.input` holds nothing.
+
+    Its views have one shape, whose last axis is the width. Along that they are adjacent or repeat.
+    """
     total: View | None = None
-    """Where that sum goes. It and the skip lie as the input does."""
+    """Where the term goes too. It lies as the output does."""
 
 
 class Lookup(NamedTuple):

@@ -1,6 +1,6 @@
 """A product whose result can still take a bias, a residual and an activation, tile by tile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -124,6 +124,13 @@ class Product(Pending):
         if self.order != tuple(range(len(self.shape))) or shape[-1:] != (self.columns,):
             return None
         return replace(self, shape=shape, order=tuple(range(len(shape))))
+
+    def transposed(self, axes: Sequence[int]) -> "Product | None":
+        """The same memory under other axes, for a launch that sees only rows."""
+        if not self.takes_rows or self.residual or self.late_residual:
+            return None
+        shape, order = tuple(self.shape[axis] for axis in axes), tuple(map(axes.index, self.order))
+        return replace(self, shape=shape, order=order)
 
     def emit(self, builder: Builder) -> View:
         value = next(

@@ -1,4 +1,4 @@
-"""The kinds of step that launch one of our own kernels. Stored plans hold these words."""
+"""The kinds of step. Stored plans hold these words."""
 
 KERNEL = "kernel"
 EARLY_KERNEL = "early kernel"
@@ -6,3 +6,7 @@ EARLY_KERNEL = "early kernel"
 SPARE_KERNEL = "spare kernel"
 """It follows a library's step, and is launched only if that step's call needs it."""
 KERNELS = (KERNEL, EARLY_KERNEL, SPARE_KERNEL)
+"""Those that launch one of our own kernels."""
+
+GEMM, LINEAR, CONVOLUTION = "gemm", "linear", "convolution"
+"""Calls of cuBLAS, cuBLASLt and cuDNN. `nvidia/calls.py` has their arguments."""

@@ -31,7 +31,7 @@ struct Copy {
 struct Thread {
   jmp_buf start, resume;
   State state;
-  bool exists, owes_a_wait;
+  bool exists, lets_next_start, has_waited;
   unsigned shuffles, copies;
   Offer offered[2]; // a lane may be one shuffle ahead of its readers
   Copy pending[MOST_COPIES];
@@ -53,7 +53,8 @@ void thread_main() {
   _setjmp(threads[threadIdx.x].start);
   kernel(arguments);
   // Or the next kernel's wait would not cover the one before this.
-  yield(threads[threadIdx.x].owes_a_wait ? DIVERGED : DONE);
+  const Thread &self = threads[threadIdx.x];
+  yield(self.lets_next_start && !self.has_waited ? DIVERGED : DONE);
 }
 
 // setcontext makes a system call, so it serves only to get onto the new stack.
@@ -90,7 +91,7 @@ State run_warp(unsigned first) {
 State run_block() {
   const unsigned warps = blockDim.x / WARP;
   for (Thread *each = threads; each < threads + blockDim.x; ++each) {
-    each->state = FRESH, each->owes_a_wait = false;
+    each->state = FRESH, each->lets_next_start = each->has_waited = false;
     each->shuffles = each->copies = 0;
   }
   State common;
@@ -172,11 +173,11 @@ extern "C" void finish_copies() {
 }
 
 extern "C" void let_next_kernel_start() {
-  threads[threadIdx.x].owes_a_wait = true;
+  threads[threadIdx.x].lets_next_start = true;
 }
 
 extern "C" void wait_for_earlier_kernels() {
-  threads[threadIdx.x].owes_a_wait = false;
+  threads[threadIdx.x].has_waited = true;
 }
 
 // False if the threads did not all come to the same shuffles and barriers.

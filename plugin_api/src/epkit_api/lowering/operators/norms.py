@@ -7,12 +7,12 @@ import numpy as np
 from epkit_api.dims import exact_quotient, product
 from epkit_api.graph import Node, Value
 from epkit_api.lowering.builder import Decline
-from epkit_api.lowering.chains import Operands, chained, computed
+from epkit_api.lowering.chains import Chain, Operands, chained, computed
 from epkit_api.lowering.copies import reshaped
 from epkit_api.lowering.elements import FLOAT, FLOATS
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.finishing import taken
-from epkit_api.lowering.lines import normalized, reduced, rows_along
+from epkit_api.lowering.lines import normalized, normalized_term, reduced, rows_along
 from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.primitives import Norm
 from epkit_api.lowering.products import Product
@@ -43,14 +43,23 @@ def layer_norm(builder: Emitter, node: Node) -> None:
     has_statistics = node.writes != [node.outputs[0]]
     if has_statistics and not (node.is_a("LayerNormalization") and node.has_output(0)):
         raise Decline(_NO_STATISTICS)
-    builder.float_type(node.reads[0], node.output)
-    x, get = builder.view(node.reads[0]), node.attributes.get
-    axes = get("axes") or range(node.attributes["axis"] % x.rank, x.rank)
+    value, get = node.reads[0], node.attributes.get
+    dtype, shape = builder.float_type(value, node.output), builder.shape(value)
+    axes = get("axes") or range(node.attributes["axis"] % len(shape), len(shape))
     centre = bool(get("centre", node.is_a("LayerNormalization")))
     norm = _norm(builder, node, centre, node.input(1), node.input(2))
     if has_statistics:
-        _set_statistics(builder, node, x, axes, norm.epsilon)
-    if node.domain or all(product(builder.shape(v)[: -len(axes)]) == 1 for v in node.reads[1:]):
+        _set_statistics(builder, node, builder.view(value), axes, norm.epsilon)
+    is_plain = bool(node.domain) or all(
+        product(builder.shape(weight)[: -len(axes)]) == 1 for weight in node.reads[1:]
+    )
+    if is_plain and builder.maps_before_norms and (chain := builder.pending(value, Chain)):
+        builder.nodes, is_shared = (*chain.nodes, node), not builder.graph.sole_consumer(value)
+        rows = normalized_term(builder, chain.term, shape, dtype, axes, norm, keeps_input=is_shared)
+        builder.set(value if is_shared else None, rows.input)
+        return builder.set(node.output, rows.output)
+    x = builder.view(value)
+    if is_plain:
         return builder.set(node.output, normalized(builder, x, axes, norm))
     term: Term = normalized(builder, x, axes, Norm(norm.epsilon, centre))
     for function, by_row in (("Mul", norm.scale), ("Add", norm.bias)):
@@ -65,17 +74,18 @@ def skip_layer_norm(builder: Emitter, node: Node) -> None:
     dtype, centre = builder.float_type(*node.reads[:2]), node.op_type == "SkipLayerNormalization"
     bias, shift = (node.input(3), node.input(4)) if centre else (None, node.input(3))
     norm = _norm(builder, node, centre, node.input(2), bias, shift)
-    x = total = _sum_in_epilogue(builder, node, shift)
-    if x is None and builder.adds_before_norms:
-        x, skip = map(builder.view, node.reads[:2])
-        order = (*(axis for axis in builder.order(x) if axis != x.rank - 1), x.rank - 1)
-        total = builder.new(x.shape, dtype, order) if node.has_output(3) else None
-        norm = norm._replace(skip=skip, shift=builder.optional_view(shift), total=total)
-    elif x is None:
+    shape, keeps = builder.shape(node.reads[0]), node.has_output(3)
+    total = None if builder.maps_before_norms else _sum_in_epilogue(builder, node, shift)
+    if total is None:
         term = builder.apply("Add", *map(builder.view, node.reads[:2]))
         term = builder.apply("Add", term, builder.view(shift)) if shift else term
-        x = total = computed(builder, builder.shape(node.reads[0]), term, dtype)
-    builder.set_all(node, normalized(builder, x, [x.rank - 1], norm), None, None, total)
+        if builder.maps_before_norms:
+            axes = [len(shape) - 1]
+            rows = normalized_term(builder, term, shape, dtype, axes, norm, keeps_input=keeps)
+            return builder.set_all(node, rows.output, None, None, rows.input)
+        total = computed(builder, shape, term, dtype)
+    result = normalized(builder, total, [total.rank - 1], norm)
+    return builder.set_all(node, result, None, None, total)
 
 
 @lowers("GroupNormalization", "InstanceNormalization")

@@ -7,6 +7,7 @@ import numpy as np
 from epkit_api.dims import Dim
 from epkit_api.graph import Node
 from epkit_api.lowering.builder import Decline
+from epkit_api.lowering.chains import Chain
 from epkit_api.lowering.copies import reshaped
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.operators import lowers
@@ -28,9 +29,15 @@ def reshape(builder: Emitter, node: Node) -> None:
 
 @lowers("Transpose")
 def transpose(builder: Emitter, node: Node) -> None:
-    x = builder.view(node.reads[0])
-    axes = node.attributes.get("perm") or range(x.rank)[::-1]
-    builder.set(node.output, x.transposed([axis % x.rank for axis in axes]))
+    x, rank = node.reads[0], len(builder.shape(node.output))
+    axes = [axis % rank for axis in node.attributes.get("perm") or range(rank)[::-1]]
+    product, chain = builder.pending(x, Product), builder.pending(x, Chain)
+    if product and (turned := product.transposed(axes)):
+        builder.set(node.output, replace(turned, nodes=(*product.nodes, node)))
+    elif chain and builder.maps_transpose:
+        builder.set(node.output, chain.transposed(node, axes))
+    else:
+        builder.set(node.output, builder.view(x).transposed(axes))
 
 
 @lowers("Expand")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from epkit_api.graph import Constant, Graph, Node, TensorType, Value
 from epkit_api.lowering.elements import BFLOAT, FLOAT, HALF
+from epkit_api.lowering.partitions.narrowing import with_narrow_norms
 from epkit_api.toolkit.patterns import Match, rewrite
 from epkit_api.toolkit.raising import RULES
 
@@ -24,7 +25,8 @@ def raised(graph: Graph, why_not: Callable[[Node], str | None]) -> Graph:
     graph = graph.substituted(twins)
     for rules in RULES:
         graph = rewrite(graph, [(p, functools.partial(if_taken, make)) for p, make in rules])
-    return graph.substituted({twin: value for value, twin in twins.items()})
+    graph = graph.substituted({twin: value for value, twin in twins.items()})
+    return with_narrow_norms(graph, why_not)
 
 
 def _as_float(value: Value) -> Value:

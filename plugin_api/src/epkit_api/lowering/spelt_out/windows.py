@@ -9,26 +9,31 @@ from epkit_api.lowering.chains import computed
 from epkit_api.lowering.copies import padded, reshaped, scalar
 from epkit_api.lowering.elements import FLOAT
 from epkit_api.lowering.emitter import Emitter
+from epkit_api.lowering.finishing import in_shape
 from epkit_api.lowering.lines import reduced
 from epkit_api.lowering.matrices import multiplied, turned
 from epkit_api.lowering.primitives import Convolution, Pooling, Reduction
+from epkit_api.lowering.products import Product
 from epkit_api.ops.semantics.windows import Window
 from epkit_api.toolkit.views import View, channels_last
 
 
-def conv_by_pixel(builder: Emitter, conv: Convolution) -> View:
+def conv_by_pixel(builder: Emitter, conv: Convolution) -> View | Product:
     """A row for each pixel, which leaves the channels last. Groups go by channel."""
     if conv.groups > 1:
         return conv_by_channel(builder, conv)
     taps, filters, shape = _taps(builder, conv.input, conv.windows, 0), conv.filters, conv.shape
     rank, depth, pixels = filters.rank, product(filters.shape[1:]), shape[0] * product(shape[2:])
     order = channels_last(rank)
-    taps = taps.transposed((0, *range(rank, taps.rank), *range(2, rank), 1))
+    # A window keeps the input's order, so that copying it moves runs of elements.
+    within = [axis for axis in builder.order(conv.input) if axis]
+    taps = taps.transposed((0, *range(rank, taps.rank), *within))
     rows = reshaped(builder, taps, (pixels, depth))
-    weights = turned(reshaped(builder, filters.transposed(order), (shape[1], depth)))
-    result = builder.emitted(multiplied(builder, rows, weights, (pixels, shape[1])))
-    result = reshaped(builder, result, tuple(shape[axis] for axis in order))
-    return result.transposed((0, rank - 1, *range(1, rank - 1)))
+    weights = turned(reshaped(builder, filters.transposed((0, *within)), (shape[1], depth)))
+    result = multiplied(builder, rows, weights, (pixels, shape[1]))
+    result = in_shape(builder, result, tuple(shape[axis] for axis in order))
+    axes = (0, rank - 1, *range(1, rank - 1))
+    return result.transposed(axes) or builder.emitted(result).transposed(axes)
 
 
 def conv_by_channel(builder: Emitter, conv: Convolution) -> View:

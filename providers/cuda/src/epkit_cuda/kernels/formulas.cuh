@@ -69,4 +69,22 @@ __device__ inline float gelu(float x) {
   return x * 0.5f * erfcf(x * -0.70710678f);
 }
 
+__device__ inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+
+// These two are for results that are rounded to 16 bits. The tail of the normal
+// distribution is Abramowitz and Stegun's 7.1.26, within 1e-7.
+__device__ inline float rough_gelu(float x) {
+  const float t = reciprocal_fast(1 + 0.23164189f * fabsf(x));
+  const float series =
+      t * (0.127414796f +
+           t * (-0.142248368f +
+                t * (0.71070687f + t * (-0.72657601f + t * 0.53070271f))));
+  const float tail = series * exp2_fast(x * x * (-0.5f * LOG2_E));
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
+__device__ inline float rough_sigmoid(float x) {
+  return reciprocal_fast(1 + exp2_fast(x * -LOG2_E));
+}
+
 } // namespace op

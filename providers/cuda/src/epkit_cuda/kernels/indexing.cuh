@@ -9,6 +9,7 @@ template <class T> struct Sequence {
 };
 
 template <class T> __device__ void sequence(Sequence<T> a) {
+  follow_earlier_kernels();
   for (Index i : thread_items(a.count))
     a.output[i] = as<T>(a.start + i * a.step);
 }
@@ -42,16 +43,20 @@ template <class T, class I, int Axes> struct Lookup {
   }
 };
 
-template <class T, class I, int Axes>
+// A pack's elements share their indices.
+template <class T, class I, int Axes, int Lanes>
 __device__ void gather(Lookup<T, I, Axes> a) {
-  for (Index point : thread_items(a.outer * a.count * a.inner)) {
-    const T *source = a.in_table(point);
-    a.points[point] = source ? *source : T{};
+  follow_earlier_kernels();
+  for (Index pack : thread_items(a.outer * a.count * a.inner / Lanes)) {
+    const T *source = a.in_table(pack * Lanes);
+    store_pack(a.points + pack * Lanes,
+               source ? load_pack<Lanes>(source) : Pack<T, Lanes>{});
   }
 }
 
 template <class T, class I, int Axes>
 __device__ void scatter(Lookup<T, I, Axes> a) {
+  follow_earlier_kernels();
   for (Index point : thread_items(a.outer * a.count * a.inner))
     if (T *target = a.in_table(point))
       *target = a.points[point];
@@ -59,6 +64,7 @@ __device__ void scatter(Lookup<T, I, Axes> a) {
 
 template <class T, class I, int Axes, class Fold>
 __device__ void fold_into(Lookup<T, I, Axes> a) {
+  follow_earlier_kernels();
   for (Index line : thread_items(a.outer * a.inner))
     for (Index c = 0; c < a.count; ++c) {
       const Index point =

@@ -14,6 +14,17 @@ __device__ constexpr int power_of_two_from(int least) {
   return least > 1 ? 2 * power_of_two_from((least + 1) / 2) : 1;
 }
 
+__device__ inline Index thread_number() {
+  return Index(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+// For an early kernel that reads nothing ahead. Its launch overlaps the kernel
+// before it, and the next one's overlaps this.
+__device__ inline void follow_earlier_kernels() {
+  wait_for_earlier_kernels();
+  let_next_kernel_start();
+}
+
 // first, first + step, ... below stop, for a range-based loop.
 struct Steps {
   Index at, stop, step;
@@ -27,8 +38,7 @@ struct Steps {
 
 // This thread's share of items that the whole grid divides.
 __device__ inline Steps thread_items(Index count) {
-  return {Index(blockIdx.x) * blockDim.x + threadIdx.x, count,
-          Index(gridDim.x) * blockDim.x};
+  return {thread_number(), count, Index(gridDim.x) * blockDim.x};
 }
 
 // This block's share of items that each take a whole block.
@@ -93,15 +103,15 @@ template <class Fold, class T> __device__ T across_block(T x) {
 // Over the lanes whose numbers differ only in the bits from `From` up to, but
 // without, `To`.
 template <int From, int To> __device__ float lane_sum(float x) {
-  UNROLLED for (int bit = From; bit < To; bit *= 2)
-    x += __shfl_xor_sync(ALL_LANES, x, bit);
+  UNROLLED for (int bit = From; bit < To; bit *= 2) x +=
+      __shfl_xor_sync(ALL_LANES, x, bit);
   return x;
 }
 
 // It passes over a NaN.
 template <int From, int To> __device__ float lane_max(float x) {
-  UNROLLED for (int bit = From; bit < To; bit *= 2)
-    x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, bit));
+  UNROLLED for (int bit = From; bit < To; bit *= 2) x =
+      fmaxf(x, __shfl_xor_sync(ALL_LANES, x, bit));
   return x;
 }
 
@@ -113,7 +123,6 @@ template <int Warps> __device__ float block_sum(float x, float *cells) {
     cells[warp()] = x;
   __syncthreads();
   float total = 0;
-  UNROLLED for (int w = 0; w < Warps; ++w)
-    total += cells[w];
+  UNROLLED for (int w = 0; w < Warps; ++w) total += cells[w];
   return total;
 }

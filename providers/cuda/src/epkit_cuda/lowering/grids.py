@@ -22,6 +22,11 @@ def thread_for_each(count: Dim) -> Grid:
     return Grid(ceil_divide(count, _THREADS), _THREADS)
 
 
+def one_thread_each(count: Dim) -> Grid:
+    """For a kernel that does not loop."""
+    return Grid(ceil_divide(count, 4 * WARP), 4 * WARP, is_exact=True)
+
+
 def block_for_each(rows: Dim, likely_width: int) -> Grid:
     """A thread gets about four elements of a row."""
     return Grid(rows, min(WARP * (1 + max(likely_width - 1, 0) // (4 * WARP)), _THREADS))

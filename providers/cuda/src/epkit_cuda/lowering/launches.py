@@ -15,7 +15,7 @@ from epkit_api.toolkit.views import Order
 from epkit_cuda.lowering.elements import C_TYPES
 from epkit_cuda.lowering.grids import Grid
 from epkit_cuda.lowering.source import Argument, Code, Kernel, entry
-from epkit_cuda.step_kinds import EARLY_KERNEL, KERNEL
+from epkit_cuda.step_kinds import EARLY_KERNEL, KERNEL, SPARE_KERNEL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +86,12 @@ class Launches(PlanEmitter, ABC):
         self._kernels[kernel.name] = kernel
         kind = EARLY_KERNEL if early and self.target.capability >= 90 else KERNEL
         self.add_step(kind, kernel.name, grid.blocks, grid.threads, values)
+
+    def launch_spare(self, header: str, function: Code, grid: Grid, *arguments: Argument) -> None:
+        """As `launch`, for what the last call of a library may leave undone."""
+        self.launch(header, function, grid, *arguments)
+        if grid.blocks * self.condition != 0:
+            self.steps[-1] = self.steps[-1]._replace(kind=SPARE_KERNEL)
 
     def call_library(self, kind: str, work: Dim, arguments: Sequence[View | Dim]) -> None:
         self.add_step(kind, kind, work, 0, arguments)

@@ -22,8 +22,8 @@ from epkit_api.lowering import (
 from epkit_api.ops.semantics.recurrence import GATES, Activation, directions_of
 from epkit_cuda.lowering.grids import WARP, Grid, thread_for_each
 from epkit_cuda.lowering.launches import Launches
-from epkit_cuda.lowering.primitives.maps import formula
 from epkit_cuda.lowering.source import Argument, Code, fixed, instance
+from epkit_cuda.lowering.terms import formula
 
 lowers = OperatorTable[Lowering]()
 

@@ -32,8 +32,17 @@ class Typed:
     after: str = ""
 
 
+@dataclass(frozen=True)
+class Called:
+    """What a function makes of its arguments."""
+
+    function: Code
+    arguments: "Sequence[Argument]"
+
+
 Argument: TypeAlias = (
-    "View | Dim | float | Code | Typed | Mapping[str, Argument] | Sequence[Argument] | None"
+    "View | Dim | float | Code | Typed | Called | Mapping[str, Argument] | Sequence[Argument]"
+    " | None"
 )
 """A view is passed as its address. A bool is compiled in. A field that is None stays zero."""
 
@@ -98,6 +107,8 @@ class _Parameters:
             return self._add("Index ", argument)
         if isinstance(argument, Typed):
             return argument.type.text + self.spell(argument.fields) + argument.after
+        if isinstance(argument, Called):
+            return f"{argument.function.text}({', '.join(map(self.spell, argument.arguments))})"
         if isinstance(argument, Mapping):
             fields = [f".{k} = {self.spell(v)}" for k, v in argument.items() if v is not None]
             return f"{{{', '.join(fields)}}}"

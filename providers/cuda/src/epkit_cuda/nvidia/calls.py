@@ -53,3 +53,41 @@ class Convolution(NamedTuple, Generic[Field]):
     dilation_width: Field
     output_height: Field
     output_width: Field
+
+
+class Linear(NamedTuple, Generic[Field]):
+    """c = activation(a @ b + bias + residual), with matrices as a Gemm has them.
+
+    A step's arguments are these, and then the addresses of a, b, c, the bias and the residual.
+    """
+
+    element: Field
+    tf32: Field
+    rows: Field
+    columns: Field
+    depth: Field
+    a_is_transposed: Field
+    a_pitch: Field
+    b_is_transposed: Field
+    b_pitch: Field
+    c_pitch: Field
+    has_bias: Field
+    residual_pitch: Field
+    """0 if there is none."""
+    activation: Field
+    """Its place in ACTIVATIONS."""
+    alignment: Field
+    """In bytes, of every matrix's address. The bias's is 16."""
+
+
+ACTIVATIONS = (None, "Relu", "GeluTanh")
+
+
+def bare(p: Linear[int], a: int, b: int, c: int) -> Gemm[int]:
+    """The product alone, at these addresses."""
+    return Gemm(
+        *(p.element, p.tf32, 1, p.rows, p.columns, p.depth),
+        *(a, p.a_is_transposed, p.a_pitch, 0),
+        *(b, p.b_is_transposed, p.b_pitch, 0),
+        *(c, p.c_pitch, 0),
+    )

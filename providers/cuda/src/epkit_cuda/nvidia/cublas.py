@@ -32,6 +32,10 @@ ELEMENTS: dict[int, int] = {
 }
 
 
+def compute_type(tf32: int) -> int:
+    return CUBLAS_COMPUTE_32F_FAST_TF32 if tf32 else CUBLAS_COMPUTE_32F
+
+
 def workspace_bytes(capability: int) -> int:
     """What NVIDIA advises."""
     return (32 if capability >= 90 else 4) * 2**20
@@ -67,6 +71,6 @@ class Cublas:
             ZERO,
             *(g.c, element, g.c_pitch, g.c_stride),
             g.batches,
-            CUBLAS_COMPUTE_32F_FAST_TF32 if g.tf32 else CUBLAS_COMPUTE_32F,
+            compute_type(g.tf32),
             CUBLAS_GEMM_DEFAULT,
         )

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import math
-import weakref
 from ctypes import c_float, c_int, c_size_t, c_void_p
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from onnx import TensorProto
 from epkit_api import ProviderError
 from epkit_api.graph import dtype_from_onnx
 from epkit_cuda.nvidia.calls import Convolution
-from epkit_cuda.nvidia.foreign import ONE, ZERO, Foreign, Prototypes, Resolver, require_int32
+from epkit_cuda.nvidia.foreign import ONE, ZERO, Foreign, Owned, Prototypes, Resolver, require_int32
 
 PROTOTYPES: Prototypes = {
     "cudnnCreate": [c_void_p],
@@ -73,7 +72,8 @@ class Descriptors:
     def __init__(self, library: Foreign, c: Convolution[int]) -> None:
         require_int32("cuDNN", *c)
         self.input, self.filters, self.convolution, self.output = (
-            self._create(library, kind) for kind in ("Tensor", "Filter", "Convolution", "Tensor")
+            Owned(library, f"cudnnCreate{kind}Descriptor", f"cudnnDestroy{kind}Descriptor")
+            for kind in ("Tensor", "Filter", "Convolution", "Tensor")
         )
         element = ELEMENTS[c.element]
         layout = CUDNN_TENSOR_NHWC if c.channels_last else CUDNN_TENSOR_NCHW
@@ -91,12 +91,6 @@ class Descriptors:
         )
         library.call("cudnnSetConvolutionGroupCount", self.convolution, c.groups)
         library.call("cudnnSetConvolutionMathType", self.convolution, _math_type(c))
-
-    def _create(self, library: Foreign, kind: str) -> int:
-        descriptor = library.create(f"cudnnCreate{kind}Descriptor")
-        destroy = library.functions[f"cudnnDestroy{kind}Descriptor"]
-        weakref.finalize(self, destroy, descriptor).atexit = False
-        return descriptor
 
 
 def _math_type(c: Convolution[int]) -> int:

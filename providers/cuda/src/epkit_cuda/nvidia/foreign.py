@@ -1,6 +1,7 @@
 """Calling a C library whose functions return a status."""
 
 import ctypes
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -37,10 +38,18 @@ class Foreign:
         if status := self.functions[name](*arguments):
             raise ProviderError(f"{name} reports {self._status_text(status).decode()}")
 
-    def create(self, name: str) -> int:
+    def create(self, name: str, *arguments: int) -> int:
         handle = ctypes.c_void_p()
-        self.call(name, ctypes.byref(handle))
+        self.call(name, ctypes.byref(handle), *arguments)
         return handle.value or 0
+
+
+class Owned:
+    """A descriptor, which is destroyed with this. ctypes passes it as its handle."""
+
+    def __init__(self, library: Foreign, create: str, destroy: str, *arguments: int) -> None:
+        self.handle = self._as_parameter_ = library.create(create, *arguments)
+        weakref.finalize(self, library.functions[destroy], self.handle).atexit = False
 
 
 def require_int32(library: str, *sizes: int) -> None:

@@ -45,6 +45,11 @@ class Stack:
             return resolver_of("cublas")
 
     @cached_property
+    def cublaslt(self) -> Resolver:
+        with _needing("cuBLASLt", "pip install nvidia-cublas"):
+            return resolver_of("cublasLt")
+
+    @cached_property
     def cudnn(self) -> Resolver:
         with _needing("cuDNN", "pip install nvidia-cudnn-cu13"):
             resolve = resolver_of("cudnn")

@@ -10,7 +10,8 @@ from typing import TypeVar
 from epkit_api import ProviderError, ProviderUnavailable
 from epkit_api.toolkit.support import cached_property, fork_safe
 from epkit_cuda.discovery import memory_of_card
-from epkit_cuda.nvidia.cublas import Cublas
+from epkit_cuda.nvidia.cublas import Cublas, workspace_bytes
+from epkit_cuda.nvidia.cublaslt import CublasLt
 from epkit_cuda.nvidia.cudnn import Cudnn
 from epkit_cuda.nvidia.inventory import Card
 from epkit_cuda.nvidia.stack import Stack
@@ -74,6 +75,12 @@ class Device:
         resolve = self.stack.cublas
         with self, self._blaming_a_full_card():
             return Cublas(resolve)
+
+    @cached_property
+    def cublaslt(self) -> CublasLt:
+        resolve = self.stack.cublaslt
+        with self, self._blaming_a_full_card():
+            return CublasLt(resolve, workspace_bytes(self.card.capability))
 
     @cached_property
     def cudnn(self) -> Cudnn:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from epkit_api.lowering.plan import Step
-from epkit_cuda.nvidia.calls import Convolution, Gemm
+from epkit_cuda.nvidia.calls import Convolution, Gemm, Linear, bare
 from epkit_cuda.nvidia.cublas import workspace_bytes
 from epkit_cuda.runtime.device import Device
+from epkit_cuda.step_kinds import CONVOLUTION, GEMM, LINEAR
 
 
 class Call(NamedTuple):
@@ -23,12 +24,53 @@ def prepared(device: Device, step: Step, sizes: Sequence[int]) -> Call:
 
     The call depends on nothing but these and the step's kind and details, and is shared by them.
     """
-    if step.kind == "gemm":
+    if step.kind == GEMM:
         multiply = device.cublas.multiply
         return Call(
-            lambda arguments, *_: multiply(Gemm(*arguments)),
-            workspace_bytes(device.card.capability),
+            lambda arguments, *_: multiply(Gemm(*arguments)), least_workspace(device, [GEMM])
         )
+    return (_linear if step.kind == LINEAR else _convolution)(device, sizes)
+
+
+def open_libraries(device: Device, kinds: Collection[str]) -> None:
+    """Raises if one is missing that steps of these kinds call."""
+    for kind, name in {GEMM: "cublas", LINEAR: "cublaslt", CONVOLUTION: "cudnn"}.items():
+        if kind in kinds:
+            getattr(device, name)
+
+
+def least_workspace(device: Device, kinds: Collection[str]) -> int:
+    """The bytes that every run with steps of these kinds needs."""
+    return workspace_bytes(device.card.capability) if GEMM in kinds or LINEAR in kinds else 0
+
+
+def point_at(
+    device: Device, kinds: Collection[str], stream: int, workspace: int, nbytes: int
+) -> None:
+    """Before a run's steps of these kinds, for the handles that keep a stream of their own."""
+    if GEMM in kinds:
+        device.cublas.use(stream, workspace, nbytes)
+    if CONVOLUTION in kinds:
+        device.cudnn.use(stream)
+
+
+def _linear(device: Device, sizes: Sequence[int]) -> Call:
+    count, library = len(Linear._fields), device.cublaslt
+    linear, nbytes = Linear[int](*sizes[:count]), least_workspace(device, [LINEAR])
+    if found := library.prepare(linear):
+        return Call(
+            lambda arguments, *where: library.multiply(found, arguments[count:], *where), nbytes
+        )
+    cublas = device.cublas
+
+    def multiply_bare(arguments: Sequence[int], stream: int, workspace: int) -> None:
+        cublas.use(stream, workspace, nbytes)
+        cublas.multiply(bare(linear, *arguments[count : count + 3]))
+
+    return Call(multiply_bare, nbytes, needs_spare=True)
+
+
+def _convolution(device: Device, sizes: Sequence[int]) -> Call:
     count, cudnn = len(Convolution._fields), device.cudnn
     convolution = cudnn.prepare(Convolution[int](*sizes[:count]))
 
@@ -37,18 +79,3 @@ def prepared(device: Device, step: Step, sizes: Sequence[int]) -> Call:
         cudnn.convolve(convolution, x, filters, y, workspace)
 
     return Call(convolve, convolution.workspace_bytes)
-
-
-def least_workspace(device: Device, kinds: Collection[str]) -> int:
-    """The bytes that every run with steps of these kinds needs."""
-    return workspace_bytes(device.card.capability) if "gemm" in kinds else 0
-
-
-def point_at(
-    device: Device, kinds: Collection[str], stream: int, workspace: int, nbytes: int
-) -> None:
-    """Before a run's steps of these kinds, for the handles that keep a stream of their own."""
-    if "gemm" in kinds:
-        device.cublas.use(stream, workspace, nbytes)
-    if "convolution" in kinds:
-        device.cudnn.use(stream)

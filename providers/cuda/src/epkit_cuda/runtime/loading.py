@@ -7,6 +7,7 @@ from epkit_api.lowering.plan import Bundle
 from epkit_api.toolkit.sharing import shared
 from epkit_cuda import archive
 from epkit_cuda.runtime.device import Device
+from epkit_cuda.runtime.libraries import open_libraries
 from epkit_cuda.step_kinds import KERNELS
 
 
@@ -33,9 +34,6 @@ def load(device: Device, bundle: Bundle) -> Functions:
     """A library that is missing shows now, and not at the first run."""
     steps = [step for plan in bundle.plans for step in plan.steps]
     with device.lock, device:
-        if any(step.kind == "gemm" for step in steps):
-            _ = device.cublas
-        if any(step.kind == "convolution" for step in steps):
-            _ = device.cudnn
+        open_libraries(device, {step.kind for step in steps})
         names = {step.name for step in steps if step.kind in KERNELS}
         return Functions(device, archive.unpacked(bundle.code, names))

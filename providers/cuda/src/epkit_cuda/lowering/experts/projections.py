@@ -9,7 +9,7 @@ from epkit_cuda.lowering.experts.routing import Routes, most_tiles
 from epkit_cuda.lowering.experts.tilings import Tiling
 from epkit_cuda.lowering.grids import WARP, Grid
 from epkit_cuda.lowering.launches import Launches
-from epkit_cuda.lowering.primitives.maps import formula
+from epkit_cuda.lowering.terms import formula
 from epkit_cuda.lowering.source import Argument, fixed, form, instance
 
 _COUPLES_OF_A_WARP = 16  # as in expert_weights.cuh

@@ -1,7 +1,7 @@
-"""Reductions, running sums, softmax and the norms."""
+"""Reductions and running sums."""
 
-from epkit_api.lowering import FLOATS, INT32, INT64, Decline, Lines, Norm, Reduction, Rows
-from epkit_cuda.lowering.grids import WARP, Grid, block_for_each, thread_for_each
+from epkit_api.lowering import FLOATS, INT32, INT64, Decline, Lines, Reduction
+from epkit_cuda.lowering.grids import WARP, block_for_each, thread_for_each
 from epkit_cuda.lowering.launches import Launches
 from epkit_cuda.lowering.source import Code, instance
 
@@ -40,33 +40,6 @@ def scan(builder: Launches, lines: Lines, *, exclusive: bool, reverse: bool) -> 
     _require_numbers(lines)
     function = instance("running_sum", lines.input.dtype, exclusive, reverse)
     builder.launch("reduce", function, thread_for_each(lines.outer * lines.inner), lines)
-
-
-def softmax(builder: Launches, rows: Rows, *, logarithm: bool) -> None:
-    function = instance("softmax", rows.input.dtype, logarithm)
-    builder.launch("rows", function, _grid(builder, rows), rows)
-
-
-def norm(builder: Launches, rows: Rows, norm: Norm) -> None:
-    weights = norm.scale or norm.bias or norm.shift or rows.input
-    fields = {
-        "input": rows.input,
-        "skip": norm.skip,
-        "shift": norm.shift,
-        "scale": norm.scale,
-        "bias": norm.bias,
-        "sum": norm.total,
-        "output": rows.output,
-        "rows": rows.rows,
-        "width": rows.width,
-        "epsilon": float(norm.epsilon),
-    }
-    function = instance("normalize", rows.input.dtype, weights.dtype, norm.centre)
-    builder.launch("rows", function, _grid(builder, rows), fields)
-
-
-def _grid(builder: Launches, rows: Rows) -> Grid:
-    return block_for_each(rows.rows, builder.facts.estimate(rows.width))
 
 
 def _require_numbers(lines: Lines) -> None:
