@@ -1,8 +1,18 @@
+import ctypes
+import mmap
+import threading
 import weakref
 
 import numpy as np
 
 from epkit_cpu.plan.slabs import Slabs
+
+
+def resident(array):
+    pages = np.zeros(-(-array.nbytes // mmap.PAGESIZE), np.uint8)
+    where = map(ctypes.c_size_t, (array.ctypes.data, array.nbytes, pages.ctypes.data))
+    assert ctypes.CDLL(None).mincore(*where) == 0
+    return int((pages & 1).sum()) * mmap.PAGESIZE
 
 
 def test_pieces_are_aligned_and_apart():
@@ -15,6 +25,20 @@ def test_pieces_are_aligned_and_apart():
         piece[...] = number
     assert all((piece == number).all() for number, piece in enumerate(pieces))
     assert all(piece.ctypes.data % 64 == 0 for piece in pieces if piece.size)
+
+
+def test_pages_taken_ahead_change_no_piece_and_the_rest_go_back():
+    slabs = Slabs()
+    with slabs.expecting(40 << 20):
+        pieces = [slabs.empty((1_500_001,), np.uint8) for _ in range(4)]
+        for number, piece in enumerate(pieces, 1):
+            piece[...] = number
+        for helper in (t for t in threading.enumerate() if t.name == "epkit"):
+            helper.join()
+        slab = np.frombuffer(pieces[0].base.base.obj, np.uint8)
+        assert resident(slab) >= 40 << 20
+    assert resident(slab) <= 6 << 20
+    assert all((piece == number).all() for number, piece in enumerate(pieces, 1))
 
 
 def test_a_slab_dies_with_its_last_piece():

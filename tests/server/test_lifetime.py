@@ -93,7 +93,7 @@ def test_the_system_gets_a_sessions_memory_back(python):
         def resident():
             return int(open("/proc/self/statm").read().split()[1]) * 4096 / 2**20
 
-        weight = np.ones((512, 512), np.float32)
+        weight = np.full((512, 512), 0.1, np.float32)  # which 16 bits cannot hold
         nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(40)]
         weights = [numpy_helper.from_array(weight * i, f"w{i}") for i in range(40)]
         x, y = ([helper.make_tensor_value_info(n, 1, [1, 512])] for n in ("x0", "x40"))

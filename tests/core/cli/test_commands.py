@@ -69,9 +69,17 @@ def test_a_compiled_model_runs_without_compiling(command, install, where):
     np.testing.assert_allclose(np.load("compiled.npz")["y"], np.load("plain.npz")["y"], atol=1e-5)
 
 
-def test_compiling_nothing_is_an_error(command):
+def test_compile_for_the_cpu(command):
+    assert "and plans for" in command("compile m.onnx -p cpu --output c.onnx", model=layer())
+    for name in "cm":
+        command(f"run {name}.onnx -p cpu --output {name}.npz")
+    np.testing.assert_array_equal(np.load("c.npz")["y"], np.load("m.npz")["y"])
+
+
+def test_compiling_nothing_is_an_error(command, install):
+    install(NumpyFactory(operators("Sin")))
     assert "no node went" in command(
-        "compile m.onnx -p cpu --output c.onnx", model=layer(), status=1
+        "compile m.onnx -p numpy --output c.onnx", model=layer(), status=1
     )
     assert not Path("c.onnx").exists()
 

@@ -14,6 +14,7 @@ from epkit.cli.model_options import Job
 from epkit.cli.parameters import Pair, shape
 from epkit.cli.terminal import some
 from epkit.diagnosis.sample_inputs import sample_inputs
+from epkit.session.session import InferenceSession
 from epkit.session.setup import open_model
 from epkit_api import InvalidArgument, InvalidModel, RunError
 
@@ -25,9 +26,10 @@ class Inputs:
     seed: int
 
     @contextlib.contextmanager
-    def feeds(self, job: Job) -> Iterator[dict[str, Any]]:
+    def feeds(self, job: Job, session: InferenceSession | None = None) -> Iterator[dict[str, Any]]:
         """The feeds. If they are made up, a run that fails in the block says so."""
-        model = open_model(job.model, job.options)
+        # A session that started from stored plans knows the inputs without the graph.
+        model = session._model if session and self.file else open_model(job.model, job.options)
         if self.file:
             yield read_inputs(self.file, model)
             return

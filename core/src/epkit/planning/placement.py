@@ -11,10 +11,12 @@ from epkit.planning.record import CORE, Record
 from epkit_api import Graph, Node, Value
 from epkit_api.contract.memory import HOST
 from epkit_api.records import dataclass
+from epkit_api.storing import storable
 
 Status: TypeAlias = Literal["placed", "folded", "pending"]
 
 
+@storable
 @dataclass(frozen=True)
 class NodePlacement:
     name: str
@@ -28,6 +30,7 @@ class NodePlacement:
     """Why each provider that was asked earlier did not get the node."""
 
 
+@storable
 @dataclass(frozen=True)
 class PartitionPlacement:
     provider: str
@@ -36,6 +39,7 @@ class PartitionPlacement:
     """Whether it came precompiled, and what its provider says of it."""
 
 
+@storable
 @dataclass(frozen=True)
 class Crossing:
     """A value that passes between partitions. None stands for the caller."""
@@ -48,6 +52,7 @@ class Crossing:
     """Whether the two sides have different memories."""
 
 
+@storable
 @dataclass(frozen=True)
 class Placement:
     nodes: tuple[NodePlacement, ...]

@@ -13,8 +13,8 @@ _IMPORTED_NS = time.time_ns()
 
 
 @functools.cache
-def fingerprint(*packages: str, by_contents: bool) -> str | None:
-    """None if a file has changed since this process began, which may then run the older code.
+def fingerprint(*packages: str, by_contents: bool) -> str:
+    """Raises OSError if a file is newer than this process, which may then run the older code.
 
     One `by_contents` takes three times as long, and holds for a copy on another machine too.
     """
@@ -23,7 +23,7 @@ def fingerprint(*packages: str, by_contents: bool) -> str | None:
     for root in map(_folder_of, packages):
         files = sorted(_files_in(root))
         if max(changed_ns for _, changed_ns, _ in files) > _IMPORTED_NS:
-            return None
+            raise OSError(f"{root} has changed since it was imported")
         if not by_contents:
             digest.update(marshal.dumps(files, 0))
             continue

@@ -17,7 +17,7 @@ _WITH_EFFECT = """
     ep.context_embed_mode ep.context_enable ep.context_file_path
     ep.context_model_external_initializers_file_name ep.context_node_name_prefix
     ep.share_ep_contexts ep.stop_share_ep_contexts epkit.max_rewrites
-    epkit.disable_placement_by_cost
+    epkit.disable_placement_by_cost epkit.trust_plans
     session.disable_cpu_ep_fallback session.fail_on_suboptimal_compiled_model
     session.model_external_initializers_file_folder_path
     session.optimized_model_external_initializers_file_name

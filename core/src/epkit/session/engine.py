@@ -133,9 +133,9 @@ class ClosedEngine(Engine):
 def _write_context_model(setup: Setup, destination: "Destination") -> Graph:
     """Write the compiled model that the options ask for, and return its graph."""
     from epkit.compiled.writer import serialized
-    from epkit_api.toolkit import files
+    from epkit.session.attaching import write_with_plans
 
     model, path = setup.precompiled(destination), destination.place("model")
-    files.write_whole(path, serialized(model, setup.model.outputs, destination))
+    write_with_plans(path, serialized(model, setup.model.outputs, destination), setup)
     setup.compiler.read_beside(path)
     return model.graph

@@ -12,12 +12,12 @@ from epkit.loading import load_model
 from epkit.programs import nodes
 from epkit.providers.registry import registry
 from epkit.providers.selection import ProviderSpec
+from epkit.session.attaching import plans_for, write_with_plans
 from epkit.session.destinations import files_in_use
 from epkit.session.options import SessionOptions
 from epkit.session.setup import Setup, open_model, requests_for
 from epkit.session.shortage import reporting_shortage
 from epkit_api import Compatibility, InvalidArgument, Unsupported
-from epkit_api.toolkit import files
 
 Source = str | os.PathLike[str] | bytes
 
@@ -56,14 +56,16 @@ class ModelCompiler:
         path = output_path(self._model.path, output_model_path)
         if OrtCompileApiFlags.ERROR_IF_OUTPUT_FILE_EXISTS in self._flags and path.exists():
             raise InvalidArgument(f"{path} exists already")
-        files.write_whole(path, self._compile(path, embed=self._embed))
+        with reporting_shortage():
+            write_with_plans(path, *self._compile(path, embed=self._embed))
 
     def compile_to_bytes(self) -> bytes:
         """The model with its compiled data embedded, since bytes have nothing beside them."""
-        return self._compile(None, embed=True)
+        with reporting_shortage():
+            model, setup = self._compile(None, embed=True)
+            return model + plans_for(model, setup)
 
-    @reporting_shortage()
-    def _compile(self, path: Path | None, *, embed: bool) -> bytes:
+    def _compile(self, path: Path | None, *, embed: bool) -> tuple[bytes, Setup]:
         weights = None if self._weights is None else os.fspath(self._weights)
         destination = Destination.of(
             self._options.is_set, path, embed, weights, self._weights_above
@@ -76,7 +78,7 @@ class ModelCompiler:
         is_needed = OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED in self._flags
         if is_needed and not any(map(nodes.is_context, model.graph.nodes)):
             raise Unsupported("no node went to a provider that saves what it compiles")
-        return serialized(model, self._model.outputs, destination)
+        return serialized(model, self._model.outputs, destination), setup
 
 
 def get_compatibility_info_from_model(model: Source, provider: str) -> str | None:

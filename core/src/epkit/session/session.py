@@ -335,10 +335,16 @@ class InferenceSession:
         is_alone = requests and all(r.entry.is_fallback or r.entry.problem for r in requests)
         providers = providers_for(options, requests) if requests and is_alone else []
         if providers and can_restore(providers):
-            store = PlanStore(files, options, providers[0], repr(self._rewrite))
+            store = PlanStore(
+                files, options, providers[0], repr(self._rewrite) if self._rewrite else ""
+            )
             set_up = functools.partial(Setup, options=options, requests=(), providers=providers)
             self._engine, self._trimmer = StoringEngine(store, read, set_up), HeapTrimmer()
             _stop_if_cancelled(given)
+            if options.other_files:
+                from epkit.session.destinations import checked_destinations
+
+                checked_destinations(self._model, options)
         else:
             model = read()
             _stop_if_cancelled(given)
@@ -347,7 +353,7 @@ class InferenceSession:
 
     def _plan(self, model: Model, requests: Sequence[Request], made: _Made) -> None:
         options, optimized_to = self._options, None
-        if _writes_files(options):
+        if _writes_files(options) or options.other_files:
             from epkit.session.destinations import checked_destinations
 
             self._compiled_to, optimized_to = checked_destinations(model, options)
@@ -446,8 +452,7 @@ def _loaded(
 
 
 def _writes_files(options: SessionOptions) -> bool:
-    is_by_command = any(use.is_written for use in options.other_files)
-    return bool(options.optimized_model_filepath or is_by_command or options.is_set(_COMPILE))
+    return bool(options.optimized_model_filepath or options.is_set(_COMPILE))
 
 
 def _may_skip_graph(files: OpenFiles, options: SessionOptions) -> bool:

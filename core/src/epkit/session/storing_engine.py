@@ -85,8 +85,7 @@ class StoringEngine(Engine):
         self._writes_left, self._news = _MAX_WRITES, set[bool]()
         store.provider.watch_planning(functools.partial(self._news.add, True))
         self._use(store.next_restored())
-        if self._news:
-            self._write()
+        self._write()
 
     def run(self, feeds: Mapping[str, Any], context: RunContext) -> Sequence[Any]:
         while True:
@@ -128,7 +127,10 @@ class StoringEngine(Engine):
         return self._with_graph().record()
 
     def placement(self) -> "Placement":
-        return self._with_graph().placement()
+        known = self._store.placement() if isinstance(self._engine, _RestoredEngine) else None
+        if known is None:
+            self._store.keep_placement(known := self._with_graph().placement())
+        return known
 
     def whole_model(self) -> Model:
         return self._load() if isinstance(self._engine, _RestoredEngine) else self.setup.model

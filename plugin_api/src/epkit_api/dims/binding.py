@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from epkit_api.dims.expr import Applied, Atom, Dim, Expr, Symbol
 
@@ -42,9 +42,10 @@ def _evaluate(dim: Dim, sizes: Sizes, seen: dict[Atom, int]) -> int:
 def compile_dims(dims: Sequence[Dim]) -> Evaluator:
     """A function that evaluates all of `dims`, at some tens of nanoseconds each.
 
-    It is generated Python. Its text holds integers and names made up here, nothing from a model.
+    It is generated Python. Its text holds integers and names made up here, and nothing from a
+    model or a stored plan.
     """
-    scope: dict[str, Any] = dict(_FUNCTIONS)
+    scope: dict[str, Any] = {}
     names: dict[Atom, str] = {}
     lines = ["def evaluate(sizes):"]
 
@@ -55,9 +56,10 @@ def compile_dims(dims: Sequence[Dim]) -> Evaluator:
                 and atom.function == "floordiv"
                 and _is_divisor(atom.right)
             ):
-                source = f"{spell(atom.left)} // {atom.right:d}"
+                source = f"{spell(atom.left)} // {int(cast(int, atom.right))}"
             elif isinstance(atom, Applied):
-                source = f"{atom.function}({spell(atom.left)}, {spell(atom.right)})"
+                operands, function = f"{spell(atom.left)}, {spell(atom.right)}", f"f{len(names)}"
+                scope[function], source = _FUNCTIONS[atom.function], f"{function}({operands})"
             else:
                 scope[f"symbol{len(names)}"] = atom
                 source = f"sizes[symbol{len(names)}]"
@@ -67,8 +69,8 @@ def compile_dims(dims: Sequence[Dim]) -> Evaluator:
 
     def spell(dim: Dim) -> str:
         if not isinstance(dim, Expr):
-            return f"{dim:d}"
-        terms = ["*".join([f"{f:d}", *map(name_of, m)]) for m, f in dim.terms.items()]
+            return str(int(dim))
+        terms = ["*".join([str(int(f)), *map(name_of, m)]) for m, f in dim.terms.items()]
         # Python's compiler recurses once for each plus sign.
         return f"({' + '.join(terms)})" if len(terms) <= 8 else f"sum(({', '.join(terms)}))"
 

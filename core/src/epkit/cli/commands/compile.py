@@ -8,8 +8,11 @@ from epkit import ModelCompiler, OrtCompileApiFlags
 from epkit.cli.model_options import Job, model_command
 from epkit.cli.parameters import NewFile
 from epkit.cli.terminal import counted, say, say_table
-from epkit.loading import load_model
+from epkit.loading import OpenFiles
 from epkit.programs.nodes import COMPATIBILITY_KEY, file_of, is_context
+from epkit.programs.seal import unseal
+from epkit.session.plan_store import TRUST_VARIABLE
+from epkit.session.setup import requests_for
 
 
 @model_command
@@ -21,18 +24,34 @@ from epkit.programs.nodes import COMPATIBILITY_KEY, file_of, is_context
 )
 @click.option("--weights", metavar="NAME", help="A file beside OUTPUT for uncompiled weights.")
 def command(job: Job, output: Path, embed: bool, weights: str | None) -> None:
-    """Compile a model ahead of time, into an EPContext model."""
+    """Compile a model ahead of time, into an EPContext model or one with plans for the CPU."""
     # The compiler declares the output itself.
     job.options.other_files = [use for use in job.options.other_files if not use.is_written]
+    requests = requests_for(job.options, job.providers or None, None)
+    is_fallback_alone = all(request.entry.is_fallback for request in requests)
+    flags = OrtCompileApiFlags
     ModelCompiler(
         job.options,
         job.model,
         embed,
         weights,
-        flags=OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED,
+        flags=flags.NONE if is_fallback_alone else flags.ERROR_IF_NO_NODES_COMPILED,
         providers=job.providers or None,
     ).compile_to_file(output)
-    graph = load_model(output).graph
+    (_report_plans if is_fallback_alone else _report_partitions)(OpenFiles(output), output)
+
+
+def _report_plans(written: OpenFiles, output: Path) -> None:
+    nodes = counted(len(written.load().graph.nodes), "node")
+    if not written.attachment:
+        say(f"Wrote {output}: {nodes}. Its plans cannot be stored, so each start makes them")
+        return
+    say(f"Wrote {output}: {nodes}, and plans for {unseal(written.attachment)[0].compatibility}")
+    say(f"For another user or machine to start from those plans, set {TRUST_VARIABLE}=1 there")
+
+
+def _report_partitions(written: OpenFiles, output: Path) -> None:
+    graph = written.load().graph
     compiled = sum(map(is_context, graph.nodes))
     left = counted(len(graph.nodes) - compiled, "other node")
     say(f"Wrote {output}: {counted(compiled, 'compiled partition')} and {left}")

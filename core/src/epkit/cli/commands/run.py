@@ -18,7 +18,7 @@ from epkit.cli.terminal import say
 def command(job: Job, inputs: Inputs, output: Path | None) -> None:
     """Run a model once, and show its outputs and what ran where."""
     session = job.session()
-    with inputs.feeds(job) as feeds:
+    with inputs.feeds(job, session) as feeds:
         results = session.run(None, feeds)
     outputs = {arg.name: item for arg, item in zip(session.get_outputs(), results, strict=True)}
     if output:

@@ -29,18 +29,20 @@ def in_panels(
 
 @storable
 def in_narrowest_panels(
-    machine: Machine, array: Array, source: Constant, offset: int, layout: Mapping[str, Any]
-) -> None:
+    machine: Machine, count: int, source: Constant, offset: int, layout: Mapping[str, Any]
+) -> Array:
     """In 16 bits if that changes no weight, as in many a float32 export of a 16-bit checkpoint.
 
-    The second half of the room for float32 is then never touched.
+    It finds its own room, for `count` elements, since only the weights tell how wide they are.
     """
     name, weights = _narrowest(machine, source.read())
-    header, panels = np.split(array.view(np.uint8), [HEADER_BYTES])
+    array = machine.weights.empty((HEADER_BYTES + count * weights.itemsize,), np.uint8)
+    header, panels = np.split(array, [HEADER_BYTES])
     header.view(np.int64)[0] = machine.library.constant(f"PANELS_{name}")
     start = replace(View.of(weights), offset=offset)
     is_narrow = int(weights.itemsize == 2)
     run_kernel(machine, "pack", source=start, packed=panels, is_narrow=is_narrow, **layout)
+    return array
 
 
 def _narrowest(machine: Machine, weights: Array) -> tuple[str, Array]:

@@ -34,7 +34,7 @@ def _aligned_bytes(size: int) -> Array:
 @functools.cache
 def paging() -> Any:
     """The C functions that take Pages, which are the same in every build."""
-    return load_library("baseline").c
+    return load_library().c
 
 
 def address_of(array: Array) -> int:

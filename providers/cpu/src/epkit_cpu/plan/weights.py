@@ -60,7 +60,7 @@ def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
     # The largest go first, while little else is in memory.
     waiting = sorted(unread.items(), key=lambda pair: _bytes_of(pair[1]))
     errors: list[BaseException] = []
-    plain = [c for c in unread.values() if not c.recipe or c.recipe.func is not filled]
+    plain = [c for c in unread.values() if not c.recipe or c.recipe.args[0] is not machine]
     machine.weights.expect_less(sum(map(_bytes_of, plain)))
 
     def work() -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from epkit_api.dims import Shape, minimum, product
+from epkit_api import Constant
+from epkit_api.dims import Shape, evaluate, minimum, product
 from epkit_api.lowering import FLOAT, View, as_constant
 from epkit_api.toolkit.views import Axis, dense_strides, merged_axes
 from epkit_api.toolkit.widening import before_widening
@@ -62,8 +63,10 @@ def narrowest_panels(builder: CpuEmitter, source: View, taps: int = 1) -> Panels
     constant, shape = before_widening(constant) or constant, _packed_shape(builder, source)
     dtype = FLOAT if constant.dtype == FLOAT else np.dtype(np.uint16)
     header = floats.HEADER_BYTES // dtype.itemsize
-    recipe = constant, source.offset, _layout(source, shape, taps)
-    whole = builder.packed(dtype, (header + product(shape),), floats.in_narrowest_panels, *recipe)
+    count = evaluate(product(shape), {})
+    recipe = builder.machine, count, constant, source.offset, _layout(source, shape, taps)
+    at_most = Constant.derived(dtype, (header + count,), floats.in_narrowest_panels, *recipe)
+    whole = builder.constant(at_most)
     scratch = builder.scratch(minimum(shape[-1], builder.library.constant("WIDENED_FLOATS")))
     return Panels(
         replace(whole, shape=shape, strides=dense_strides(shape), offset=header),
