@@ -78,3 +78,14 @@ def test_a_cautious_plan_takes_over_no_assumption(second_pass):
 )
 def test_a_first_pass_that_knew_or_did_less_is_done_again(second_pass, settings):
     assert len(second_pass(**settings)[2]) == len(NODES)
+
+
+def test_a_size_that_is_known_only_now_is_checked_behind_a_node_whose_type_stays():
+    nodes = [node("Relu", "c", "r"), node("MatMul", "w r", "y")]
+    model = make_model(nodes, {"c": INPUTS["c"]}, "y", {"w": np.ones((3, 4), FLOAT)})
+    loaded = load_model(model.SerializeToString()).graph
+    graph, signature = CORE(loaded, loaded.inputs, earlier := Facts()), Signature(loaded.inputs)
+    with CORE.settling(graph, earlier):
+        PROVIDER(graph, signature.inputs, facts := Facts(signature.symbols))
+    with pytest.raises(InvalidArgument, match="MatMul"):
+        facts.check(signature.bind([np.empty((5, 2), FLOAT)]))

@@ -37,13 +37,15 @@ class Settled:
         # A small part would gain more checks than it saves work.
         if earlier is None or 2 * len(graph.nodes) < len(whole.nodes):
             return cls()
+        # Nothing was required of a size that was not known.
+        known = facts.symbols & earlier.symbols
+        if not all(value.symbols <= known for value in graph.inputs):
+            return cls()
         nodes = frozenset(whole.nodes).intersection(graph.nodes)
         if not nodes or not facts.inherit(earlier):
             return cls()
-        settled, known = cls(nodes), facts.symbols & earlier.symbols
+        settled = cls(nodes)
         settled.note(graph.inputs, inputs)
-        # Nothing was required of a size that was not known.
-        settled._changed.update(value for value in graph.inputs if not value.symbols <= known)
         return settled
 
     def __contains__(self, node: Node) -> bool:
