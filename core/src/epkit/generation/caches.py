@@ -78,14 +78,17 @@ class SharedCache(Cache):
 
     def _read(self, rows: Rows, width: int) -> Array:
         """All rows take `width` tokens. One that has fewer left reads some earlier ones again."""
-        tokens = np.zeros((len(rows), width), np.int64)
-        for index, (row, held) in enumerate(zip(rows, self._held, strict=True)):
+        tokens, starts = [], []
+        for row, held in zip(rows, self._held, strict=True):
             del held[max(len(row) - width, 0) :]
             piece = row[len(held) : len(held) + width]
-            tokens[index, : len(piece)] = piece
-        starts = np.array([[len(held)] for held in self._held], np.int64)
-        mask = np.arange(starts.max() + width) < starts + width
-        for name, array in self._decoder.feeds(tokens, mask, starts + np.arange(width)).items():
+            tokens.append(piece + [0] * (width - len(piece)))
+            starts.append(len(held))
+        mask = np.ones((len(rows), max(starts) + width), np.int64)
+        for index, start in enumerate(starts):
+            mask[index, start + width :] = 0
+        positions = [range(start, start + width) for start in starts]
+        for name, array in self._decoder.feeds(tokens, mask, positions).items():
             self._binding.bind_cpu_input(name, array)
         self._decoder.run_with_iobinding(self._binding)
         for row, held in zip(rows, self._held, strict=True):
@@ -170,4 +173,5 @@ def _common_length(held: list[int], row: list[int]) -> int:
 
 def _last(logits: OrtValue) -> Array:
     array = logits.numpy()
-    return np.array(array.reshape(len(array), -1, array.shape[-1])[:, -1], np.float32)
+    last = array.reshape(len(array), -1, array.shape[-1])[:, -1]
+    return np.array(last, np.float32, copy=last.size < array.size or None)

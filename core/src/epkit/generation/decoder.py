@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from epkit.generation.config import Config, Names
 from epkit.generation.rewrites import with_last_logits, with_whole_caches
 from epkit.loading import Model
@@ -55,11 +58,11 @@ class Decoder(InferenceSession):
         super().__init__(config.model_file, options, providers)
         vars(self).update(self._model.notes)
 
-    def feeds(self, tokens: Array, mask: Array, positions: Array) -> dict[str, Array]:
+    def feeds(self, tokens: ArrayLike, mask: ArrayLike, positions: ArrayLike) -> dict[str, Array]:
         """Those that the graph takes, in its types."""
         names = self.config.names
         given = {names.tokens: tokens, names.mask: mask, names.positions: positions}
-        return {name: given[name].astype(t, copy=False) for name, t in self._step_types.items()}
+        return {name: np.asarray(given[name], t) for name, t in self._step_types.items()}
 
 
 @record

@@ -1,5 +1,6 @@
 """OrtValue: a run-time value in any memory."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -179,20 +180,31 @@ def element_dtype(element_type: ElementType) -> DType:
     try:
         if isinstance(element_type, int):
             return dtype_from_onnx(element_type)
-        dtype = np.dtype(element_type)
-        return np.dtype(object) if dtype.kind == "U" else dtype_from_onnx(dtype_to_onnx(dtype))
+        return _usual_form(np.dtype(element_type))
     except (InvalidModel, KeyError, TypeError):
         raise InvalidArgument(f"{element_type!r} is not an element type of ONNX") from None
 
 
+@functools.lru_cache(64)
+def _usual_form(dtype: DType) -> DType:
+    return np.dtype(object) if dtype.kind == "U" else dtype_from_onnx(dtype_to_onnx(dtype))
+
+
 def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
-    if not all(hasattr(size, "__index__") and size >= 0 for size in shape):
-        raise InvalidArgument(f"a shape holds whole numbers, 0 or more, got {list(shape)}")
-    return tuple(map(operator.index, shape))
+    try:
+        sizes = tuple(map(operator.index, shape))
+        if not sizes or min(sizes) >= 0:
+            return sizes
+    except TypeError:
+        pass
+    raise InvalidArgument(f"a shape holds whole numbers, 0 or more, got {list(shape)}")
 
 
 def _host_array(array: object) -> Array:
     if not isinstance(array, np.ndarray | np.generic):
         raise InvalidArgument(f"expected a numpy array, got {type(array).__name__}")
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    return np.require(array, element_dtype(native), ["C", "A", "E"])
+    dtype = element_dtype(native)
+    if type(array) is np.ndarray and array.dtype is dtype and array.flags.carray:
+        return array
+    return np.require(array, dtype, ["C", "A", "E"])

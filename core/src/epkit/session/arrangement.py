@@ -12,7 +12,7 @@ import numpy as np
 from epkit.execution.lending import Offer
 from epkit.execution.traffic import is_same
 from epkit.memory.value import OrtValue
-from epkit.session.extents import Extents
+from epkit.session.extents import Extent, Extents, extent_of
 from epkit.session.feeds import Feeds
 from epkit_api import DeviceTensor, MemoryInfo
 from epkit_api.caching import cached_property
@@ -36,26 +36,28 @@ class Arrangement:
         self.inputs = checker.gather(feeds)
         self.indices = list(targets)
         self.wanted = picker(self.indices)
-        self.tensors = [t if isinstance(t, TENSORS) else _NO_TENSOR for t in targets.values()]
+        self.tensors: list[Any] = [
+            t if isinstance(t, TENSORS) else _NO_TENSOR for t in targets.values()
+        ]
         """The targets by position, as `written` numbers them."""
-        tensors = {at: t for at, t in enumerate(self.tensors) if t is not _NO_TENSOR}
-        self.written = Extents(tensors.items())
+        extents = {at: extent_of(t) for at, t in enumerate(self.tensors) if t is not _NO_TENSOR}
+        self.written = Extents(extents.items())
         self.overwritten: set[int] = set()
         """The inputs that some target overlaps."""
-        self.offer = self._offer(tensors) if tensors else None
+        self.offer = self._offer(extents) if extents else None
 
     @cached_property
     def read(self) -> Extents:
         """An input on the host that was bound anew is left as it was."""
-        return Extents(enumerate(self.inputs))
+        return Extents(enumerate(map(extent_of, self.inputs)))
 
-    def _offer(self, tensors: Mapping[int, Any]) -> Offer:
+    def _offer(self, extents: Mapping[int, Extent]) -> Offer:
         outputs: dict[int, Tensor] = {}
         lies_on: dict[int, int] = {}
-        for at, target in tensors.items():
-            under = self.read.meeting(target)
+        for at, extent in extents.items():
+            target, under = self.tensors[at], self.read.meeting(extent)
             self.overwritten.update(under)
-            if len(self.written.meeting(target)) > 1 or not _is_plain(target):
+            if len(self.written.meeting(extent)) > 1 or not _is_plain(target):
                 continue
             if len(under) == 1 and _coincide(self.inputs[under[0]], target):
                 # Both may have been bound by address. Programs know them as one by identity.
@@ -97,12 +99,13 @@ class KeptArrangement(Arrangement):
     def _replace(self, index: int, name: str, feeds: Mapping[str, Any]) -> bool:
         """It fails if the offer would change."""
         fed, old, item = feeds.get(name), self.inputs[index], self._checker.one(index, feeds)
-        if index in self.overwritten or self.written.meeting(item) or type(item) is not type(old):
+        extent = extent_of(item)
+        if index in self.overwritten or self.written.meeting(extent) or type(item) is not type(old):
             return False
         if isinstance(item, DeviceTensor):
             if item.memory != old.memory:
                 return False
-            self.read.put(index, item)
+            self.read.put(index, extent)
         elif isinstance(item, np.ndarray):
             self._arrays[index], self._forms[index] = item, _form_of(item)
         self._fed[index], self.inputs[index] = fed, item

@@ -1,6 +1,6 @@
 """IOBinding: inputs and outputs in the memory that the user chooses."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from epkit.memory.value import ElementType, OrtValue, check_writable, checked_shape, element_dtype
@@ -8,25 +8,20 @@ from epkit.providers.device_memory import DeviceMemory
 from epkit.providers.memory_info import named_memory
 from epkit.session.arrangement import Arrangement, KeptArrangement, Target
 from epkit.session.feeds import Feeds
-from epkit.session.interface import NodeArg
 from epkit_api import HOST, DeviceTensor, InvalidArgument
 from epkit_api.contract.options import suggestion
 from epkit_api.toolkit.ownership import copied
 
 
 class _Session(Protocol):
-    def get_inputs(self) -> list[NodeArg]: ...
-    def get_overridable_initializers(self) -> list[NodeArg]: ...
-    def get_outputs(self) -> list[NodeArg]: ...
+    def _bindable(self) -> tuple[Collection[str], Collection[str]]: ...
 
 
 class IOBinding:
     """It serves one run at a time. Bound inputs are read afresh by each run."""
 
     def __init__(self, session: _Session) -> None:
-        inputs = session.get_inputs() + session.get_overridable_initializers()
-        self._input_names = {arg.name for arg in inputs}
-        self._output_names = {arg.name for arg in session.get_outputs()}
+        self._input_names, self._output_names = session._bindable()
         self.inputs: dict[str, Any] = {}
         self.targets: dict[str, Target] = {}
         self.results: dict[str, OrtValue] = {}
@@ -156,7 +151,7 @@ class IOBinding:
         return self._homes[key]
 
 
-def _known(kind: str, name: str, names: set[str]) -> str:
+def _known(kind: str, name: str, names: Collection[str]) -> str:
     if name not in names:
         hint = suggestion(name, sorted(names))
         raise InvalidArgument(f"the model has no {kind} '{name}'. {hint}")
@@ -170,6 +165,6 @@ def _at(
     tensor = DeviceTensor(home.info if home else HOST, address, dtype, checked_shape(shape))
     if dtype.hasobject:
         raise InvalidArgument("strings cannot be bound by their address")
-    if tensor.size and (address <= 0 or address % dtype.alignment):
+    if (address <= 0 or address % dtype.alignment) and tensor.size:
         raise InvalidArgument(f"{address:#x} is not the address of {dtype} elements")
     return OrtValue(tensor, home) if home else OrtValue(tensor.as_array())

@@ -8,7 +8,7 @@ import numpy as np
 from epkit.execution.traffic import Traffic, is_same
 from epkit.memory.value import check_fit
 from epkit.session.arrangement import Arrangement
-from epkit.session.extents import Extents
+from epkit.session.extents import Extents, extent_of
 from epkit_api import InvalidArgument, MemoryInfo, Value
 from epkit_api.contract.memory import TENSORS, Tensor, memory_of
 from epkit_api.toolkit.columns import others
@@ -30,7 +30,7 @@ def deliver(
         if isinstance(target, TENSORS):
             _check(result, target, f"the tensor bound to '{outputs[index].name}'")
             if not is_same(result, target):
-                is_at_risk = arrangement.written.meeting(result)
+                is_at_risk = arrangement.written.meeting(extent_of(result))
                 source = traffic.duplicate(result, memory_of(result)) if is_at_risk else result
                 to_fill.append((source, target))
             continue
@@ -63,11 +63,12 @@ class _Taken:
             is_new = result.flags.owndata and id(result) not in self._arrays
             self._arrays.add(id(result))
             return bool(is_new)
-        if given.read.meeting(result) or given.written.meeting(result):
+        extent = extent_of(result)
+        if given.read.meeting(extent) or given.written.meeting(extent):
             return False
-        if self._results.meeting(result):
+        if self._results.meeting(extent):
             return False
-        self._results.put(position, result)
+        self._results.put(position, extent)
         return True
 
 

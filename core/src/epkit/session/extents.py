@@ -2,26 +2,25 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable
-from itertools import compress
-from operator import itemgetter
+from typing import TypeAlias
 
 import numpy as np
 
-from epkit_api import DeviceTensor, MemoryInfo
-from epkit_api.contract.memory import memory_of
+from epkit_api import HOST, DeviceTensor, MemoryInfo
+from epkit_api.contract.memory import address_of
 
-_end_of, _index_of = itemgetter(1), itemgetter(2)
+Extent: TypeAlias = tuple[MemoryInfo, int, int] | None
+"""A start and an end, unless there are no bytes."""
 
 
-def _extent_of(item: object) -> tuple[int, int] | None:
+def extent_of(item: object) -> Extent:
     """The bytes that a tensor covers, or those from the first to the last of a sequence."""
     if isinstance(item, DeviceTensor):
-        return (item.address, item.address + nbytes) if (nbytes := item.nbytes) else None
-    if isinstance(item, np.ndarray) and item.size:
-        start = item.ctypes.data
-        return start, start + item.nbytes
-    if isinstance(item, list) and (parts := list(filter(None, map(_extent_of, item)))):
-        return min(start for start, _ in parts), max(end for _, end in parts)
+        return (item.memory, item.address, item.address + size) if (size := item.nbytes) else None
+    if isinstance(item, np.ndarray) and (size := item.nbytes):
+        return HOST, (start := address_of(item)), start + size
+    if isinstance(item, list) and (parts := list(filter(None, map(extent_of, item)))):
+        return HOST, min(part[1] for part in parts), max(part[2] for part in parts)
     return None
 
 
@@ -34,32 +33,28 @@ class _Rows(list[tuple[int, int, int]]):
 class Extents:
     """One for each of some numbered items."""
 
-    def __init__(self, items: Iterable[tuple[int, object]] = ()) -> None:
+    def __init__(self, extents: Iterable[tuple[int, Extent]] = ()) -> None:
         self._rows: dict[MemoryInfo, _Rows] = {}
         self._known: dict[int, tuple[_Rows, tuple[int, int, int]]] = {}
-        for index, item in items:
-            self.put(index, item)
+        for index, extent in extents:
+            self.put(index, extent)
 
-    def __bool__(self) -> bool:
-        return bool(self._known)
-
-    def put(self, index: int, item: object) -> None:
-        if old := self._known.pop(index, None):
-            del old[0][bisect_left(*old)]
-        if extent := _extent_of(item):
-            memory, (start, end) = memory_of(item), extent
-            rows = self._rows.get(memory)
-            if rows is None:
-                rows = self._rows[memory] = _Rows()
+    def put(self, index: int, extent: Extent) -> None:
+        if index in self._known:
+            rows, row = self._known.pop(index)
+            del rows[bisect_left(rows, row)]
+        if extent:
+            memory, start, end = extent
+            rows = self._rows.get(memory) or self._rows.setdefault(memory, _Rows())
             self._known[index] = rows, (row := (start, end, index))
             insort(rows, row)
-            rows.longest = max(rows.longest, end - start)
+            if end - start > rows.longest:
+                rows.longest = end - start
 
-    def meeting(self, item: object) -> list[int]:
+    def meeting(self, extent: Extent) -> list[int]:
         """The numbers of those that share a byte with it."""
-        rows = self._rows.get(memory_of(item)) if self._rows else None
-        if not rows or not (extent := _extent_of(item)):
+        if not (extent and self._known and (rows := self._rows.get(extent[0]))):
             return []
-        start, end = extent
-        near = rows[bisect_left(rows, (start - rows.longest,)) : bisect_left(rows, (end,))]
-        return list(map(_index_of, compress(near, map(start.__lt__, map(_end_of, near)))))
+        _, start, end = extent
+        near = rows[bisect_left(rows, (start - rows.longest + 1,)) : bisect_left(rows, (end,))]
+        return [index for _, stop, index in near if stop > start] if near else []

@@ -41,7 +41,7 @@ class Feeds:
         for name, dtype, value in self._plain:
             item = feeds.get(name)
             if not (type(item) is np.ndarray and item.dtype is dtype and item.flags.carray):
-                item = item if _is_ready(item, value) else self._converted(value, feeds)
+                item = self._taken(item, value, feeds)
             items.append(item)
         if len(feeds) != len(items) or self._has_optionals:
             self._check_names(feeds)
@@ -52,8 +52,7 @@ class Feeds:
         if self._has_optionals:
             self._check_names(feeds)
         value = self._inputs[index]
-        item = feeds.get(value.name)
-        return item if _is_ready(item, value) else self._converted(value, feeds)
+        return self._taken(feeds.get(value.name), value, feeds)
 
     def check_shapes(self, items: Sequence[Any]) -> None:
         shapes = list(map(shape_of, self._shaped(items)))
@@ -76,11 +75,20 @@ class Feeds:
                     f"got {list(item.shape)}"
                 )
 
-    def _converted(self, value: Value, feeds: Mapping[str, Any]) -> Any:
+    def _taken(self, fed: Any, value: Value, feeds: Mapping[str, Any]) -> Any:
+        item = fed.item if isinstance(fed, OrtValue) else fed
+        if isinstance(item, DeviceTensor) and item is not fed:
+            if self._keeps_on_device(item, value):
+                return item
+        elif _is_ready(item, value):
+            return item
         if value.name not in feeds and not isinstance(value.type, OptionalType):
             self._check_names(feeds)
             raise InvalidArgument(f"the input '{value.name}' is missing: expected {value.type}")
-        return converted(feeds.get(value.name), value.type, f"the input '{value.name}'")
+        return converted(fed, value.type, f"the input '{value.name}'")
+
+    def _keeps_on_device(self, item: DeviceTensor, value: Value) -> bool:
+        return False
 
     def _check_names(self, feeds: Mapping[str, Any]) -> None:
         names = self.numbers
@@ -92,26 +100,19 @@ class Feeds:
 class HostFeeds(Feeds):
     """The same, but a tensor on a device ends the attempt to run on the host alone."""
 
-    def _converted(self, value: Value, feeds: Mapping[str, Any]) -> Any:
-        fed = feeds.get(value.name)
-        if isinstance(fed, OrtValue) and isinstance(fed.item, DeviceTensor):
-            raise NeedsTraffic
-        return super()._converted(value, feeds)
+    def _keeps_on_device(self, item: DeviceTensor, value: Value) -> bool:
+        raise NeedsTraffic
 
 
 class DeviceFeeds(Feeds):
     """The same, but a tensor on a device stays there."""
 
-    def _converted(self, value: Value, feeds: Mapping[str, Any]) -> Any:
-        fed = feeds.get(value.name)
-        item = fed.item if isinstance(fed, OrtValue) else None
-        if not isinstance(item, DeviceTensor) or not isinstance(value.type, TensorType):
-            return super()._converted(value, feeds)
-        if value.dtype is not None and item.dtype != value.dtype:
-            raise InvalidArgument(
-                f"the input '{value.name}' must be {value.dtype}, got {item.dtype}"
-            )
-        return item
+    def _keeps_on_device(self, item: DeviceTensor, value: Value) -> bool:
+        if not isinstance(value.type, TensorType):
+            return False
+        if (dtype := value.type.dtype) is not None and item.dtype != dtype:
+            raise InvalidArgument(f"the input '{value.name}' must be {dtype}, got {item.dtype}")
+        return True
 
 
 def _is_ready(item: Any, value: Value) -> bool:

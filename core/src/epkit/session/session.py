@@ -3,7 +3,7 @@
 import functools
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -428,6 +428,10 @@ class InferenceSession:
         if profiler:
             profiler.add("model_run", "session", start, time.monotonic_ns())
         return values
+
+    def _bindable(self) -> tuple[Collection[str], Collection[str]]:
+        """The names of the inputs, and of the outputs."""
+        return {value.name for value in self._engine.setup.graph.inputs}, self._output_index
 
     def _indices(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str):

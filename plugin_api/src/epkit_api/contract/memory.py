@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -47,7 +48,7 @@ class DeviceTensor:
         """Any contiguous tensor by its address. An array is not copied, and stays on the host."""
         if isinstance(tensor, DeviceTensor):
             return tensor
-        return cls(HOST, tensor.ctypes.data, tensor.dtype, tensor.shape, tensor)
+        return cls(HOST, address_of(tensor), tensor.dtype, tensor.shape, tensor)
 
     @property
     def ndim(self) -> int:
@@ -72,23 +73,31 @@ class DeviceTensor:
         """An array over this address, which keeps the owner alive. Read it only if the host can."""
         if not self.size:
             return np.empty(self.shape, self.dtype)
-        return np.asarray(_Bytes(self)).view(self.dtype).reshape(self.shape)
+        if self.dtype.isbuiltin == 1:
+            return np.asarray(_Interface(self, self.shape, self.dtype.str))
+        raw = np.asarray(_Interface(self, (self.nbytes,), "|u1"))  # the interface knows no bfloat16
+        return raw.view(self.dtype).reshape(self.shape)
 
 
-class _Bytes:
-    def __init__(self, tensor: DeviceTensor) -> None:
-        self._tensor = tensor
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (tensor.address, False),
-            "shape": (tensor.nbytes,),
-            "typestr": "|u1",
-        }
+class _Interface:
+    def __init__(self, tensor: DeviceTensor, shape: tuple[int, ...], element: str) -> None:
+        self._tensor, data = tensor, (tensor.address, False)
+        self.__array_interface__ = {"version": 3, "data": data, "shape": shape, "typestr": element}
 
 
 Tensor: TypeAlias = Array | DeviceTensor
 TENSORS = (np.ndarray, DeviceTensor)
 """For `isinstance`, which would build the union at each call."""
+
+
+def address_of(array: Array) -> int:
+    try:  # three times as fast, for an array that is contiguous, writable and of numpy's own types
+        return ctypes.addressof(_first_byte_of(array))
+    except (TypeError, ValueError):
+        return array.ctypes.data
+
+
+_first_byte_of: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
 def memory_of(item: object) -> MemoryInfo:

@@ -79,40 +79,50 @@ class Signature:
         self._firsts, self._ranks = list(firsts.values()), list(map(len, firsts))
         dims = list(chain.from_iterable(firsts))
         dims += [dim for index in self.read_contents for dim in self.inputs[index].contents or ()]
-        distinct: dict[Dim, int] = {}
-        self._indices = [distinct.setdefault(dim, len(distinct)) for dim in dims]
-        self._distinct = [as_symbol(dim) or dim for dim in distinct]
-        self._places = {bare: place for place, dim in enumerate(dims) if (bare := as_symbol(dim))}
+        places = {bare: place for place, dim in enumerate(dims) if (bare := as_symbol(dim))}
+        self._bare, self._places = list(places), list(places.values())
+        self._limit = min((bare.high for bare in places), default=0)
+        self._numbers = list({dim for dim in dims if isinstance(dim, int)})
+        self._formulas = list({d: 0 for d in dims if isinstance(d, Expr) and not as_symbol(d)})
+        order = {dim: at for at, dim in enumerate([*places, *self._numbers, *self._formulas])}
+        self._indices = [order[as_symbol(dim) or dim] for dim in dims]
         self._untyped = where(value.type is None for value in self.inputs)
         self._dtypes = [value.dtype for value in shaped]
 
     def bind(self, items: Sequence[Any]) -> dict[Symbol, int] | None:
         """The value of every symbol, or None if the signature does not fit these inputs."""
-        tensors = items if len(items) == len(self._shaped) else picked(items, self._shaped)
+        tensors = picked(items, self._shaped)
         shapes = column(tensors, "shape")
-        if picked(shapes, self._twins) != shapes or None in (
-            shapes := picked(shapes, self._firsts)
-        ):
+        if None in shapes or any(map(is_tensor, picked(items, self._untyped))):
             return None
-        if self._untyped and any(map(is_tensor, picked(items, self._untyped))):
-            return None
-        if list(map(len, shapes)) != self._ranks or list(map(dtype_of, tensors)) != self._dtypes:
+        return self._sizes(items, shapes) if list(map(dtype_of, tensors)) == self._dtypes else None
+
+    def bind_typed(
+        self, items: Sequence[Any], shapes: Sequence[tuple[int, ...]]
+    ) -> dict[Symbol, int] | None:
+        """The same, for tensors that are known to have the right dtypes, and these `shapes`."""
+        return (
+            self._sizes(items, [*shapes]) if len(shapes) == len(self._shaped) else self.bind(items)
+        )
+
+    def _sizes(self, items: Sequence[Any], shapes: list[Any]) -> dict[Symbol, int] | None:
+        if len(self._firsts) < len(shapes):
+            if picked(shapes, self._twins) != shapes:
+                return None
+            shapes = picked(shapes, self._firsts)
+        if list(map(len, shapes)) != self._ranks:
             return None
         actual: list[int] = list(chain.from_iterable(shapes))
         for index in self.read_contents:
             actual += map(int, items[index].ravel().tolist())
-        sizes = {bare: actual[place] for bare, place in self._places.items()}
-        for bare, size in sizes.items():
+        values = picked(actual, self._places)
+        sizes = dict(zip(self._bare, values, strict=False))
+        for bare, size in sizes.items() if values and max(values) > self._limit else ():
             if size > bare.high:  # an array with no elements can be this long
                 raise InvalidArgument(f"the size {size} is too large: the limit is {bare.high}")
-        values = [
-            dim
-            if isinstance(dim, int)
-            else sizes[dim]
-            if isinstance(dim, Symbol)
-            else evaluate(dim, sizes)
-            for dim in self._distinct
-        ]
+        values += self._numbers
+        for formula in self._formulas:
+            values.append(evaluate(formula, sizes))
         return sizes if picked(values, self._indices) == actual else None
 
     def _note(self, dims: Sequence[Dim], actual: Sequence[int] | None) -> None:

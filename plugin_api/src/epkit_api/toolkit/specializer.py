@@ -124,7 +124,7 @@ class Specializer(Generic[Bound]):
         key = tuple(map(shape_of, inputs)) if self._shapes_suffice else self._key(inputs)
         bound = self._bound.get(key)
         if bound is None:
-            bound = self._bound[key] = self._bind(inputs)
+            bound = self._bound[key] = self._bind(inputs, key)
             if len(self._bound) > MAX_BOUND:
                 with contextlib.suppress(KeyError):  # another thread has emptied it
                     self._bound.popitem(last=False)
@@ -138,11 +138,14 @@ class Specializer(Generic[Bound]):
         contents = [item.tobytes() for item in picked(inputs, self.read_contents)]
         return *column(inputs, "shape"), *column(inputs, "dtype", 0), *contents
 
-    def _bind(self, inputs: Sequence[Any]) -> Bound:
+    def _bind(self, inputs: Sequence[Any], key: Any) -> Bound:
         if self.admit:
             self.admit(inputs)
         for signature, facts, binder in self._variants:
-            sizes = {} if signature is None else signature.bind(inputs)
+            sizes: Sizes | None = {}
+            if signature is not None:
+                typed = self._shapes_suffice
+                sizes = signature.bind_typed(inputs, key) if typed else signature.bind(inputs)
             if sizes is not None and facts.check(sizes):
                 return binder(sizes)
         if not hasattr(self, "_graph"):

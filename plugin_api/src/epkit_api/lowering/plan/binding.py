@@ -27,6 +27,7 @@ _ALIGNMENT = 256
 _SMALL_SLOT = 2**20
 _MOST_LINEUPS = 32
 Ready = TypeVar("Ready")
+_Shape = tuple[int, ...]
 
 
 class Unplanned(InvalidArgument):
@@ -81,9 +82,13 @@ class Binder:
         self._lineups: dict[Hashable, Lineup] = {}
         self._layout: tuple[Sequence[int] | None, list[int]] = None, []
 
-    def bind(self, inputs: Sequence[Tensor], in_place: tuple[int, ...] = ()) -> Bound | None:
+    def bind(
+        self, inputs: Sequence[Tensor], shapes: Sequence[_Shape], in_place: tuple[int, ...]
+    ) -> Bound | None:
         """None if the plan is not for such inputs. The outputs `in_place` lie on their inputs."""
-        sizes = self._signature.bind(inputs)
+        signature = self._signature
+        # A program's inputs keep their dtypes, which is why shapes suffice as a key.
+        sizes = signature.bind_typed(inputs, shapes) if self._lineups else signature.bind(inputs)
         if sizes is None or not self._plan.facts.check(sizes):
             return None
         numbers = self._evaluate(sizes)
@@ -93,14 +98,14 @@ class Binder:
         if buffer_sizes != known:
             starts = _steady(self._memory.offsets(numbers))
             self._layout = buffer_sizes, starts
-        shapes = self._shape_of_each([*[tuple(shape(numbers)) for shape in self._shapes], None])
-        outputs = shapes
+        written = self._shape_of_each([*[tuple(shape(numbers)) for shape in self._shapes], None])
+        outputs = written
         if self._on_host:
-            outputs = list(shapes)
+            outputs = list(written)
             for index, array in zip(self._on_host, self._from_shapes.bind(sizes), strict=True):
                 outputs[index] = array
         numbers[self._count :] = starts[:-1]
-        return Bound(self._plan, lineup, numbers, starts[-1], outputs, shapes, self._dtypes)
+        return Bound(self._plan, lineup, numbers, starts[-1], outputs, written, self._dtypes)
 
     def _new_lineup(self, key: Hashable, numbers: list[int], in_place: tuple[int, ...]) -> Lineup:
         has_work = [numbers[at] != 0 for at in self._each_work]
@@ -132,23 +137,27 @@ class PlanCache(Generic[Ready]):
         if outputs and self._pairs:
             same = map(operator.is_, self._presents(outputs), self._pasts(inputs))
             in_place = tuple(itertools.compress(self._pairs, same))
-        key = (in_place, *map(shape_of, inputs))
+        shapes = tuple(map(shape_of, inputs))
+        key: tuple[Hashable, ...] = shapes, in_place
         if self._on_host:
             key += tuple(inputs[index].tobytes() for index in self._on_host)
         ready = self._ready.get(key)
         if ready is None:
-            ready = self._ready[key] = self._prepare(self._bound(inputs, in_place))
+            ready = self._ready[key] = self._prepare(self._bound(inputs, shapes, in_place))
             if len(self._ready) > MAX_BOUND:
                 with contextlib.suppress(KeyError):  # another thread has emptied it
                     self._ready.popitem(last=False)
         return ready
 
-    def _bound(self, inputs: Sequence[Any], in_place: tuple[int, ...]) -> Bound:
+    def _bound(
+        self, inputs: Sequence[Any], shapes: Sequence[_Shape], in_place: tuple[int, ...]
+    ) -> Bound:
         for binder in self._binders:
-            if bound := binder.bind(inputs, in_place):
+            if bound := binder.bind(inputs, shapes, in_place):
                 return bound
-        shapes = list(map(list, map(shape_of, inputs)))
-        raise Unplanned(f"the program was not compiled for inputs of the shapes {shapes}")
+        raise Unplanned(
+            f"the program was not compiled for inputs of the shapes {[*map(list, shapes)]}"
+        )
 
 
 def _steady(starts: Sequence[int]) -> list[int]:
