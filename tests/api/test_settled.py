@@ -62,7 +62,10 @@ def test_only_what_changes_is_inferred_again(second_pass):
 def test_an_input_of_another_type_is_followed(second_pass):
     columns = symbol()
     graph, _, inferred = second_pass(
-        declare=lambda inputs: [*inputs[:2], Value("c", TensorType(FLOAT, (symbol(), columns)))]
+        declare=lambda inputs: [
+            *inputs[:2],
+            Value("c", TensorType(FLOAT, (inputs[2].shape[0], columns))),
+        ]
     )
     assert inferred == ["MatMul", "DequantizeLinear", "Add"]
     assert graph.nodes[1].output.shape[1] == columns

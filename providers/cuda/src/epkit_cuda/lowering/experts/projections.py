@@ -9,8 +9,8 @@ from epkit_cuda.lowering.experts.routing import Routes, most_tiles
 from epkit_cuda.lowering.experts.tilings import Tiling
 from epkit_cuda.lowering.grids import WARP, Grid
 from epkit_cuda.lowering.launches import Launches
-from epkit_cuda.lowering.terms import formula
 from epkit_cuda.lowering.source import Argument, fixed, form, instance
+from epkit_cuda.lowering.terms import formula
 
 _COUPLES_OF_A_WARP = 16  # as in expert_weights.cuh
 _WARPS_AT_ONCE = 2048  # of `project_few`, on a large card
