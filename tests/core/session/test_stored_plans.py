@@ -466,6 +466,23 @@ def test_a_seeded_stream_starts_over(tmp_path):
     np.testing.assert_equal(answer(path), answer(path))
 
 
+def test_a_seed_for_the_process_reaches_a_stored_model(tmp_path, monkeypatch):
+    path = saved(make_model([node("RandomNormalLike", "x", "y")], FREE, "y"), tmp_path)
+    assert not np.array_equal(answer(path), answer(path))
+    monkeypatch.setattr("epkit.session.process.settings.seed", 5)
+    np.testing.assert_equal(answer(path), answer(path))
+
+
+def test_a_custom_operator_is_never_taken_from_an_entry(tmp_path):
+    nodes = [node("Scaled", "w", "v", domain="stored.test"), node("Add", "x v", "y")]
+    model = make_model(nodes, FREE, "y", {"w": floats(64)}, domains={"stored.test": 1})
+    for factor in (2, 3):
+        define = epkit.custom_operator("Scaled", domain="stored.test", infer=lambda w: w, pure=True)
+        define(lambda w, factor=factor: w * factor)
+        path = saved(model, tmp_path) if factor == 2 else tmp_path / "m.onnx"
+        assert_same(answer(path), [X["x"] + floats(64) * factor])
+
+
 def test_nothing_is_written_for_bytes_or_with_the_cache_off(path, monkeypatch):
     answer(path.read_bytes())
     monkeypatch.setenv("EPKIT_CACHE_BYTES", "0")

@@ -80,6 +80,9 @@ class PlanStore:
         compatibility = f"{self.provider.plans_info()}; Python {python}; numpy {np.__version__}"
         self._label = Label(owner.name, owner.factory.version, compatibility)
         self._cache = CompileCache(options.config_entries, is_quiet=True)
+        self._custom = _custom_operators()
+        self._process = settings.seed is None, self._custom
+        """What the process has set. A seeded generator is never stored, so no seed need be."""
         self._untried = [*range(MAX_ENTRIES)]
         self._in_use = ""
         """The checksum of the entry that was last restored or written."""
@@ -144,6 +147,8 @@ class PlanStore:
     def _sealed(self, engine: Engine, *, portable: bool) -> bytes | None:
         model, plans = engine.setup.model, engine.plans()
         evaluate = engine.setup.partitioner.simplifier.evaluate
+        if self._custom and any((n.domain, n.op_type) in self._custom for n in model.graph.walk()):
+            return None  # nothing tells whether the user's function is still the same
         with contextlib.suppress(Exception), paused_collection():  # then the next start plans too
             conditions = self._conditions(portable)
             storages = self._files.storages(model.origin.data_locations)
@@ -211,7 +216,7 @@ class PlanStore:
         sizes = () if portable else (options.dimensions_by_name, options.dimensions_by_denotation)
         tables = [sorted(table.items()) for table in (config, self._owner.config.options, *sizes)]
         is_plain = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
-        return ascii([self._variant, is_plain, *tables])
+        return ascii([self._variant, is_plain, *tables, *self._process])
 
     def _key(self) -> str:
         installed = [(e.name, e.factory and e.factory.version) for e in registry().entries]
@@ -221,18 +226,16 @@ class PlanStore:
 
 def may_store(options: SessionOptions) -> bool:
     """Whether the model's files and the settings say all that its plans depend on."""
-    custom = sys.modules.get("epkit_api.toolkit.custom_operators")
-    return not (
-        options.initializers
-        or options.external_data
-        or options.pins
-        or settings.seed is not None
-        or (custom and custom.has_custom_operators())
-    )
+    return not (options.initializers or options.external_data or options.pins)
 
 
 def can_restore(providers: Sequence[ActiveProvider]) -> bool:
     return all(a.is_fallback and isinstance(a.provider, RestoringProvider) for a in providers)
+
+
+def _custom_operators() -> list[tuple[str, str]]:
+    module = sys.modules.get("epkit_api.toolkit.custom_operators")  # or else none is defined
+    return module.custom_operator_names() if module else []
 
 
 def _key_beside(checksum: str, what: str) -> str:

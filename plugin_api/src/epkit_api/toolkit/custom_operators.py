@@ -85,8 +85,9 @@ def custom_operator(
     return register
 
 
-def has_custom_operators() -> bool:
-    return bool(_operators)
+def custom_operator_names() -> list[tuple[str, str]]:
+    """Each with its domain first."""
+    return sorted(_operators)
 
 
 def custom_operator_for(domain: str, op_type: str) -> CustomOperator | None:
