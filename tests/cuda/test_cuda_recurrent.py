@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 
+import epkit
 from benchmarks.cuda_first_contact.checks import BFLOAT, FLOAT, HALF
 from benchmarks.cuda_first_contact.sessions import expect_as_on_cpu, on_card
 from epkit_api import RunError
 from tests.cuda.recurrent_forms import CELLS, layer
 from tests.cuda.stand_in.compiler import Kernel
 from tests.cuda.stand_in.together import run_together
+from tests.support.models import make_model, node
+from tests.support.rated import unweighed
 
 FREE = [(4, 6), (1, 1), (0, 2), (3, 0)]
 
@@ -94,3 +97,25 @@ def test_a_nan_stays_in_its_row(factory):
     feeds["x"][1, 2, 0] = np.nan
     y, *_ = on_card(factory, model).run(None, feeds)
     assert np.argwhere(np.isnan(y).any((1, 3))).tolist() == [[1, 2], [2, 2]]
+
+
+def test_a_length_that_depends_on_data_cuts_the_graph_only_once(factory):
+    """As in text to speech. Behind the cut it is a size like any other, which Shape can read."""
+    nodes = [
+        node("ReduceMax", "durations", "frames", keepdims=0),
+        node("Range", "zero frames one", "t0", name="cut"),
+    ]
+    for i in range(3):
+        nodes += [
+            node("Abs", f"t{i}", f"a{i}"),
+            node("Shape", f"a{i}", f"s{i}"),
+            node("Expand", f"one s{i}", f"e{i}"),
+            node("Add", f"a{i} e{i}", f"t{i + 1}"),
+        ]
+    constants = {"zero": np.int64(0), "one": np.int64(1)}
+    model = make_model(nodes, {"durations": (np.int64, [2])}, "t3", constants).SerializeToString()
+    session = epkit.InferenceSession(model, unweighed(), [factory, "cpu"])
+    assert [each.name for each in session.placement().nodes if each.refusals] == ["cut"]
+    for most in (2, 5):
+        (got,) = session.run(None, {"durations": np.int64([1, most])})
+        assert got.tolist() == list(range(3, 3 + most))

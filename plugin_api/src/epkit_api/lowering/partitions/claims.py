@@ -25,6 +25,7 @@ def claims(graph: Graph, simplifier: Simplifier, new_emitter: NewEmitter) -> Cap
     """Each node is judged with the types that compiling will give it.
 
     A refusal cuts the graph, and may hide sizes from the nodes behind it, so those are asked again.
+    It may also reveal a size that depends on data, which then arrives with an input.
     """
     direct = new_emitter(Graph((), (), ()), Facts()).direct
     refusals = {
@@ -33,10 +34,14 @@ def claims(graph: Graph, simplifier: Simplifier, new_emitter: NewEmitter) -> Cap
         if not any(lowerings_of(node.domain, node.op_type, direct))
         and not node.is_a("Shape", "Size")
     }
-    for _ in range(_MOST_ROUNDS):
+    for left in reversed(range(_MOST_ROUNDS)):
         found = _refusals(
             graph, [n for n in graph.nodes if n not in refusals], simplifier, new_emitter
         )
+        causes = {node: why for node, why in found.items() if not node.is_a("Shape", "Size")}
+        if left and len(causes) < len(found) and SIZED_BY_DATA in causes.values():
+            refusals.update(causes)
+            continue
         refusals.update(found)
         touched = [*graph.inputs, *(value for node in found for value in node.writes)]
         if not found or not any(value.symbols or value.contents for value in touched):
