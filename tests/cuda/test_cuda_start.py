@@ -111,3 +111,15 @@ def test_weights_that_several_threads_upload(factory, monkeypatch):
     room.value = 2**30
     (y,) = on_card(factory, model.SerializeToString()).run(None, {"x": X})
     np.testing.assert_allclose(y, X + sum(terms.values()), atol=1e-5)
+
+
+def test_cudnn_is_loaded_only_for_a_convolution(factory, monkeypatch):
+    asked, library = [], factory.stack.cudnn
+    loading = property(lambda _: asked.append(True) or library)
+    monkeypatch.setattr(type(factory.stack), "cudnn", loading, raising=False)
+    x = {"x": floats(1, 8, 8, 8)}
+    for operator in ("MatMul", "Conv"):
+        assert not asked
+        model = make_model([node(operator, "x w", "y")], x, "y", {"w": floats(8, 8, 8, 8)})
+        on_card(factory, model.SerializeToString())
+    assert asked

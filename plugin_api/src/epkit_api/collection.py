@@ -36,10 +36,12 @@ def young_collection() -> Iterator[None]:
         return
     _saved_thresholds.append((young, middle, old))
     gc.set_threshold(young and max(young, _MANY), middle, _NEVER)
+    scans = gc.get_count()[1]
     try:
         yield
     finally:
-        _age_survivors()
+        if gc.get_count()[0] > _LARGE_PLAN or gc.get_count()[1] != scans:
+            _age_survivors()
         _restore_thresholds()
 
 
@@ -50,7 +52,7 @@ def _age_survivors() -> None:
     This also restarts the count towards the next one, so a process does it only a few times.
     """
     global _agings_left
-    if _agings_left > 0 and gc.isenabled() and gc.get_count()[0] > _LARGE_PLAN:
+    if _agings_left > 0 and gc.isenabled():
         _agings_left -= 1
         gc.collect(0)
         if not gc.get_freeze_count():  # what the program has frozen must stay so

@@ -1,5 +1,6 @@
 """The provider."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -47,7 +48,9 @@ class CudaProvider(EmittingProvider):
         self._target = Target(
             capability=capability_of(options["arch"]) if options["arch"] else _own(device),
             tf32=options["use_tf32"],
-            cudnn=options["use_cudnn"] and (device is None or _has_cudnn(stack)),
+            uses_cudnn=functools.cache(
+                lambda: options["use_cudnn"] and (device is None or _has_cudnn(stack))
+            ),
         )
         self.memory = memory_of_card(options["device_id"])
         if device and not compatibility.runs_on(self._target.capability, _own(device)):

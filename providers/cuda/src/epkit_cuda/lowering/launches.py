@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from epkit_api import Graph, Value
@@ -25,7 +25,8 @@ class Target:
     capability: int
     """90 for sm_90."""
     tf32: bool
-    cudnn: bool
+    uses_cudnn: Callable[[], bool]
+    """Asking loads that library, so only a convolution does."""
 
 
 class Launches(PlanEmitter, ABC):

@@ -2,8 +2,7 @@
 
 from ctypes import c_int, c_longlong, c_size_t, c_void_p
 
-from onnx import TensorProto
-
+from epkit_api.graph import ElementType
 from epkit_cuda.nvidia.calls import Gemm
 from epkit_cuda.nvidia.foreign import ONE, ZERO, CType, Foreign, Prototypes, Resolver, require_int32
 
@@ -26,9 +25,9 @@ CUBLAS_GEMM_DEFAULT = -1
 CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16
 
 ELEMENTS: dict[int, int] = {
-    TensorProto.FLOAT: CUDA_R_32F,
-    TensorProto.FLOAT16: CUDA_R_16F,
-    TensorProto.BFLOAT16: CUDA_R_16BF,
+    ElementType.FLOAT: CUDA_R_32F,
+    ElementType.FLOAT16: CUDA_R_16F,
+    ElementType.BFLOAT16: CUDA_R_16BF,
 }
 
 

@@ -6,10 +6,8 @@ import math
 from ctypes import c_float, c_int, c_size_t, c_void_p
 from typing import NamedTuple
 
-from onnx import TensorProto
-
 from epkit_api import ProviderError
-from epkit_api.graph import dtype_from_onnx
+from epkit_api.graph import ElementType, dtype_from_onnx
 from epkit_cuda.nvidia.calls import Convolution
 from epkit_cuda.nvidia.foreign import ONE, ZERO, Foreign, Owned, Prototypes, Resolver, require_int32
 
@@ -38,9 +36,9 @@ CUDNN_CROSS_CORRELATION = 1
 CUDNN_CONVOLUTION_FWD_ALGO_COUNT = 8
 
 ELEMENTS: dict[int, int] = {
-    TensorProto.FLOAT: CUDNN_DATA_FLOAT,
-    TensorProto.FLOAT16: CUDNN_DATA_HALF,
-    TensorProto.BFLOAT16: CUDNN_DATA_BFLOAT16,
+    ElementType.FLOAT: CUDNN_DATA_FLOAT,
+    ElementType.FLOAT16: CUDNN_DATA_HALF,
+    ElementType.BFLOAT16: CUDNN_DATA_BFLOAT16,
 }
 
 MOST_ELEMENTS = 2**31 - 1
@@ -95,7 +93,7 @@ class Descriptors:
 
 def _math_type(c: Convolution[int]) -> int:
     """For float32, cuDNN's default allows TF32."""
-    if c.element != TensorProto.FLOAT:
+    if c.element != ElementType.FLOAT:
         return CUDNN_TENSOR_OP_MATH
     return CUDNN_DEFAULT_MATH if c.tf32 else CUDNN_FMA_MATH
 

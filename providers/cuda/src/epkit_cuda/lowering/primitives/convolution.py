@@ -45,7 +45,7 @@ def convolve(builder: Launches, conv: Convolution) -> View | Product:
         is_tiled and wants_last and not lies_last
     ):  # its windows cost no more than a change of layout
         is_by_pixel = True
-    elif x.dtype in FLOATS and len(windows) <= 2 and builder.target.cudnn:
+    elif x.dtype in FLOATS and len(windows) <= 2 and builder.target.uses_cudnn():
         return _with_cudnn(builder, conv, is_last=wants_last)
     else:
         is_by_pixel = wants_last
