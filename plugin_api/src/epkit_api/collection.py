@@ -39,9 +39,9 @@ def young_collection() -> Iterator[None]:
     scans = gc.get_count()[1]
     try:
         yield
-    finally:
         if gc.get_count()[0] > _LARGE_PLAN or gc.get_count()[1] != scans:
             _age_survivors()
+    finally:
         _restore_thresholds()
 
 

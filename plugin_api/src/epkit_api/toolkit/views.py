@@ -7,7 +7,6 @@ layout asks for it and gets a copy if need be, so channels-last spreads by itsel
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from epkit_api.dims import Dim, Expr, Shape, evaluate, exact_quotient, maximum, minimum, product
@@ -99,13 +98,13 @@ class View:
 
     def transposed(self, axes: Sequence[int]) -> View:
         shape, strides = (tuple(dims[axis] for axis in axes) for dims in (self.shape, self.strides))
-        return replace(self, shape=shape, strides=strides)
+        return self._laid_out(shape, strides)
 
     def sliced(self, axis: int, start: Dim, length: Dim, step: int = 1) -> View:
         shape, strides = list(self.shape), list(self.strides)
         shape[axis], strides[axis] = length, strides[axis] * step
         offset = self.offset + start * self.strides[axis]
-        return replace(self, shape=tuple(shape), strides=tuple(strides), offset=offset)
+        return View(self.buffer, self.dtype, tuple(shape), tuple(strides), offset)
 
     def broadcast_to(self, shape: Shape) -> View:
         lead = len(shape) - self.rank
@@ -113,12 +112,12 @@ class View:
         for size, stride, wanted in zip(self.shape, self.strides, shape[lead:], strict=True):
             # A symbolic size that is not written as the wanted one may turn out to be 1.
             strides.append(stride if size == wanted else stride * minimum(maximum(size - 1, 0), 1))
-        return replace(self, shape=shape, strides=tuple(strides))
+        return self._laid_out(shape, tuple(strides))
 
     def reshaped(self, shape: Shape) -> View | None:
         """The same elements in another shape of equal size, or None if that takes a copy."""
         if self.is_dense():
-            return replace(self, shape=shape, strides=dense_strides(shape))
+            return self._laid_out(shape, dense_strides(shape))
         runs = merged_axes(self.shape, [self.strides])
         strides: list[Dim] = []
         left: Dim | None = 1
@@ -130,7 +129,10 @@ class View:
             left = None if left is None else exact_quotient(left, size)
             stride *= size
         fits = left == 1 and not runs
-        return replace(self, shape=shape, strides=tuple(reversed(strides))) if fits else None
+        return self._laid_out(shape, tuple(reversed(strides))) if fits else None
+
+    def _laid_out(self, shape: Shape, strides: Shape) -> View:
+        return View(self.buffer, self.dtype, shape, strides, self.offset)
 
 
 class Axis(NamedTuple):
