@@ -15,7 +15,7 @@ typedef struct {
     Scratch scratch; /* WIDENED_FLOATS, or those of one matrix if they are fewer */
 } Widening;
 
-enum { WIDENED_FLOATS = 32768 };
+enum { WIDENED_FLOATS = 65536 };
 
 /* One axis of a batch of products, and how far each operand moves along it. */
 typedef struct {

@@ -1,15 +1,16 @@
 #include "kernels/pixels.h"
 
 /* With wide dilation or a small image, many taps meet only padding. */
-static void locate_useful_taps(const void *source, int64_t row, int height, int64_t first_tap,
-                               int64_t taps, int64_t offset, const float **rows) {
+static EvenRows locate_useful_taps(const void *source, int64_t row, int height, int64_t first_tap,
+                                   int64_t taps, int64_t offset, const float **rows) {
     const float *zeros = ((const Pixels *)source)->zeros;
-    locate_pixels(source, row, height, first_tap, taps, offset, rows);
-    for (int64_t tap = 0; tap < taps; tap++, rows += TILE_ROWS) {
+    const EvenRows even = locate_pixels(source, row, height, first_tap, taps, offset, rows);
+    for (int64_t tap = 0; tap < taps && !even.rows; tap++, rows += TILE_ROWS) {
         int r = 0;
         while (r < height && rows[r] == zeros) r++;
         if (r == height) rows[0] = NULL;
     }
+    return even;
 }
 
 Status epkit_conv(const ConvArgs *args, Run *run) {

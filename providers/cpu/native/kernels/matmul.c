@@ -5,11 +5,12 @@ typedef struct {
     int64_t stride;
 } Rows;
 
-static void locate_rows(const void *source, int64_t row, int height, int64_t first_tap,
-                        int64_t taps, int64_t offset, const float **rows) {
+static EvenRows locate_rows(const void *source, int64_t row, int height, int64_t first_tap,
+                            int64_t taps, int64_t offset, const float **rows) {
     const Rows *left = source;
     (void)first_tap, (void)taps;
     for (int r = 0; r < height; r++) rows[r] = left->data + offset + (row + r) * left->stride;
+    return (EvenRows){INT64_MAX, left->stride};
 }
 
 Status epkit_matmul(const MatMulArgs *args, Run *run) {

@@ -38,8 +38,8 @@ INLINE void locate_inside(const float *first, int64_t step, int count, const int
         for (int r = 0; r < count; r++) rows[t * TILE_ROWS + r] = first + offsets[t] + r * step;
 }
 
-void locate_pixels(const void *source, int64_t row, int height, int64_t first_tap, int64_t taps,
-                   int64_t offset, const float **rows) {
+EvenRows locate_pixels(const void *source, int64_t row, int height, int64_t first_tap, int64_t taps,
+                       int64_t offset, const float **rows) {
     const Pixels *pixels = source;
     const Footprint *footprint = &pixels->footprint;
     const WindowAxis *window = pixels->args->window;
@@ -54,8 +54,9 @@ void locate_pixels(const void *source, int64_t row, int height, int64_t first_ta
         const float *first = pixels->input + image + first_tap_offset(window, &pixel);
         if (r == 0 && inner >= TILE_ROWS) {
             locate_inside(first, step, TILE_ROWS, footprint->offsets + first_tap, taps, rows);
-            return;
+            return (EvenRows){inner, step};
         }
         locate_inside(first, step, 1, footprint->offsets + first_tap, taps, rows + r);
     }
+    return (EvenRows){0};
 }

@@ -4,11 +4,12 @@
 
 enum {
     /* This much of a panel stays in the second cache while a task's rows pass over it. */
-    BLOCK_DEPTH = WIDENED_FLOATS / PANEL_WIDTH,
+    BLOCK_DEPTH = WIDENED_FLOATS / (LANES == 16 ? 1 : 2) / PANEL_WIDTH,
     BLOCK_TAPS = 64,
     /* Shallow panels are taken a strip at a time, so that rows are read once for them all. */
     STRIP_FLOATS = 64 * 1024 / sizeof(float),
-    MAX_TASK_TILES = 32,
+    SHALLOW_TERMS = 256, /* of the tiles in one call, whose results stay in the nearest cache */
+    MAX_TASK_TILES = 48,
     TASKS_PER_THREAD = 8,
     LOW_BAND_TILES = 5,                  /* fewer cannot hide the fetching of the next panel */
     WIDENING_TILES = LANES == 4 ? 2 : 6, /* that pay for widening their block once */
@@ -56,9 +57,12 @@ static Place place_of(const Schedule *schedule, int64_t task, int thread) {
 }
 
 /* Tiles differ in height by one row at most, since a low one would leave the core idle. */
+static int64_t full_tiles(const Schedule *schedule) {
+    return schedule->product.rows - schedule->tiles * (TILE_ROWS - 1);
+}
+
 static int64_t first_row(const Schedule *schedule, int64_t tile) {
-    int64_t rows = schedule->product.rows;
-    int64_t lower = schedule->tiles * TILE_ROWS - rows, full = schedule->tiles - lower;
+    const int64_t rows = schedule->product.rows, full = full_tiles(schedule);
     if (full < 0) return rows * tile / schedule->tiles;
     return tile * TILE_ROWS - max_of(0, tile - full);
 }
@@ -103,15 +107,23 @@ static void multiply_block(const Schedule *schedule, const Place *place, Tile ti
     int64_t row = first_row(schedule, place->first_tile);
     Finish finish = finish_of(product, place, row);
     tile.finish = is_last ? &finish : NULL;
-    for (int64_t index = place->first_tile; index < place->end_tile; index++) {
+    const int64_t end = first_row(schedule, place->end_tile),
+                  at_once = SHALLOW_TERMS / max_of(terms, 1);
+    for (int64_t index = place->first_tile, count; row < end; index += count) {
         tile.height = (int)(first_row(schedule, index + 1) - row);
         tile.output =
             product->output + place->offsets.output + row * tile.output_stride + place->column;
-        product->locate(product->source, row, tile.height, tap, tile.taps, offset, rows);
+        const EvenRows even =
+            product->locate(product->source, row, tile.height, tap, tile.taps, offset, rows);
+        count =
+            min_of(min_of(place->end_tile, full_tiles(schedule)) - index, even.rows / TILE_ROWS);
+        count = max_of(min_of(count, at_once), 1);
+        tile.more_rows = (count - 1) * TILE_ROWS;
+        tile.row_shift = even.shift;
         multiply_tile(&tile);
-        tile.ahead += (uintptr_t)(terms * tile.ahead_step);
-        row += tile.height;
-        move_finish(&finish, tile.height);
+        tile.ahead += (uintptr_t)(count * terms * tile.ahead_step);
+        row += count * tile.height;
+        move_finish(&finish, count * tile.height);
     }
 }
 

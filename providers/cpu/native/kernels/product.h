@@ -3,10 +3,15 @@
 #include "abi/products.h"
 #include "kernels/tile.h"
 
+/* So many rows, from a tile's first on, lie `shift` floats apart in all their taps. It may be 0. */
+typedef struct {
+    int64_t rows, shift;
+} EvenRows;
+
 /* Writes TILE_ROWS pointers for each of `taps` taps, of which the first `height` count. `offset`
  * is to be added to each that points into the input. */
-typedef void (*LocateRows)(const void *source, int64_t row, int height, int64_t first_tap,
-                           int64_t taps, int64_t offset, const float **rows);
+typedef EvenRows (*LocateRows)(const void *source, int64_t row, int height, int64_t first_tap,
+                               int64_t taps, int64_t offset, const float **rows);
 
 typedef struct {
     const Run *run;

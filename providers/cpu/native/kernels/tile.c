@@ -1,9 +1,11 @@
 #include "kernels/tile.h"
 
+#include "simd/registers.h"
+
 /* Where one of a tile's panels starts. */
 typedef struct {
     const char *panel;
-    int64_t k, column;
+    int64_t k, row, column;
     uintptr_t ahead;
 } Cursor;
 
@@ -35,85 +37,117 @@ INLINE void accumulate(const Tile *tile, Cursor *cursor, Sums sums, int height, 
     else accumulate_as(PANELS_BFLOAT16, tile, cursor, sums, height, vectors);
 }
 
-/* Adds a block of memory to the sums, or multiplies them by it. Its rows lie `stride` apart. */
-INLINE void combine(Sums sums, int height, int vectors, int64_t last, const float *source,
-                    int64_t stride, bool multiplies) {
-#pragma GCC unroll 8
-    for (int r = 0; r < height; r++) {
+/* Adds one number for each column to the sums, or multiplies them by it. */
+INLINE void combine_columns(Sums sums, int height, int vectors, int64_t last, const float *source,
+                            bool multiplies) {
 #pragma GCC unroll 4
-        for (int v = 0; v < vectors; v++) {
-            Vector x = load_some(source + r * stride + v * LANES, v == vectors - 1 ? last : LANES);
-            sums[r][v] = multiplies ? sums[r][v] * x : sums[r][v] + x;
-        }
+    for (int v = 0; v < vectors; v++) {
+        Vector x = load_some(source + v * LANES, v == vectors - 1 ? last : LANES);
+#pragma GCC unroll 8
+        for (int r = 0; r < height; r++) sums[r][v] = multiplies ? sums[r][v] * x : sums[r][v] + x;
     }
 }
 
-INLINE void finish_sums(const Finish *finish, int64_t column, Sums sums, int height, int vectors,
-                        int64_t last) {
-    if (finish->scale) combine(sums, height, vectors, last, finish->scale + column, 0, true);
-    if (finish->bias) combine(sums, height, vectors, last, finish->bias + column, 0, false);
-    if (finish->residual)
-        combine(sums, height, vectors, last, finish->residual + column, finish->residual_stride,
-                false);
-    if (finish->low == -INFINITY && finish->high == INFINITY) return;
+/* Adds a block of memory, whose rows lie `stride` apart. */
+INLINE void add_block(Sums sums, int height, int vectors, int64_t last, const float *source,
+                      int64_t stride) {
 #pragma GCC unroll 8
-    for (int r = 0; r < height; r++) {
+    for (int r = 0; r < height; r++, source += stride) {
+        KEEP_IN_REGISTER(source);
 #pragma GCC unroll 4
-        for (int v = 0; v < vectors; v++) sums[r][v] = clamp(sums[r][v], finish->low, finish->high);
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] += load_some(source + v * LANES, v == vectors - 1 ? last : LANES);
     }
+}
+
+INLINE void bound_sums(Sums sums, int height, int vectors, float bound, bool is_upper) {
+#pragma GCC unroll 24
+    for (int i = 0; i < height * vectors; i++) {
+        Vector *sum = &sums[i / vectors][i % vectors];
+        *sum = is_upper ? at_most(*sum, splat(bound)) : at_least(*sum, splat(bound));
+    }
+}
+
+INLINE int64_t corner_of(const Cursor *cursor, int64_t stride) {
+    return cursor->row * stride + cursor->column;
+}
+
+INLINE void finish_sums(const Finish *finish, const Cursor *cursor, Sums sums, int height,
+                        int vectors, int64_t last) {
+    if (finish->scale)
+        combine_columns(sums, height, vectors, last, finish->scale + cursor->column, true);
+    if (finish->bias)
+        combine_columns(sums, height, vectors, last, finish->bias + cursor->column, false);
+    if (finish->residual)
+        add_block(sums, height, vectors, last,
+                  finish->residual + corner_of(cursor, finish->residual_stride),
+                  finish->residual_stride);
+    if (finish->low > -INFINITY) bound_sums(sums, height, vectors, finish->low, false);
+    if (finish->high < INFINITY) bound_sums(sums, height, vectors, finish->high, true);
 }
 
 /* The last vector has `last` columns. */
-INLINE void write_back(const Tile *tile, int64_t column, Sums sums, int height, int vectors,
+INLINE void write_back(const Tile *tile, const Cursor *cursor, Sums sums, int height, int vectors,
                        int64_t last) {
     const int64_t stride = tile->output_stride;
-    float *const output = tile->output + column;
-    if (tile->accumulate) combine(sums, height, vectors, last, output, stride, false);
-    if (tile->finish) finish_sums(tile->finish, column, sums, height, vectors, last);
+    float *output = tile->output + corner_of(cursor, stride);
+    if (tile->accumulate) add_block(sums, height, vectors, last, output, stride);
+    if (tile->finish) finish_sums(tile->finish, cursor, sums, height, vectors, last);
 #pragma GCC unroll 8
-    for (int r = 0; r < height; r++) {
+    for (int r = 0; r < height; r++, output += stride) {
+        KEEP_IN_REGISTER(output);
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++)
-            store_some(output + r * stride + v * LANES, sums[r][v],
-                       v == vectors - 1 ? last : LANES);
+            store_some(output + v * LANES, sums[r][v], v == vectors - 1 ? last : LANES);
     }
 }
 
-INLINE void prefetch_rows(const float *first, int64_t stride, int height, int vectors) {
-    for (int r = 0; r < height; r++)
-        for (int column = 0; column < vectors * LANES; column += 16)
-            __builtin_prefetch(first + r * stride + column);
+INLINE void prefetch_rows(const float *matrix, int64_t stride, const Cursor *cursor, int height,
+                          int vectors, bool to_write) {
+    const float *row = matrix + corner_of(cursor, stride);
+#pragma GCC unroll 8
+    for (int r = 0; r < height; r++, row += stride) {
+        KEEP_IN_REGISTER(row);
+        if (to_write) prefetch_to_write(row, vectors * LANES);
+        else
+            for (int column = 0; column < vectors * LANES; column += 16)
+                __builtin_prefetch(row + column);
+    }
 }
 
 /* The output and the residuals are seldom near, and there is time to get them while multiplying. */
-INLINE void prefetch_targets(const Tile *tile, int64_t column, int height, int vectors) {
+INLINE void prefetch_targets(const Tile *tile, const Cursor *cursor, int height, int vectors) {
     const Finish *finish = tile->finish;
-    for (int r = 0; r < height; r++)
-        prefetch_to_write(tile->output + column + r * tile->output_stride, vectors * LANES);
+    prefetch_rows(tile->output, tile->output_stride, cursor, height, vectors, true);
     if (finish && finish->residual)
-        prefetch_rows(finish->residual + column, finish->residual_stride, height, vectors);
+        prefetch_rows(finish->residual, finish->residual_stride, cursor, height, vectors, false);
     if (finish && finish->late_residual)
-        prefetch_rows(finish->late_residual + column, finish->late_residual_stride, height,
-                      vectors);
+        prefetch_rows(finish->late_residual, finish->late_residual_stride, cursor, height, vectors,
+                      false);
 }
 
 INLINE void multiply_panel(const Tile *tile, Cursor *cursor, int height, int vectors) {
     const int64_t last = tile->width - (vectors - 1) * LANES;
     Sums sums;
     clear_sums(sums, height, vectors);
-    prefetch_targets(tile, cursor->column, height, vectors);
+    prefetch_targets(tile, cursor, height, vectors);
     accumulate(tile, cursor, sums, height, vectors);
-    if (last == LANES) write_back(tile, cursor->column, sums, height, vectors, LANES);
-    else write_back(tile, cursor->column, sums, height, vectors, last);
+    if (last == LANES) write_back(tile, cursor, sums, height, vectors, LANES);
+    else write_back(tile, cursor, sums, height, vectors, last);
 }
 
 INLINE void multiply_fixed(const Tile *tile, int height, int vectors) {
-    Cursor cursor = {.panel = tile->panel.data, .ahead = tile->ahead};
-    for (int64_t left = tile->more_panels; left >= 0; left--) {
-        __asm__("" : "+r"(tile)); /* or GCC works out every address beforehand, and spills them */
-        multiply_panel(tile, &cursor, height, vectors);
-        cursor.k += tile->shift;
-        cursor.column += tile->width;
+    Cursor cursor = {.ahead = tile->ahead};
+    for (; cursor.row <= tile->more_rows; cursor.row += height) {
+        cursor.panel = tile->panel.data;
+        cursor.k = cursor.row * tile->row_shift;
+        cursor.column = 0;
+        for (int64_t left = tile->more_panels; left >= 0; left--) {
+            KEEP_IN_REGISTER(tile);
+            multiply_panel(tile, &cursor, height, vectors);
+            cursor.k += tile->shift;
+            cursor.column += tile->width;
+        }
     }
 }
 
@@ -136,7 +170,7 @@ void multiply_tile(const Tile *tile) {
     else if (TILE_VECTORS > 2 && vectors == 2) multiply_any_height(tile, 2);
     else if (TILE_VECTORS > 3) multiply_any_height(tile, 3);
     if (tile->finish)
-        finish_stored(tile->finish, tile->output, tile->height,
+        finish_stored(tile->finish, tile->output, tile->height + tile->more_rows,
                       (tile->more_panels + 1) * tile->width, tile->output_stride);
 }
 

@@ -52,6 +52,8 @@ typedef struct {
     /* More panels of this width follow the first, as their outputs do. Each reads the rows
      * `shift` floats further on, as a convolution's groups do. */
     int64_t more_panels, shift;
+    /* Likewise more rows, a multiple of the height. Each lies `row_shift` floats past the last. */
+    int64_t more_rows, row_shift;
     bool accumulate;      /* whether the output holds earlier partial sums */
     const Finish *finish; /* null for partial sums */
     uintptr_t ahead;      /* memory to fetch meanwhile, moving `ahead_step` bytes a panel row */
