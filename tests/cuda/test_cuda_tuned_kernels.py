@@ -1,6 +1,7 @@
 """Norms, maps, pools and convolutions. No node here runs on the CPU."""
 
 import math
+import os
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from benchmarks.cuda_first_contact.checks import BFLOAT, FLOAT, HALF
 from benchmarks.cuda_first_contact.sessions import on_card
 from epkit_cuda.lowering.primitives import rows
 from tests.cuda.comparing import expect_same, launches
+from tests.cuda.exported import Export
 from tests.cuda.fused_forms import FUSED_FORMS
 from tests.support.models import floats, make_model, node
 
@@ -84,3 +86,31 @@ def test_a_pixel_reaches_only_the_depthwise_windows_that_hold_it(factory):
     model = make_model([node("Conv", "x w", "y", group=2, pads=[1] * 4)], {"x": x}, "y", {"w": w})
     (y,) = on_card(factory, model.SerializeToString()).run(None, {"x": x})
     assert np.isnan(y[0, 1, 3:6, 6:9]).all() and np.count_nonzero(y) == 9
+
+
+def random_windows(rng, dtype):
+    """Depthwise convolutions and pools, of images in both layouts."""
+    g, outputs, rank = Export(), [], int(rng.integers(1, 3))
+    first = g.Transpose("x", perm=[0, rank + 1, *range(1, rank + 1)])
+    for _ in range(4):
+        kernel, strides = (rng.integers(1, most, rank).tolist() for most in (6, 3))
+        pads = [int(rng.integers(side)) for side in kernel * 2]
+        window = {"kernel_shape": kernel, "strides": strides, "pads": pads}
+        filters = floats(8, 1, *kernel).astype(dtype)
+        x = g.Conv(first, filters, group=8, **window) if rng.integers(2) else g.Neg("y")
+        window.update(ceil_mode=int(rng.integers(2)))
+        if rng.integers(2):
+            outputs.append(g.MaxPool(x, **window))
+        else:
+            outputs.append(g.AveragePool(x, count_include_pad=int(rng.integers(2)), **window))
+    sides = [f"side{axis}" for axis in range(rank)]
+    inputs = {"x": (dtype, ["n", *sides, 8]), "y": (dtype, ["n", 8, *sides])}
+    images = [floats(2, *rng.integers(13, 24, rank), 8).astype(dtype) for _ in range(3)]
+    samples = [{"x": x, "y": np.ascontiguousarray(np.moveaxis(x, -1, 1))} for x in images]
+    return g.model(inputs, " ".join(outputs)), samples
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("EPKIT_TEST_SEEDS", "2"))))
+def test_random_windows(factory, seed):
+    dtype = (HALF, FLOAT)[seed % 2]
+    expect_same(factory, *random_windows(np.random.default_rng(seed), dtype), dtype)

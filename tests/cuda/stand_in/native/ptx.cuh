@@ -47,6 +47,11 @@ inline unsigned to_tf32(float x) {
   return x != x ? 0x7fffe000u : (__float_as_uint(x) + 0x1000) & 0xffffe000u;
 }
 
+// On a card, +0 is larger than -0.
+inline float larger(float a, float b) {
+  return a > b || a != a || (a == b && !__float_as_uint(a)) ? a : b;
+}
+
 inline unsigned and_or(unsigned a, unsigned b, unsigned c) {
   return (a & b) | c;
 }

@@ -12,6 +12,7 @@ from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.integers import counted
 from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.terms import Term
+from epkit_api.toolkit.views import View
 
 
 @lowers("Concat")
@@ -24,7 +25,16 @@ def concat(builder: Emitter, node: Node) -> None:
         # An output must be dense, and would be copied once more to make it so.
         order = None if builder.graph.is_output(node.output) else builder.order(largest)
         result = builder.new(shape, largest.dtype, order)
-    builder.set(node.output, copy_parts(builder, parts, axis, result))
+        if len(set(parts)) == 1:
+            _repeat(builder, largest, axis, len(parts), result)
+            return builder.set(node.output, result)
+    return builder.set(node.output, copy_parts(builder, parts, axis, result))
+
+
+def _repeat(builder: Emitter, part: View, axis: int, count: int, result: View) -> None:
+    """In one copy, over an axis for the repeats."""
+    shape, step = (count, *part.shape), part.shape[axis] * result.strides[axis]
+    builder.copy(part, replace(result, shape=shape, strides=(step, *result.strides)))
 
 
 @lowers("DepthToSpace", "SpaceToDepth")

@@ -8,6 +8,7 @@ from epkit_api.dims import Dim, maximum
 from epkit_api.graph import Node
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.chains import computed
+from epkit_api.lowering.concatenation import side_by_side
 from epkit_api.lowering.copies import reshaped
 from epkit_api.lowering.elements import FLOAT
 from epkit_api.lowering.emitter import Emitter
@@ -73,11 +74,39 @@ def _rotated(builder: Emitter, node: Node, positions: View | None) -> View:
 @lowers("RotateHalves", domain=DOMAIN)
 def rotate_halves(builder: Emitter, node: Node) -> None:
     """With an axis for the two halves, swapping them is a view, and the rest is one chain."""
-    f, (x, cos, sin) = builder.apply, (_in_halves(builder.view(value)) for value in node.reads)
+    if builder.noted(node.output):  # with the queries
+        return None
+    f, (x, cos, sin) = builder.apply, map(builder.view, node.reads)
+    nodes, whole = _with_neighbour(builder, node, x)
+    builder.nodes, (x, cos, sin) = nodes, map(_in_halves, (whole, cos, sin))
     swapped, signs = x.sliced(x.rank - 2, 1, 2, -1), builder.constant(np.array([[-1], [1]], FLOAT))
     term = f("Add", f("Mul", x, cos), f("Mul", f("Mul", swapped, signs), sin))
-    result = computed(builder, x.shape, term, x.dtype)
-    builder.set(node.output, reshaped(builder, result, builder.shape(node.output)))
+    result = reshaped(builder, computed(builder, x.shape, term, x.dtype), whole.shape)
+    if len(nodes) == 1:
+        builder.set(node.output, result)
+    else:
+        own, other = (builder.shape(each.output)[1] for each in nodes)
+        builder.set(node.output, result.sliced(1, 0, own))
+        builder.set(nodes[1].output, result.sliced(1, own, other))
+
+
+def _with_neighbour(builder: Emitter, node: Node, x: View) -> tuple[tuple[Node, ...], View]:
+    """Queries and keys that one product left side by side turn as one tensor of more heads."""
+    tables = node.reads[1:]
+    if x.rank == 4 and all(builder.shape(table)[-3:-2] in ((), (1,)) for table in tables):
+        for other in builder.graph.consumers(tables[0]):
+            keys = builder.noted(other.reads[0])
+            is_alike = other.op_type == node.op_type and other.reads[1:] == tables
+            if (
+                is_alike
+                and isinstance(keys, View)
+                and keys.rank == 4
+                and not builder.noted(other.output)
+            ):
+                shape = (x.shape[0], x.shape[1] + keys.shape[1], *x.shape[2:])
+                if whole := side_by_side([x, keys], 1, shape):
+                    return (node, other), whole
+    return (node,), x
 
 
 def _in_halves(view: View) -> View:

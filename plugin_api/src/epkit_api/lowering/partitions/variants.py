@@ -19,6 +19,7 @@ from epkit_api.lowering.partitions.assumptions import (
 from epkit_api.lowering.partitions.claims import NewEmitter, why_not
 from epkit_api.lowering.partitions.merging import with_merged_products
 from epkit_api.lowering.partitions.raising import raised
+from epkit_api.lowering.partitions.shortcuts import with_shortcuts
 from epkit_api.lowering.plan.steps import Plan
 from epkit_api.toolkit.signature import Signature
 
@@ -83,7 +84,7 @@ class Variants:
         graph = self._simplifier(self._graph, signature.inputs, facts)
         if self._fused:
             graph = raised(graph, functools.partial(why_not, new_emitter=self._new_emitter))
-            graph = self._fused(with_merged_products(graph))
+            graph = self._fused(with_merged_products(with_shortcuts(graph)))
         with contextlib.closing(self._new_emitter(graph, facts)) as emitter:
             for node in graph.nodes:
                 if reason := emitter.lower(node):

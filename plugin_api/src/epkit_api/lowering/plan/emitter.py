@@ -62,6 +62,11 @@ class PlanEmitter(Emitter):
         self.copy(past, present)
         self.note(("copies", present.buffer), list(range(first, len(self.steps))))
 
+    def may_overwrite(self, source: View, output: View) -> None:
+        """Note that the step which fills `output`'s buffer is also right on `source`'s memory."""
+        if source.buffer.size == output.buffer.size:
+            self.note(("overwrites", output.buffer), source.buffer)
+
     def from_sizes(self, value: Value) -> View:
         """As arguments its elements need no upload, which no recorded launch could hold."""
         dtype, elements = self.dtype(value), value.contents or ()
@@ -87,6 +92,12 @@ class PlanEmitter(Emitter):
                 in_place.append(InPlace(index, under, self.noted(("copies", result.buffer)) or []))
         numbers: dict[Buffer, int] = {}
         scratch: list[Lifetime] = []
+        last_uses = {
+            item.buffer: index
+            for index, draft in enumerate(self.steps)
+            for item in draft.arguments
+            if isinstance(item, View)
+        }
 
         def placed(item: View | Dim, step: int) -> Dim | Pointer:
             if not isinstance(item, View):
@@ -97,7 +108,11 @@ class PlanEmitter(Emitter):
                 return Pointer("weight", number, offset)
             if buffer.home == "object":
                 return places[buffer]._replace(offset=offset)
-            number = numbers.setdefault(buffer, len(numbers))
+            if buffer not in numbers:
+                old = self.noted(("overwrites", buffer))
+                is_free = old in numbers and last_uses[old] == step
+                numbers[buffer] = numbers[old] if is_free else len(scratch)
+            number = numbers[buffer]
             if number == len(scratch):
                 scratch.append(Lifetime(buffer.size, step, step))
             scratch[number] = scratch[number]._replace(last=step)

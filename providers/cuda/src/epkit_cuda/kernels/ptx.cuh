@@ -58,6 +58,16 @@ __device__ inline unsigned to_tf32(float x) {
   return bits;
 }
 
+// Unlike fmaxf, it keeps a NaN.
+__device__ inline float larger(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a > b || a != a ? a : b;
+#endif
+}
+
 // a & b | c, in one instruction.
 __device__ inline unsigned and_or(unsigned a, unsigned b, unsigned c) {
   unsigned y;

@@ -1,6 +1,7 @@
 """Elementwise terms. Each becomes one generated kernel."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from epkit_api.dims import Dim, ceil_divide, product
 from epkit_api.lowering import Term, View, parts_of
@@ -21,6 +22,7 @@ def compute(builder: Launches, term: Term, output: View) -> None:
     if (turned := _turned_axis(builder, loads)) is None:
         function = instance("map", dtype, rank, lanes)
         grid = one_thread_each(output.size // lanes)
+        _offer_to_overwrite(builder, target, loads)
     else:
         axes = [*(axis for axis in range(rank - 1) if axis != turned), turned, rank - 1]
         target, *loads = (view.transposed(axes) for view in (target, *loads))
@@ -30,6 +32,15 @@ def compute(builder: Launches, term: Term, output: View) -> None:
     fields: Argument = [[target, trivial_fixed(target.strides)], [target.shape], output.size]
     source = source_of(builder, term, loads, dtype, lanes, dtype)
     builder.launch("map", function, grid, fields, source, early=True)
+
+
+def _offer_to_overwrite(builder: Launches, target: View, loads: Sequence[View]) -> None:
+    """In place, a map finds its lines in the cache, and leaves no dead ones to be written back."""
+    if builder.condition == 1 and target.size * target.dtype.itemsize == target.buffer.size:
+        for view in loads:
+            is_alone = sum(other.buffer is view.buffer for other in loads) == 1
+            if is_alone and replace(view, buffer=target.buffer) == target:
+                builder.may_overwrite(view, target)
 
 
 def _turned_axis(builder: Launches, loads: Sequence[View]) -> int | None:
