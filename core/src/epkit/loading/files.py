@@ -4,7 +4,6 @@ Files are read, never mapped: a mapping would keep the pages that a provider has
 would turn a file that shrinks into a SIGBUS.
 """
 
-import hashlib
 import os
 import stat
 import time
@@ -30,7 +29,7 @@ SMALL_FILE_BYTES = 4 << 20
 MAX_HELD_DATA_FILES = 64
 """How many external data files the process holds open. The others are opened for each read."""
 
-_PIECE = 1 << 18
+_PIECE = 1 << 20
 """So much is read at a time, to be summed while it is still in the processor's cache."""
 _CLOCK_TICK_NS = 10_000_000
 
@@ -103,10 +102,10 @@ class File:
     def in_memory(self) -> Memory:
         """The whole file, which is then closed."""
         try:
-            data = self.read(0, self.size).tobytes()
+            data = self.read(0, self.size)
         finally:
             self._close()
-        return Memory(data, hashlib.sha256(data).digest())
+        return Memory.taking(data, (self.identity, self.checksums[0, self.size]))
 
     def settled(self) -> "File":
         """Wait out the clock tick of the last write, in which another would leave no trace."""

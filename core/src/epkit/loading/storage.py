@@ -55,6 +55,13 @@ class Memory:
         self.size = len(self._bytes)
         self.identity = object() if identity is None else identity
 
+    @classmethod
+    def taking(cls, data: Array, identity: Hashable) -> "Memory":
+        """Without a copy, for bytes that nobody else has."""
+        memory, data.flags.writeable = cls(b"", identity), False
+        memory._bytes, memory.size = data, len(data)
+        return memory
+
     def read(self, offset: int, length: int) -> Array:
         return self._bytes[offset : offset + length]
 

@@ -5,7 +5,6 @@ and every byte of the model that was read.
 """
 
 import contextlib
-import hashlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -13,13 +12,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import xxhash
 
 from epkit.loading import Model, OpenFiles
 from epkit.loading.model import Origin
 from epkit.loading.storage import Range, Storage
 from epkit.programs.fingerprint import fingerprint
 from epkit.programs.pickling import pickled, unpickled
-from epkit.programs.seal import Label, checksum_of, seal, unseal
 from epkit.providers.registry import registry
 from epkit.providers.selection import ActiveProvider
 from epkit.session.engine import Engine
@@ -41,6 +40,8 @@ TRUST, TRUST_VARIABLE = "epkit.trust_plans", "EPKIT_TRUST_PLANS"
 MAX_ENTRIES = 3
 """For one model and its settings. Each has the plans of one process, which may have met other
 shapes than the next one does."""
+
+_CHECKSUM_BYTES = 16
 
 Plans = Mapping[frozenset[str], Specializer[Program]]
 """For each set of initializers that runs have fed."""
@@ -78,13 +79,13 @@ class PlanStore:
         self._packages = sorted(tops - sys.stdlib_module_names)
         python = ".".join(map(str, sys.version_info[:2]))
         compatibility = f"{self.provider.plans_info()}; Python {python}; numpy {np.__version__}"
-        self._label = Label(owner.name, owner.factory.version, compatibility)
+        self._label = owner.name, owner.factory.version, compatibility
         self._cache = CompileCache(options.config_entries, is_quiet=True)
         self._custom = _custom_operators()
         self._process = settings.seed is None, self._custom
         """What the process has set. A seeded generator is never stored, so no seed need be."""
         self._untried = [*range(MAX_ENTRIES)]
-        self._in_use = ""
+        self._in_use = b""
         """The checksum of the entry that was last restored or written."""
         self._slot = 0
         """Where to write: the first place in the cache that holds nothing of use, or the last."""
@@ -92,59 +93,72 @@ class PlanStore:
     def next_restored(self) -> Restored | None:
         """Stored plans that are still right and have not been tried, with their weights packed."""
         attached, self._files.attachment = self._files.attachment, None
-        if attached and self._trusts(attached) and (found := self._opened(attached, portable=True)):
+        if attached and (found := self._opened(self._if_trusted(attached), portable=True)):
             return found
         untried, self._untried = self._untried, []
         if not untried or not self._has_cache():
             return None
         self._slot = untried[0]
-        data = self._cache.get(self._key())
-        if found := self._opened(data, portable=False) if data else None:
+        if found := self._opened(self._get(self._key()), portable=False):
             self._untried = untried[1:]
         return found
 
     def keep(self, engine: Engine) -> bool:
         """Put the engine's plans in the cache, if they can be stored."""
-        data = self._has_cache() and self._sealed(engine, portable=False)
+        data = self._has_cache() and self._stored(engine, portable=False)
         if data:
-            self._cache.put_small(self._key(), data)
-            self._in_use = checksum_of(data)
+            self._put(self._key(), data)
+            self._in_use = _checksum(data)
         return bool(data)
 
     def placement(self) -> "Placement | None":
         """That of the plans in use. It is stored beside them only once somebody has asked."""
-        with contextlib.suppress(Exception):
-            data = self._has_cache() and self._cache.get(_key_beside(self._in_use, "placement"))
-            return unpickled(unseal(data)[1], {}, ["epkit.planning"]) if data else None
-        return None
+        data = self._has_cache() and self._get(("placement", self._in_use))
+        return unpickled(data, {}, ["epkit.planning"]) if data else None
 
     def keep_placement(self, placement: "Placement") -> None:
         if self._in_use and self._has_cache():
-            data = seal(self._label, pickled(placement, {}).data)
-            self._cache.put_small(_key_beside(self._in_use, "placement"), data)
+            self._put(("placement", self._in_use), pickled(placement, {}).data)
 
     def portable(self, engine: Engine) -> bytes | None:
-        """The engine's plans, for a compiled model. This user's sessions will trust them."""
-        data = self._sealed(engine, portable=True)
-        if data and self._cache.open():
-            self._cache.put_small(_key_beside(checksum_of(data), "trusted"), b"trusted")
-        return data
+        """The engine's plans, sealed for a compiled model. This user's sessions will trust them."""
+        from epkit.programs.seal import Label, checksum_of, seal
+
+        data = self._stored(engine, portable=True)
+        sealed = data and seal(Label(*self._label), data)
+        if sealed and self._cache.open():
+            self._put(("trusted", checksum_of(sealed)), checksum_of(sealed).encode())
+        return sealed
+
+    def _get(self, key: object) -> bytes | None:
+        """The cache is private, so its checksums need only find damage. SHA-256 would cost 3 ms."""
+        entry = self._cache.get(_name_of(key)) or b""
+        checksum, data = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+        return data if checksum == _checksum(data) else None
+
+    def _put(self, key: object, data: bytes) -> None:
+        self._cache.put_small(_name_of(key), _checksum(data) + data)
 
     def _has_cache(self) -> bool:
         """A model given as bytes is never written to the disk, even in part."""
         return self._files.path is not None and self._cache.open()
 
-    def _trusts(self, sealed: bytes) -> bool:
+    def _if_trusted(self, sealed: bytes) -> bytes | None:
         """A plan tells kernels where to write, so a stranger's could take over the process."""
-        if TRUST in self._options.config_entries:
-            return self._options.is_set(TRUST)
-        if os.environ.get(TRUST_VARIABLE) == "1":
-            return True
-        return self._cache.open() and bool(
-            self._cache.get(_key_beside(checksum_of(sealed), "trusted"))
-        )
+        from epkit.programs.seal import Damaged, checksum_of, unseal
 
-    def _sealed(self, engine: Engine, *, portable: bool) -> bytes | None:
+        checksum = checksum_of(sealed)
+        if TRUST in self._options.config_entries:
+            is_trusted = self._options.is_set(TRUST)
+        else:
+            is_trusted = os.environ.get(TRUST_VARIABLE) == "1" or (
+                self._cache.open() and self._get(("trusted", checksum)) == checksum.encode()
+            )
+        with contextlib.suppress(Damaged):
+            return unseal(sealed)[1] if is_trusted else None
+        return None
+
+    def _stored(self, engine: Engine, *, portable: bool) -> bytes | None:
         model, plans = engine.setup.model, engine.plans()
         evaluate = engine.setup.partitioner.simplifier.evaluate
         if self._custom and any((n.domain, n.op_type) in self._custom for n in model.graph.walk()):
@@ -160,18 +174,17 @@ class PlanStore:
             )
             files = {name: (s.size, s.known_checksums()) for name, s in storages.items()}
             entry = _Entry(conditions, files, _has_later_plans(counts, plans), body)
-            return seal(self._label, pickled(entry, {}).data)
+            return pickled(entry, {}).data
         return None
 
-    def _opened(self, data: bytes, *, portable: bool) -> Restored | None:
+    def _opened(self, data: bytes | None, *, portable: bool) -> Restored | None:
+        if data is None:
+            return None
         with contextlib.suppress(Exception), paused_collection():  # planning is the cure for all
-            label, payload = unseal(data)
-            if label == self._label:
-                entry = unpickled(payload, {}, ())
-                is_right = entry.conditions == self._conditions(portable)
-                if is_right and (restored := self._checked(entry)):
-                    self._in_use = checksum_of(data)
-                    return restored
+            entry = unpickled(data, {}, ())
+            if entry.conditions == self._conditions(portable) and (found := self._checked(entry)):
+                self._in_use = _checksum(data)
+                return found
         return None
 
     def _checked(self, entry: _Entry) -> Restored | None:
@@ -203,7 +216,7 @@ class PlanStore:
 
     def _conditions(self, portable: bool) -> str:
         code = fingerprint("epkit", *self._packages, by_contents=portable)
-        return f"{code} {self._settings(portable)}"
+        return f"{code} {self._label} {self._settings(portable)}"
 
     def _settings(self, portable: bool) -> str:
         """A portable plan was made with no overrides, so it suits any."""
@@ -218,10 +231,16 @@ class PlanStore:
         is_plain = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
         return ascii([self._variant, is_plain, *tables, *self._process])
 
-    def _key(self) -> str:
+    def _key(self) -> object:
         installed = [(e.name, e.factory and e.factory.version) for e in registry().entries]
-        facts = __file__, installed, self._label, self._settings(False), self._files.place
-        return hashlib.sha256(ascii((*facts, self._slot)).encode()).hexdigest()
+        return (
+            __file__,
+            installed,
+            self._label,
+            self._settings(False),
+            self._files.place,
+            self._slot,
+        )
 
 
 def may_store(options: SessionOptions) -> bool:
@@ -238,9 +257,12 @@ def _custom_operators() -> list[tuple[str, str]]:
     return module.custom_operator_names() if module else []
 
 
-def _key_beside(checksum: str, what: str) -> str:
-    """Of something more that the cache knows of an entry."""
-    return hashlib.sha256(f"{what} {checksum}".encode()).hexdigest()
+def _checksum(data: bytes) -> bytes:
+    return xxhash.xxh3_128_digest(data)
+
+
+def _name_of(key: object) -> str:
+    return _checksum(ascii(key).encode()).hex().zfill(64)
 
 
 def _has_later_plans(counts: Mapping[type, int], plans: Plans) -> bool:

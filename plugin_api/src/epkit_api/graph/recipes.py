@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from epkit_api.graph.constant import Constant
+from epkit_api.graph.folded import result_of
 from epkit_api.graph.types import Array
 from epkit_api.storing import storable
 
@@ -40,3 +41,16 @@ def by_phase(filters: Constant, groups: int, picks: Array, shape: Sequence[int])
     inputs, outputs, *_ = filters.shape
     source = filters.read().reshape(groups, inputs // groups, outputs, -1).swapaxes(1, 2)
     return np.stack([source[..., pick] for pick in picks]).reshape(shape)
+
+
+def same_elements(a: Constant, b: Constant) -> bool:
+    """In the same order, whatever their shapes. Two reshapes of one constant are not read."""
+    a, b = _before_reshaping(a), _before_reshaping(b)
+    return a.key == b.key or np.array_equal(a.read().ravel(), b.read().ravel())
+
+
+def _before_reshaping(constant: Constant) -> Constant:
+    recipe = constant.recipe
+    if recipe and recipe.func is result_of and (node := recipe.args[0].node).is_a("Reshape"):
+        return _before_reshaping(node.reads[0].constant)
+    return constant

@@ -13,14 +13,6 @@ LIBRARY_SUFFIX = ".so"
 HUGE_PAGE = 2**21
 
 
-def fresh_pages(size: int) -> mmap.mmap:
-    """Memory that the system takes back when it dies."""
-    try:
-        return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-    except OSError as error:
-        raise MemoryError(f"cannot map {size:,} bytes: {error.strerror}") from error
-
-
 def prefer_huge_pages(memory: mmap.mmap, length: int) -> None:
     with contextlib.suppress(AttributeError, OSError):  # not every system has them
         memory.madvise(mmap.MADV_HUGEPAGE, 0, length)

@@ -13,7 +13,7 @@ from epkit_api.toolkit.host_memory import empty_bytes
 from epkit_cpu.native.library import ffi, load_library
 from epkit_cpu.native.system import HUGE_PAGE
 
-_WORTH_HUGE_PAGES = 2 * HUGE_PAGE
+_WORTH_HUGE_PAGES = 4 * HUGE_PAGE
 
 _NEVER_SHRUNK = 2**22
 _PATIENCE = 16

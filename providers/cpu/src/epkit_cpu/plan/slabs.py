@@ -17,11 +17,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from epkit_api import Array
-from epkit_cpu.native.system import HUGE_PAGE, fresh_pages, give_back_pages, prefer_huge_pages
+from epkit_api.toolkit.host_memory import fresh_pages
+from epkit_cpu.native.system import HUGE_PAGE, give_back_pages, prefer_huge_pages
 from epkit_cpu.plan.memory import address_of, aligned_empty, pages_from, paging
 from epkit_cpu.plan.threads import start_helper
 
 _SLAB = 16 * HUGE_PAGE
+_LOOKAHEAD = 2 * HUGE_PAGE  # or another thread would get to a page first, and make it small
 _ALL = 2**64
 
 
@@ -29,9 +31,17 @@ class _Use:
     """Of one slab, which it does not keep alive. Offsets count from the slab's start."""
 
     def __init__(self, slab: mmap.mmap, before: "_Use | None") -> None:
-        self.address = address_of(np.frombuffer(slab, np.uint8))
+        self.address, self.size = address_of(np.frombuffer(slab, np.uint8)), len(slab)
         self.pages: Any = pages_from(self.address, before and before.pages)
         self.end: int = self.pages.next - self.address
+
+    def give_back(self, slab: mmap.mmap, wanted: int) -> None:
+        """The pages that were taken, and lie past both the pieces and the address `wanted`."""
+        kept = max(wanted, self.address + self.end)
+        kept += -kept % HUGE_PAGE
+        if self.pages.next > kept:
+            give_back_pages(slab, kept - self.address)
+            self.pages.next = kept
 
 
 class Slabs:
@@ -43,6 +53,8 @@ class Slabs:
         self._uses: weakref.WeakKeyDictionary[mmap.mmap, _Use] = weakref.WeakKeyDictionary()
         self._allowance = HUGE_PAGE  # a small model is not worth a whole page
         self._reserve: tuple[mmap.mmap, threading.Thread] | None = None
+        self.tries_huge_pages = False
+        """Finding that they are slow costs as much as 12 MB of small pages."""
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -51,8 +63,9 @@ class Slabs:
             if self._allowance > 0 or not size or not is_mine:
                 return aligned_empty(shape, dtype)
             piece, use = self._piece(size)
-            end = use.address + use.end + HUGE_PAGE - 1
-        paging().epkit_back_huge(use.pages, end)
+            end = use.address + min(use.end + _LOOKAHEAD, use.size)
+        if self.tries_huge_pages and use.pages.next + HUGE_PAGE <= end:
+            self.tries_huge_pages = bool(paging().epkit_back_huge(use.pages, end))
         return piece.view(dtype).reshape(shape)
 
     @contextlib.contextmanager
@@ -80,6 +93,8 @@ class Slabs:
         with self._locked() as is_mine:
             for slab, use in self._uses.items() if is_mine else ():
                 prefer_huge_pages(slab, use.end)
+                if not (self._reserve and self._reserve[0] is slab):
+                    use.give_back(slab, 0)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[bool]:
@@ -97,12 +112,9 @@ class Slabs:
         slab, helper = self._reserve
         use = self._uses[slab]
         wanted = use.pages.ahead = max(use.pages.ahead - size, 0)
-        kept = max(wanted, use.address + use.end)
-        kept += -kept % HUGE_PAGE
-        if use.pages.next > kept:
+        if use.pages.next > wanted:
             helper.join()
-            give_back_pages(slab, kept - use.address)
-            use.pages.next = kept
+            use.give_back(slab, wanted)
 
     def _piece(self, size: int) -> tuple[Array, _Use]:
         slab = self._slab() if self._slab else None

@@ -10,13 +10,15 @@ from typing import Any
 
 from epkit_api import Array, Constant, Graph
 from epkit_api.graph import DType
+from epkit_api.toolkit.host_memory import Recycler
 from epkit_api.toolkit.sharing import shared
 from epkit_api.toolkit.support import storable
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.threads import start_helper
 
-_BYTES_PER_THREAD = 1 << 20
+_BYTES_PER_THREAD = 6 << 20
+_WORTH_HUGE_PAGES = 12 << 20
 _WORTH_EXPECTING = 4 << 20
 _EXPECTED_SHARE = 0.85  # some weights are packed narrower, or only read
 _MOST_THREADS = 8  # each holds one weight unpacked
@@ -60,19 +62,23 @@ def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
     # The largest go first, while little else is in memory.
     waiting = sorted(unread.items(), key=lambda pair: _bytes_of(pair[1]))
     errors: list[BaseException] = []
-    plain = [c for c in unread.values() if not c.recipe or c.recipe.args[0] is not machine]
-    machine.weights.expect_less(sum(map(_bytes_of, plain)))
+    packed = sum(_bytes_of(c) for c in unread.values() if _is_packed(c, machine))
+    plain = sum(_bytes_of(c) for c in unread.values() if c.cost) - packed
+    machine.weights.expect_less(plain)
+    machine.weights.tries_huge_pages = packed >= _WORTH_HUGE_PAGES
 
     def work() -> None:
+        recycler = Recycler()
         try:
             while not errors and (job := _next(waiting)):
                 buffer, constant = job
-                read = constant.read
-                buffer.array = shared(constant.key, read) if constant.cost else read()
+                is_packed, read = _is_packed(constant, machine), constant.read
+                with recycler.in_use() if is_packed else contextlib.nullcontext():
+                    buffer.array = shared(constant.key, read) if constant.cost else read()
         except BaseException as error:
             errors.append(error)
 
-    worth = sum(_bytes_of(c) for c in unread.values() if c.cost) // _BYTES_PER_THREAD
+    worth = (packed + plain) // _BYTES_PER_THREAD
     count = min(machine.threads, _MOST_THREADS, worth, len(waiting))
     helpers = [start_helper(work) for _ in range(count - 1)]
     work()
@@ -82,6 +88,11 @@ def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
         del errors[1:]
         raise errors.pop()
     machine.weights.settle()
+
+
+def _is_packed(constant: Constant, machine: Machine) -> bool:
+    """Whether it goes into the machine's slabs, so that what is read for it is dropped."""
+    return constant.recipe is not None and constant.recipe.args[0] is machine
 
 
 def _bytes_of(constant: Constant) -> int:

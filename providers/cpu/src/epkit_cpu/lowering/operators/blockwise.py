@@ -7,6 +7,7 @@ import numpy as np
 from epkit_api import Node, Value
 from epkit_api.dims import product
 from epkit_api.graph import Constant
+from epkit_api.graph.recipes import same_elements
 from epkit_api.lowering import FLOAT, Decline, Product, dense, plus, reshaped, with_adjacent
 from epkit_api.ops import MICROSOFT
 from epkit_cpu.lowering.block_matrix import BlockMatrix
@@ -114,7 +115,7 @@ def _tied_matrix(builder: CpuEmitter, node: Node, table: BlockMatrix) -> BlockMa
             continue
         matrix = _matrix_of_product(other)
         is_alike = matrix.columns == table.columns and node.reads[0].dtype == np.uint8
-        if is_alike and np.array_equal(matrix.levels.read().ravel(), table.levels.read().ravel()):
+        if is_alike and same_elements(matrix.levels, table.levels):
             return matrix
     return None
 
