@@ -15,6 +15,7 @@ from epkit_cpu.native import library
 from epkit_cpu.native.library import ffi
 from epkit_cpu.plan.memory import address_of
 from epkit_cpu.plan.native_stretch import NativeStretch
+from epkit_cpu.plan.small_runs import Route
 
 LOOK_UP, BUILD_INFO, SUPPORTS, RUN = range(4)
 
@@ -86,6 +87,7 @@ def install(command, path, best_build):
         _bind if self._machine.library.c is server else local
     )(self, *bound)
     NativeStretch.bind_loop = lambda *_: None  # each trip must go through the server
+    Route.may_serve = lambda *_: False  # and so must each small run
 
 
 def _bind(stretch, numbers, offsets):
@@ -98,13 +100,14 @@ def _bind(stretch, numbers, offsets):
             bases.append(start + position)
             if view.buffer.array is not None:
                 constants.append(view.buffer.array)
-                table[start + position] = len(stretch._bases) + len(constants)
+                table[start + position] = len(stretch.bases) + len(constants)
                 table[start + position + 1] -= address_of(view.buffer.array)
         start += len(step.words.numbers)
 
     def run(objects, context):
         progress, times = ffi.new("Progress *"), np.zeros(2 * len(stretch._steps), np.int64)
-        regions = [*(objects[source] for source in stretch._bases), *constants]
+        regions = [*(objects[source] for source in stretch.bases), *constants]
+        regions = [np.frombuffer(r, np.uint8) if isinstance(r, bytes) else r for r in regions]
         # An output that lies on its input must do so in the server too.
         first, words = {}, table.copy()
         numbers_sent = [0]
@@ -114,7 +117,7 @@ def _bind(stretch, numbers, offsets):
         sent = [r if numbers_sent[n] == n else np.empty(0) for n, r in enumerate(regions, 1)]
         server.run(words, sent, stretch._machine.threads, times, progress)
         if progress.status:
-            raise stretch._fault(progress)
+            raise stretch.fault(progress, objects)
         if context.profiler:
             stretch._report(context, times.tolist(), numbers)
 
