@@ -8,7 +8,7 @@ import subprocess
 import sys
 import warnings
 
-from benchmarks.cuda_first_contact import kernels, manners  # noqa: F401 (they add their checks)
+from benchmarks.cuda_first_contact import kernels, libraries, manners  # noqa: F401 (more checks)
 from benchmarks.cuda_first_contact.checks import CHECKS, Absent
 from benchmarks.cuda_first_contact.races import RACES
 from epkit_api import ProviderUnavailable

@@ -19,6 +19,7 @@ from tests.cuda.attention_forms import ATTENTION_FORMS
 from tests.cuda.blockwise_forms import BLOCKWISE_FORMS
 from tests.cuda.expert_forms import EXPERT_FORMS
 from tests.cuda.forms import FORMS
+from tests.cuda.fused_forms import FUSED_FORMS
 from tests.cuda.recurrent_forms import CELLS, layer
 from tests.support.models import make_model, node
 
@@ -42,9 +43,9 @@ def expect_steady(
 
 @check
 def edge_cases(provider: CudaFactory) -> None:
-    tuned = ATTENTION_FORMS | BLOCKWISE_FORMS
-    for name, form in (FORMS | tuned).items():
-        for dtype in (FLOAT, HALF, BFLOAT)[: 3 if name in tuned else 2]:
+    tuned = ATTENTION_FORMS | BLOCKWISE_FORMS | FUSED_FORMS
+    for name, form in (*FORMS.items(), *tuned.items()):
+        for dtype in (FLOAT, HALF, BFLOAT)[: 3 if form in tuned.values() else 2]:
             print(name, dtype)
             expect_steady(provider, *form(dtype), repeats=0)
     for name, mixture in EXPERT_FORMS.items():

@@ -101,7 +101,7 @@ EXPERT_FORMS = {
 
 def full_sizes():
     """Models whose kernels need the most registers."""
-    sizes = {"experts": 2, "hidden": 2880, "inner": 768, "has": "biases zeros"}
+    sizes = {"experts": 2, "hidden": 2880, "inner": 288, "has": "biases zeros"}
     forms = (
         Mixture(HALF, CLAMPED, bits=4, block=32, **sizes),
         Mixture(FLOAT, SWIGLU, **sizes),

@@ -1,15 +1,17 @@
 """MoE and QMoE. Every session here forbids the CPU, so all nodes ran on the provider."""
 
+import os
 from dataclasses import replace
+from random import Random
 
 import numpy as np
 import pytest
 
 import epkit
-from benchmarks.cuda_first_contact.checks import FLOAT, HALF
+from benchmarks.cuda_first_contact.checks import BFLOAT, FLOAT, HALF
 from benchmarks.cuda_first_contact.sessions import on_card
 from tests.cuda.comparing import expect_same, kernels_run
-from tests.cuda.expert_forms import EXPERT_FORMS, SWIGLU, Mixture
+from tests.cuda.expert_forms import CLAMPED, EXPERT_FORMS, SWIGLU, Mixture
 from tests.cuda.stand_in import HostFactory
 from tests.support.models import node
 from tests.support.rated import unweighed
@@ -89,3 +91,22 @@ def test_refusals(form, reason):
     session = epkit.InferenceSession(form.model(), unweighed(), [HostFactory(), "cpu"])
     (only,) = session.placement().nodes
     assert reason in only.refusals["CUDAExecutionProvider"]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("EPKIT_TEST_SEEDS", "2"))))
+def test_random_forms(factory, seed):
+    random = Random(seed)
+    bits, block = random.choice([0, 0, 2, 4, 4, 8]), random.choice([0, 16, 32, 64])
+    unit, experts = (block or 16) if bits else 8, random.randint(1, 6)
+    kind = random.choice(["relu", "gelu", "silu", "identity", "swiglu", "geglu"])
+    fusion = random.randrange(3) if "glu" in kind else 0
+    has = ["biases", "zeros", "shares"][: 3 if bits else 1]
+    has = [word for word in has if random.random() < 0.5]
+    has += ["third"] * (not fusion and ("glu" in kind or random.random() < 0.3))
+    attributes = {**CLAMPED, "activation_type": kind, "swiglu_fusion": fusion}
+    attributes["normalize_routing_weights"] = random.randrange(2)
+    sizes = [unit * random.randint(1, 300 // unit) for _ in range(2)]
+    dtype, chosen = random.choice([FLOAT, HALF, BFLOAT]), random.randint(1, min(experts, 3))
+    form = Mixture(dtype, attributes, experts, chosen, *sizes, bits, block, has=" ".join(has))
+    counts = [random.randint(1, most * experts) // chosen for most in (3, 20, 130)]
+    expect_same(factory, form.model(), map(form.feeds, counts), dtype)

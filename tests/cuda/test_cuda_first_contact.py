@@ -14,6 +14,8 @@ from benchmarks.cuda_first_contact.networks import Decoder
 _NEED_A_CARD = ("pytorch_tensors", "pytorch_after_fork", "memory_comes_back", "sanitizer")
 _ELSEWHERE = (*_NEED_A_CARD, "conformance", "networks", "decoding", "edge_cases")
 _SMALLER = {
+    "epilogues": {"width": 16, "rows": [17, 18]},
+    "padded_stem": {"side": 12},
     "long_attention": {"length": 3, "group": 1},
     "steady_decoding": {"contexts": [5], "network": Decoder(1, 32, 1, 1, 9)},
     "experts": {"hidden": 96, "tokens": [1]},

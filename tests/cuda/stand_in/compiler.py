@@ -16,7 +16,7 @@ from epkit_cuda.headers import FOLDER
 from epkit_cuda.nvidia.nvrtc import Compiled
 
 NATIVE = Path(__file__).with_name("native")
-_ENTRY = re.compile(r"__global__ void (?:__launch_bounds__\((\d+)\) )?(\w+)\((.*)\) \{")
+_ENTRY = re.compile(r"__global__ void (?:__launch_bounds__\((\d+)(?:, \d+)?\) )?(\w+)\((.*)\) \{")
 _FOLDER = tempfile.TemporaryDirectory(prefix="epkit-cuda-")
 _MOST_BLOCKS = 7  # so that kernels which loop must do so
 _ONE_GRID = threading.Lock()

@@ -72,8 +72,8 @@ __device__ void begin_recurrence(Recurrence<T, Units, Rows> a, Timed<T> hidden,
     // The odd boxes may hold an earlier run's letters.
     for (unsigned turn = 0; turn < 2; ++turn)
       post(a.slots.boxes(turn) + i, initial(hidden), 0);
-    if (i < 2)
-      a.roll[i] = 0;
+    if (i == 0)
+      *reinterpret_cast<Roll *>(a.roll) = {};
     const Index length = a.length(row);
     if (a.lengths && (length < 0 || length > a.steps))
       bad_length.raise();

@@ -13,6 +13,13 @@ class Grid(NamedTuple):
     threads: int
     is_exact: bool = False
     """Whether the kernel needs just this grid. It is then compiled for so many threads."""
+    residents: int = 0
+    """How many blocks the compiler must fit in a multiprocessor, or 0 to leave that to it."""
+
+    @property
+    def bounds(self) -> tuple[int, ...]:
+        """What `__launch_bounds__` says."""
+        return tuple(filter(None, (self.threads, self.residents))) if self.is_exact else ()
 
     def only_if(self, flag: Dim) -> "Grid":
         return self._replace(blocks=self.blocks * flag)

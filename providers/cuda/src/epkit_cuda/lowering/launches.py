@@ -83,7 +83,7 @@ class Launches(PlanEmitter, ABC):
 
         An `early` kernel calls `wait_for_earlier_kernels`, so it may start before they end.
         """
-        kernel, values = entry(header, function, arguments, grid.threads if grid.is_exact else None)
+        kernel, values = entry(header, function, arguments, grid.bounds)
         self._kernels[kernel.name] = kernel
         kind = EARLY_KERNEL if early and self.target.capability >= 90 else KERNEL
         self.add_step(kind, kernel.name, grid.blocks, grid.threads, values)

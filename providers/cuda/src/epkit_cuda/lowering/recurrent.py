@@ -3,7 +3,7 @@
 import numpy as np
 
 from epkit_api import Node
-from epkit_api.dims import Dim, ceil_divide, is_positive, minimum
+from epkit_api.dims import Dim, ceil_divide, is_positive, maximum
 from epkit_api.lowering import (
     BOOL,
     FLOAT,
@@ -133,7 +133,8 @@ def _grid(gates: int, directions: int, units: int, tiles: Dim) -> Grid:
     """The batch is divided only among as many blocks as a large card can run at once."""
     team = directions * -(-units // _UNITS_OF_A_BLOCK)
     fills_registers = gates * units > 1024
-    copies = minimum(tiles, max((96 if fills_registers else 192) // team, 1))
+    most = max((96 if fills_registers else 192) // team, 1)
+    copies = ceil_divide(tiles, maximum(ceil_divide(tiles, most), 1))
     return Grid(team * copies, _UNITS_OF_A_BLOCK * WARP, is_exact=True)
 
 

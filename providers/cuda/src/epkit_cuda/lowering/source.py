@@ -76,15 +76,15 @@ def fixed(size: Dim) -> Code | Dim:
 
 
 def entry(
-    header: str, function: Code, arguments: Sequence[Argument], threads: int | None
+    header: str, function: Code, arguments: Sequence[Argument], limits: Sequence[int]
 ) -> tuple[Kernel, list[View | Dim]]:
-    """A kernel that calls the function, and what to launch it with. `threads` is compiled in."""
+    """A kernel that calls the function, and what to launch it with. `limits` are compiled in."""
     parameters = _Parameters()
     call = ",\n        ".join([parameters.spell(argument) for argument in arguments])
     rest = (
         f"({', '.join(parameters.declarations)}) {{\n    {function.text}(\n        {call});\n}}\n"
     )
-    bounds = f"__launch_bounds__({threads}) " if threads else ""
+    bounds = f"__launch_bounds__({', '.join(map(str, limits))}) " if limits else ""
     digest = hashlib.sha256((bounds + rest).encode()).hexdigest()[:12]
     name = f"{function.text.partition('<')[0]}_{digest}"
     text = f'extern "C" __global__ void {bounds}{name}{rest}'

@@ -13,7 +13,8 @@ from epkit_cuda.lowering.source import Argument, fixed, form, instance
 from epkit_cuda.lowering.terms import formula
 
 _COUPLES_OF_A_WARP = 16  # as in expert_weights.cuh
-_WARPS_AT_ONCE = 2048  # of `project_few`, on a large card
+_WARPS_OF_A_MULTIPROCESSOR = 16  # of `project_few`
+_WARPS_AT_ONCE = 128 * _WARPS_OF_A_MULTIPROCESSOR
 
 
 class Couples(NamedTuple):
@@ -60,8 +61,11 @@ def project(
             across = -(-couples.number // _COUPLES_OF_A_WARP)
             stages = -(-matrices.width // (4 * span * pieces))
             warps = _warps_for(stages, routes.chosen * across, tiling.warps)
+            # Left to itself, the compiler would spill to fit in more warps than are needed.
+            residents = _WARPS_OF_A_MULTIPROCESSOR // warps
         else:
             across, warps = -(-couples.number // (tiling.warps * _COUPLES_OF_A_WARP)), tiling.warps
+            residents = 0
         kind = form(
             "ExpertForm",
             width=matrices.width,
@@ -79,9 +83,9 @@ def project(
         builder.launch(
             "experts",
             instance(tiling.kernel, kind, x.dtype, (matrices.scales or x).dtype),
-            Grid(blocks, warps * WARP, is_exact=True).only_if(flag),
+            Grid(blocks, warps * WARP, is_exact=True, residents=residents).only_if(flag),
             projection,
-            formula(builder, finish.term, finish.sums),
+            formula(builder, finish.term, finish.sums, x.dtype),
             early=True,
         )
     return output

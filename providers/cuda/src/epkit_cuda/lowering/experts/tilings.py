@@ -13,7 +13,7 @@ class Tiling(NamedTuple):
     warps: int
     """Of a block, at most."""
     widest_span: int
-    """The elements of a row that a lane loads at once, as far as shared memory has room."""
+    """The elements of a row that a lane loads at once, as far as there is room for the vectors."""
     beyond: int
     """It serves once the mean expert has more tokens than this."""
 
@@ -24,7 +24,7 @@ ON_TENSOR_CORES = (
     Tiling("project_many", tokens=128, warps=8, widest_span=16, beyond=96),
 )
 OFF_TENSOR_CORES = (
-    Tiling("project_few", tokens=1, warps=8, widest_span=32, beyond=0),
+    Tiling("project_few", tokens=1, warps=8, widest_span=16, beyond=0),
     Tiling("project_many", tokens=32, warps=4, widest_span=16, beyond=2),
 )
 
