@@ -2,12 +2,14 @@
 
 It needs a C compiler, and no card. The networks have their real depth, which is what costs the
 host, and are narrow. A real driver and the real libraries add their own time to each call.
+`card idle` leaves out the time from a run's first launch to its wait, in which a card would work.
 """
 
 import argparse
+import itertools
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
 import numpy as np
@@ -59,11 +61,18 @@ def decoding(*, is_shared: bool, prompt: int = 128) -> Calls:
         yield partial(step, ids, np.ones((1, total), np.int64))
 
 
-def from_the_host(lengths: list[int]) -> Calls:
-    session = session_for(ENCODER)
-    for length in lengths:
+def from_the_host(lengths: Iterable[int], earlier: Iterable[int] = ()) -> Calls:
+    def call(length: int) -> Callable[[], object]:
         feeds = {"ids": np.zeros((1, length), np.int64), "mask": np.zeros((1, 1, 1, length), HALF)}
-        yield partial(session.run, None, feeds)
+        return partial(session_for(ENCODER).run, None, feeds)
+
+    for length in earlier:
+        call(length)()
+    return map(call, lengths)
+
+
+def drawn(count: int) -> list[int]:
+    return np.random.default_rng(count).integers(8, 256, count).tolist()
 
 
 CASES: dict[str, Callable[[], Calls]] = {
@@ -72,20 +81,20 @@ CASES: dict[str, Callable[[], Calls]] = {
     "token-shared": partial(decoding, is_shared=True),
     "token-unshared": partial(decoding, is_shared=False),
     "run-same-length": partial(from_the_host, [128] * RUNS),
-    "run-new-length": partial(from_the_host, list(range(512, 512 + RUNS))),
-    "run-random-length": partial(
-        from_the_host, np.random.default_rng(0).integers(8, 128, RUNS).tolist()
-    ),
+    "run-new-length": partial(from_the_host, range(512, 512 + RUNS)),
+    "run-known-lengths": partial(from_the_host, drawn(RUNS), drawn(2000)),
 }
 
 
-def microseconds(calls: Calls) -> list[float]:
-    times = []
-    for _, call in zip(range(RUNS), calls, strict=False):
-        start = time.perf_counter()
+def microseconds(calls: Calls) -> tuple[list[float], list[float]]:
+    """Each call's time, and the part of that in which a card would have been idle."""
+    times, exposed = [], []
+    for call in itertools.islice(calls, RUNS):
+        hidden, start = idle_card.overlap(), time.perf_counter()
         call()
         times.append(1e6 * (time.perf_counter() - start))
-    return times[WARMING:]
+        exposed.append(times[-1] - 1e6 * (idle_card.overlap() - hidden))
+    return times[WARMING:], exposed[WARMING:]
 
 
 def main() -> None:
@@ -93,10 +102,11 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=CASES, help=", ".join(CASES))
     names = parser.parse_args().cases
     idle_card.install()
-    print(f"{'microseconds':20} {'median':>8} {'mean':>8}")
+    print(f"{'microseconds':20} {'median':>8} {'mean':>8} {'card idle':>10}")
     for name in names:
-        times = microseconds(CASES[name]())
-        print(f"{name:20} {statistics.median(times):8.1f} {statistics.mean(times):8.1f}")
+        times, exposed = microseconds(CASES[name]())
+        middle, mean = statistics.median(times), statistics.mean(times)
+        print(f"{name:20} {middle:8.1f} {mean:8.1f} {statistics.median(exposed):10.1f}")
     for network in (ENCODER, DECODER):
         assert list(session_for(network).placement().counts()) == ["CUDAExecutionProvider"]
 

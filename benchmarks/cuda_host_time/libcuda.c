@@ -3,11 +3,31 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 int idle(void) { return 0; }
 
 /* NVRTC asks for the driver's private tables, and does without them. */
 int cuGetExportTable(void) { return 1; }
+
+double overlap;
+static double launched;
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+static int launch(void) {
+  launched = launched ? launched : now();
+  return 0;
+}
+
+static int wait(void) {
+  overlap += launched ? now() - launched : 0;
+  return launched = 0;
+}
 
 static int give_handle(uint64_t *handle) {
   static uint64_t last;
@@ -66,6 +86,9 @@ int cuGetProcAddress_v2(const char *name, void **function) {
     const char *name;
     void *function;
   } known[] = {{"cuDeviceGet", cuDeviceGet},
+               {"cuLaunchKernel", launch},
+               {"cuGraphLaunch", launch},
+               {"cuStreamSynchronize", wait},
                {"cuMemAlloc", allocate},
                {"cuMemHostAlloc", allocate_pinned},
                {"cuStreamEndCapture", end_capture},

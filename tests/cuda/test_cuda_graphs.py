@@ -46,6 +46,11 @@ def graphs_made(factory):
     return calls["build_graph"] + calls["end_capture"]
 
 
+@pytest.fixture
+def factory(only_factory):
+    return only_factory
+
+
 @pytest.fixture(scope="module")
 def cpu():
     return on_cpu(MODEL)
@@ -135,6 +140,17 @@ def test_lengths_that_come_back_get_graphs_and_new_ones_do_not(factory, run):
     assert graphs_made(factory) == 3 and not calls["update_node"]
 
 
+def test_lengths_that_come_back_at_other_addresses_keep_their_graphs(factory, run, cpu):
+    samples = [feeds_of(rows, seed=seed) for seed in range(9) for rows in (2, 3)]
+    kept = [run.session.run_with_ort_values(None, feeds) for feeds in samples[:-6]]
+    made, calls = graphs_made(factory), factory.stack.driver.calls
+    launches = calls["launch"]
+    kept += [run.session.run_with_ort_values(None, feeds) for feeds in samples[-6:]]
+    assert graphs_made(factory) == made and calls["launch"] - launches <= 6
+    for values, feeds in zip(kept, samples, strict=True):
+        expect_close([value.numpy() for value in values], cpu.run(None, feeds))
+
+
 def test_more_lengths_than_graphs_do_not_displace_each_other(factory, run, monkeypatch):
     monkeypatch.setattr(graphs, "_MOST_REPLAYS", 2)
     for rows in [2, 3, 4] * 8:
@@ -199,8 +215,8 @@ def test_threads_with_their_own_sizes_share_the_graphs_safely(run):
         list(pool.map(work, range(3)))
 
 
-def test_a_bound_run_waits_for_the_card_once(only_factory):
-    session, calls = on_card(only_factory, MODEL), only_factory.stack.driver.calls
+def test_a_bound_run_waits_for_the_card_once(factory):
+    session, calls = on_card(factory, MODEL), factory.stack.driver.calls
     binding = session.io_binding()
     for name, array in feeds_of().items():
         binding.bind_ortvalue_input(name, epkit.OrtValue.ortvalue_from_numpy(array, "cuda"))

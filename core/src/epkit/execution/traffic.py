@@ -70,6 +70,8 @@ class Traffic:
     """The user's tensors that programs may write to."""
     _writers: "weakref.WeakKeyDictionary[DeviceTensor, Lane] | None" = None
     """It is needed only once a tensor is written on another lane than its memory's home has."""
+    _usual: Lane | None = None
+    """The home lane that was last asked for."""
 
     def __init__(
         self,
@@ -151,7 +153,7 @@ class Traffic:
 
     def wrote(self, lane: Lane, results: Iterable[Any]) -> None:
         if self._writers is None:
-            if self.home(lane.memory.info) is lane.memory:
+            if lane is self._usual or self.home(lane.memory.info) is lane.memory:
                 return
             self._writers = weakref.WeakKeyDictionary()
         for result in results:
@@ -222,8 +224,11 @@ class Traffic:
         return carrier
 
     def _writer(self, tensor: DeviceTensor) -> Lane:
-        writer = self._writers.get(tensor) if self._writers else None
-        return writer or self.lane(self.home(tensor.memory))
+        if self._writers and (writer := self._writers.get(tensor)):
+            return writer
+        if self._usual is None or self._usual.memory.info is not tensor.memory:
+            self._usual = self.lane(self.home(tensor.memory))
+        return self._usual
 
     def _await_downloads(self) -> None:
         while self._downloading:

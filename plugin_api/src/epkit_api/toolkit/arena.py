@@ -10,6 +10,7 @@ Each stream's scratch block is kept from run to run, so that a device graph can 
 It is given up whenever that saves the arena from growing.
 """
 
+import bisect
 import itertools
 import math
 import threading
@@ -93,7 +94,7 @@ class Arena:
         self._free: list[_Span] = []
         self._returned = _Returns()
         self._whole: dict[int, list[_Span]] = {}
-        """Freed blocks that are not joined yet, by size."""
+        """Freed blocks that are not joined yet, by size. The lowest is taken, so addresses repeat."""
         self._scratch: dict[Stream | None, DeviceTensor] = {}
         self._scratch_users: set[Stream | None] = set()
         self._lock = fork_safe(threading.Lock())
@@ -245,7 +246,7 @@ class Arena:
         while self._returned:
             span = self._returned.popleft()
             self._in_use -= span.size
-            self._whole.setdefault(span.size, []).append(span)
+            bisect.insort(self._whole.setdefault(span.size, []), span, key=_depth)
 
     def _join(self) -> None:
         self._collect()
@@ -272,6 +273,10 @@ class Arena:
             self._reserved -= span.size
             self._allocator.free(span.address)
         return sum(span.size for span in idle)
+
+
+def _depth(span: _Span) -> int:
+    return -span.address
 
 
 def _has_others(span: _Span, stream: Stream | None) -> bool:

@@ -13,17 +13,20 @@ from epkit_api.storing import storable
 @storable
 class ShapeTensors:
     def __init__(self, values: Sequence[Value]) -> None:
-        self._values = values
+        counts = [len(value.contents or ()) for value in values]
+        spans = itertools.pairwise(itertools.accumulate(counts, initial=0))
+        self._forms = [
+            (*span, value.dtype, value.static_shape or ())
+            for span, value in zip(spans, values, strict=True)
+        ]
         self._evaluate = compile_dims([dim for value in values for dim in value.contents or ()])
 
     def bind(self, sizes: Sizes) -> list[Array]:
         """One read-only array for each value."""
-        if not self._values:
-            return []
-        numbers = iter(self._evaluate(sizes))
+        numbers = self._evaluate(sizes) if self._forms else []
         arrays = []
-        for value in self._values:
-            elements = list(itertools.islice(numbers, len(value.contents or ())))
-            arrays.append(np.array(elements, value.dtype).reshape(value.static_shape or ()))
-            arrays[-1].flags.writeable = False
+        for start, stop, dtype, shape in self._forms:
+            array = np.array(numbers[start:stop] if shape else numbers[start], dtype)
+            arrays.append(array.reshape(shape) if len(shape) > 1 else array)
+            arrays[-1].setflags(write=False)
         return arrays

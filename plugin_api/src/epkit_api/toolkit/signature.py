@@ -71,6 +71,8 @@ class Signature:
             self._input(value, item, elements.get(index))
             for index, (value, item) in enumerate(pairs)
         )
+        self.keeps_declared = all(map(_keeps_sizes, declared, self.inputs))
+        """Whether all that it accepts has the declared ranks and fixed sizes."""
         self.symbols = frozenset[Symbol]().union(*[value.symbols for value in self.inputs])
         # A decoder has new shapes at every token, and its many caches all repeat a few dimensions.
         self._shaped = where(value.shape is not None for value in self.inputs)
@@ -157,6 +159,15 @@ class Signature:
         if (dim, actual) not in self._stand_ins:
             self._stand_ins[dim, actual] = symbol(signed=bounds(dim)[0] < 0)
         return self._stand_ins[dim, actual]
+
+
+def _keeps_sizes(declared: Value, value: Value) -> bool:
+    if declared.shape is None or declared.shape == value.shape:
+        return True
+    if value.shape is None or len(declared.shape) != len(value.shape):
+        return False
+    pairs = zip(declared.shape, value.shape, strict=True)
+    return all(own == dim for dim, own in pairs if isinstance(dim, int))
 
 
 def _shape_of(value: Value, item: Any) -> tuple[int, ...] | None:

@@ -54,9 +54,10 @@ class Specializer(Generic[Bound]):
         fixed: bool = False,
         declared: Sequence[Value] | None = None,
     ) -> None:
-        """`admit` may refuse inputs of a new shape. With `fixed`, each shape gets its own plan.
+        """`admit` may refuse inputs that lack the declared ranks or fixed sizes.
 
-        `declared` stands in for the graph's inputs, to give contents to some of them.
+        With `fixed`, each shape gets its own plan. `declared` stands in for the graph's inputs, to
+        give contents to some of them.
         """
         self._declared = graph.inputs if declared is None else declared
         self._graph, self._simplifier, self._build = graph, simplifier, build
@@ -139,15 +140,17 @@ class Specializer(Generic[Bound]):
         return *column(inputs, "shape"), *column(inputs, "dtype", 0), *contents
 
     def _bind(self, inputs: Sequence[Any], key: Any) -> Bound:
-        if self.admit:
-            self.admit(inputs)
         for signature, facts, binder in self._variants:
             sizes: Sizes | None = {}
             if signature is not None:
                 typed = self._shapes_suffice
                 sizes = signature.bind_typed(inputs, key) if typed else signature.bind(inputs)
+            if sizes is not None and self.admit and not (signature and signature.keeps_declared):
+                self.admit(inputs)
             if sizes is not None and facts.check(sizes):
                 return binder(sizes)
+        if self.admit:
+            self.admit(inputs)
         if not hasattr(self, "_graph"):
             raise Unplanned
         return self._plan_for(inputs)

@@ -18,8 +18,10 @@ from epkit_api.lowering.plan.steps import Plan, Pointer, Step
 from epkit_api.toolkit.columns import where
 
 Values: TypeAlias = Sequence[int]
+"""They are never changed."""
 
 _FEW_VALUES = 8
+_steps_of = operator.itemgetter(1)
 
 
 class Lineup:
@@ -34,6 +36,7 @@ class Lineup:
         """Where each step's are. Its work is just before them."""
         self._owners = np.repeat(np.arange(len(steps)), lengths)
         self._readers: dict[int, tuple[Array, set[int]]] = {}
+        self._compared: tuple[Values, Values, list[int]] = (), (), []
 
     @classmethod
     def of(
@@ -71,19 +74,28 @@ class Lineup:
 
     def rewrite(self, words: Array, old: Values, new: Values) -> None:
         """Make the words for the `old` values into those for the `new`."""
-        changed = where(map(operator.ne, old, new))
+        changed = self._differences(old, new)
         if len(changed) > _FEW_VALUES or not old:
             words[:] = self.words(new)
             return
         for index in changed:
             places, steps = self._readers_of(index)
-            if steps:
+            if len(places) == 1:  # ten times as fast as by an array of places
+                words[places.item()] += new[index] - old[index]
+            elif steps:
                 words[places] += new[index] - old[index]
 
     def changed(self, old: Values, new: Values) -> set[int]:
         """The steps whose work or arguments may differ between two runs."""
-        readers = map(self._readers_of, where(map(operator.ne, old, new)))
-        return set[int]().union(*map(operator.itemgetter(1), readers))
+        readers = map(self._readers_of, self._differences(old, new))
+        return set().union(*map(_steps_of, readers))
+
+    def _differences(self, old: Values, new: Values) -> list[int]:
+        """Whoever asks what has changed tends to rewrite next."""
+        latest = self._compared
+        if latest[0] is not old or latest[1] is not new:
+            latest = self._compared = old, new, where(map(operator.ne, old, new))
+        return latest[2]
 
     def _readers_of(self, index: int) -> tuple[Array, set[int]]:
         """The words that add a value, and their steps."""

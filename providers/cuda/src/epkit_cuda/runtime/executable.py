@@ -81,7 +81,8 @@ class Executable:
         if replay is None:
             arguments = Arguments(values, ready.calls, workspace, ready.workspace_bytes)
             try:
-                replay = ready.graphs.adapted(arguments, stream) if may_replay else None
+                if may_replay:
+                    replay = ready.graphs.adapted(arguments, ready.bound.numbers, stream)
             except (ProviderError, MemoryError) as error:  # nothing has run, and eager runs work
                 self._replays = False
                 warn_caller(

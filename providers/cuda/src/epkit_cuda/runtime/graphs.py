@@ -5,75 +5,84 @@ in which most steps have changed, as at a new length, is launched step by step.
 """
 
 from collections import Counter
+from collections.abc import Hashable
 
 from epkit_api.lowering.plan import Values
 from epkit_cuda.runtime.launching import Arguments, Launcher
 from epkit_cuda.runtime.replays import Replay
 
-_MOST_REPLAYS = 64
-_MOST_REMEMBERED = 1024
+_MOST_NODES, _LEAST_REPLAYS, _MOST_REPLAYS = 2**15, 16, 512
+_MOST_REMEMBERED = 4096
 _FEW_STEPS = 8
 _RETURNS, _RETURNS_TO_DISPLACE = 2, 32
 """How often a run must have come, among others, to pay for a graph of its own."""
 
 
 class Graphs:
-    """Those of one lineup. Use it with the device's lock held and its context current."""
+    """Those of one lineup. Use it with the device's lock held and its context current.
+
+    Each replay is kept under its values. Concurrent runs have streams and addresses of their own.
+    """
 
     def __init__(self, launcher: Launcher, *, always_captures: bool) -> None:
         self._launcher, self._always_captures = launcher, always_captures
-        self._half = len(launcher.kernels) // 2
+        count = len(launcher.kernels)
+        self._half, self._few = count // 2, min(_FEW_STEPS, count // 2)
+        self._room = min(max(_MOST_NODES // max(count, 1), _LEAST_REPLAYS), _MOST_REPLAYS)
         self._replays: dict[Values, Replay] = {}
-        self._seen: Counter[Values] = Counter()
+        self._seen: Counter[Hashable] = Counter()
         self._histories: dict[int, tuple[Arguments, Values]] = {}
-        """For each stream, its last run, and the key of the last that was replayed."""
+        """For each stream, its last run, and the last that was replayed."""
+        self._twins: dict[Hashable, Values] = {}
+        """For a stream and sizes, the last run that was replayed."""
 
-    def exact(self, key: Values, stream: int) -> Replay | None:
-        if replay := self._replays.pop(key, None):
-            self._replays[key], self._histories[stream] = replay, (replay.arguments, key)
+    def exact(self, values: Values, stream: int) -> Replay | None:
+        if replay := self._replays.pop(values, None):
+            self._replays[values], self._histories[stream] = replay, (replay.arguments, values)
         return replay
 
-    def adapted(self, arguments: Arguments, stream: int) -> Replay | None:
+    def adapted(self, arguments: Arguments, sizes: Values, stream: int) -> Replay | None:
         """For a run that has none yet. It may raise, and has then enqueued nothing."""
-        for table in (self._seen, self._histories):
+        for table in (self._seen, self._histories, self._twins):
             if len(table) >= _MOST_REMEMBERED:
                 table.clear()
-        previous, replayed = self._histories.get(stream, (None, ()))
-        key, replay = arguments.values, self._chosen(arguments, previous, replayed)
-        self._histories[stream] = arguments, key if replay else replayed
+        (previous, replayed), kind = self._histories.get(stream, (None, ())), (stream, *sizes)
+        replay = self._chosen(arguments, kind, previous, replayed)
         if replay:
-            self._replays[key] = replay
-            if len(self._replays) > _MOST_REPLAYS:
+            replayed = self._twins[kind] = arguments.values
+            self._replays[replayed] = replay
+            if len(self._replays) > self._room:
                 del self._replays[next(iter(self._replays))]
+        self._histories[stream] = arguments, replayed
         return replay
 
     def _chosen(
-        self, arguments: Arguments, previous: Arguments | None, replayed: Values
+        self, arguments: Arguments, kind: Hashable, previous: Arguments | None, replayed: Values
     ) -> Replay | None:
         """None for the first run, which also lets the libraries load what they need."""
-        key, launcher, latest = arguments.values, self._launcher, self._replays.get(replayed)
-        changed = launcher.changed(latest.arguments, arguments) if latest else set()
-        can_follow = latest is not None and latest.fixed.isdisjoint(changed)
-        if can_follow and len(changed) <= min(_FEW_STEPS, self._half):
-            return self._followed(replayed, arguments, changed)
-        returns = self._seen[key]
-        self._seen[key] = returns + 1
+        twin = self._replays.get(self._twins.get(kind, ()))
+        launcher, nearest = self._launcher, twin or self._replays.get(replayed)
+        changed = launcher.changed(nearest.arguments, arguments) if nearest else set()
+        follower = nearest if nearest and nearest.fixed.isdisjoint(changed) else None
+        if follower and len(changed) <= self._few:
+            return self._followed(follower, arguments, changed)
+        self._seen[sighting := arguments.values if twin else kind] += 1
         if previous is None:
             return None
-        is_latest = latest is not None and previous is latest.arguments
-        drift = changed if is_latest else launcher.changed(previous, arguments)
-        needed = _RETURNS if len(self._replays) < _MOST_REPLAYS else _RETURNS_TO_DISPLACE
-        if not drift or returns >= needed:
-            del self._seen[key]
+        drift = launcher.changed(previous, arguments)
+        needed = _RETURNS if len(self._replays) < self._room else _RETURNS_TO_DISPLACE
+        if not drift or self._seen[sighting] > needed:
+            del self._seen[sighting]
             return Replay(launcher, arguments, set(), always_captures=self._always_captures)
+        drift = min(drift, changed, key=len) if twin else drift
         if len(drift) > self._half:
             return None
-        if can_follow:
-            return self._followed(replayed, arguments, changed)
-        loose = drift & launcher.libraries | (latest.loose if latest else set())
+        if follower:
+            return self._followed(follower, arguments, changed)
+        loose = drift & launcher.libraries | (nearest.loose if nearest else set())
         return Replay(launcher, arguments, loose, always_captures=self._always_captures)
 
-    def _followed(self, key: Values, arguments: Arguments, changed: set[int]) -> Replay:
-        replay = self._replays.pop(key)  # first, since an error leaves it half changed
+    def _followed(self, replay: Replay, arguments: Arguments, changed: set[int]) -> Replay:
+        del self._replays[replay.arguments.values]  # first, since an error leaves it half changed
         replay.update(arguments, changed)
         return replay
