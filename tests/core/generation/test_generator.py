@@ -171,6 +171,20 @@ def test_logits_that_mix_tokens_are_computed_whole(genai, copy_of):
     assert_right(generator, Oracle(folder))
 
 
+def test_narrow_logits_are_widened_by_the_model(genai, copy_of):
+    folder = copy_of(genai)
+    model = onnx.load(folder / "model.onnx")
+    model.graph.node[-1].output[0] = "wide"
+    half = model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    model.graph.node.append(onnx.helper.make_node("Cast", ["wide"], ["logits"], to=half))
+    onnx.save(model, folder / "model.onnx")
+    generator = LanguageModel(folder).generator()
+    generator.append([tokens(9)])
+    logits = generator.logits()
+    assert logits.dtype == np.float32 and (logits == logits.astype(np.float16)).all()
+    assert_allclose(logits[0], Oracle(genai).logits(tokens(9)), atol=2e-2)
+
+
 @pytest.mark.parametrize(
     "factory", [ToyFactory, lambda: NumpyFactory(operators("GroupQueryAttention", "Concat"))]
 )

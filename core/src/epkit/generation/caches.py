@@ -173,5 +173,5 @@ def _common_length(held: list[int], row: list[int]) -> int:
 
 def _last(logits: OrtValue) -> Array:
     array = logits.numpy()
-    last = array.reshape(len(array), -1, array.shape[-1])[:, -1]
-    return np.array(last, np.float32, copy=last.size < array.size or None)
+    last: Array = array.reshape(len(array), -1, array.shape[-1])[:, -1]
+    return last if last.size == array.size else last.copy()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from epkit.generation.config import Config, Names
-from epkit.generation.rewrites import with_last_logits, with_whole_caches
+from epkit.generation.rewrites import with_float_logits, with_last_logits, with_whole_caches
 from epkit.loading import Model
 from epkit.providers.selection import ProviderSpec
 from epkit.session.options import SessionOptions
@@ -94,8 +94,11 @@ class _Rewrite:
             "_step_types": {name: inputs[name].dtype for name in steps},
         }
         graph = replace(graph, outputs=tuple(outputs[name] for name in kept)).pruned()
+        is_narrow = graph.outputs[0].dtype != np.float32
         graph = with_last_logits(with_whole_caches(graph), graph.outputs[0], model.opsets[""])
-        declared = tuple(Value(name, TensorType(outputs[name].dtype)) for name in kept)
+        graph = with_float_logits(graph) if is_narrow else graph
+        dtypes = np.dtype(np.float32), *(tensor.dtype for tensor in caches)
+        declared = tuple(Value(name, TensorType(t)) for name, t in zip(kept, dtypes, strict=True))
         return replace(model, graph=graph, outputs=declared, notes=notes)
 
 

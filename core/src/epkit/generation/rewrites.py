@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from epkit_api import Graph, Node, Value
-from epkit_api.ops import Trait, has_trait
+from epkit_api.graph import dtype_to_onnx
+from epkit_api.ops import Trait, has_trait, normalized
 from epkit_api.ops.contrib import MICROSOFT
 
 _PRODUCTS = {("", "MatMul"), (MICROSOFT, "MatMulNBits"), (MICROSOFT, "MatMulBnb4")}
@@ -28,6 +29,15 @@ def with_last_logits(graph: Graph, logits: Value, opset: int) -> Graph:
     copies = [n.rewired(tuple(new.get(v, v) for v in n.inputs), (new[n.output],), ()) for n in tail]
     outputs = tuple(new[value] if value is logits else value for value in graph.outputs)
     return replace(graph, nodes=(*graph.nodes, last, *copies), outputs=outputs).pruned()
+
+
+def with_float_logits(graph: Graph) -> Graph:
+    """For the first output. numpy takes longer to widen it than a card takes for a token."""
+    logits, *others = graph.outputs
+    name = f"{logits.name}/float"
+    attributes = {"to": dtype_to_onnx(np.dtype(np.float32))}
+    cast = normalized(Node("Cast", (logits,), (Value(name),), attributes, version=21, name=name))
+    return replace(graph, nodes=(*graph.nodes, cast), outputs=(cast.output, *others))
 
 
 def with_whole_caches(graph: Graph) -> Graph:
