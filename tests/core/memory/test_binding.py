@@ -1,9 +1,11 @@
+import itertools
+
 import numpy as np
 import pytest
 
 import epkit
 from epkit import InvalidArgument, OrtValue
-from tests.support.models import floats, node
+from tests.support.models import floats, make_model, node
 from tests.support.toys import CPU, TOY, WEIGHT, close, open_session, product
 
 X = floats(3, 8)
@@ -159,3 +161,28 @@ def test_a_run_can_give_the_arena_back(toy):
     options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "npu:0")
     session.run(None, {"x": X}, options)
     assert session.get_allocator_stats()[TOY].reserved == 0
+
+
+def test_bound_strings_are_checked_afresh():
+    model = make_model([node("Identity", "x", "y")], {"x": (object, ["n"])}, "y")
+    session, x = epkit.InferenceSession(model.SerializeToString()), np.array(["a", "b"], object)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("y")
+    for first in ("c", "d", 5):
+        x[0] = first
+        session.run_with_iobinding(binding)
+        assert binding.copy_outputs_to_cpu()[0].tolist() == [str(first), "b"]
+
+
+def test_a_binding_follows_each_session_that_runs_it_and_each_output_that_moves(toy):
+    nodes = [node("MatMul", "x w", "y"), node("Neg", "y", "z")]
+    sessions = [open_session(nodes, outputs, ["toy"]) for outputs in ("y z", "z y")]
+    binding = sessions[0].io_binding()
+    binding.bind_cpu_input("x", X)
+    for session, device in itertools.product(sessions * 2, ["toy", "toy", "cpu"]):
+        binding.bind_output("z", device)
+        session.run_with_iobinding(binding)
+        (z,) = binding.get_outputs()
+        assert z.device_name() == device
+        close(z.numpy(), -X @ WEIGHT)

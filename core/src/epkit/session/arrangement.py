@@ -117,7 +117,9 @@ Arranger: TypeAlias = Callable[[Feeds, Mapping[str, Any], Mapping[int, Target]],
 
 
 def _is_converted(fed: object, item: object) -> bool:
-    """Whether the run takes a copy, which the next one must make again."""
+    """Whether the run takes a copy or checks elements, which the next one must do again."""
+    if isinstance(item, np.ndarray) and item.dtype.hasobject:
+        return True
     return item is not (fed.item if isinstance(fed, OrtValue) else fed)
 
 
