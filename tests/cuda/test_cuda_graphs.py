@@ -19,9 +19,11 @@ from tests.cuda.stand_in import HostFactory
 from tests.support.decoders import Oracle, genai_folder
 from tests.support.models import floats, make_model, node
 
-# Three products, with two kernels between each two. Only the gather reads `i`.
+# Three products, with two kernels between each two. Only the first two steps depend on `i`.
 MODEL = make_model(
     [
+        node("Gather", "table i", "g", name="lookup"),
+        node("Softmax", "g", "z"),
         node("MatMul", "x w", "a"),
         node("Softmax", "a", "b"),
         node("CumSum", "b axis", "c"),
@@ -29,7 +31,6 @@ MODEL = make_model(
         node("Softmax", "d", "e"),
         node("CumSum", "e axis", "f"),
         node("MatMul", "f w", "y"),
-        node("Gather", "table i", "z", name="lookup"),
     ],
     {"x": (FLOAT, ["n", 8]), "i": (np.int64, ["m"])},
     "y z",
@@ -115,10 +116,11 @@ def free_the_head_size(folder):
     onnx.save(model, folder / "model.onnx")
 
 
-def test_a_size_that_one_kernel_reads_changes_one_node_of_a_captured_graph(factory, run):
-    for indices in range(1, 9):
+def test_a_buffer_that_grows_changes_only_its_own_nodes_of_a_captured_graph(factory, run):
+    for indices in range(70, 120, 7):
         run(3, indices, seed=indices)
-    assert graphs_made(factory) == 1 and factory.stack.driver.calls["update_node"] == 6
+    # One before the first product, and one between that and the last, which both stay outside.
+    assert graphs_made(factory) == 2 and factory.stack.driver.calls["update_node"] == 2 * 6
 
 
 def test_a_library_call_that_keeps_changing_stays_outside_the_graph(factory, run, cpu):
@@ -127,7 +129,7 @@ def test_a_library_call_that_keeps_changing_stays_outside_the_graph(factory, run
     for values, feeds in zip(kept, samples, strict=True):
         expect_close([value.numpy() for value in values], cpu.run(None, feeds))
     calls = factory.stack.driver.calls
-    assert graphs_made(factory) <= 3 and calls["launch_graph"] >= 6
+    assert graphs_made(factory) == 2 and calls["launch_graph"] >= 6
 
 
 def test_lengths_that_come_back_get_graphs_and_new_ones_do_not(factory, run):

@@ -65,6 +65,17 @@ def test_a_replayed_step_takes_no_python_for_each_cache(only_factory):
     assert lines(2) == lines(5)
 
 
+def test_a_new_token_takes_no_python_for_each_layer(only_factory):
+    def lines(layers):
+        decoder = group_query(layers)
+        bound = Bound(session_for(only_factory, decoder), decoder, "cuda")
+        for bound.used in range(4, 10):
+            count = lines_run_by(functools.partial(bound.run, bound.feeds(1)), outside="stand_in")
+        return count
+
+    assert lines(8) - lines(2) < 8 - 2
+
+
 @pytest.mark.parametrize("is_recorded", [True, False])
 def test_stored_plans(only_factory, monkeypatch, is_recorded):
     """The first releases recorded nothing, and their kernels may not be run in place."""

@@ -94,7 +94,7 @@ class Arena:
         self._free: list[_Span] = []
         self._returned = _Returns()
         self._whole: dict[int, list[_Span]] = {}
-        """Freed blocks that are not joined yet, by size. The lowest is taken, so addresses repeat."""
+        """Freed blocks not yet joined, by size. The lowest is taken, so addresses repeat."""
         self._scratch: dict[Stream | None, DeviceTensor] = {}
         self._scratch_users: set[Stream | None] = set()
         self._lock = fork_safe(threading.Lock())

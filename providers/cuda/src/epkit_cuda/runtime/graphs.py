@@ -79,7 +79,8 @@ class Graphs:
             return None
         if follower:
             return self._followed(follower, arguments, changed)
-        loose = drift & launcher.libraries | (nearest.loose if nearest else set())
+        loose = drift & launcher.libraries | launcher.outer_libraries
+        loose |= nearest.loose if nearest else set()
         return Replay(launcher, arguments, loose, always_captures=self._always_captures)
 
     def _followed(self, replay: Replay, arguments: Arguments, changed: set[int]) -> Replay:

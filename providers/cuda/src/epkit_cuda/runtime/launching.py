@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epkit_api import Profiler
-from epkit_api.lowering.plan import Lineup, Values
+from epkit_api.lowering.plan import Lineup, Pointer, Step, Values
 from epkit_cuda.nvidia.driver import Kernel
 from epkit_cuda.runtime.device import Device
 from epkit_cuda.runtime.libraries import Call, point_at
@@ -55,6 +55,8 @@ class Launcher:
             self.kernels.append(kernel)
         self.libraries = frozenset(at for at, kernel in enumerate(self.kernels) if not kernel)
         """The steps that call one."""
+        self.outer_libraries = frozenset(at for at in self.libraries if _is_outer(steps[at]))
+        """Those of them that touch an input or an output, which may move from run to run."""
         self._kinds = {steps[at].kind for at in self.libraries}
 
     def load(self, arguments: Arguments) -> None:
@@ -112,3 +114,7 @@ class Launcher:
         for step, span in zip(self.lineup.steps, itertools.pairwise(times), strict=True):
             name = step.nodes[-1] if step.nodes else step.name
             profiler.add(name, "kernel", *span, kernel=step.name, nodes=list(step.nodes))
+
+
+def _is_outer(step: Step) -> bool:
+    return any(isinstance(a, Pointer) and a.home in ("input", "output") for a in step.arguments)
