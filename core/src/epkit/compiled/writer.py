@@ -6,9 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
-
-from onnx import ModelProto, TensorProto, numpy_helper
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from epkit.compiled.overwriting import FileUse, check_no_overwrite
 from epkit.programs import nodes
@@ -17,7 +15,9 @@ from epkit_api.forking import fork_safe
 from epkit_api.graph import dtype_to_onnx
 from epkit_api.records import dataclass
 from epkit_api.toolkit import files
-from epkit_api.toolkit.export import to_onnx
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 MAX_EMBEDDED_BYTES = 2**31 - 2**26
 """A protobuf message holds 2 GB, and the graph itself needs some of that."""
@@ -115,6 +115,8 @@ def _check_writable(path: Path) -> None:
 
 def serialized(model: Precompiled, outputs: Sequence[Value], destination: Destination) -> bytes:
     """The model's bytes, once its other files are written. `outputs` gives their declared types."""
+    from epkit_api.toolkit.export import to_onnx  # only now, since it imports onnx
+
     graph = model.graph
     contexts = [node for node in graph.nodes if nodes.owner_of(node)]
     compiled_bytes = sum(len(node.attributes.get("ep_cache_context", "")) for node in graph.nodes)
@@ -210,9 +212,11 @@ def _context_file(destination: Destination) -> Iterator[tuple[BinaryIO, str, dic
 
 
 def _put_weights(
-    model: ModelProto, weights: Mapping[str, Constant], folder: Path, name: str
+    model: "ModelProto", weights: Mapping[str, Constant], folder: Path, name: str
 ) -> None:
     """Turn the trailing inputs into initializers in a file, reading one at a time."""
+    from onnx import TensorProto, numpy_helper
+
     del model.graph.input[-len(weights) :]
     with files.replacing(folder / name) as file:
         for label, constant in weights.items():

@@ -75,7 +75,7 @@ def _rotated(builder: Emitter, node: Node, positions: View | None) -> View:
 def rotate_halves(builder: Emitter, node: Node) -> None:
     """With an axis for the two halves, swapping them is a view, and the rest is one chain."""
     if builder.noted(node.output):  # with the queries
-        return None
+        return
     f, (x, cos, sin) = builder.apply, map(builder.view, node.reads)
     nodes, whole = _with_neighbour(builder, node, x)
     builder.nodes, (x, cos, sin) = nodes, map(_in_halves, (whole, cos, sin))
