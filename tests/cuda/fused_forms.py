@@ -185,6 +185,21 @@ def stems(dtype):
     return _model(nodes, [{"x": _random(dtype, n, 3, h, w)} for n, h, w in sizes], constants)
 
 
+@form
+def columns(dtype):
+    """Global poolings with the channels last: whole strips, half a strip, and packs of two."""
+    nodes = [
+        node("ReduceMean", "x one", "mean"),
+        node("ReduceMax", "x one", "peak"),
+        node("ReduceL1", "pairs one", "norm"),
+    ]
+    samples = [
+        {"x": _random(dtype, n, length, 40), "pairs": _random(dtype, n, 1100, 6)}
+        for n, length in ((2, 300), (1, 1), (0, 5))
+    ]
+    return _model(nodes, samples, {"one": [1]})
+
+
 def _as(dtype, arrays):
     return {name: np.asarray(array).astype(dtype) for name, array in arrays.items()}
 

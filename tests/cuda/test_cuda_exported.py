@@ -80,3 +80,11 @@ def test_a_map_overwrites_only_what_no_later_step_reads(factory):
     maps = [step for step in start.call_args.args[1].plans[0].steps if step.name.startswith("map")]
     places = [[item for item in step.arguments if isinstance(item, Pointer)] for step in maps]
     assert [output in inputs for output, *inputs in places] == [True, False, False]
+
+
+def test_a_gelu_that_is_spelt_out_with_rounded_numbers_is_raised(factory):
+    g, half = Export(), HALF.type
+    bend = g.Add(g.Erf(g.Div("x", half(2**0.5))), half(1))
+    model = g.model({"x": (HALF, [64])}, g.Mul(g.Mul("x", bend), half(0.5)))
+    expect_same(factory, model, [{"x": floats(64).astype(HALF)}], HALF)
+    assert "rough_gelu" in factory.stack.nvrtc.texts[0]

@@ -27,8 +27,7 @@ def widest_heads():
     return make_model(nodes, inputs, "yx128 yx256", opset=23).SerializeToString()
 
 
-@pytest.fixture(scope="module")
-def text():
+def text_of(models, arch):
     factory, texts = HostFactory(), []
 
     def note(text, capability):
@@ -36,6 +35,13 @@ def text():
         return Compiled(b"", "")
 
     factory.stack.nvrtc.compile = note
+    for model in models:
+        epkit.ModelCompiler(None, model, providers=[(factory, {"arch": arch})]).compile_to_bytes()
+    return joined(texts)
+
+
+@pytest.fixture(scope="module")
+def text():
     models = [form(FLOAT)[0] for form in FORMS.values()]
     models += [build(network, HALF)[0] for network in SMALL.values()]
     models.append(build(SMALL["decoder"], BFLOAT)[0])
@@ -43,11 +49,7 @@ def text():
     models += [BLOCKWISE_FORMS[name](BFLOAT)[0] for name in ("layouts", "long_rows")]
     models += [form(HALF)[0] for form in FUSED_FORMS.values()]
     models += recurrent_forms.full_sizes() + expert_forms.full_sizes()
-    for model in [*models, widest_heads()]:
-        epkit.ModelCompiler(
-            None, model, providers=[(factory, {"arch": "sm_80"})]
-        ).compile_to_bytes()
-    return joined(texts)
+    return text_of([*models, widest_heads()], "sm_80")
 
 
 def test_the_text_has_every_kernel(text):
@@ -69,6 +71,11 @@ def test_nothing_spills_or_warns(text, capability):
     assert cubin.startswith(b"\x7fELF") and len(frames) >= text.count("__global__")
     assert [frame for frame in frames if frame[1:] != ("0", "0")] == []
     assert "warning" not in log
+
+
+def test_the_oldest_cards_get_the_tuned_kernels_too():
+    models = [FUSED_FORMS[name](HALF)[0] for name in ("norms_of_terms", "depthwise", "stems")]
+    assert Nvrtc().compile(text_of(models, "sm_75"), 75).log == ""
 
 
 def test_an_error_comes_with_the_log():

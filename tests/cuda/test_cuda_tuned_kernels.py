@@ -18,6 +18,7 @@ LAUNCHES = {
     "norms": {"normalize": 10, "softmax": 6},
     "norms_of_terms": {"normalize": 4, "map": 2, "map_in_squares": 1},
     "maps": {"map": 9, "map_in_squares": 2, "gather": 1},
+    "columns": {"reduce_columns": 3},
     "depthwise": {"convolve_depthwise": 4},
     "stems": {"interleave": 2, "convolution": 2, "linear": 2, "pool": 3},
 }

@@ -35,10 +35,10 @@ def widened(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
         before = []
         for value in halves:
             if value not in wide:
-                wide[value] = _wide(value)
+                wide[value] = in_float32(value)
                 before += [] if value.constant else [_cast(node, value, wide[value])]
         results = [value for value in node.writes if _is_half(value.dtype)]
-        wide.update({value: _wide(value) for value in results})
+        wide.update({value: in_float32(value) for value in results})
         inputs, outputs = (
             tuple(v and wide.get(v, v) for v in vs) for vs in (node.inputs, node.outputs)
         )
@@ -70,7 +70,7 @@ def _may_widen(node: Node) -> bool:
     return node.op_type not in _KEPT and not node.op_type.endswith("uantizeLinear")
 
 
-def _wide(value: Value) -> Value:
+def in_float32(value: Value) -> Value:
     half = value.constant
     if half is None:
         return Value(value.name, TensorType(_FLOAT, value.shape))

@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Callable
 
-from epkit_api.graph import Constant, Graph, Node, TensorType, Value
-from epkit_api.lowering.elements import BFLOAT, FLOAT, HALF
+from epkit_api.graph import Graph, Node
+from epkit_api.lowering.elements import BFLOAT, HALF
 from epkit_api.lowering.partitions.narrowing import with_narrow_norms
 from epkit_api.toolkit.patterns import Match, rewrite
 from epkit_api.toolkit.raising import RULES
+from epkit_api.toolkit.widening import in_float32
 
 
 def raised(graph: Graph, why_not: Callable[[Node], str | None]) -> Graph:
@@ -16,7 +17,7 @@ def raised(graph: Graph, why_not: Callable[[Node], str | None]) -> Graph:
     No pattern holds a Cast, so each has one float type. What no kernel takes stays spelt out.
     """
     values = dict.fromkeys(value for node in graph.nodes for value in node.reads + node.writes)
-    twins = {value: _as_float(value) for value in values if value.dtype in (HALF, BFLOAT)}
+    twins = {value: in_float32(value) for value in values if value.dtype in (HALF, BFLOAT)}
 
     def if_taken(replacement: Callable[[Match], Node | None], match: Match) -> Node | None:
         node = replacement(match)
@@ -27,12 +28,3 @@ def raised(graph: Graph, why_not: Callable[[Node], str | None]) -> Graph:
         graph = rewrite(graph, [(p, functools.partial(if_taken, make)) for p, make in rules])
     graph = graph.substituted({twin: value for value, twin in twins.items()})
     return with_narrow_norms(graph, why_not)
-
-
-def _as_float(value: Value) -> Value:
-    narrow = value.constant
-    if narrow is None:
-        return Value(value.name, TensorType(FLOAT, value.shape))
-    key = narrow.key, "as float32"
-    wide = Constant(FLOAT, narrow.shape, lambda: narrow.read().astype(FLOAT), key)
-    return Value.of(value.name, wide)

@@ -60,6 +60,42 @@ __device__ void reduce_by_thread(Reduce<T, Result> a) {
         Rule::finish(fold<Rule>(a, result, {0, a.length, 1}), a.length));
 }
 
+// For long columns of floats. A block takes two adjacent packs of each row,
+// which is as much as the cache moves at once.
+template <class T, class Result, class Rule, int Lanes, int Warps>
+__device__ void reduce_columns(Reduce<T, Result> a) {
+  __shared__ float of_warps[Warps][2 * Lanes];
+  follow_earlier_kernels();
+  const Index strips = (a.inner + 2 * Lanes - 1) / (2 * Lanes);
+  const Index outer = blockIdx.x / strips,
+              left = blockIdx.x % strips * 2 * Lanes;
+  const Index column = min(left + lane() % 2 * Lanes, a.inner - Lanes);
+  const T *top = a.input + outer * a.length * a.inner + column;
+
+  float totals[Lanes];
+  UNROLLED for (float &total : totals)
+    total = Rule::template start<float>();
+#pragma unroll 4
+  for (Index row = threadIdx.x / 2; row < a.length; row += Warps * WARP / 2) {
+    const Pack<T, Lanes> x = load_pack<Lanes>(top + row * a.inner);
+    UNROLLED for (int e = 0; e < Lanes; ++e)
+      totals[e] = Rule::join(totals[e], Rule::take(wide(x.lanes[e])));
+  }
+  UNROLLED for (int e = 0; e < Lanes; ++e) {
+    UNROLLED for (int bit = 2; bit < WARP; bit *= 2)
+      totals[e] = Rule::join(totals[e], __shfl_xor_sync(ALL_LANES, totals[e], bit));
+    if (lane() < 2)
+      of_warps[warp()][lane() * Lanes + e] = totals[e];
+  }
+  __syncthreads();
+  if (threadIdx.x < 2 * Lanes && left + threadIdx.x < a.inner) {
+    float total = of_warps[0][threadIdx.x];
+    UNROLLED for (int w = 1; w < Warps; ++w)
+      total = Rule::join(total, of_warps[w][threadIdx.x]);
+    a.output[outer * a.inner + left + threadIdx.x] = as<Result>(Rule::finish(total, a.length));
+  }
+}
+
 // The position of the Maximum or Minimum. `Tie` chooses among equals, and a NaN
 // beats all else.
 template <class T, class Extreme, class Tie>
