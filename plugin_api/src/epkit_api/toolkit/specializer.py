@@ -136,6 +136,8 @@ class Specializer(Generic[Bound]):
             return self._build(graph, facts)
 
     def _key(self, inputs: Sequence[Any]) -> Hashable:
+        if len(inputs) == 1 and not self.read_contents:  # a map, usually, in a very short run
+            return getattr(inputs[0], "shape", None), getattr(inputs[0], "dtype", 0)
         contents = [item.tobytes() for item in picked(inputs, self.read_contents)]
         return *column(inputs, "shape"), *column(inputs, "dtype", 0), *contents
 
