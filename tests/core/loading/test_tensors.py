@@ -26,6 +26,22 @@ def test_every_element_type_in_both_encodings(name, shape):
         np.testing.assert_array_equal(got.astype(complex), wanted.astype(complex))
 
 
+def test_large_float_data_stays_where_it_lies():
+    array = floats(3, 700)
+    tensor = helper.make_tensor("w", TensorProto.FLOAT, [3, 700], array)
+    constant = first_constant(load(holding(tensor)))
+    assert constant.recipe is not None
+    np.testing.assert_array_equal(constant.read(), array)
+
+
+def test_large_float_data_yields_to_raw_data_and_must_fit():
+    both = numpy_helper.from_array(floats(2), "w")
+    both.float_data.extend(floats(2000))
+    np.testing.assert_array_equal(first_constant(load(holding(both))).read(), floats(2))
+    both.ClearField("raw_data")
+    assert_refused(holding(both), "needs 8")
+
+
 def test_true_is_always_one():
     tensor = TensorProto(name="w", data_type=TensorProto.BOOL, dims=[3], raw_data=b"\0\1\xff")
     assert first_constant(load(holding(tensor))).read().tobytes() == b"\0\1\1"

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +16,14 @@ import pytest
 from onnx import helper
 
 import epkit
+from epkit.generation import LanguageModel
 from epkit.loading import OpenFiles, assembly, files
 from epkit.programs import fingerprint, pickling
 from epkit_api.dims import Expr, compile_dims
 from epkit_api.dims.expr import Applied
 from epkit_cpu.native.library import load_library
+from epkit_cpu.plan.slabs import Slabs
+from tests.support.decoders import genai_folder
 from tests.support.models import floats, make_model, node
 from tests.support.oracles import assert_same, run_plain
 from tests.support.providers import NumpyFactory, operators
@@ -411,6 +415,47 @@ def test_planning_after_the_files_are_gone(tmp_path, either_way):
     (tmp_path / "w.bin").unlink()
     feeds = {"x": floats(2, 3, 64)}
     assert_same(session.run(None, feeds), run_plain(model, feeds))
+
+
+def test_weights_that_some_session_holds_take_no_more_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("epkit_cpu.provider.usable_cores", lambda: 2)
+    nodes = [node("Transpose", "w", "t"), node("MatMul", "x t", "y")]
+    path = saved(make_model(nodes, FREE, "y", {"w": floats(30_000, 64)}), tmp_path)
+    slabs, fresh = [], Slabs._new_slab
+    monkeypatch.setattr(Slabs, "_new_slab", lambda *given: slabs.append(1) or fresh(*given))
+    answer(path)
+    slabs.clear()
+    first, second = (epkit.InferenceSession(path, providers=["cpu"]) for _ in range(2))
+    second.placement()  # which plans
+    assert len(slabs) == 1
+    np.testing.assert_equal(first.run(None, X), second.run(None, X))
+
+
+def test_threads_that_lack_plans_at_once(tmp_path):
+    model = layer({"x": (np.float32, None)})
+    path = saved(model, tmp_path)
+    cases = [{"x": floats(*[2] * rank, 64)} for rank in (1, 2, 3, 4)] * 2
+    for feeds in cases[:2]:
+        answer(path, feeds)
+    session = epkit.InferenceSession(path, providers=["cpu"])
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda feeds: session.run(None, feeds), cases))
+    for feeds, got in zip(cases, results, strict=True):
+        assert_same(got, run_plain(model, feeds))
+
+
+def test_a_decoder_and_its_plain_model_keep_apart(tmp_path, parses):
+    folder = genai_folder(tmp_path)
+
+    def start():
+        plain = epkit.InferenceSession(folder / "model.onnx", providers=["cpu"])
+        generator = LanguageModel(folder, providers=["cpu"]).generator()
+        generator.append([[5, 6, 7]])
+        generator.step()
+        return [arg.shape for arg in plain.get_outputs()], generator.logits().copy()
+
+    np.testing.assert_equal(start(), start())
+    assert len(parses) == 2
 
 
 def test_a_fed_initializer(tmp_path, parses):

@@ -8,14 +8,18 @@ import os
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
+from google.protobuf.message import DecodeError
+
 from epkit.loading.limits import MAX_STRUCTURE_BYTES, check_depth
+from epkit.loading.protos import pb
 from epkit.loading.storage import Span, Storage
 from epkit_api.errors import InvalidModel
 
 LARGE_BYTES = 4096
 """A tensor of this size or more stays where it lies."""
 
-_RAW_DATA = "raw_data"
+_RAW_DATA, _FLOAT_DATA = "raw_data", "float_data"
+_RAW_DATA_TAG = b"\x4a"
 # The ways from a model to its tensors' bytes, by message and field number in onnx.proto.
 _FIELDS: Mapping[str, Mapping[int, str]] = {
     "model": {7: "graph", 25: "function"},
@@ -24,7 +28,7 @@ _FIELDS: Mapping[str, Mapping[int, str]] = {
     "node": {5: "attribute"},
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
     "sparse": {1: "tensor", 2: "tensor"},
-    "tensor": {9: _RAW_DATA},
+    "tensor": {4: _FLOAT_DATA, 9: _RAW_DATA},
 }
 # An attribute with floats, ints or strings holds no tensor, but may have a million such fields.
 _LISTS: Mapping[str, Container[int]] = {"attribute": (7, 8, 9)}
@@ -75,10 +79,13 @@ class _Scanner:
                 break
             wire_type = tag & 7
             if wire_type == _SIZED:
-                length, body = varint(after_tag)
+                field_start, (length, body) = position, varint(after_tag)
                 position = body + length
                 inner = fields.get(tag >> 3) if length >= self._large and not groups else None
-                if inner and position <= end:
+                if inner == _FLOAT_DATA:
+                    if raw := self._as_raw(start, field_start, body, position, end):
+                        return raw
+                elif inner and position <= end:
                     pieces.append(self._copy(copied, after_tag))
                     if inner == _RAW_DATA:
                         new = self._token(body, length)
@@ -103,6 +110,21 @@ class _Scanner:
             raise Malformed(f"a field runs past the end of the {kind} at byte {start}")
         pieces.append(self._copy(copied, end))
         return b"".join(pieces)
+
+    def _as_raw(self, start: int, field: int, body: int, after: int, end: int) -> bytes | None:
+        """The tensor with `raw_data`, if this `float_data` is all of it: their bytes are alike."""
+        if after > end or (field - start) + (end - after) >= self._large:
+            return None
+        rest = self._copy(start, field) + self._copy(after, end)
+        try:
+            tensor = pb.TensorProto.FromString(rest)
+        except (DecodeError, UnicodeDecodeError):
+            return None
+        has_other_data = tensor.float_data or tensor.raw_data or tensor.data_location
+        if tensor.data_type != pb.TensorProto.FLOAT or has_other_data:
+            return None
+        token = self._token(body, after - body)
+        return rest + _RAW_DATA_TAG + _encoded(len(token)) + token
 
     def _token(self, offset: int, length: int) -> bytes:
         token = self._token_prefix + _encoded(offset)

@@ -54,3 +54,12 @@ def _before_reshaping(constant: Constant) -> Constant:
     if recipe and recipe.func is result_of and (node := recipe.args[0].node).is_a("Reshape"):
         return _before_reshaping(node.reads[0].constant)
     return constant
+
+
+def sources_of(constant: Constant) -> list[Constant]:
+    """Those at the start of its recipe, or else itself."""
+    parts = constant.recipe.args if constant.recipe else ()
+    if constant.recipe and constant.recipe.func is result_of:
+        parts = tuple(value.constant for value in parts[0].node.reads)
+    found = [each for part in parts if isinstance(part, Constant) for each in sources_of(part)]
+    return found or [constant]

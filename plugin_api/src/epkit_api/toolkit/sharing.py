@@ -15,6 +15,11 @@ _in_use: weakref.WeakValueDictionary[Hashable, object] = weakref.WeakValueDictio
 _lock = fork_safe(threading.RLock())
 
 
+def is_shared(key: Hashable) -> bool:
+    """Whether some session holds what was made for the key, just now."""
+    return key in _in_use
+
+
 def shared(key: Hashable, make: Callable[[], Packed]) -> Packed:
     """What `make` gives, or gave to any session that still holds it. An array turns read-only.
 

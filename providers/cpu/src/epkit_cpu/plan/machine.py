@@ -21,8 +21,6 @@ class Machine:
 
     restored: list[Buffer] = field(default_factory=list)
     """The constants of restored plans, which wait to be read all together."""
-    tokens: set[object] = field(default_factory=set)
-    """They tell other sessions which weights this one has packed."""
     watchers: list[Callable[[], object]] = field(default_factory=list)
     """Each is called when a stage is lowered."""
 

@@ -4,24 +4,31 @@ Reading, checking and packing all let go of the GIL, so Python's own threads ser
 """
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 from epkit_api import Array, Constant, Graph
 from epkit_api.graph import DType
+from epkit_api.graph.recipes import sources_of
 from epkit_api.toolkit.host_memory import Recycler
-from epkit_api.toolkit.sharing import shared
+from epkit_api.toolkit.sharing import is_shared, shared
 from epkit_api.toolkit.support import storable
 from epkit_api.toolkit.views import Buffer
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.threads import start_helper
 
+_LARGE = 1 << 16
 _BYTES_PER_THREAD = 6 << 20
 _WORTH_HUGE_PAGES = 12 << 20
 _WORTH_EXPECTING = 4 << 20
 _EXPECTED_SHARE = 0.85  # some weights are packed narrower, or only read
 _MOST_THREADS = 8  # each holds one weight unpacked
+
+
+class _Job(NamedTuple):
+    constant: Constant
+    buffers: list[Buffer]
 
 
 @storable
@@ -37,33 +44,30 @@ def filled(
     return array
 
 
-class _Token:
-    """It lives while some session holds a model's weights."""
-
-
 def expecting_weights(graph: Graph, machine: Machine) -> AbstractContextManager[None]:
     """For lowering the graph: a helper gets the memory for its weights ready meanwhile."""
     constants = {value.constant for node in graph.walk() for value in node.reads if value.constant}
-    size, token = sum(map(_bytes_of, constants)), _Token()
+    sizes = {key: size for each in constants for key, size in _large_sources(each, machine)}
+    size = sum(size for key, size in sizes.items() if not is_shared(key))
     if machine.threads < 2 or size < _WORTH_EXPECTING:
-        return contextlib.nullcontext()
-    key = _Token, machine.key, max(constants, key=_bytes_of).key
-    machine.tokens.add(held := shared(key, lambda: token))
-    if held is not token:  # then they are packed already
         return contextlib.nullcontext()
     return machine.weights.expecting(int(size * _EXPECTED_SHARE))
 
 
 def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
     """Give each constant buffer its array, which sessions share."""
-    unread = {b: b.constant for b in buffers if b.array is None and b.constant}
-    if not unread:
+    jobs: dict[Hashable, _Job] = {}
+    for buffer in buffers:
+        if buffer.array is None and (constant := buffer.constant):
+            jobs.setdefault(constant.key, _Job(constant, [])).buffers.append(buffer)
+    if not jobs:
         return
     # The largest go first, while little else is in memory.
-    waiting = sorted(unread.items(), key=lambda pair: _bytes_of(pair[1]))
+    waiting = sorted(jobs.values(), key=lambda job: _bytes_of(job.constant))
     errors: list[BaseException] = []
-    packed = sum(_bytes_of(c) for c in unread.values() if _is_packed(c, machine))
-    plain = sum(_bytes_of(c) for c in unread.values() if c.cost) - packed
+    unread = [job.constant for key, job in jobs.items() if job.constant.cost and not is_shared(key)]
+    packed = sum(_bytes_of(each) for each in unread if _is_packed(each, machine))
+    plain = sum(map(_bytes_of, unread)) - packed
     machine.weights.expect_less(plain)
     machine.weights.tries_huge_pages = packed >= _WORTH_HUGE_PAGES
 
@@ -71,10 +75,9 @@ def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
         recycler = Recycler()
         try:
             while not errors and (job := _next(waiting)):
-                buffer, constant = job
-                is_packed, read = _is_packed(constant, machine), constant.read
+                is_packed = _is_packed(job.constant, machine)
                 with recycler.in_use() if is_packed else contextlib.nullcontext():
-                    buffer.array = shared(constant.key, read) if constant.cost else read()
+                    _load(job, machine)
         except BaseException as error:
             errors.append(error)
 
@@ -90,6 +93,22 @@ def load_constants(buffers: Iterable[Buffer], machine: Machine) -> None:
     machine.weights.settle()
 
 
+def _load(job: _Job, machine: Machine) -> None:
+    constant = job.constant
+    array = shared(constant.key, constant.read) if constant.cost else constant.read()
+    for key, _ in _large_sources(constant, machine):
+        shared(key, lambda: array)
+    for buffer in job.buffers:
+        buffer.array = array
+
+
+def _large_sources(constant: Constant, machine: Machine) -> list[tuple[Hashable, int]]:
+    """For each, a key that is shared while anything made of it is, and its bytes."""
+    if _bytes_of(constant) < _LARGE:
+        return []
+    return [(("loaded", machine.key, each.key), _bytes_of(each)) for each in sources_of(constant)]
+
+
 def _is_packed(constant: Constant, machine: Machine) -> bool:
     """Whether it goes into the machine's slabs, so that what is read for it is dropped."""
     return constant.recipe is not None and constant.recipe.args[0] is machine
@@ -99,7 +118,7 @@ def _bytes_of(constant: Constant) -> int:
     return constant.size * constant.dtype.itemsize
 
 
-def _next(waiting: list[tuple[Buffer, Constant]]) -> tuple[Buffer, Constant] | None:
+def _next(waiting: list[_Job]) -> _Job | None:
     try:
         return waiting.pop()
     except IndexError:
