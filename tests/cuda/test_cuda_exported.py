@@ -17,8 +17,8 @@ from tests.support.models import floats
 
 # A layer's launches, and the most for all that is outside the layers.
 NETWORKS = {
-    "bert": ({"linear": 4, "attend_in_tiles": 1, "normalize": 2, "map": 1}, 10),
-    "llama": ({"gemm": 2, "linear": 2, "attend_in_tiles": 1, "normalize": 2, "map": 2}, 12),
+    "bert": ({"linear": 4, "attend_in_tiles": 1, "normalize": 2, "map": 1}, 8),
+    "llama": ({"gemm": 2, "linear": 2, "attend_in_tiles": 1, "normalize": 2, "map": 2}, 9),
     "convnext": ({"convolve_depthwise": 1, "normalize": 1, "linear": 2, "map": 1}, 4),
     "resnet": ({"linear": 2, "convolution": 2, "map": 1}, 4),
 }

@@ -11,7 +11,10 @@ from epkit_api.records import record
 from epkit_api.toolkit.views import Order, View
 
 NORMS = "LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization", "Normalize"
-_FEW_OPERANDS = 4
+_FEW_OPERANDS, _FEW_CHEAP = 4, 8
+_CHEAP = frozenset(
+    "Add And Cast Equal Less LessOrEqual Max Min Mul Neg Not Or Relu Sigmoid Sub Where".split()
+)
 
 
 @record
@@ -29,13 +32,34 @@ class Chain(Pending):
         """A norm can store its input for the other consumers."""
         return super().may_wait(builder, value) or is_taken_by_norm(builder, value)
 
+    def may_repeat(self, builder: Emitter) -> bool:
+        """Whether computing it again wherever it is broadcast costs less than a step of its own."""
+        functions = [part.function for part in parts_of(self.term)[1]]
+        return (
+            builder.maps_transpose and len(functions) <= _FEW_CHEAP and _CHEAP.issuperset(functions)
+        )
+
+    def reshaped(self, node: Node, shape: Shape) -> "Chain | None":
+        """None unless its operands are scalars, or whole tensors that need no copy for that."""
+        views = {
+            view: view.reshaped(shape if view.shape == self.shape else ())
+            for view in parts_of(self.term)[0]
+            if view.shape == self.shape or view.size == 1
+        }
+        if not all(map(views.get, parts_of(self.term)[0])):
+            return None
+        return self._as(node, shape, lambda view: views[view] or view)
+
     def transposed(self, node: Node, axes: Sequence[int]) -> "Chain":
         def turn(view: View) -> View:
             return view.broadcast_to((1,) * (len(axes) - view.rank) + view.shape).transposed(axes)
 
-        term = with_views(self.term, turn)
+        return self._as(node, tuple(self.shape[axis] for axis in axes), turn)
+
+    def _as(self, node: Node, shape: Shape, change: Callable[[View], View]) -> "Chain":
+        term = with_views(self.term, change)
         assert isinstance(term, Apply)
-        return Chain((*self.nodes, node), tuple(self.shape[axis] for axis in axes), term)
+        return Chain((*self.nodes, node), shape, term)
 
     def _order(self, builder: Emitter) -> Order | None:
         is_last = any(builder.graph.is_output(v) for node in self.nodes[-1:] for v in node.writes)
@@ -113,7 +137,7 @@ class Operands:
 
     def _term(self, value: Value) -> Term:
         chain = self._builder.pending(value, Chain)
-        if chain is None or chain.shape != self._shape:  # a smaller one would be computed again
+        if chain is None or (chain.shape != self._shape and not chain.may_repeat(self._builder)):
             return self._builder.view(value)
         self._taken[value] = chain
         return chain.term

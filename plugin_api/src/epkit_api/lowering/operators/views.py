@@ -20,9 +20,11 @@ _LONGEST_STEP = 2**16  # a longer one's stride might not fit a word
 @lowers("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 def reshape(builder: Emitter, node: Node) -> None:
     x, shape = node.reads[0], builder.shape(node.output)
-    product = builder.pending(x, Product)
+    product, chain = builder.pending(x, Product), builder.pending(x, Chain)
     if product and (regrouped := product.with_rows_as(shape)):
         builder.set(node.output, replace(regrouped, nodes=(*product.nodes, node)))
+    elif chain and builder.maps_transpose and (rearranged := chain.reshaped(node, shape)):
+        builder.set(node.output, rearranged)
     else:
         builder.set(node.output, reshaped(builder, builder.view(x), shape))
 

@@ -75,7 +75,7 @@ def _merged(branches: Sequence[_Branch]) -> list[Node]:
     first, columns = branches[0].nodes[0], sum(branch.columns for branch in branches)
     sources = tuple(source for each in branches for node in each.nodes for source in node.sources)
     type_ = TensorType(first.output.dtype, (*(first.output.shape or ())[:-1], columns))
-    weights = _side_by_side([branch.weights for branch in branches], not _is_turned(first))
+    weights = _side_by_side([branch.weights for branch in branches], 1 - _is_turned(first))
     inputs = first.reads[0], Value.of(first.name, weights)
     whole = Value(first.output.name, type_)
     nodes = [replace(first, inputs=inputs, outputs=(whole,), sources=sources)]
@@ -92,20 +92,18 @@ def _merged(branches: Sequence[_Branch]) -> list[Node]:
 
 def _row(given: Constant | None, neutral: float, branch: _Branch) -> Constant:
     source, columns = given or Constant.of(np.array(neutral, branch.weights.dtype)), branch.columns
+    return Constant.derived(source.dtype, (columns,), _spread, source, columns)
 
-    def read() -> Array:
-        return np.broadcast_to(source.read().ravel(), columns)
 
-    return Constant(source.dtype, (columns,), read, (source.key, "row", columns), source.cost + 1)
+def _spread(source: Constant, columns: int) -> Array:
+    return np.broadcast_to(source.read().ravel(), columns)
 
 
 def _side_by_side(parts: Sequence[Constant], axis: int) -> Constant:
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
-    return Constant(
-        parts[0].dtype,
-        tuple(shape),
-        lambda: np.concatenate([part.read() for part in parts], int(axis)),
-        ("side by side", int(axis), *(part.key for part in parts)),
-        1 + sum(part.cost for part in parts),
-    )
+    return Constant.derived(parts[0].dtype, tuple(shape), _joined, axis, *parts)
+
+
+def _joined(axis: int, *parts: Constant) -> Array:
+    return np.concatenate([part.read() for part in parts], axis)

@@ -53,15 +53,8 @@ class Weights:
     def times(self, scale: Array) -> View:
         stored, factors = self._stored, scale[:, None] if self._is_turned else scale
         assert stored is not None
-
-        def read() -> Array:
-            scaled: Array = (stored.read().astype(np.float32) * factors).astype(stored.dtype)
-            return scaled
-
-        key = stored.key, "times", factors.shape, factors.tobytes()
-        view = self._builder.constant(
-            Constant(stored.dtype, stored.shape, read, key, stored.cost + 1)
-        )
+        scaled = Constant.derived(stored.dtype, stored.shape, _scaled, stored, factors)
+        view = self._builder.constant(scaled)
         return turned(view) if self._is_turned else view
 
     @cached_property
@@ -72,3 +65,8 @@ class Weights:
         magnitudes = self._stored.read().view(f"u{dtype.itemsize}") << 1
         peaks: Array = (magnitudes.max(int(self._is_turned)) >> 1).view(dtype).astype(np.float64)
         return peaks
+
+
+def _scaled(matrix: Constant, factors: Array) -> Array:
+    scaled: Array = (matrix.read().astype(np.float32) * factors).astype(matrix.dtype)
+    return scaled
