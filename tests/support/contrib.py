@@ -44,3 +44,15 @@ def codes(dtype, *shape, seed=0, bits=8):
 
 def int32(*numbers):
     return np.array(numbers, np.int32)
+
+
+def extremes(dtype, *shape, seed=0):
+    """A type's most awkward numbers, at random."""
+    dtype = np.dtype(dtype)
+    if dtype.kind in "iu":
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        choices = [low, high, high - 1, high // 2 + 2, -1, 0, 1, 7, -7, 2**24 + 1, 2**24]
+        choices = [number for number in choices if low <= number <= high]
+    else:
+        choices = [0, -0.0, 1, -1.5, 0.1, 1e-7, 6e4, np.inf, -np.inf, np.nan]
+    return np.random.default_rng(seed).choice(np.array(choices, dtype), shape)

@@ -43,9 +43,9 @@ def counts(monkeypatch):
     return seen
 
 
-def limited(model, threads):
+def limited(model, threads, providers=None):
     options = epkit.SessionOptions(intra_op_num_threads=threads)
-    return epkit.InferenceSession(model.SerializeToString(), options)
+    return epkit.InferenceSession(model.SerializeToString(), options, providers)
 
 
 def calling(function, threads):
@@ -71,7 +71,7 @@ def calling(function, threads):
     ],
 )
 def test_operators_and_folding(counts, model, feeds, threads, wanted):
-    limited(model, threads).run(None, feeds)
+    limited(model, threads, [("cpu", {"native": False})]).run(None, feeds)
     assert set(counts) == {wanted}
     assert NUMPYS.get_num_threads() == USERS
 

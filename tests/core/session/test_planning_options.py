@@ -123,12 +123,13 @@ def test_sessions_on_the_cpu_share_packed_weights(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("limit", "steps"), [("0", 3), ("1", 2), (None, 1)])
 def test_the_fallback_makes_no_rewrites_past_the_limit(limit, steps):
-    nodes = [node("Atan", "w", "a"), node("Atan", "a", "b"), node("Mul", "x b", "y")]
+    nodes = [node("Softmax", "w", "a"), node("Softmax", "a", "b"), node("Mul", "x b", "y")]
     model = make_model(nodes, {"x": floats(3)}, "y", {"w": floats(3)})
     options = epkit.SessionOptions()
     if limit:
         options.add_session_config_entry("epkit.max_rewrites", limit)
     session = session_on(model, "cpu", options=options)
     (y,), ran = run_with_steps(session, {"x": floats(3)})
-    np.testing.assert_allclose(y, floats(3) * np.arctan(np.arctan(floats(3))), 1e-6)
+    twice = np.exp(np.exp(floats(3)) / np.exp(floats(3)).sum())
+    np.testing.assert_allclose(y, floats(3) * twice / twice.sum(), 1e-6)
     assert len(ran) == steps == session.placement().counts()[CPU]

@@ -5,22 +5,12 @@ import onnx
 import pytest
 
 from epkit_api import RunError
+from tests.support.contrib import extremes
 from tests.support.models import floats, make_model, node, single_op
 from tests.support.native import assert_native, cpu_session
 
 INTEGERS = [np.dtype(f"{sign}{size}") for size in (1, 2, 4, 8) for sign in "iu"]
 ALL = [np.dtype(bool), *INTEGERS, *map(np.dtype, "efd")]
-
-
-def extremes(dtype, *shape, seed=0):
-    dtype = np.dtype(dtype)
-    if dtype.kind in "iu":
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        choices = [low, high, high - 1, high // 2 + 2, -1, 0, 1, 7, -7, 2**24 + 1, 2**24]
-        choices = [number for number in choices if low <= number <= high]
-    else:
-        choices = [0, -0.0, 1, -1.5, 0.1, 1e-7, 6e4, np.inf, -np.inf, np.nan]
-    return np.random.default_rng(seed).choice(np.array(choices, dtype), shape)
 
 
 def each(nodes, feeds, constants=None, inputs=None):
@@ -132,3 +122,13 @@ def test_clipping_a_scalar_by_a_bound_of_symbolic_size():
     inputs = {"x": (np.int64, []), "low": (np.int64, ["n"])}
     model = make_model([node("Clip", "x low", "y")], inputs, "y")
     assert_native(model, {"x": np.array(1), "low": np.int64([2])})
+
+
+def test_functions_of_doubles_are_within_a_few_last_places():
+    every_exponent = np.arange(0, 2**64, 2**52 + 2**41 + 1, dtype=np.uint64).view(float)
+    x = np.r_[
+        every_exponent, np.linspace(-750, 750, 2001), 1 + floats(99) / 99, extremes(float, 40)
+    ]
+    names = "Ceil Exp Floor Log Reciprocal Round Sigmoid Sqrt".split()
+    model = each([node(name, "x", name) for name in names], {"x": x})
+    assert_native(model, {"x": x}, steps=["chain"] * len(names), rtol=1e-15, atol=1e-307)

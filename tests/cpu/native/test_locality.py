@@ -63,7 +63,10 @@ CONVOLUTIONS = {
 OTHERS = {
     "average": pool("AveragePool", (2, 21, 15, 18), 3, 3),
     "average by axes": pool("AveragePool", (1, 21, 25, 28), 7, 7, count_include_pad=1),
-    "average of planes": pool("AveragePool", (2, 1, 25, 28), 5, 5, strides=[2, 2]),
+    "average of planes": (
+        "pool_planes",
+        *pool("AveragePool", (2, 1, 25, 28), 5, 5, strides=[2, 2])[1:],
+    ),
     "maximum": pool("MaxPool", (2, 21, 15, 18), 3, 3, strides=[2, 2]),
     "nearest": resize("resize", (1, 21, 15, 18), 1.5, mode="nearest"),
     "linear": resize("resize", (1, 21, 15, 18), 3, mode="linear"),

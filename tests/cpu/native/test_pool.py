@@ -16,14 +16,19 @@ WINDOWS = [
 ]
 
 
+def after_pixels(rank, op_type, **attributes):
+    """The channels lie last, as a convolution leaves them."""
+    perm = [0, rank + 1, *range(1, rank + 1)]
+    return [node("Transpose", "x", "t", perm=perm), node(op_type, "t", "y", **attributes)]
+
+
 @pytest.mark.parametrize(("op_type", "counting"), KINDS)
 @pytest.mark.parametrize("window", WINDOWS)
 def test_windows(op_type, counting, window):
     rank = len(window["kernel_shape"])
-    model = make_model(
-        [node(op_type, "x", "y", **window, **counting)], {"x": any_images(19, rank)}, "y"
-    )
-    feeds = ({"x": floats(n, 19, *[size] * rank)} for n, size in [(2, 3), (1, 54 // rank), (0, 4)])
+    nodes = after_pixels(rank, op_type, **window, **counting)
+    model = make_model(nodes, {"x": (np.float32, [*"nabc"[: 1 + rank], 19])}, "y")
+    feeds = ({"x": floats(n, *[size] * rank, 19)} for n, size in [(2, 3), (1, 54 // rank), (0, 4)])
     assert_native(model, *feeds, steps=["pool"] * (2 if window["kernel_shape"][0] == 17 else 1))
 
 
@@ -31,20 +36,21 @@ def test_windows(op_type, counting, window):
 def test_nan_and_infinities(op_type):
     x = floats(1, 5, 8, 8)
     x[0, 0, 0, 0], x[0, 1, 4, 4], x[0, 2], x[0, 3, 3, 3] = np.nan, np.nan, -np.inf, np.inf
-    assert_native(*single_op(op_type, x, kernel_shape=[3, 3], pads=[1] * 4), steps=["pool"])
+    window, pixels = {"kernel_shape": [3, 3], "pads": [1] * 4}, {"x": np.moveaxis(x, 1, 3)}
+    model = make_model(after_pixels(2, op_type, **window), pixels, "y")
+    assert_native(model, pixels, steps=["pool"])
+    assert_native(*single_op(op_type, np.tile(x, 5), **window), steps=["pool_planes"])
 
 
 @pytest.mark.parametrize(("op_type", "counting"), KINDS)
 @pytest.mark.parametrize("window", WINDOWS)
-def test_one_channel_is_pooled_an_axis_at_a_time(op_type, counting, window):
+def test_planes_are_pooled_along_their_rows(op_type, counting, window):
     rank = len(window["kernel_shape"])
     only = node(op_type, "x", "y", **window, **counting)
-    feeds = (
-        {"x": floats(n, 1, *range(size, size + rank))} for n, size in [(2, 3), (1, 19), (0, 4)]
-    )
-    assert_native(
-        make_model([only], {"x": any_images(1, rank)}, "y"), *feeds, steps=["pool"] * rank
-    )
+    sizes = [(2, 3), (1, 72 // rank), (0, 4)]
+    feeds = ({"x": floats(n, 1, *range(size, size + rank))} for n, size in sizes)
+    steps = ["pool"] * (rank == 3) + ["pool_planes"]
+    assert_native(make_model([only], {"x": any_images(1, rank)}, "y"), *feeds, steps=steps)
 
 
 @pytest.mark.parametrize(("op_type", "counting"), KINDS)
@@ -57,7 +63,8 @@ def test_one_channel_is_pooled_an_axis_at_a_time(op_type, counting, window):
     ],
 )
 def test_large_windows_that_overlap_are_taken_apart(op_type, counting, window, passes):
-    model, feeds = single_op(op_type, floats(2, 19, 6, 20, 21), **window, **counting)
+    feeds = {"x": floats(2, 6, 20, 21, 19)}
+    model = make_model(after_pixels(3, op_type, **window, **counting), feeds, "y")
     assert_native(model, feeds, steps=["pool"] * passes)
 
 

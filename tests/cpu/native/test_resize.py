@@ -146,3 +146,11 @@ def test_a_filter_shrinks_before_it_grows(shape):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4000 * 4000
+
+
+@pytest.mark.parametrize("dtype", [np.int32, bool])
+def test_the_nearest_element_of_other_types(dtype):
+    feeds = {"x": (floats(1, 2, 5, 30) * 2**23).astype(np.int32).clip(None, 0).astype(dtype)}
+    scales = {"scales": np.float32([1, 1, 2, 1.5])}
+    model = make_model([node("Resize", "x - scales", "y")], feeds, "y", scales)
+    assert_native(model, feeds, steps=["resize"])

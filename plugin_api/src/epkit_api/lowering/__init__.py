@@ -20,6 +20,7 @@ from epkit_api.lowering.elements import (
     BFLOAT,
     BOOL,
     BYTES,
+    DOUBLE,
     FLOAT,
     FLOATS,
     HALF,
@@ -31,7 +32,8 @@ from epkit_api.lowering.elements import (
 from epkit_api.lowering.emitter import Emitter, Lowering, lowerings_of
 from epkit_api.lowering.finishing import activated, in_shape, plus
 from epkit_api.lowering.in_place import possible_updates
-from epkit_api.lowering.lines import normalized
+from epkit_api.lowering.integers import counted, integer
+from epkit_api.lowering.lines import lines_along, normalized
 from epkit_api.lowering.matrices import multiplied, turned
 from epkit_api.lowering.partitions.assumptions import declared_inputs
 from epkit_api.lowering.primitives import (
@@ -62,6 +64,7 @@ __all__ = [
     "BFLOAT",
     "BOOL",
     "BYTES",
+    "DOUBLE",
     "FLOAT",
     "FLOATS",
     "HALF",
@@ -108,11 +111,14 @@ __all__ = [
     "chained",
     "computed",
     "copied",
+    "counted",
     "declared_inputs",
     "dense",
     "dtype_of",
     "in_shape",
+    "integer",
     "is_taken_by_norm",
+    "lines_along",
     "lowerings_of",
     "multiplied",
     "normalized",

@@ -5,7 +5,7 @@ pending, and the lowering of its one consumer may extend it. It is emitted when 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from epkit_api.dims import Condition, Dim, Facts, Shape, product
@@ -135,16 +135,21 @@ class Builder:
 
     def float_type(self, *values: Value | None) -> DType:
         """The one float type that all of them must have."""
-        dtypes = {self.dtype(value) for value in values if value is not None}
-        if len(dtypes) != 1 or not dtypes <= self.floats:
-            names = " or ".join(sorted(map(str, self.floats)))
-            raise Decline(f"it takes this operator only with all its numbers in {names}")
-        return dtypes.pop()
+        return self._one_type(values, self.floats)
+
+    def real_type(self, *values: Value | None) -> DType:
+        """The same, for what may be in float64 too."""
+        return self._one_type(values, self.reals)
 
     @property
     def floats(self) -> frozenset[DType]:
         """The float types that products, norms and the like take."""
         return self.dtypes & FLOATS
+
+    @property
+    def reals(self) -> frozenset[DType]:
+        """Those, and float64 if maps, reductions and matrix products compute in it."""
+        return self.floats
 
     def shape(self, value: Value) -> Shape:
         shape = value.shape
@@ -178,6 +183,13 @@ class Builder:
     def from_sizes(self, value: Value) -> Operand:
         """A value that no node writes, and whose `contents` follow from the plan's sizes."""
         raise NotImplementedError
+
+    def _one_type(self, values: Sequence[Value | None], allowed: frozenset[DType]) -> DType:
+        dtypes = {self.dtype(value) for value in values if value is not None}
+        if len(dtypes) != 1 or not dtypes <= allowed:
+            names = " or ".join(sorted(map(str, allowed)))
+            raise Decline(f"it takes this operator only with all its numbers in {names}")
+        return dtypes.pop()
 
     def _from_outside(self, value: Value) -> Operand:
         return self._buffer_of(value.constant) if value.constant else self.from_sizes(value)

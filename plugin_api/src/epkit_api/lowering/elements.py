@@ -6,6 +6,7 @@ from epkit_api.graph import DType, ElementType, dtype_from_onnx
 
 BOOL: DType = np.dtype(np.bool_)
 FLOAT: DType = np.dtype(np.float32)
+DOUBLE: DType = np.dtype(np.float64)
 HALF: DType = np.dtype(np.float16)
 BFLOAT: DType = dtype_from_onnx(ElementType.BFLOAT16)
 INT8: DType = np.dtype(np.int8)

@@ -54,8 +54,6 @@ class Emitter(Builder, ABC):
     """Whether `norm` computes its input from a term."""
     maps_transpose = True
     """Whether a map is as good as a copy at changing the layout."""
-    shortest_line = 0
-    """A reduction of adjacent floats that are no more than this gets them as a column."""
 
     def lower(self, node: Node) -> str | None:
         """Emit the node's steps, or else say why that cannot be done."""
@@ -88,7 +86,8 @@ class Emitter(Builder, ABC):
 
     def apply(self, function: str, *operands: Term, dtype: DType | None = None) -> Term:
         """A term that `map` can compute. Only Cast and Saturate need to be told their type."""
-        given = dtype_of(operands[function == "Where"])
+        typed = (x for x in operands[function == "Where" :] if not isinstance(x, float))
+        given = dtype_of(next(typed, 0.0))
         if dtype is None:
             dtype = BOOL if function in _PREDICATES else FLOAT if given in FLOATS else given
         term = Apply(function, dtype, operands)
@@ -96,7 +95,9 @@ class Emitter(Builder, ABC):
             return term
         if function == "Saturate":
             return formulas.saturated(self.apply, operands[0], dtype)
-        known = formulas.OF_FLOATS if given in FLOATS else formulas.OF_ANY_TYPE
+        known = (
+            formulas.OF_FLOATS if given in FLOATS or given in self.reals else formulas.OF_ANY_TYPE
+        )
         if function not in known:
             raise Decline(f"it cannot compute {function} of {given}")
         return known[function](self.apply, *operands)
@@ -124,6 +125,12 @@ class Emitter(Builder, ABC):
     def copy(self, source: View, target: View) -> None:
         """Both may have any strides, and the source broadcasts to the target."""
         self.map(source, target)
+
+    def overlap_add(self, source: View, target: View, windows: Sequence[Window]) -> None:
+        """Add floats of [planes, *kernel, *windows] to a view of the places where they fall."""
+        from epkit_api.lowering.spelt_out import overlaps
+
+        overlaps.overlap_add(self, source, target, windows)
 
     def carry(self, past: View, present: View) -> None:
         """Copy one dense tensor to another. It should cost nothing if they lie at one address."""

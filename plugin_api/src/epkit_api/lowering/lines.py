@@ -1,5 +1,6 @@
 """Reductions and norms over axes that lie together in memory, or can be brought to."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from epkit_api.dims import Dim, Shape, product
 from epkit_api.graph import DType
 from epkit_api.lowering.chains import chained, order_of, with_views
 from epkit_api.lowering.copies import dense
-from epkit_api.lowering.elements import FLOATS, INT64
+from epkit_api.lowering.elements import FLOAT, INT64
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.primitives import Lines, Norm, Reduction, Rows
 from epkit_api.lowering.terms import Term, parts_of
@@ -18,21 +19,21 @@ def reduced(
     builder: Emitter, x: View, axes: Collection[int], kind: Reduction, dtype: DType | None = None
 ) -> View:
     """`x` with each of `axes` reduced to size 1."""
+    is_in_parts = x.dtype == FLOAT and kind in ("sum", "mean", "max", "min")
+    if is_in_parts and (inner := _run_after_a_gap(builder, x, axes)):
+        x = reduced(builder, x, inner, kind)  # which leaves less to bring together
     is_search = kind.startswith(("first", "last"))
-    shortest = builder.shortest_line if x.dtype in FLOATS and not is_search else 0
-    order, sizes = _layout(builder, x, axes, shortest)
+    order, sizes = _layout(builder, x, axes)
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     output = builder.new(shape, INT64 if is_search else x.dtype if dtype is None else dtype, order)
     builder.reduce(Lines(dense(builder, x, order), output, *sizes), kind)
     return output
 
 
-def scanned(builder: Emitter, x: View, axis: int, *, exclusive: bool, reverse: bool) -> View:
-    order, sizes = _layout(builder, x, [axis], 0)
-    output = builder.new(x.shape, x.dtype, order)
-    lines = Lines(dense(builder, x, order), output, *sizes)
-    builder.scan(lines, exclusive=exclusive, reverse=reverse)
-    return output
+def lines_along(builder: Emitter, x: View, axes: Collection[int]) -> Lines:
+    """The input and a new output of its shape."""
+    order, sizes = _layout(builder, x, axes)
+    return Lines(dense(builder, x, order), builder.new(x.shape, x.dtype, order), *sizes)
 
 
 def rows_along(builder: Emitter, x: View, axes: Sequence[int]) -> tuple[Rows, Order]:
@@ -92,17 +93,19 @@ def _with_dense_rows(builder: Emitter, norm: Norm, shape: Shape, axes: Sequence[
     return norm._replace(scale=scale, bias=bias)
 
 
-def _layout(
-    builder: Emitter, x: View, axes: Collection[int], shortest: int
-) -> tuple[Order, list[Dim]]:
+def _run_after_a_gap(builder: Emitter, x: View, axes: Collection[int]) -> list[int]:
+    """The innermost of `axes` that lie together, if there are others that do not."""
+    long_axes = [axis for axis in builder.order(x) if x.shape[axis] != 1]
+    runs = [list(run) for is_in, run in itertools.groupby(long_axes, axes.__contains__) if is_in]
+    return runs[-1] if len(runs) > 1 else []
+
+
+def _layout(builder: Emitter, x: View, axes: Collection[int]) -> tuple[Order, list[Dim]]:
     """The order nearest to its own in which `axes` lie together; and outer, length and inner."""
     own = builder.order(x)
     long_axes = [axis for axis in own if x.shape[axis] != 1]
     last = max((i for i, axis in enumerate(long_axes) if axis in axes), default=len(long_axes))
     inner, middle = long_axes[last + 1 :], [axis for axis in own if axis in axes]
     outer = [axis for axis in own if axis not in axes and axis not in inner]
-    length = product(x.shape[axis] for axis in axes)
-    if not inner and isinstance(length, int) and 0 < length <= shortest:
-        outer, inner = [], outer
     parts = outer, middle, inner
     return (*outer, *middle, *inner), [product(x.shape[axis] for axis in part) for part in parts]

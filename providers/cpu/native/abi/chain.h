@@ -30,7 +30,8 @@ typedef enum {
     /* Of float32 alone. */
     OP_POW,
     OP_PRELU,
-    OP_UNARY,
+    OP_MUL_ADD, /* a * b + c, rounded twice */
+    OP_UNARY,   /* a few of float64 too */
     /* Between float32 and integers of 8 or 16 bits. */
     OP_QUANTIZE,   /* round(a / b) + c, held to the result's range. NaN gives the lowest. */
     OP_DEQUANTIZE, /* (a - b) * c, where `type` is that of a */
@@ -44,7 +45,7 @@ typedef struct {
     int64_t opcode;
     int64_t type; /* of the operands, but for Where's condition */
     int64_t result_type;
-    int64_t operands[3];
+    int64_t operands[3]; /* spare ones repeat the others */
     Unary unary;
 } Instruction;
 

@@ -38,6 +38,16 @@ typedef enum {
 } ElementType;
 
 typedef enum {
+    REDUCE_SUM,
+    REDUCE_MEAN,
+    REDUCE_SUM_SQUARE,
+    REDUCE_SUM_MAGNITUDE,
+    REDUCE_MAX,
+    REDUCE_MIN,
+    REDUCE_PRODUCT
+} ReduceKind;
+
+typedef enum {
     UNARY_NONE,
     UNARY_CLIP, /* to alpha..beta */
     UNARY_ABS,

@@ -1,4 +1,4 @@
-/* The integer tensors from which models make their positions and masks. Arithmetic wraps around. */
+/* Positions: counting them off, and reading and writing at them. */
 #pragma once
 #include "abi/common.h"
 
@@ -14,24 +14,14 @@ typedef struct {
 
 Status epkit_index_range(const IndexRangeArgs *args, Run *run);
 
-/* The sum of each dense row: only the total, or the running sum at every element. */
-typedef struct {
-    Ref input;
-    Ref output;
-    int64_t type;
-    int64_t rows;
-    int64_t width;
-    int64_t is_running;
-} IndexSumArgs;
-
-Status epkit_index_sum(const IndexSumArgs *args, Run *run);
-
 /* A table of [outer][sizes...][inner][row_bytes], and places in it: [outer][count][inner][axes]. */
 typedef struct {
     Ref table;
     Ref indices;
     Ref points; /* a row for each place */
     int64_t index_type;
+    int64_t type; /* of the elements, and how they are combined, if they are */
+    int64_t kind;
     int64_t outer;
     int64_t count;
     int64_t inner;
@@ -42,4 +32,4 @@ typedef struct {
 
 Status epkit_gather_points(const PointsArgs *args, Run *run);
 Status epkit_scatter_points(const PointsArgs *args, Run *run);
-Status epkit_add_to_points(const PointsArgs *args, Run *run); /* floats */
+Status epkit_combine_points(const PointsArgs *args, Run *run);

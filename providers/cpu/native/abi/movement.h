@@ -20,6 +20,9 @@ typedef struct {
 
 Status epkit_copy(const CopyArgs *args, Run *run);
 
+/* Adds floats to a target that may overlap itself, but not along the first outer axis. */
+Status epkit_overlap_add(const CopyArgs *args, Run *run);
+
 /* [outer][size][row_bytes] to [outer][count][row_bytes]. */
 typedef struct {
     Ref table;

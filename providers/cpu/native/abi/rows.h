@@ -1,12 +1,18 @@
-/* Kernels that work along dense rows. */
+/* Kernels that work along dense rows, or along other lines. */
 #pragma once
 #include "abi/common.h"
 
+/* The input lies as [outer][length][inner], and a line runs along its middle axis. */
 typedef struct {
     Ref input;
     Ref output;
-    int64_t rows;
-    int64_t width;
+    int64_t outer;
+    int64_t length;
+    int64_t inner;
+} LinesArgs;
+
+typedef struct {
+    LinesArgs lines;
     int64_t logarithm;
 } SoftmaxArgs;
 
@@ -25,47 +31,31 @@ typedef struct {
 
 Status epkit_normalize(const NormalizeArgs *args, Run *run);
 
-typedef enum {
-    REDUCE_SUM,
-    REDUCE_MEAN,
-    REDUCE_SUM_SQUARE,
-    REDUCE_SUM_MAGNITUDE,
-    REDUCE_MAX,
-    REDUCE_MIN
-} ReduceKind;
-
-/* [outer][length][inner] to [outer][inner]. */
+/* Each line gives one element. */
 typedef struct {
-    Ref input;
-    Ref output;
-    int64_t outer;
-    int64_t length;
-    int64_t inner;
+    LinesArgs lines;
+    int64_t type;
     int64_t kind;
 } ReduceArgs;
 
-Status epkit_reduce(const ReduceArgs *args, Run *run);
+Status epkit_reduce(const ReduceArgs *args, Run *run); /* of float32, but for products */
+Status epkit_fold(const ReduceArgs *args, Run *run);   /* sums, products, maxima and minima */
 
-/* [outer][length][inner] to int64 [outer][inner]. A NaN beats any number, and the first wins ties.
- */
+/* Each line gives a position, as int64. A NaN beats any number. */
 typedef struct {
-    Ref input;
-    Ref output;
-    int64_t outer;
-    int64_t length; /* from 1 to 2^24, which floats count exactly */
-    int64_t inner;
-    double sign; /* 1 finds the largest, -1 the smallest */
+    LinesArgs lines; /* of 1 to 2^31 - 1 elements */
+    int64_t type;
+    int64_t takes_largest;
+    int64_t takes_last; /* of those that tie */
 } FindExtremeArgs;
 
 Status epkit_find_extreme(const FindExtremeArgs *args, Run *run);
 
-/* Along the middle axis of [outer][length][inner]. */
 typedef struct {
-    Ref input;
-    Ref output;
-    int64_t outer;
-    int64_t length;
-    int64_t inner;
+    LinesArgs lines;
+    int64_t type;
+    int64_t is_exclusive;
+    int64_t is_reversed;
 } RunningSumArgs;
 
 Status epkit_running_sum(const RunningSumArgs *args, Run *run);
@@ -74,11 +64,14 @@ Status epkit_running_sum(const RunningSumArgs *args, Run *run);
 typedef struct {
     Ref input;
     Ref values;
-    Ref positions; /* int64 */
+    Ref positions;   /* int64 */
+    Scratch scratch; /* 16 bytes for each of min(width, 4k + 64) + 32 elements */
+    int64_t type;
     int64_t rows;
     int64_t width; /* below 2^32 */
     int64_t k;
     int64_t takes_largest;
 } TopKArgs;
 
-Status epkit_top_k(const TopKArgs *args, Run *run);
+Status epkit_top_k(const TopKArgs *args, Run *run); /* of float32 */
+Status epkit_top_k_by_heap(const TopKArgs *args, Run *run);

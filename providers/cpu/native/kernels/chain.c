@@ -81,7 +81,10 @@ static void execute(const Chain *chain, const Instruction *instruction, const Op
     const Opcode opcode = (Opcode)instruction->opcode;
     const ElementType type = (ElementType)instruction->type;
     const ElementType result = (ElementType)instruction->result_type;
-    if (opcode == OP_UNARY) apply_unary(&instruction->unary, on->a, on->target, 1, on->count, 0);
+    if (opcode == OP_UNARY && type == TYPE_FLOAT64)
+        apply_to_doubles((UnaryKind)instruction->unary.kind, on);
+    else if (opcode == OP_UNARY)
+        apply_unary(&instruction->unary, on->a, on->target, 1, on->count, 0);
     else if (opcode == OP_CAST) convert(type, result, on->a, on->target, on->count);
     else if (opcode == OP_QUANTIZE) quantize_block(result, on);
     else if (opcode == OP_DEQUANTIZE) dequantize_block(type, on);

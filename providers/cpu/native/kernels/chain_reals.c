@@ -3,7 +3,7 @@
 #include "kernels/instruction.h"
 #include "simd/powers.h"
 
-INLINE Vector of_floats(Opcode opcode, Vector a, Vector b) {
+INLINE Vector of_floats(Opcode opcode, Vector a, Vector b, Vector c) {
     switch (opcode) {
     case OP_ADD: return a + b;
     case OP_SUB: return a - b;
@@ -14,20 +14,23 @@ INLINE Vector of_floats(Opcode opcode, Vector a, Vector b) {
     case OP_ABS: return magnitude(a);
     case OP_REMAINDER: return remainder_of(a, b);
     case OP_MODULO: return modulo_of(a, b);
+    case OP_MUL_ADD: return a * b + c;
     case OP_POW: return power(a, b);
     default: return choose(a < 0.0f, a * b, a);
     }
 }
 
-INLINE void map_floats(Opcode opcode, const float *a, const float *b, float *target,
-                       int64_t count) {
+INLINE void map_floats(Opcode opcode, Operands on) {
+    const float *a = on.a, *b = on.b, *c = on.c;
+    float *target = on.target;
     int64_t i = 0;
 #pragma GCC unroll 2
-    for (; i + LANES <= count; i += LANES)
-        store(target + i, of_floats(opcode, load(a + i), load(b + i)));
-    if (i == count) return;
-    const int64_t rest = count - i;
-    store_some(target + i, of_floats(opcode, load_some(a + i, rest), load_some(b + i, rest)), rest);
+    for (; i + LANES <= on.count; i += LANES)
+        store(target + i, of_floats(opcode, load(a + i), load(b + i), load(c + i)));
+    if (i == on.count) return;
+    const int64_t n = on.count - i;
+    store_some(target + i,
+               of_floats(opcode, load_some(a + i, n), load_some(b + i, n), load_some(c + i, n)), n);
 }
 
 INLINE double of_doubles(Opcode opcode, double a, double b) {
@@ -63,7 +66,7 @@ INLINE void compute_fixed(Opcode opcode, ElementType type, Operands on) {
         if (type == TYPE_FLOAT32) compare(opcode, TYPE_FLOAT32, on.a, on.b, on.target, on.count);
         else compare(opcode, TYPE_FLOAT64, on.a, on.b, on.target, on.count);
     } else if (type == TYPE_FLOAT32) {
-        map_floats(opcode, on.a, on.b, on.target, on.count);
+        map_floats(opcode, on);
     } else if (opcode <= OP_DIV) {
         map_doubles(opcode, on.a, on.b, on.target, on.count);
     }
@@ -84,6 +87,7 @@ void compute_reals(Opcode opcode, ElementType type, const Operands *on) {
     case OP_LESS_OR_EQUAL: compute_fixed(OP_LESS_OR_EQUAL, type, *on); break;
     case OP_REMAINDER: compute_fixed(OP_REMAINDER, type, *on); break;
     case OP_MODULO: compute_fixed(OP_MODULO, type, *on); break;
+    case OP_MUL_ADD: compute_fixed(OP_MUL_ADD, type, *on); break;
     case OP_POW: compute_fixed(OP_POW, type, *on); break;
     default: compute_fixed(OP_PRELU, type, *on); break;
     }

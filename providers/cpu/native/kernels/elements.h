@@ -67,3 +67,16 @@ INLINE void put_real(ElementType type, void *target, int64_t i, double value) {
     if (type == TYPE_FLOAT32) ((float *)target)[i] = (float)value;
     else ((double *)target)[i] = value;
 }
+
+/* An integer that orders as the element does, or the other way round if `flip` is -1. Both zeros
+ * are alike, and a NaN is the highest either way. */
+INLINE int64_t rank_at(ElementType type, const void *source, int64_t i, int64_t flip) {
+    if (!is_real(type))
+        return integer_at(type, source, i) ^ (type == TYPE_UINT64 ? INT64_MIN : 0) ^ flip;
+    union {
+        double number;
+        int64_t bits;
+    } x = {real_at(type, source, i)};
+    const int64_t size = x.bits & INT64_MAX, sign = x.bits >> 63;
+    return size > 0x7ffll << 52 ? INT64_MAX : ((size ^ sign) - sign) ^ flip;
+}

@@ -1,7 +1,8 @@
-#include <string.h>
-
 #include "abi/movement.h"
-#include "runtime/run.h"
+#include "kernels/fault.h"
+#include "kernels/indices.h"
+#include "kernels/patch.h"
+#include "kernels/pick.h"
 
 typedef struct {
     const GatherArgs *args;
@@ -10,41 +11,58 @@ typedef struct {
     char *output;
 } Gather;
 
-INLINE int64_t index_at(const Gather *job, int64_t i) {
-    return job->args->index_type == TYPE_INT64 ? ((const int64_t *)job->indices)[i]
-                                               : ((const int32_t *)job->indices)[i];
-}
-
-INLINE void gather_rows(const Gather *job, int64_t begin, int64_t end, int64_t row_bytes) {
-    int64_t size = job->args->size, count = job->args->count;
-    int64_t outer = begin / count, i = begin % count;
+static void gather_rows(const void *context, int64_t begin, int64_t end, int thread) {
+    const Gather job = *(const Gather *)context;
+    const GatherArgs args = *job.args;
+    int64_t outer = begin / args.count, i = begin % args.count;
+    (void)thread;
     for (int64_t row = begin; row < end; row++) {
-        int64_t index = index_at(job, i);
+        int64_t index = read_index(job.indices, args.index_type, i);
         /* The indices were checked, but the caller's array is not ours to trust twice. */
-        index = min_of(max_of(index < 0 ? index + size : index, 0), size - 1);
-        memcpy(job->output + row * row_bytes, job->table + (outer * size + index) * row_bytes,
-               (size_t)row_bytes);
-        if (++i == count) i = 0, outer++;
+        index = min_of(max_of(index < 0 ? index + args.size : index, 0), args.size - 1);
+        copy_row(job.table + (outer * args.size + index) * args.row_bytes,
+                 job.output + row * args.row_bytes, args.row_bytes);
+        if (++i == args.count) i = 0, outer++;
     }
 }
 
-static void gather_range(const void *context, int64_t begin, int64_t end, int thread) {
+static void gather_elements(const void *context, int64_t begin, int64_t end, int thread) {
     const Gather *job = context;
+    const GatherArgs args = *job->args;
+    const ElementType type = (ElementType)args.index_type;
     (void)thread;
-    if (job->args->row_bytes == 4) gather_rows(job, begin, end, 4);
-    else gather_rows(job, begin, end, job->args->row_bytes);
+    for (int64_t outer = begin / args.count, i = begin % args.count; begin < end; outer++, i = 0) {
+        Picking line = {.table = job->table + outer * args.size * args.row_bytes,
+                        .indices = (const char *)job->indices + i * size_of_type(type),
+                        .target = job->output + begin * args.row_bytes,
+                        .count = min_of(args.count - i, end - begin),
+                        .size = args.size,
+                        .pitch = 1};
+        pick_elements(&line, type, args.row_bytes);
+        begin += line.count;
+    }
+}
+
+/* The compiler vectorizes it. */
+INLINE bool has_stray(ElementType type, const void *indices, int64_t count, int64_t size) {
+    uint64_t strays = 0;
+    for (int64_t i = 0; i < count; i++)
+        strays |= (uint64_t)integer_at(type, indices, i) + (uint64_t)size >= 2 * (uint64_t)size;
+    return strays;
 }
 
 Status epkit_gather(const GatherArgs *args, Run *run) {
     Gather job = {args, at(run, args->table), at(run, args->indices), at(run, args->output)};
-    for (int64_t i = 0; i < args->count; i++) {
-        int64_t index = index_at(&job, i);
-        if (index < -args->size || index >= args->size) {
-            run->fault[0] = index;
-            run->fault[1] = args->size;
-            return STATUS_INDEX_OUT_OF_RANGE;
-        }
+    const bool is_wrong = args->index_type == TYPE_INT64
+                              ? has_stray(TYPE_INT64, job.indices, args->count, args->size)
+                              : has_stray(TYPE_INT32, job.indices, args->count, args->size);
+    for (int64_t i = 0; is_wrong && i < args->count; i++) {
+        int64_t index = read_index(job.indices, args->index_type, i);
+        if (is_out_of_range(index, args->size))
+            return report_fault(run, STATUS_INDEX_OUT_OF_RANGE, index, args->size);
     }
+    if (can_pick(args->row_bytes))
+        return run_ranges(run, args->outer * args->count, 0.5, gather_elements, &job);
     return run_ranges(run, args->outer * args->count, 2 + 0.04 * (double)args->row_bytes,
-                      gather_range, &job);
+                      gather_rows, &job);
 }

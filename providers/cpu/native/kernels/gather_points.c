@@ -1,8 +1,11 @@
 #include <stdatomic.h>
-#include <string.h>
 
 #include "kernels/fault.h"
 #include "kernels/indices.h"
+#include "kernels/patch.h"
+#include "kernels/pick.h"
+
+enum { SHORTEST_LINE = 8 };
 
 typedef struct {
     const PointsArgs *args;
@@ -12,8 +15,6 @@ typedef struct {
     atomic_bool *has_strayed;
 } Gather;
 
-INLINE bool is_out_of_range(int64_t index, int64_t size) { return index < -size || index >= size; }
-
 INLINE void gather_fixed(Gather job, int64_t begin, int64_t end, int64_t row_bytes, int64_t axes) {
     const PointsArgs args = local_points(job.args);
     int64_t inner = begin % args.inner, item = begin / args.inner % args.count;
@@ -21,7 +22,7 @@ INLINE void gather_fixed(Gather job, int64_t begin, int64_t end, int64_t row_byt
     for (int64_t point = begin; point < end; point++) {
         int64_t row = outer;
         for (int64_t axis = 0; axis < axes; axis++) {
-            int64_t index = read_integer(job.indices, args.index_type, point * axes + axis);
+            int64_t index = read_index(job.indices, args.index_type, point * axes + axis);
             int64_t size = args.sizes[axis];
             if (is_out_of_range(index, size)) {
                 atomic_store(job.has_strayed, true);
@@ -29,11 +30,30 @@ INLINE void gather_fixed(Gather job, int64_t begin, int64_t end, int64_t row_byt
             }
             row = row * size + (index < 0 ? index + size : index);
         }
-        memcpy(job.output + point * row_bytes, job.table + (row * args.inner + inner) * row_bytes,
-               (size_t)row_bytes);
+        copy_row(job.table + (row * args.inner + inner) * row_bytes, job.output + point * row_bytes,
+                 row_bytes);
         if (++inner < args.inner) continue;
         inner = 0;
         if (++item == args.count) item = 0, outer++;
+    }
+}
+
+/* A line runs along the indexed axis if that is the last, and else along the inner one. */
+static void gather_lines(Gather job, int64_t begin, int64_t end) {
+    const PointsArgs args = local_points(job.args);
+    const ElementType type = (ElementType)args.index_type;
+    const int64_t step = args.inner > 1, length = step ? args.inner : args.count;
+    for (int64_t line = begin / length, i = begin % length; begin < end; line++, i = 0) {
+        const int64_t start = (step ? line / args.count : line) * args.sizes[0] * args.inner;
+        Picking on = {.table = job.table + (start + i * step) * args.row_bytes,
+                      .indices = (const char *)job.indices + begin * size_of_type(type),
+                      .target = job.output + begin * args.row_bytes,
+                      .count = min_of(length - i, end - begin),
+                      .size = args.sizes[0],
+                      .pitch = args.inner,
+                      .step = step};
+        if (!pick_elements(&on, type, args.row_bytes)) atomic_store(job.has_strayed, true);
+        begin += on.count;
     }
 }
 
@@ -41,7 +61,10 @@ static void gather_range(const void *context, int64_t begin, int64_t end, int th
     const Gather *job = context;
     const PointsArgs *args = job->args;
     (void)thread;
-    if (args->row_bytes == 4 && args->axes == 1) gather_fixed(*job, begin, end, 4, 1);
+    const int64_t length = args->inner > 1 ? args->inner : args->count;
+    if (can_pick(args->row_bytes) && args->axes == 1 && length >= SHORTEST_LINE)
+        gather_lines(*job, begin, end);
+    else if (args->row_bytes == 4 && args->axes == 1) gather_fixed(*job, begin, end, 4, 1);
     else if (args->row_bytes == 4) gather_fixed(*job, begin, end, 4, args->axes);
     else gather_fixed(*job, begin, end, args->row_bytes, args->axes);
 }
@@ -51,7 +74,7 @@ static Status report_stray(const Gather *job, Run *run, int64_t points) {
     const PointsArgs *args = job->args;
     int64_t index = 0, size = 0;
     for (int64_t i = 0; i < points * args->axes; i++) {
-        index = read_integer(job->indices, args->index_type, i);
+        index = read_index(job->indices, args->index_type, i);
         size = args->sizes[i % args->axes];
         if (is_out_of_range(index, size)) break;
     }

@@ -1,20 +1,15 @@
-/* Elements of bool, int32 and int64 tensors, all taken as 64-bit integers. */
+/* What gathers and scatters share. */
 #pragma once
 #include <string.h>
 
 #include "abi/indices.h"
 #include "runtime/run.h"
 
-INLINE int64_t read_integer(const void *source, int64_t type, int64_t i) {
-    if (type == TYPE_INT64) return ((const int64_t *)source)[i];
-    return type == TYPE_INT32 ? ((const int32_t *)source)[i] : ((const uint8_t *)source)[i] != 0;
+INLINE int64_t read_index(const void *source, int64_t type, int64_t i) {
+    return type == TYPE_INT64 ? ((const int64_t *)source)[i] : ((const int32_t *)source)[i];
 }
 
-INLINE void write_integer(void *target, int64_t type, int64_t i, uint64_t value) {
-    if (type == TYPE_INT64) ((uint64_t *)target)[i] = value;
-    else if (type == TYPE_INT32) ((uint32_t *)target)[i] = (uint32_t)value;
-    else ((uint8_t *)target)[i] = value != 0;
-}
+INLINE bool is_out_of_range(int64_t index, int64_t size) { return index < -size || index >= size; }
 
 /* A copy that stores to the tensors cannot alias. A step holds only the sizes that are in use. */
 INLINE PointsArgs local_points(const PointsArgs *args) {

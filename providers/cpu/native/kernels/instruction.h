@@ -16,6 +16,9 @@ INLINE bool is_comparison(Opcode opcode) {
 
 void compute_reals(Opcode opcode, ElementType type, const Operands *on);
 
+/* Ceil, exp, floor, log, round and the square root. */
+void apply_to_doubles(UnaryKind kind, const Operands *on);
+
 /* Up to OP_SHIFT_RIGHT. */
 void compute_integers(Opcode opcode, ElementType type, const Operands *on);
 

@@ -2,20 +2,7 @@
 
 #include "simd/narrow.h"
 
-enum { FEW = 4, LONGEST_INLINE_BYTES = 1024 };
-
-/* Calling memcpy would cost a short row more than its bytes do. The last vector overlaps. */
-INLINE void copy_row(const char *source, char *target, int64_t bytes) {
-    const int64_t whole = sizeof(Vector);
-    if (bytes < whole || bytes > LONGEST_INLINE_BYTES) {
-        memcpy(target, source, (size_t)bytes);
-        return;
-    }
-    for (int64_t i = 0; i < bytes; i += whole) {
-        int64_t start = min_of(i, bytes - whole);
-        memcpy(target + start, source + start, sizeof(Vector));
-    }
-}
+enum { FEW = 4 };
 
 /* With constant strides, the compiler vectorizes it. */
 INLINE void copy_rows(Patch patch, int64_t source_stride, int64_t target_stride, int64_t size) {
@@ -34,7 +21,8 @@ INLINE void copy_rows(Patch patch, int64_t source_stride, int64_t target_stride,
 
 INLINE void copy_by_rows(Patch patch, int64_t size) {
     const CopyAxis down = patch.down, across = patch.across;
-    if (across.count < 2 * FEW && across.count * size < 16 && down.count > across.count) {
+    if (across.count < (across.source == 1 && across.target == 1 ? 3 : 2 * FEW) &&
+        down.count > across.count) {
         patch.down = across, patch.across = down; /* the longer loop goes inside */
         copy_rows(patch, down.source, down.target, size);
     } else if (across.target != 1) {
@@ -136,6 +124,7 @@ INLINE void copy_sized(const Patch *patch, int64_t size) {
 }
 
 void copy_patch(const Patch *patch, int64_t element_size) {
+    if (!patch->down.count || !patch->across.count) return;
     if (element_size == 1) copy_sized(patch, 1);
     else if (element_size == 2) copy_sized(patch, 2);
     else if (element_size == 4) copy_sized(patch, 4);

@@ -3,7 +3,7 @@
 #include "kernels/elements.h"
 #include "simd/bytes.h"
 
-enum { SEGMENT = 256 };
+enum { SEGMENT = 1024 };
 
 /* An output is near * (1 - share) + far * share. With no share, `far` is `near`, so that a NaN
  * with no part in the result stays out of it. */
@@ -87,48 +87,105 @@ INLINE void blend_line(ElementType type, Line line) {
     }
 }
 
-INLINE float blend_one(float near, float far, Neighbors by) {
-    return by.share == 0 ? near : far * by.share + near * by.rest;
-}
+/* The neighbors of a vector of outputs in a row of single elements, counted from `first`. */
+typedef struct {
+    Ints near, far;
+    Vector share, rest;
+    int64_t first, span;
+} Spread;
 
 /* The last two input rows of a plane, resized across. Enlarging uses each several times. */
 typedef struct {
-    const float *sources[2];
-    float rows[2][SEGMENT];
+    Spread spreads[SEGMENT / LANES];
+    const void *sources[2];
+    Vector rows[2][SEGMENT / LANES];
 } Recent;
 
+INLINE bool is_planar(const ResizeArgs *args) {
+    return args->inner == 1 && args->output_stride == 1;
+}
+
+static void find_spreads(const Line *line, Spread *spreads) {
+    for (int64_t x = 0; x < line->count; x += LANES) {
+        const Neighbors *own = line->across + x;
+        const int64_t last = min_of(LANES, line->count - x) - 1;
+        const int64_t lowest = min_of(own[0].near, own[last].far); /* a row may run backwards */
+        Spread *spread = &spreads[x / LANES];
+        spread->first = lowest;
+        spread->span = max_of(own[0].near, own[last].far) - lowest + 1;
+        for (int lane = 0; lane < LANES; lane++) {
+            const Neighbors by = own[min_of(lane, last)];
+            spread->near[lane] = (int32_t)(by.near - spread->first);
+            spread->far[lane] = (int32_t)(by.far - spread->first);
+            spread->share[lane] = by.share;
+            spread->rest[lane] = by.rest;
+        }
+    }
+}
+
+INLINE float read_one(ElementType type, const void *row, int64_t offset) {
+    return type == TYPE_FLOAT32 ? ((const float *)row)[offset]
+                                : (float)(int32_t)integer_at(type, row, offset);
+}
+
+INLINE void resize_across(ElementType type, const Line *line, bool blends, const Spread *spreads,
+                          const void *source, Vector *row) {
+    for (int64_t x = 0; x < line->count; x += LANES) {
+        const Spread *spread = &spreads[x / LANES];
+        Vector near, far;
+        if (spread->span <= LANES) {
+            const Vector reached = read_lanes(type, source, spread->first, spread->span);
+            near = picked(reached, spread->near), far = picked(reached, spread->far);
+        } else {
+#pragma GCC unroll 16
+            for (int lane = 0; lane < LANES; lane++) {
+                const Neighbors *by = &line->across[min_of(x + lane, line->count - 1)];
+                near[lane] = read_one(type, source, by->near);
+                far[lane] = read_one(type, source, by->far);
+            }
+        }
+        row[x / LANES] =
+            blends ? choose(spread->share == 0.0f, near, far * spread->share + near * spread->rest)
+                   : near;
+    }
+}
+
 /* `other` is a source whose row must stay. */
-static const float *resized_across(const Line *line, bool blends, Recent *recent,
-                                   const float *source, const float *other) {
+INLINE const Vector *resized_across(ElementType type, const Line *line, bool blends, Recent *recent,
+                                    const void *source, const void *other) {
     for (int slot = 0; slot < 2; slot++)
         if (recent->sources[slot] == source) return recent->rows[slot];
     int slot = recent->sources[0] == other;
-    float *restrict row = recent->rows[slot];
-    const Neighbors *across = line->across;
     recent->sources[slot] = source;
-    for (int64_t x = 0, count = line->count; x < count; x++)
-        row[x] = blends ? blend_one(source[across[x].near], source[across[x].far], across[x])
-                        : source[across[x].near];
-    return row;
+    resize_across(type, line, blends, recent->spreads, source, recent->rows[slot]);
+    return recent->rows[slot];
 }
 
-static void resize_planar_line(const Line *line, bool blends, Recent *recent) {
-    const Neighbors down = blends ? line->down : (Neighbors){0};
-    const float *upper = resized_across(line, blends, recent, line->near, line->far);
-    const float *lower = blends ? resized_across(line, true, recent, line->far, line->near) : upper;
-    const int64_t count = line->count, stride = line->stride;
-    float *restrict output = line->output;
-    for (int64_t x = 0; x < count; x++) output[x * stride] = blend_one(upper[x], lower[x], down);
+INLINE void resize_planar_line(ElementType type, Line line, bool blends, Recent *recent) {
+    const Neighbors down = blends ? line.down : (Neighbors){0};
+    const Vector *upper = resized_across(type, &line, blends, recent, line.near, line.far);
+    const Vector *lower =
+        blends ? resized_across(type, &line, true, recent, line.far, line.near) : upper;
+    for (int64_t x = 0; x < line.count; x += LANES) {
+        const int64_t count = min_of(LANES, line.count - x);
+        Vector y = upper[x / LANES];
+        if (down.share != 0) y = lower[x / LANES] * down.share + y * down.rest;
+        if (type != TYPE_FLOAT32) store_bytes((char *)line.output + x, nearest_low_bits(y), count);
+        else store_some((float *)line.output + x, y, count);
+    }
+}
+
+INLINE void resize_in_type(ElementType type, const ResizeArgs *args, const Line *line,
+                           Recent *recent) {
+    if (is_planar(args)) resize_planar_line(type, *line, args->blends, recent);
+    else if (args->blends) blend_line(type, *line);
+    else repeat_line(*line, size_of_type(type));
 }
 
 static void resize_line(const ResizeArgs *args, const Line *line, Recent *recent) {
-    const bool is_float = args->type == TYPE_FLOAT32;
-    if (is_float && args->inner == 1) resize_planar_line(line, args->blends, recent);
-    else if (is_float && args->blends) blend_line(TYPE_FLOAT32, *line);
-    else if (is_float) repeat_line(*line, sizeof(float));
-    else if (!args->blends) repeat_line(*line, 1);
-    else if (args->type == TYPE_INT8) blend_line(TYPE_INT8, *line);
-    else blend_line(TYPE_UINT8, *line);
+    if (args->type == TYPE_FLOAT32) resize_in_type(TYPE_FLOAT32, args, line, recent);
+    else if (args->type == TYPE_INT8) resize_in_type(TYPE_INT8, args, line, recent);
+    else resize_in_type(TYPE_UINT8, args, line, recent);
 }
 
 static void resize_range(const void *context, int64_t begin, int64_t end, int thread) {
@@ -144,6 +201,7 @@ static void resize_range(const void *context, int64_t begin, int64_t end, int th
             recent.sources[0] = recent.sources[1] = NULL;
             line.count = min_of(SEGMENT, args->x.output - column);
             for (int64_t x = 0; x < line.count; x++) across[x] = neighbors_of(&args->x, column + x);
+            if (is_planar(args)) find_spreads(&line, recent.spreads);
         }
         const char *image = job->input + row / args->y.output * args->outer_pitch * job->size;
         line.down = neighbors_of(&args->y, row % args->y.output);

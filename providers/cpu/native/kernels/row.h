@@ -19,6 +19,25 @@ INLINE float row_peak(const float *row, int64_t width) {
     return largest_lane(peak);
 }
 
+/* The largest if `sign` is 1, and the smallest if it is -1. The NaNs are looked for apart, which
+ * keeps them out of the chain of comparisons. */
+INLINE float row_extreme(const float *row, int64_t width, float sign) {
+    Vector even = splat(-INFINITY), odd = even;
+    Ints nans = {0};
+    int64_t i = 0;
+    for (; i + 2 * LANES <= width; i += 2 * LANES) {
+        Vector a = load(row + i), b = load(row + i + LANES);
+        even = at_least(even, a * sign), odd = at_least(odd, b * sign);
+        nans |= (a != a) | (b != b);
+    }
+    for (; i < width; i += LANES) {
+        Vector x = load_filled(row + i, min_of(LANES, width - i), -sign * INFINITY);
+        even = at_least(even, x * sign);
+        nans |= x != x;
+    }
+    return any_lane(nans) ? NAN : sign * largest_lane(at_least(even, odd));
+}
+
 /* Writes e^(x - peak), and returns its sum. */
 INLINE float row_exponentials(const float *row, float *target, int64_t width, float peak) {
     double total = 0;

@@ -1,17 +1,12 @@
 /* Updates are written in order by one thread, so that of two with one index the later wins. */
 #include <string.h>
 
+#include "kernels/combining.h"
 #include "kernels/fault.h"
 #include "kernels/indices.h"
 
-INLINE void write_row(char *restrict target, const char *restrict update, int64_t bytes,
-                      bool adds) {
-    if (!adds) memcpy(target, update, (size_t)bytes);
-    for (int64_t i = 0; adds && i < bytes / (int64_t)sizeof(float); i++)
-        ((float *)target)[i] += ((const float *)update)[i];
-}
-
-INLINE Status scatter_fixed(PointsArgs args, Run *run, int64_t row_bytes, bool adds) {
+INLINE Status scatter_fixed(PointsArgs args, Run *run, int64_t row_bytes, bool combines,
+                            ElementType type, ReduceKind kind) {
     char *table = at(run, args.table);
     const char *updates = at(run, args.points);
     const void *indices = at(run, args.indices);
@@ -19,14 +14,16 @@ INLINE Status scatter_fixed(PointsArgs args, Run *run, int64_t row_bytes, bool a
     for (int64_t point = 0; point < args.outer * args.count * args.inner; point++) {
         int64_t row = outer;
         for (int64_t axis = 0; axis < args.axes; axis++) {
-            int64_t index = read_integer(indices, args.index_type, point * args.axes + axis);
+            int64_t index = read_index(indices, args.index_type, point * args.axes + axis);
             int64_t size = args.sizes[axis];
-            if (index < -size || index >= size)
+            if (is_out_of_range(index, size))
                 return report_fault(run, STATUS_INDEX_OUT_OF_RANGE, index, size);
             row = row * size + (index < 0 ? index + size : index);
         }
-        write_row(table + (row * args.inner + inner) * row_bytes, updates + point * row_bytes,
-                  row_bytes, adds);
+        char *target = table + (row * args.inner + inner) * row_bytes;
+        const char *update = updates + point * row_bytes;
+        if (combines) combine_into(kind, type, target, update, row_bytes / size_of_type(type));
+        else memcpy(target, update, (size_t)row_bytes);
         if (++inner < args.inner) continue;
         inner = 0;
         if (++item == args.count) item = 0, outer++;
@@ -35,11 +32,21 @@ INLINE Status scatter_fixed(PointsArgs args, Run *run, int64_t row_bytes, bool a
 }
 
 Status epkit_scatter_points(const PointsArgs *args, Run *run) {
-    if (args->row_bytes == 4) return scatter_fixed(local_points(args), run, 4, false);
-    return scatter_fixed(local_points(args), run, args->row_bytes, false);
+    const PointsArgs local = local_points(args);
+    if (local.row_bytes == 4) return scatter_fixed(local, run, 4, false, 0, 0);
+    if (local.row_bytes == 8) return scatter_fixed(local, run, 8, false, 0, 0);
+    return scatter_fixed(local, run, local.row_bytes, false, 0, 0);
 }
 
-Status epkit_add_to_points(const PointsArgs *args, Run *run) {
-    if (args->row_bytes == 4) return scatter_fixed(local_points(args), run, 4, true);
-    return scatter_fixed(local_points(args), run, args->row_bytes, true);
+INLINE void combine_in_type(ElementType type, PointsArgs args, Run *run, Status *status) {
+    const int64_t size = size_of_type(type);
+    const ReduceKind kind = (ReduceKind)args.kind;
+    if (args.row_bytes == size) *status = scatter_fixed(args, run, size, true, type, kind);
+    else *status = scatter_fixed(args, run, args.row_bytes, true, type, kind);
+}
+
+Status epkit_combine_points(const PointsArgs *args, Run *run) {
+    Status status = STATUS_OK;
+    WITH_TYPE((ElementType)args->type, combine_in_type, local_points(args), run, &status)
+    return status;
 }

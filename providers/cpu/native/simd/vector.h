@@ -231,6 +231,17 @@ INLINE Vector zip_high(Vector a, Vector b) {
 #endif
 }
 
+/* Those of `a`, and then those of `b`. */
+INLINE Vector even_lanes(Vector a, Vector b) {
+#if LANES == 16
+    return SHUFFLE(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+#elif LANES == 8
+    return SHUFFLE(a, b, 0, 2, 4, 6, 8, 10, 12, 14);
+#else
+    return SHUFFLE(a, b, 0, 2, 4, 6);
+#endif
+}
+
 INLINE float sum_of_lanes(Vector v) {
 #pragma GCC unroll 4
     for (int left = LANES; left > 1; left /= 2) v = zip_low(v, v) + zip_high(v, v);

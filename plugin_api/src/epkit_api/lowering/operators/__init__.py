@@ -8,9 +8,12 @@ from epkit_api.operator_table import OperatorTable
 
 lowers = OperatorTable[Callable[[Any, Node], None]](
     __name__,
+    affine_grid="AffineGrid",
     attention="Attention ScaledDotProduct",
+    col2im="Col2Im",
     conv_transpose="ConvTranspose",
-    convolution="Conv FusedConv",
+    convolution="CausalConvWithState Conv FusedConv",
+    determinant="Det",
     einsum="Einsum",
     elementwise="""
         Abs Acos Acosh Add And Asin Asinh Atan Atanh BiasAdd BiasGelu BiasSplitGelu BitShift
@@ -20,9 +23,12 @@ lowers = OperatorTable[Callable[[Any, Node], None]](
         QuickGelu Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum
         Swish Tan Tanh ThresholdedRelu Where Xor
     """,
-    gates="GatedAdd GatedRMSNorm LinearAttentionGate",
+    gates="GatedAdd GatedRMSNorm GeGLU LinearAttentionGate SwiGLU",
     group_query="GroupQueryAttention",
-    indexing="Gather GatherElements GatherND Scatter ScatterElements ScatterND",
+    indexing="""
+        Gather GatherElements GatherND MaxUnpool OneHot ReverseSequence Scatter ScatterElements
+        ScatterND
+    """,
     integer_products="ConvInteger MatMulInteger QLinearConv QLinearMatMul",
     matmul="FusedMatMul Gemm MatMul TransposeMatMul",
     movement="Concat DepthToSpace Range SpaceToDepth Tile Trilu",

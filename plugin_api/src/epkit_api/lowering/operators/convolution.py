@@ -1,4 +1,4 @@
-"""Conv, and the FusedConv of ONNX Runtime's optimizer."""
+"""Conv, CausalConvWithState, and the FusedConv of ONNX Runtime's optimizer."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 from epkit_api.dims import static
 from epkit_api.graph import Node, Value
 from epkit_api.lowering.builder import Decline
-from epkit_api.lowering.copies import reshaped
+from epkit_api.lowering.copies import copy_parts, reshaped, scalar
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.finishing import Result, activated, plus
 from epkit_api.lowering.operators import lowers
@@ -16,7 +16,7 @@ from epkit_api.lowering.primitives import Convolution
 from epkit_api.lowering.terms import Activation, activation_of
 from epkit_api.ops import ACTIVATIONS, MICROSOFT, newest_defaults
 from epkit_api.ops.semantics.windows import sliding_windows
-from epkit_api.toolkit.views import View
+from epkit_api.toolkit.views import View, channels_last
 
 
 def convolution_of(x: View, filters: View, attributes: Mapping[str, Any]) -> Convolution:
@@ -44,6 +44,24 @@ def conv(builder: Emitter, node: Node) -> None:
     if node.attributes.get("activation"):
         result = activated(builder, result, _fused_activation(node))
     builder.set(node.output, result)
+
+
+@lowers("CausalConvWithState")
+@lowers("CausalConvWithState", domain=MICROSOFT)
+def causal_conv(builder: Emitter, node: Node) -> None:
+    dtype, dilation = builder.float_type(*node.reads), node.attributes["dilation"]
+    x, filters = map(builder.view, node.reads[:2])
+    (batch, _, length), (channels, _, taps) = x.shape, filters.shape
+    state = (batch, channels, (taps - 1) * dilation)
+    past = builder.optional_view(node.input(3)) or scalar(builder, 0, dtype).broadcast_to(state)
+    history = builder.new((batch, channels, state[2] + length), dtype, channels_last(3))
+    copy_parts(builder, [past, x], 2, history)
+    conv = convolution_of(history, filters, {"group": channels, "dilations": [dilation]})
+    result = with_bias(builder, builder.conv(conv), node.input(2))
+    if node.attributes["activation"] != "none":
+        result = activated(builder, result, Activation("Swish", (1.0,)))
+    builder.set(node.outputs[0], result)
+    builder.set_all(node, None, history.sliced(2, length, state[2]))
 
 
 def _convolution(builder: Emitter, node: Node) -> Convolution:

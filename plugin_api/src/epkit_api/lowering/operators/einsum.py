@@ -1,11 +1,13 @@
-"""Einsum of one or two operands: sums and transposes, and then one batched product."""
+"""Einsum: diagonals, sums and transposes, and batched products of two operands at a time."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from epkit_api.dims import Dim, broadcast, equal, product
 from epkit_api.graph import Node
-from epkit_api.lowering.builder import Decline
+from epkit_api.lowering.chains import computed
 from epkit_api.lowering.copies import reshaped
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.lines import reduced
@@ -15,48 +17,86 @@ from epkit_api.ops.semantics.einsum_equation import Labels, parse_equation
 from epkit_api.toolkit.views import View
 
 
+class _Operand(NamedTuple):
+    view: View
+    labels: Labels
+
+    @property
+    def sizes(self) -> dict[str, Dim]:
+        return dict(zip(self.labels, self.view.shape, strict=True))
+
+
 @lowers("Einsum")
 def einsum(builder: Emitter, node: Node) -> None:
-    builder.float_type(*node.reads)
-    shapes = [builder.shape(value) for value in node.reads]
-    terms, output = parse_equation(node.attributes["equation"], list(map(len, shapes)))
-    has_diagonal = any(len(set(term)) < len(term) for term in terms)
-    if len(terms) > 2 or has_diagonal:
-        raise Decline("its Einsum takes at most two operands, and no diagonal")
-    if len(terms) == 1:
-        view, labels = _summed(builder, builder.view(node.reads[0]), terms[0], output)
-    else:
-        view, labels = _contracted(builder, node, terms, output)
+    builder.real_type(*node.reads)
+    views = [builder.view(value) for value in node.reads]
+    terms, output = parse_equation(node.attributes["equation"], [view.rank for view in views])
+    operands = list(map(_diagonal, views, terms))
+    while len(operands) > 1:
+        pair = _cheapest_pair(builder, operands, output)
+        first, second = (operands[index] for index in pair)
+        wanted = _wanted(operands, pair, output)
+        operands = [x for index, x in enumerate(operands) if index not in pair]
+        operands.append(_contracted(builder, first, second, wanted))
+    view, labels = _summed(builder, *operands[0], output)
     result = view.transposed(tuple(map(labels.index, output)))
     builder.set(node.output, replace(result, shape=builder.shape(node.output)))
 
 
-def _contracted(
-    builder: Emitter, node: Node, terms: Sequence[Labels], output: Labels
-) -> tuple[View, Labels]:
-    sides = list(zip(node.reads, terms, strict=True))
-    # A constant goes to the right, where it is packed once.
-    (a, left_term), (b, right_term) = sides[::-1] if node.reads[0].constant else sides
-    sizes = dict(zip(left_term, builder.shape(a), strict=True))
-    for label, size in zip(right_term, builder.shape(b), strict=True):
+def _diagonal(view: View, term: Labels) -> _Operand:
+    """With one axis for each label."""
+    labels = tuple(dict.fromkeys(term))
+    shape = tuple(view.shape[term.index(label)] for label in labels)
+    strides = tuple(
+        sum(stride for own, stride in zip(term, view.strides, strict=True) if own == label)
+        for label in labels
+    )
+    return _Operand(replace(view, shape=shape, strides=strides), labels)
+
+
+def _wanted(operands: Sequence[_Operand], pair: Collection[int], output: Labels) -> Labels:
+    """The labels that the product of a pair must keep."""
+    own = {label for index in pair for label in operands[index].labels}
+    others = [x.labels for index, x in enumerate(operands) if index not in pair]
+    return tuple(label for label in dict.fromkeys(itertools.chain(output, *others)) if label in own)
+
+
+def _cheapest_pair(builder: Emitter, operands: Sequence[_Operand], output: Labels) -> Sequence[int]:
+    def cost(pair: Sequence[int]) -> tuple[int, ...]:
+        sizes = operands[pair[0]].sizes | operands[pair[1]].sizes
+        result = product(sizes[label] for label in _wanted(operands, pair, output))
+        return tuple(map(builder.facts.estimate, (result, product(sizes.values()))))
+
+    return min(itertools.combinations(range(len(operands)), 2), key=cost)
+
+
+def _contracted(builder: Emitter, a: _Operand, b: _Operand, output: Labels) -> _Operand:
+    if a.view.buffer.constant:  # it goes to the right, where it is packed once
+        a, b = b, a
+    sizes = a.sizes
+    for label, size in b.sizes.items():
         if not builder.assumes(equal(sizes.setdefault(label, size), size)):
             sizes[label] = broadcast(sizes[label], size)
-    batch = [label for label in output if label in left_term and label in right_term]
-    rows = [label for label in output if label not in right_term]
-    columns = [label for label in output if label not in left_term]
-    depth = [label for label in left_term if label in right_term and label not in output]
-    outer = [batch] if batch else []
+    batch = [label for label in output if label in a.labels and label in b.labels]
+    rows = [label for label in output if label not in b.labels]
+    columns = [label for label in output if label not in a.labels]
+    depth = [label for label in a.labels if label in b.labels and label not in output]
+    outer, labels = [batch] if batch else [], (*batch, *rows, *columns)
 
-    def matrices(view: View, term: Labels, *groups: list[str]) -> View:
-        view, term = _summed(builder, view, term, [*batch, *rows, *columns, *depth])
+    def matrices(operand: _Operand, *groups: list[str]) -> View:
+        view, term = _summed(builder, *operand, [*labels, *depth])
         return _grouped(builder, view, term, [*outer, *groups], sizes)
 
-    left = matrices(builder.view(a), left_term, rows, depth)
-    right = matrices(builder.view(b), right_term, depth, columns)
-    shape = (*left.shape[:-1], right.shape[-1])
-    result = builder.emitted(multiplied(builder, left, right, shape))
-    labels = (*batch, *rows, *columns)
-    return reshaped(builder, result, tuple(sizes[label] for label in labels)), labels
+    if not rows and not columns:  # as matrices, these would be single elements
+        left, right = matrices(a, depth), matrices(b, depth)
+        terms = computed(builder, left.shape, builder.apply("Mul", left, right))
+        result = reduced(builder, terms, [terms.rank - 1], "sum", left.dtype)
+    else:
+        left, right = matrices(a, rows, depth), matrices(b, depth, columns)
+        result = builder.emitted(
+            multiplied(builder, left, right, (*left.shape[:-1], right.shape[-1]))
+        )
+    return _Operand(reshaped(builder, result, tuple(sizes[label] for label in labels)), labels)
 
 
 def _summed(

@@ -108,8 +108,8 @@ def clip(builder: Emitter, node: Node) -> None:
 @lowers("Pow")
 def power(builder: Emitter, node: Node) -> None:
     (x, given), exponent = node.reads, scalar_of(node.inputs[1])
-    if builder.dtype(x) not in FLOATS and exponent not in (2, 3, 4):
-        raise Decline("it has most powers only of floats of at most 32 bits")
+    if builder.dtype(x) not in FLOATS | builder.reals and exponent not in (2, 3, 4):
+        raise Decline("it has most powers only of floats")
     with np.errstate(over="ignore"):  # rounding an integer could change its parity
         is_exact = exponent is not None and exponent == float(np.float32(exponent))
     if exponent is None or not is_exact or abs(exponent) > 2**53 or node.output.shape != x.shape:
@@ -195,5 +195,5 @@ def _extended(
 
 
 def _require_floats(builder: Emitter, node: Node) -> None:
-    if any(builder.dtype(value) not in FLOATS for value in node.reads):
-        raise Decline(f"it has {node.op_type} only of floats of at most 32 bits")
+    if any(builder.dtype(value) not in FLOATS | builder.reals for value in node.reads):
+        raise Decline(f"it has {node.op_type} only of the floats that it computes in")

@@ -1,4 +1,4 @@
-"""Microsoft's gates around linear attention and shared experts."""
+"""Gated linear units, and Microsoft's gates around linear attention and shared experts."""
 
 from epkit_api.dims import maximum
 from epkit_api.graph import Node
@@ -8,7 +8,17 @@ from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.lines import normalized
 from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.primitives import Norm
+from epkit_api.lowering.terms import activation_of
 from epkit_api.ops.contrib import MICROSOFT
+
+
+@lowers("GeGLU", "SwiGLU")
+def gated_linear_unit(builder: Emitter, node: Node) -> None:
+    builder.float_type(*node.reads)
+    function, parameters = activation_of("Gelu" if node.is_a("GeGLU") else "Swish", node.attributes)
+    operands = Operands(builder, node, node.reads)
+    gate, value = operands.terms
+    operands.finish(builder.apply("Mul", builder.apply(function, gate, *parameters), value))
 
 
 @lowers("GatedAdd", domain=MICROSOFT)

@@ -1,12 +1,15 @@
-"""Gathers and scatters."""
+"""Gathers and scatters, and the operators that come to them."""
 
 from dataclasses import replace
 
 from epkit_api.dims import Dim, Shape, at_least, product
 from epkit_api.graph import Node
 from epkit_api.lowering.builder import Decline
-from epkit_api.lowering.copies import dense, reshaped
+from epkit_api.lowering.chains import computed
+from epkit_api.lowering.copies import dense, reshaped, scalar
+from epkit_api.lowering.elements import INT64
 from epkit_api.lowering.emitter import Emitter
+from epkit_api.lowering.integers import counted, integer
 from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.primitives import Lookup
 from epkit_api.toolkit.views import View
@@ -64,6 +67,68 @@ def scatter_points(builder: Emitter, node: Node) -> None:
     builder.set(node.output, output)
 
 
+@lowers("OneHot")
+def one_hot(builder: Emitter, node: Node) -> None:
+    """An index that is out of range writes the off value."""
+    f, shape, indices = builder.apply, builder.shape(node.output), builder.view(node.reads[0])
+    axis = node.attributes["axis"] % len(shape)
+    if indices.dtype.kind != "i" or not builder.assumes(at_least(shape[axis], 1)):
+        raise Decline("its OneHot needs signed integers, and at least one class")
+    values = reshaped(builder, builder.view(node.reads[2]), (2,))
+    off, on = (reshaped(builder, values.sliced(0, i, 1), ()) for i in range(2))
+    outer, inner = product(shape[:axis]), product(shape[axis + 1 :])
+    index = f("Cast", _dense_as(builder, indices, (outer, 1, inner)), dtype=INT64)
+    held = f("Clip", index, integer(builder, -shape[axis]), integer(builder, shape[axis] - 1))
+    places = computed(builder, (outer, 1, inner), held)
+    updates = computed(
+        builder, places.shape, f("Where", f("Equal", index, places), on, off), on.dtype
+    )
+    output = builder.new(shape, on.dtype)
+    builder.copy(off, output)
+    table = _dense_as(builder, output, (outer, shape[axis], inner))
+    places = _dense_as(builder, places, (*places.shape, 1))
+    builder.scatter(Lookup(table, places, dense(builder, updates), "elements"), "none")
+    builder.set(node.output, output)
+
+
+@lowers("MaxUnpool")
+def max_unpool(builder: Emitter, node: Node) -> None:
+    x, indices = map(builder.view, node.reads[:2])
+    output, shape = builder.new(builder.shape(node.output), x.dtype), (1, x.size, 1)
+    builder.copy(scalar(builder, 0, x.dtype), output)
+    places = _dense_as(builder, _from_the_front(builder, indices, output.size), (*shape, 1))
+    table = _dense_as(builder, output, (1, output.size, 1))
+    builder.scatter(Lookup(table, places, _dense_as(builder, x, shape), "elements"), "none")
+    builder.set(node.output, output)
+
+
+@lowers("ReverseSequence")
+def reverse_sequence(builder: Emitter, node: Node) -> None:
+    f, (x, lengths) = builder.apply, map(builder.view, node.reads)
+    time, batch = node.attributes["time_axis"], node.attributes["batch_axis"]
+    steps, pitches = x.shape[time], (x.shape[1], 1)
+    lengths = _from_the_front(builder, lengths, steps + 1)
+    last = gathered(builder, counted(builder, steps + 1, -1), 0, lengths)  # this checks them
+    last, times = (
+        reshaped(builder, last, (*last.shape, *[1] * time)),
+        counted(builder, steps, inner=batch),
+    )
+    source = f("Where", f("LessOrEqual", times, last), f("Sub", last, times), times)
+    items = counted(builder, x.shape[batch], 0, pitches[batch], inner=time)
+    rows = f("Add", f("Mul", source, integer(builder, pitches[time])), items)
+    table = _dense_as(builder, x, (product(x.shape[:2]), *x.shape[2:]))
+    builder.set(node.output, gathered(builder, table, 0, computed(builder, x.shape[:2], rows)))
+
+
+def _from_the_front(builder: Emitter, indices: View, size: Dim) -> View:
+    """Negative ones are moved out of range, so that they fail the run."""
+    f, zero = builder.apply, integer(builder, 0)
+    moved = f(
+        "Where", f("Less", indices, zero), f("Min", indices, integer(builder, -size - 1)), indices
+    )
+    return computed(builder, indices.shape, moved)
+
+
 def _reached(builder: Emitter, node: Node, table: View, indices: View) -> View:
     """Indices for single elements may cover only a corner of the other axes."""
     if node.op_type.endswith("ND"):
@@ -86,6 +151,10 @@ def _lookup(builder: Emitter, node: Node, table: View, indices: View, points: Vi
     else:
         first, axes = node.attributes["axis"] % table.rank, 1
         count = indices.shape[first]
+        if set(indices.strides[first + 1 :]) == {0}:  # as after an Expand: they choose whole rows
+            front = slice(first + 1)
+            indices = replace(indices, shape=indices.shape[front], strides=indices.strides[front])
+            by_tuples = True
     outer, inner = product(table.shape[:first]), product(table.shape[first + axes :])
     indices = _dense_as(builder, indices, (outer, count, 1 if by_tuples else inner, axes))
     return Lookup(

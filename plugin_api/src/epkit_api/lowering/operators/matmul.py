@@ -12,7 +12,7 @@ from epkit_api.toolkit.views import View
 @lowers("Gemm", "MatMul")
 @lowers("FusedMatMul", "TransposeMatMul", domain=MICROSOFT)
 def matmul(builder: Emitter, node: Node) -> None:
-    builder.float_type(*node.reads)
+    builder.real_type(*node.reads)
     a, b, get = _operand(builder, node, 0), _operand(builder, node, 1), node.attributes.get
     product = multiplied(builder, a, b, builder.shape(node.output))
     result = scaled(builder, product, float(get("alpha", 1)))

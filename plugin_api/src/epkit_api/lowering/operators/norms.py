@@ -28,7 +28,7 @@ _NO_STATISTICS = "its norms do not give their statistics"
 
 @lowers("LogSoftmax", "Softmax")
 def softmax(builder: Emitter, node: Node) -> None:
-    builder.float_type(node.output)
+    builder.real_type(node.output)
     x = builder.view(node.reads[0])
     if not x.rank:
         raise Decline("its softmax needs an axis")

@@ -8,9 +8,9 @@ from epkit_api.graph import Node
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.chains import chained, computed
 from epkit_api.lowering.copies import reshaped
-from epkit_api.lowering.elements import FLOAT
+from epkit_api.lowering.elements import DOUBLE, FLOAT
 from epkit_api.lowering.emitter import Emitter
-from epkit_api.lowering.lines import reduced, scanned
+from epkit_api.lowering.lines import lines_along, reduced
 from epkit_api.lowering.operators import lowers
 from epkit_api.lowering.primitives import Reduction
 from epkit_api.ops.semantics.number_formats import finite_range
@@ -38,21 +38,22 @@ _SEARCHES: dict[str, tuple[Reduction, Reduction]] = {
 def reduce(builder: Emitter, node: Node) -> None:
     x, kind = builder.view(node.reads[0]), _KINDS[node.op_type]
     if kind == "mean":
-        builder.float_type(node.output)
+        builder.real_type(node.output)
     result = reduced(builder, x, _axes(builder, node), kind)
     builder.set(node.output, _in_shape(builder, result, builder.shape(node.output)))
 
 
 @lowers("ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
 def function_of_a_sum(builder: Emitter, node: Node) -> None:
-    f, dtype, shape = builder.apply, builder.float_type(node.output), builder.shape(node.output)
+    f, dtype, shape = builder.apply, builder.real_type(node.output), builder.shape(node.output)
     x, axes, peak = builder.view(node.reads[0]), _axes(builder, node), None
+    wide = DOUBLE if dtype == DOUBLE else FLOAT
     if node.is_a("ReduceLogSumExp"):
         peak = reduced(builder, x, axes, "max")
-        peak = computed(builder, peak.shape, f("Clip", peak, *map(float, finite_range(FLOAT))))
+        peak = computed(builder, peak.shape, f("Clip", peak, *map(float, finite_range(wide))))
         x = computed(builder, x.shape, f("Exp", f("Sub", x, peak)))
     is_length = node.is_a("ReduceL2")
-    total = reduced(builder, x, axes, "sum_of_squares" if is_length else "sum", FLOAT)
+    total = reduced(builder, x, axes, "sum_of_squares" if is_length else "sum", wide)
     term = f("Sqrt" if is_length else "Log", _in_shape(builder, total, shape))
     term = f("Add", term, _in_shape(builder, peak, shape)) if peak else term
     builder.set(node.output, chained(builder, shape, term, dtype))
@@ -75,7 +76,9 @@ def running_sum(builder: Emitter, node: Node) -> None:
         raise Decline("the axis of its CumSum must be a constant")
     (axis,) = site.axes(site.ints(1), x.rank)
     exclusive, reverse = (bool(node.attributes[name]) for name in ("exclusive", "reverse"))
-    builder.set(node.output, scanned(builder, x, axis, exclusive=exclusive, reverse=reverse))
+    lines = lines_along(builder, x, [axis])
+    builder.scan(lines, exclusive=exclusive, reverse=reverse)
+    builder.set(node.output, lines.output)
 
 
 def _axes(builder: Emitter, node: Node) -> Sequence[int]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from epkit_api import Array, Constant
+from epkit_api.lowering import FLOAT
 from epkit_api.toolkit.support import record
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.packing import blocks
@@ -46,6 +47,10 @@ class BlockMatrix:
         shape = (panels * self.blocks * record, library.lanes)
         parts = self.levels, self.scales, None if zero_form == "ABSENT" else self.zeros
         return {"packed": builder.packed(_WORD, shape, blocks.in_panels, *parts, matrix), **matrix}
+
+
+def zeros_of(stored: Constant | None, shape: tuple[int, int], bits: int, lift: int = 0) -> Constant:
+    return Constant.derived(FLOAT, shape, blocks.zero_points, stored, shape, bits, lift)
 
 
 def _form(builder: CpuEmitter, numbers: Constant, implied: int | None = None) -> str:

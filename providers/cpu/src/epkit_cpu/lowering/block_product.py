@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from epkit_api import Node
 from epkit_api.dims import Dim, ceil_divide
 from epkit_api.lowering import Epilogue, View
 from epkit_api.toolkit.support import record
@@ -12,6 +13,12 @@ from epkit_cpu.lowering.emitter import CpuEmitter
 
 # As in the kernels' header.
 _LONGEST_SPAN, _SPAN_BYTES, _SPARE_ROWS, _PIECE_DEPTH = 32, 44, 3, 256
+_INT8_ACCURACY = 4
+
+
+def allows_integers(node: Node, bits: int) -> bool:
+    """Whether the node lets its rows be rounded to 8 bits, and the kernels can."""
+    return node.attributes.get("accuracy_level") == _INT8_ACCURACY and bits >= 4
 
 
 @record

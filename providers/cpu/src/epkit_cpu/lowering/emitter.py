@@ -13,6 +13,7 @@ from epkit_api.dims import Dim, Facts, Shape, ceil_divide, static
 from epkit_api.graph import DType
 from epkit_api.lowering import (
     BFLOAT,
+    DOUBLE,
     FLOAT,
     Activation,
     Apply,
@@ -51,7 +52,6 @@ class CpuEmitter(Emitter):
     steps: list[Step]
     dtypes = frozenset([*map(np.dtype, "?bBhHiIqQefd"), BFLOAT])
     maps_transpose = False
-    shortest_line = 4  # it would leave vectors nearly empty
 
     def __init__(
         self,
@@ -69,6 +69,10 @@ class CpuEmitter(Emitter):
     @property
     def floats(self) -> frozenset[DType]:
         return frozenset([FLOAT])
+
+    @property
+    def reals(self) -> frozenset[DType]:
+        return frozenset([FLOAT, DOUBLE])
 
     def from_sizes(self, value: Value) -> Buffer:
         return self.from_shapes.setdefault(value, Buffer("object"))
@@ -157,6 +161,9 @@ class CpuEmitter(Emitter):
     def copy(self, source: View, target: View) -> None:
         copy.emit(self, source, target)
 
+    def overlap_add(self, source: View, target: View, windows: Sequence[Window]) -> None:
+        copy.overlap_add(self, source, target)
+
     def carry(self, past: View, present: View) -> None:
         self.emit("carry_cache", past=past, present=present, bytes=past.size * past.dtype.itemsize)
 
@@ -173,10 +180,7 @@ class CpuEmitter(Emitter):
         reductions.reduce(self, lines, kind)
 
     def scan(self, lines: Lines, *, exclusive: bool, reverse: bool) -> None:
-        reductions.scan(self, lines, is_plain=not exclusive and not reverse)
-
-    def softmax(self, rows: Rows, *, logarithm: bool) -> None:
-        self.emit("softmax", **rows._asdict(), logarithm=int(logarithm))
+        reductions.scan(self, lines, exclusive=exclusive, reverse=reverse)
 
     def norm(self, rows: Rows, norm: Norm) -> None:
         self.emit(
@@ -188,7 +192,11 @@ class CpuEmitter(Emitter):
             epsilon=norm.epsilon,
         )
 
-    def matmul(self, a: View, b: View, shape: Shape) -> Product:
+    def matmul(self, a: View, b: View, shape: Shape) -> View | Product:
+        if a.dtype == DOUBLE:
+            from epkit_cpu.lowering.primitives import doubles
+
+            return doubles.matmul(self, a, b, shape)
         return matmul.matmul(self, a, b, shape)
 
     def conv(self, conv: Convolution) -> Product:

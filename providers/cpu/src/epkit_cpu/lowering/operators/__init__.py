@@ -11,10 +11,12 @@ lowers = OperatorTable[Lowering](
     detection="NonMaxSuppression RoiAlign",
     embedding="EmbedLayerNormalization",
     features="ArrayFeatureExtractor Binarizer FeatureVectorizer Imputer Normalizer Scaler",
+    experts="MoE QMoE",
     forest="ForestScores",
     gating="Mul",
-    grid_sample="GridSample",
+    grid_sample="DeformConv GridSample",
     group_norm="GroupNorm GroupNormalization GroupNormalize InstanceNormalization",
+    linear_attention="LinearAttention",
     maxima="MaxPool",
     ngrams="CountTextNgrams MurmurHash3 TfIdfVectorizer",
     noise="RandomNormal RandomNormalLike",
@@ -23,6 +25,7 @@ lowers = OperatorTable[Lowering](
     quantized_lstm="DynamicQuantizeLSTM",
     ranking="TopK",
     recurrent="GRU LSTM RNN",
+    softmax="LogSoftmax Softmax",
     triangle="Trilu",
 )
 

@@ -8,15 +8,13 @@ from epkit_api import Node, Value
 from epkit_api.dims import product
 from epkit_api.graph import Constant
 from epkit_api.graph.recipes import same_elements
-from epkit_api.lowering import FLOAT, Decline, Product, dense, plus, reshaped, with_adjacent
+from epkit_api.lowering import Decline, Product, dense, plus, reshaped, with_adjacent
 from epkit_api.ops import MICROSOFT
-from epkit_cpu.lowering.block_matrix import BlockMatrix
-from epkit_cpu.lowering.block_product import BlockProduct
+from epkit_cpu.lowering.block_matrix import BlockMatrix, zeros_of
+from epkit_cpu.lowering.block_product import BlockProduct, allows_integers
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
-from epkit_cpu.packing.blocks import paired_levels, zero_points
-
-_INT8_ACCURACY = 4
+from epkit_cpu.packing.blocks import paired_levels
 
 
 @lowers("MatMulNBits", domain=MICROSOFT)
@@ -30,7 +28,7 @@ def matmul_n_bits(builder: CpuEmitter, node: Node) -> None:
     )
     rows = product(shape[:-1])
     left = reshaped(builder, with_adjacent(builder, builder.view(x)), (rows, depth))
-    in_integers = node.attributes["accuracy_level"] == _INT8_ACCURACY and matrix.bits >= 4
+    in_integers = allows_integers(node, matrix.bits)
     launch = BlockProduct(builder, left, matrix.packed(builder), in_integers)
     result = Product((node,), shape, tuple(range(len(shape))), launch)
     builder.set(node.output, plus(builder, result, builder.view(bias)) if bias else result)
@@ -77,7 +75,7 @@ def _matrix_of_table(node: Node) -> BlockMatrix:
     pairs = (matrix.columns, width // 2)
     levels = Constant.derived(np.dtype(np.uint8), pairs, paired_levels, data, lift)
     given = matrix.zeros and _constant(node.input(3))
-    zeros = _zeros(given, (matrix.columns, matrix.blocks), 4, lift) if given or not lift else None
+    zeros = zeros_of(given, (matrix.columns, matrix.blocks), 4, lift) if given or not lift else None
     return replace(matrix, levels=levels, zeros=zeros)
 
 
@@ -95,12 +93,8 @@ def _matrix(node: Node, levels: Constant, columns: int, bits: int) -> BlockMatri
         bits=bits,
         levels=levels,
         scales=scales,
-        zeros=zeros and _zeros(zeros, (columns, blocks), bits),
+        zeros=zeros and zeros_of(zeros, (columns, blocks), bits),
     )
-
-
-def _zeros(stored: Constant | None, shape: tuple[int, int], bits: int, lift: int = 0) -> Constant:
-    return Constant.derived(FLOAT, shape, zero_points, stored, shape, bits, lift)
 
 
 def _tied_matrix(builder: CpuEmitter, node: Node, table: BlockMatrix) -> BlockMatrix | None:

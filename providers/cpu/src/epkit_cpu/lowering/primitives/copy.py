@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from epkit_api.lowering import View
-from epkit_api.toolkit.views import merged_axes
+from epkit_api.toolkit.views import Axis, merged_axes
 
 if TYPE_CHECKING:
     from epkit_cpu.lowering.emitter import CpuEmitter
@@ -21,15 +21,23 @@ def emit(builder: CpuEmitter, source: View, target: View) -> None:
             axes.remove(axis)
             axes.insert(len(axes) - 1, axis)
             break
-    described = [{"count": size, "source": a, "target": b} for size, (a, b) in axes]
-    outer = described[:-2]
+    _emit(builder, "copy", source, target, axes)
+
+
+def overlap_add(builder: CpuEmitter, source: View, target: View) -> None:
+    strides = zip(source.strides, target.strides, strict=True)
+    _emit(builder, "overlap_add", source, target, list(map(Axis, target.shape, strides)))
+
+
+def _emit(builder: CpuEmitter, kernel: str, source: View, target: View, axes: list[Axis]) -> None:
+    *outer, down, across = ({"count": size, "source": a, "target": b} for size, (a, b) in axes)
     builder.emit(
-        "copy",
+        kernel,
         source=source,
         target=target,
         element_size=target.dtype.itemsize,
-        down=described[-2],
-        across=described[-1],
+        down=down,
+        across=across,
         outer_rank=len(outer),
         outer=outer,
     )

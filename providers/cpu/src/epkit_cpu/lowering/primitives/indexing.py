@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from epkit_api.dims import Dim
-from epkit_api.lowering import FLOAT, INT32, INT64, Decline, Lookup, View
+from epkit_api.lowering import INT32, INT64, Decline, Lookup, View
+from epkit_cpu.lowering.primitives.reductions import code_of
 
 if TYPE_CHECKING:
     from epkit_cpu.lowering.emitter import CpuEmitter
 
 _LONGEST_TUPLE = 8  # as in the kernel's header
+_COMBINING = {"add": "SUM", "max": "MAX", "min": "MIN", "mul": "PRODUCT"}
 
 
 def sequence(builder: CpuEmitter, output: View, start: Dim, step: Dim) -> None:
@@ -31,10 +33,16 @@ def gather(builder: CpuEmitter, lookup: Lookup) -> None:
 
 
 def scatter(builder: CpuEmitter, lookup: Lookup, reduction: str) -> None:
-    adds = reduction == "add" and lookup.table.dtype == FLOAT
-    if reduction != "none" and not adds:
-        raise Decline("its scatters reduce only by adding float32")
-    builder.emit("add_to_points" if adds else "scatter_points", **_arguments(builder, lookup))
+    if reduction == "none":
+        return builder.emit("scatter_points", **_arguments(builder, lookup))
+    if reduction not in _COMBINING:
+        raise Decline(f"its scatters have no {reduction}")
+    return builder.emit(
+        "combine_points",
+        **_arguments(builder, lookup),
+        type=code_of(builder, lookup.table.dtype),
+        kind=builder.library.constant(f"REDUCE_{_COMBINING[reduction]}"),
+    )
 
 
 def _arguments(builder: CpuEmitter, lookup: Lookup) -> dict[str, Any]:

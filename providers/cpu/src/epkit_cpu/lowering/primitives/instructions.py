@@ -6,10 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from epkit_api.graph import DType
-from epkit_api.lowering import BFLOAT, BOOL, FLOAT, FLOATS, Activation, Apply, Term, View, dtype_of
+from epkit_api.lowering import (
+    BFLOAT,
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    FLOATS,
+    Activation,
+    Apply,
+    Term,
+    View,
+    dtype_of,
+)
 from epkit_cpu.lowering.primitives.functions import unary_of
-
-DOUBLE: DType = np.dtype(np.float64)
 
 # The ends of the names of Opcodes.
 _OF_ALL = {
@@ -17,6 +26,7 @@ _OF_ALL = {
     "LessOrEqual": "LESS_OR_EQUAL",
     "NotEqual": "DIFFER",
 }
+_UNARY_DOUBLES = frozenset("Ceil Exp Floor Log Round Sqrt".split())
 _RESTS = {"Mod": "MODULO", "Remainder": "REMAINDER"}
 _OF_FLOAT = {**_OF_ALL, **_RESTS, "Pow": "POW", "PRelu": "PRELU"}
 _OF_INTEGERS = {
@@ -77,9 +87,10 @@ def has_instructions(term: Apply) -> bool:
         if result in FLOATS and result != FLOAT:
             return not is_inexact
         return dtype.kind != "f" or result != np.uint64
-    if dtype == FLOAT:
-        return term.function in _OF_FLOAT or _activation(term) is not None
-    return term.function in _opcodes(dtype) or term.function in _SPELLINGS
+    if term.function == "Pow" and dtype_of(term.operands[1]) == DOUBLE:
+        return False
+    is_spelt = dtype != FLOAT and term.function in _SPELLINGS
+    return is_spelt or term.function in _opcodes(dtype) or _activation(term, dtype) is not None
 
 
 class Program:
@@ -114,13 +125,19 @@ class Program:
         if function == "Mul" and (dequantized := self._dequantized(*operands)) is not None:
             return dequantized
         opcode: str | Activation | None = _opcodes(dtype).get(function)
-        if dtype == FLOAT and (activation := _activation(term)):
+        if function == "Add" and (factors := self._factors(operands[0])):
+            opcode, operands = "MUL_ADD", (*factors, operands[1])
+        elif activation := _activation(term, dtype):
             opcode, operands = activation, operands[:1]
         elif opcode is None:
             spelt = _SPELLINGS[function](lambda f, *x: Apply(f, dtype, x), operands[0], dtype)
             return self._register(spelt, dtype)
         types = [BOOL if function == "Where" else dtype, dtype, dtype]
         return self._add(opcode, dtype, term.dtype, *map(self._register, operands, types))
+
+    def _factors(self, term: Term) -> tuple[Term, ...]:
+        """Of a product of floats that no register holds yet."""
+        return () if id(term) in self._seen else _operands_of(term, "Mul")
 
     def _quantized(self, steps: Term, dtype: DType) -> Hashable:
         zero: Term = 0.0
@@ -167,8 +184,10 @@ def _opcodes(dtype: DType) -> dict[str, str]:
     return _OF_FLOAT if dtype == FLOAT else _OF_ALL if dtype == DOUBLE else _OF_INTEGERS
 
 
-def _activation(term: Apply) -> Activation | None:
+def _activation(term: Apply, dtype: DType) -> Activation | None:
     """The term as a function of one float, if the kernels have it."""
+    if dtype != FLOAT and (dtype != DOUBLE or term.function not in _UNARY_DOUBLES):
+        return None
     rest = term.operands[1:]
     activation = Activation(term.function, tuple(p for p in rest if isinstance(p, float)))
     return activation if len(activation.parameters) == len(rest) and unary_of(activation) else None

@@ -35,7 +35,7 @@ def emit(builder: CpuEmitter, term: Apply, output: View) -> None:
             ),
             "type": builder.element_type(dtype),
             "result_type": builder.element_type(result),
-            "operands": list(map(keys.index, operands)),
+            "operands": list(map(keys.index, (operands * 3)[:3])),
             "unary": None if isinstance(function, str) else builder.unary(function),
         }
         for function, dtype, result, operands in program.instructions

@@ -1,11 +1,11 @@
-"""Pooling. The kernel's vectors run along the channels, or some other axis."""
+"""Pooling. Vectors run along the channels, or along the rows if those are adjacent."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from epkit_api import Value
-from epkit_api.dims import Dim, product
+from epkit_api.dims import Dim, maximum, product
 from epkit_api.lowering import Decline, Pooling, View, dense, placed, reshaped, with_adjacent
 from epkit_api.ops.semantics.windows import Window
 from epkit_api.toolkit.views import Order, channels_last
@@ -24,7 +24,10 @@ def pool(
         raise Decline("it pools over at most three axes")
     require_filled(builder, windows)
     code = builder.library.constant(f"POOL_{kind.upper()}")
-    if len(windows) > 1 and isinstance(channels, int) and 4 * channels <= builder.library.lanes:
+    estimate, lanes = builder.facts.estimate, builder.library.lanes
+    has_few = isinstance(channels, int) and 4 * channels <= lanes
+    has_rows = x.is_adjacent(-1) and not x.is_adjacent(1) and estimate(x.shape[-1]) >= 2 * lanes
+    if has_few or (has_rows and windows[-1].stride <= 2):
         return _pooled_in_planes(builder, x, windows, code)
     x = with_adjacent(builder, x, order)
     for axis in range(len(windows) - 1):
@@ -34,7 +37,7 @@ def pool(
             and windows[axis].stride < windows[axis].kernel
         ):
             x = _pooled_along(builder, x, order, 2 + axis, windows[axis], code)
-            windows[axis] = Window(windows[axis].output, 1, 1, 1, 0, 0, windows[axis].output)
+            windows[axis] = _kept(windows[axis].output)
     output, stride = placed(builder, result, order)
     builder.emit("pool", **pool_arguments(x, windows, output, stride), kind=code)
     return output
@@ -53,12 +56,34 @@ def pool_arguments(x: View, windows: Sequence[Window], output: View, stride: Dim
 
 
 def _pooled_in_planes(builder: CpuEmitter, x: View, windows: Sequence[Window], kind: int) -> View:
-    """For too few channels to fill a vector. The last axis changes places to be pooled."""
-    *outer, rows, columns = range(x.rank)
-    for axis, window in enumerate(windows, 2):
-        order = (*outer, columns, rows) if axis == columns else (*outer, rows, columns)
-        x = _pooled_along(builder, x, order, axis, window, kind)
-    return x
+    """The last two axes at once. Channels are the rows of an image that has none."""
+    order, across = tuple(range(x.rank)), windows[-1]
+    if len(windows) == 3:
+        x = _pooled_along(builder, x, order, 2, windows[0], kind)
+    down = windows[-2] if len(windows) > 1 else _kept(x.shape[1])
+    planes = with_adjacent(builder, reshaped(builder, x, (product(x.shape[:-2]), *x.shape[-2:])))
+    output = builder.new((*x.shape[:-2], down.output, across.output))
+    reach = (across.output - 1) * across.stride + across.span
+    room = (
+        builder.in_vectors(maximum(reach, across.before + across.size)) + 2 * builder.library.lanes
+    )
+    builder.emit(
+        "pool_planes",
+        input=planes,
+        output=output,
+        scratch=builder.scratch(9 * room),
+        row_room=room,
+        planes=planes.shape[0],
+        plane_pitch=planes.strides[0],
+        kind=kind,
+        y={**down._asdict(), "pitch": planes.strides[1]},
+        x=across._asdict(),
+    )
+    return output
+
+
+def _kept(size: Dim) -> Window:
+    return Window(size, 1, 1, 1, 0, 0, size)
 
 
 def _pooled_along(

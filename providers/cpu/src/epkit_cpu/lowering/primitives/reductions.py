@@ -5,63 +5,85 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from epkit_api.dims import at_least
-from epkit_api.lowering import FLOAT, INT32, INT64, Decline, Lines, Reduction, View, dense
+from epkit_api.graph import DType
+from epkit_api.lowering import (
+    DOUBLE,
+    FLOAT,
+    FLOATS,
+    Decline,
+    Lines,
+    Reduction,
+    Term,
+    View,
+    computed,
+    integer,
+)
 
 if TYPE_CHECKING:
     from epkit_cpu.lowering.emitter import CpuEmitter
 
 # The ends of the names of ReduceKinds.
 _KINDS = {
-    **{kind: kind.upper() for kind in ("max", "mean", "min", "sum")},
+    **{kind: kind.upper() for kind in ("max", "mean", "min", "product", "sum")},
     "sum_of_magnitudes": "SUM_MAGNITUDE",
     "sum_of_squares": "SUM_SQUARE",
 }
-INTEGERS = INT32, INT64
-_SIGNS = {"first_max": 1, "first_min": -1}
-_LONGEST_SEARCH = 2**24  # as in the kernel's header
+_SUMMED = {"sum_of_magnitudes": "Abs", "sum_of_squares": "Square"}
+_LONGEST_SEARCH = 2**31 - 1  # as in the kernel's header
 
 
 def reduce(builder: CpuEmitter, lines: Lines, kind: Reduction) -> None:
-    dtype = lines.input.dtype
-    if dtype in INTEGERS and kind == "sum":
-        _sum_integers(builder, lines, lines.output, is_running=False)
-    elif dtype == FLOAT and kind in _KINDS:
-        code = builder.library.constant(f"REDUCE_{_KINDS[kind]}")
-        builder.emit("reduce", **lines._asdict(), kind=code)
-    elif (
-        dtype == FLOAT
-        and kind in _SIGNS
-        and builder.assumes(at_least(_LONGEST_SEARCH, lines.length))
-    ):
-        builder.emit("find_extreme", **lines._asdict(), sign=_SIGNS[kind])
+    x, output = lines.input, lines.output
+    if kind not in _KINDS:
+        _search(builder, lines, kind)
+    elif x.dtype != FLOAT and kind in _SUMMED:
+        terms = computed(builder, (x.size,), builder.apply(_SUMMED[kind], _flat(x)), x.dtype)
+        reduce(builder, lines._replace(input=terms), "sum")
+    elif x.dtype == DOUBLE and kind == "mean":
+        sums = builder.new((output.size,), DOUBLE)
+        reduce(builder, lines._replace(output=sums), "sum")
+        builder.map(builder.apply("Div", sums, _count(builder, lines)), _flat(output))
     else:
-        raise Decline(f"it has no kernel for the {kind.replace('_', ' ')} of {dtype}")
+        builder.emit(
+            "reduce" if x.dtype == FLOAT and kind != "product" else "fold",
+            lines=lines._asdict(),
+            type=code_of(builder, x.dtype),
+            kind=builder.library.constant(f"REDUCE_{_KINDS[kind]}"),
+        )
 
 
-def scan(builder: CpuEmitter, lines: Lines, *, is_plain: bool) -> None:
-    if not is_plain or lines.input.dtype not in {FLOAT, *INTEGERS}:
-        raise Decline("its running sums are inclusive, forwards, and of float32, int32 or int64")
-    if lines.input.dtype == FLOAT:
-        return builder.emit("running_sum", **lines._asdict())
-    target = _in_rows(lines, lines.output)
-    sums = target if target.is_dense() else builder.new(target.shape, target.dtype)
-    _sum_integers(builder, lines, sums, is_running=True)
-    return None if sums is target else builder.copy(sums, target)
-
-
-def _sum_integers(builder: CpuEmitter, lines: Lines, output: View, *, is_running: bool) -> None:
+def scan(builder: CpuEmitter, lines: Lines, *, exclusive: bool, reverse: bool) -> None:
     builder.emit(
-        "index_sum",
-        input=dense(builder, _in_rows(lines, lines.input)),
-        output=output,
-        type=builder.element_type(output.dtype),
-        rows=lines.outer * lines.inner,
-        width=lines.length,
-        is_running=int(is_running),
+        "running_sum",
+        lines=lines._asdict(),
+        type=code_of(builder, lines.input.dtype),
+        is_exclusive=int(exclusive),
+        is_reversed=int(reverse),
     )
 
 
-def _in_rows(lines: Lines, x: View) -> View:
-    """As [outer, inner, length]."""
-    outer, length, inner = lines[2:]
-    return View(x.buffer, x.dtype, (outer, inner, length), (length * inner, 1, inner), x.offset)
+def code_of(builder: CpuEmitter, dtype: DType) -> int:
+    """For the kernels that compute in every type but the narrow floats."""
+    if dtype in FLOATS and dtype != FLOAT:
+        raise Decline(f"it computes this in {dtype} only by way of float32")
+    return builder.element_type(dtype)
+
+
+def _search(builder: CpuEmitter, lines: Lines, kind: Reduction) -> None:
+    if not builder.assumes(at_least(_LONGEST_SEARCH, lines.length)):
+        raise Decline("its axis is too long")
+    builder.emit(
+        "find_extreme",
+        lines=lines._asdict(),
+        type=code_of(builder, lines.input.dtype),
+        takes_largest=int(kind.endswith("max")),
+        takes_last=int(kind.startswith("last")),
+    )
+
+
+def _count(builder: CpuEmitter, lines: Lines) -> Term:
+    return builder.apply("Cast", integer(builder, lines.length), dtype=DOUBLE)
+
+
+def _flat(x: View) -> View:
+    return View(x.buffer, x.dtype, (x.size,), (1,), x.offset)

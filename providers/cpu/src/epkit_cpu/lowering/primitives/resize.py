@@ -1,6 +1,7 @@
 """Resizing floats and 8-bit images."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from epkit_api import Value
@@ -9,6 +10,7 @@ from epkit_api.lowering import (
     BYTES,
     FLOAT,
     INT64,
+    UINT8,
     Decline,
     Filter,
     Positions,
@@ -23,9 +25,16 @@ from epkit_api.lowering import (
 from epkit_api.toolkit.views import Order, channels_last
 from epkit_cpu.lowering.emitter import CpuEmitter
 
+_MOVED_AS = {1: UINT8, 4: FLOAT}
+"""Taking the nearest element needs only its size."""
+
 
 def resize(builder: CpuEmitter, resizing: Resizing) -> View:
     x = resizing.input
+    if not resizing.blends and (alike := _MOVED_AS.get(x.dtype.itemsize, x.dtype)) != x.dtype:
+        return replace(
+            resize(builder, resizing._replace(input=replace(x, dtype=alike))), dtype=x.dtype
+        )
     if resizing.is_cropped or (x.dtype != FLOAT and x.dtype not in BYTES):
         raise Decline("it resizes only whole tensors of float32 or of bytes")
     if resizing.filter is None:
@@ -49,8 +58,7 @@ def _interpolated(
     while changes:
         at = min(map(order.index, changes))
         axes = [changes.pop(axis) for axis in order[at : at + 2] if axis in changes]
-        # Bytes must be rounded only once, and the fast way to enlarge planes takes floats.
-        if x.dtype != FLOAT and ((blends and changes) or (grows and at + len(axes) == x.rank)):
+        if x.dtype != FLOAT and blends and changes:  # bytes must be rounded only once
             x = computed(builder, x.shape, x, FLOAT)
         is_last = not changes and result.dtype == FLOAT
         x = _resized(builder, x, order, at, axes, blends, result if is_last else None)

@@ -189,7 +189,10 @@ def compress(node: Node, x: Array, condition: Array) -> Array:
     if condition.ndim != 1:
         raise ValueError(f"the condition must have rank 1, but has shape {list(condition.shape)}")
     x, axis = _along_axis_or_flat(node, x)
-    return _take(x, _positions(np.flatnonzero(condition), x.shape, axis), axis)
+    (kept,) = condition.nonzero()
+    return _take(
+        x, kept if len(condition) <= x.shape[axis] else _positions(kept, x.shape, axis), axis
+    )
 
 
 def _along_axis_or_flat(node: Node, x: Array) -> tuple[Array, int]:
@@ -201,7 +204,15 @@ def _along_axis_or_flat(node: Node, x: Array) -> tuple[Array, int]:
 @implements("NonZero")
 def non_zero(node: Node, x: Array) -> Array:
     is_set = x.astype(np.bool_, copy=False)
-    return np.array(is_set.nonzero(), np.int64) if x.ndim else np.empty((0, int(is_set)), np.int64)
+    (flat,) = is_set.ravel().nonzero()  # numpy is several times as slow with more axes
+    if x.ndim == 1:
+        return flat[None]
+    coordinates = np.empty((x.ndim, flat.size), np.int64)
+    for row, length in zip(coordinates[::-1], x.shape[::-1], strict=True):
+        outer = flat // max(length, 1)
+        np.subtract(flat, outer * length, out=row)
+        flat = outer
+    return coordinates
 
 
 @implements("Unique")
@@ -212,9 +223,22 @@ def unique(node: Node, x: Array) -> tuple[Array, ...]:
         # Ranks stand in for the elements, so that slices of any type compare as integers do.
         ranks = np.unique(keys, return_inverse=True)[1].reshape(x.shape)
         keys = np.moveaxis(ranks, axis, 0).reshape(x.shape[axis], x.size // max(x.shape[axis], 1))
-    _, firsts, inverse, counts = np.unique(keys, True, True, True, 0 if x.ndim > 1 else None)
-    inverse = inverse.ravel()
+    firsts, inverse, counts = _distinct(keys)
     if not node.attributes["sorted"]:
         order = firsts.argsort()
         firsts, inverse, counts = firsts[order], order.argsort()[inverse], counts[order]
     return _take(x, firsts, axis), firsts, inverse, counts
+
+
+def _distinct(keys: Array) -> tuple[Array, Array, Array]:
+    """Where each distinct row is first, which of those each row is, and how often each comes."""
+    if keys.ndim == 1 and keys.dtype.kind == "i" and keys.size:
+        low = int(keys.min())
+        if int(keys.max()) - low < 4 * keys.size:  # counting beats sorting
+            bins = keys.astype(np.int64, copy=False) - low
+            counts = np.bincount(bins)
+            firsts, is_used = np.full(counts.size, keys.size), counts > 0
+            np.minimum.at(firsts, bins, np.arange(keys.size))
+            return firsts[is_used], (is_used.cumsum() - 1).take(bins), counts[is_used]
+    _, firsts, inverse, counts = np.unique(keys, True, True, True, 0 if keys.ndim > 1 else None)
+    return firsts, inverse.ravel(), counts
