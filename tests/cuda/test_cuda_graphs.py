@@ -153,6 +153,17 @@ def test_lengths_that_come_back_at_other_addresses_keep_their_graphs(factory, ru
         expect_close([value.numpy() for value in values], cpu.run(None, feeds))
 
 
+def test_a_series_that_comes_again_makes_no_more_graphs(factory, run, monkeypatch):
+    """As a growing cache does, for which more than a few steps change."""
+    monkeypatch.setattr(graphs, "_FEW_STEPS", 0)
+    made = []
+    for _ in range(4):
+        for indices in range(70, 110, 7):
+            run(3, indices)
+        made.append(graphs_made(factory))
+    assert made == [2] * 4
+
+
 def test_more_lengths_than_graphs_do_not_displace_each_other(factory, run, monkeypatch):
     monkeypatch.setattr(graphs, "_MOST_REPLAYS", 2)
     for rows in [2, 3, 4] * 8:

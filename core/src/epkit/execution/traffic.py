@@ -12,7 +12,7 @@ import numpy as np
 from epkit.execution.lending import Loan, Offer
 from epkit.providers.device_memory import DeviceMemory, blaming
 from epkit.providers.memory_info import find_memory
-from epkit_api import HOST, DeviceTensor, MemoryInfo, ProviderError, RunContext, Stream
+from epkit_api import HOST, DeviceTensor, MemoryInfo, ProviderError, RunContext, RunError, Stream
 from epkit_api.contract.memory import TENSORS, Tensor, memory_of
 from epkit_api.records import dataclass
 
@@ -51,13 +51,22 @@ class Lane:
         self.held.clear()
 
     def finish(self) -> None:
-        with blaming(self.memory.factory.name, "running on its stream"):
-            try:
-                self.memory.arena.end_run(self.stream)
-            except KeyboardInterrupt:
-                self.memory.arena.end_run(self.stream)  # the device still uses what is held
-                raise
-        if self._is_borrowed:  # a stream that failed is not lent again
+        """A stream that failed is not lent again, unless the run's data were to blame."""
+        try:
+            with blaming(self.memory.factory.name, "running on its stream"):
+                try:
+                    self.memory.arena.end_run(self.stream)
+                except KeyboardInterrupt:
+                    self.memory.arena.end_run(self.stream)  # the device still uses what is held
+                    raise
+        except RunError as error:
+            if type(error) is RunError:
+                self._give_back()
+            raise
+        self._give_back()
+
+    def _give_back(self) -> None:
+        if self._is_borrowed:
             self.memory.return_stream(self.stream)
 
 

@@ -15,7 +15,7 @@ _MOST_NODES, _LEAST_REPLAYS, _MOST_REPLAYS = 2**15, 16, 512
 _MOST_REMEMBERED = 4096
 _FEW_STEPS = 8
 _RETURNS, _RETURNS_TO_DISPLACE = 2, 32
-"""How often a run must have come, among others, to pay for a graph of its own."""
+"""How often a run must have come before, to pay for a graph of its own."""
 
 
 class Graphs:
@@ -66,21 +66,22 @@ class Graphs:
         follower = nearest if nearest and nearest.fixed.isdisjoint(changed) else None
         if follower and len(changed) <= self._few:
             return self._followed(follower, arguments, changed)
-        self._seen[sighting := arguments.values if twin else kind] += 1
-        if previous is None:
+        sighting = arguments.values if twin else kind
+        count = self._seen[sighting] = self._seen[sighting] + 1
+        drifts = [launcher.changed(previous, arguments)] if previous else []
+        drift = min([*drifts, changed] if twin else drifts, key=len, default=set())
+        is_near = 0 < len(drift) <= self._half
+        is_due = count > (_RETURNS if len(self._replays) < self._room else _RETURNS_TO_DISPLACE)
+        if not is_due and not (is_near and (follower or count == 1)):
             return None
-        drift = launcher.changed(previous, arguments)
-        needed = _RETURNS if len(self._replays) < self._room else _RETURNS_TO_DISPLACE
-        if not drift or self._seen[sighting] > needed:
+        if is_due or not twin:  # the runs of a series, as tokens are, may each come again
             del self._seen[sighting]
-            return Replay(launcher, arguments, set(), always_captures=self._always_captures)
-        drift = min(drift, changed, key=len) if twin else drift
-        if len(drift) > self._half:
-            return None
-        if follower:
+        if follower and not is_due:
             return self._followed(follower, arguments, changed)
-        loose = drift & launcher.libraries | launcher.outer_libraries
-        loose |= nearest.loose if nearest else set()
+        loose: set[int] = set()
+        if is_near and not (is_due and twin):
+            loose.update(drift & launcher.libraries, launcher.outer_libraries)
+            loose.update(nearest.loose if nearest else ())
         return Replay(launcher, arguments, loose, always_captures=self._always_captures)
 
     def _followed(self, replay: Replay, arguments: Arguments, changed: set[int]) -> Replay:
