@@ -14,7 +14,7 @@ from epkit.loading.opsets import version_in_use
 from epkit.loading.scopes import Closure, Context, Frame, Scope
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Constant, Graph, ModelMetadata, Node, Value
-from epkit_api.ops import normalized, schema_of
+from epkit_api.ops import MICROSOFT, normalized, schema_of
 
 _UNDEFINED = "which no input, initializer or node defines"
 
@@ -172,6 +172,10 @@ def _finished(node: Node) -> Node:
     if node.version < OLDEST_OPSET and not node.domain:
         node = at_oldest_opset(node)
     check_arity(node)
+    if node.op_type == "QMoE" and node.domain == MICROSOFT:
+        from epkit.loading.prepacked import with_plain_weights
+
+        return with_plain_weights(normalized(node))
     return normalized(node)
 
 
