@@ -1,6 +1,6 @@
 import pytest
 
-from epkit_api.toolkit.host_memory import ALIGNMENT, Recycler, empty_bytes
+from epkit_api.toolkit.host_memory import ALIGNMENT, Recycler, empty_bytes, taken_from
 
 
 @pytest.mark.parametrize("size", [1, 1000, 5 << 20])
@@ -11,7 +11,7 @@ def test_bytes_are_aligned_and_writable(size):
 
 
 def test_a_block_comes_again_only_once_its_last_view_is_gone():
-    with Recycler().in_use():
+    with taken_from(Recycler().take):
         view = empty_bytes(1 << 20)[5:].view("i1")
         view[...] = 1
         other = empty_bytes(1 << 20)

@@ -13,6 +13,7 @@ import pytest
 
 import epkit
 from epkit_cpu.plan.memory import Arenas
+from epkit_cpu.plan.slabs import Slabs
 from tests.support.models import floats, make_model, node
 from tests.support.providers import NumpyFactory, operators, session_on
 from tests.support.saving import SaverFactory
@@ -22,10 +23,18 @@ SIDE = 1200  # a model of this size stays open
 
 
 @pytest.fixture
-def held(no_collector):
+def held(no_collector, monkeypatch):
     """The MiB that were allocated since the test began, and are not freed."""
+    in_slabs, piece = weakref.WeakKeyDictionary(), Slabs._piece  # which tracemalloc cannot see
+
+    def counted(slabs, size):
+        array, use = piece(slabs, size)
+        in_slabs[array.base.obj] = in_slabs.get(array.base.obj, 0) + size
+        return array, use
+
+    monkeypatch.setattr(Slabs, "_piece", counted)
     tracemalloc.start()
-    yield lambda: tracemalloc.get_traced_memory()[0] / MIB
+    yield lambda: (tracemalloc.get_traced_memory()[0] + sum(in_slabs.values())) / MIB
     tracemalloc.stop()
 
 

@@ -73,6 +73,13 @@ class OpenFiles:
         self.place: Hashable = self.path, folder
         self.attachment = detach(self.storage)
 
+    @property
+    def unread_bytes(self) -> int:
+        """Of the model's own file, those that no session which is alive has read."""
+        return (
+            self.storage.size - sum(length for _, length in [*self.checksums]) if self.path else 0
+        )
+
     def storages(self, locations: Iterable[str]) -> dict[str, Storage]:
         """Those of the external data, and the model's own under the empty location."""
         return {"": self.storage, **{name: self.external.storage(name) for name in locations}}

@@ -339,7 +339,8 @@ class InferenceSession:
                 files, options, providers[0], repr(self._rewrite) if self._rewrite else ""
             )
             set_up = functools.partial(Setup, options=options, requests=(), providers=providers)
-            self._engine, self._trimmer = StoringEngine(store, read, set_up), HeapTrimmer()
+            with store.provider.expecting_weights(files.unread_bytes):
+                self._engine, self._trimmer = StoringEngine(store, read, set_up), HeapTrimmer()
             _stop_if_cancelled(given)
             if options.other_files:
                 from epkit.session.destinations import checked_destinations

@@ -3,7 +3,7 @@
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import field
 from typing import Any
 
@@ -176,6 +176,10 @@ class RestoringProvider(Provider):
     @abstractmethod
     def watch_planning(self, callback: Callable[[], object]) -> None:
         """Call it whenever one of its programs gains a plan."""
+
+    def expecting_weights(self, size: int) -> AbstractContextManager[None]:
+        """A session is made within it, which will read about so many bytes of weights."""
+        return nullcontext()
 
 
 class ProviderFactory(ABC):

@@ -5,7 +5,7 @@ import ctypes
 import mmap
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from epkit_api.graph import Array
 ALIGNMENT = 64
 
 _NUMPY_ASKS_FOR_HUGE_PAGES = 4 << 20
-_WORTH_RECYCLING = 1 << 17
+_LARGE = 1 << 17
 _MOST_SLACK = 4
 
 _resize_uncleared = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_ssize_t)(
@@ -32,15 +32,6 @@ class Recycler:
     def __init__(self) -> None:
         self._blocks: list[tuple[mmap.mmap, weakref.ref[Array]]] = []
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Within it, `empty_bytes` gives this one's memory."""
-        token = _recycler.set(self)
-        try:
-            yield
-        finally:
-            _recycler.reset(token)
-
     def take(self, size: int) -> Array:
         free = [block for block, user in self._blocks if user() is None]
         block = next((each for each in free if size <= len(each) <= _MOST_SLACK * size), None)
@@ -54,7 +45,17 @@ class Recycler:
         return array
 
 
-_recycler: ContextVar[Recycler | None] = ContextVar("recycler", default=None)
+_source: ContextVar[Callable[[int], Array] | None] = ContextVar("source", default=None)
+
+
+@contextlib.contextmanager
+def taken_from(source: Callable[[int], Array] | None) -> Iterator[None]:
+    """Within it, this thread's large `empty_bytes` come from there, as do weights that it reads."""
+    token = _source.set(source)
+    try:
+        yield
+    finally:
+        _source.reset(token)
 
 
 def fresh_pages(size: int) -> mmap.mmap:
@@ -68,8 +69,8 @@ def fresh_pages(size: int) -> mmap.mmap:
 
 def empty_bytes(size: int) -> Array:
     """Aligned for any vector, and without the huge pages that a virtual machine is slow to find."""
-    if size >= _WORTH_RECYCLING and (recycler := _recycler.get()):
-        return recycler.take(size)
+    if size >= _LARGE and (source := _source.get()):
+        return source(size)
     room = size + ALIGNMENT
     if room < _NUMPY_ASKS_FOR_HUGE_PAGES or room > sys.maxsize:
         raw = np.empty(room, np.uint8)

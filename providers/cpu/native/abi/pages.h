@@ -3,10 +3,9 @@
 #include "abi/common.h"
 
 typedef struct {
-    uintptr_t next;  /* the first huge page that nobody has taken up */
-    uintptr_t ahead; /* how far `epkit_back_ahead` goes. It may be lowered meanwhile */
-    int64_t quick;   /* how many huge pages came quickly, and how many slowly */
-    int64_t slow;
+    uintptr_t next;   /* the first huge page that nobody has taken up */
+    uintptr_t ahead;  /* how far `epkit_back_ahead` goes. It may be lowered meanwhile */
+    int64_t are_slow; /* huge ones, once one has been */
 } Pages;
 
 /* Takes huge pages up to `end`, while they come sooner than small ones would. Returns 1 if they

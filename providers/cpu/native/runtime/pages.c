@@ -8,14 +8,12 @@ enum {
     SMALL_PAGE = 4096,
     HUGE_PAGE = 1 << 21,
     SLOW_NANOSECONDS = 1000000,
-    QUICK_PER_SLOW = 8, /* so many make up for one */
 };
 
 static void touch(uintptr_t address) { __atomic_fetch_or((char *)address, 0, __ATOMIC_RELAXED); }
 
 static bool are_huge_ones_quick(const Pages *pages) {
-    return QUICK_PER_SLOW * __atomic_load_n(&pages->slow, __ATOMIC_RELAXED) <=
-           __atomic_load_n(&pages->quick, __ATOMIC_RELAXED);
+    return !__atomic_load_n(&pages->are_slow, __ATOMIC_RELAXED);
 }
 
 /* The next page, or 0 if it would pass `end`. */
@@ -33,8 +31,8 @@ static void back_huge(Pages *pages, uintptr_t page) {
     prefer_huge_pages((void *)page, HUGE_PAGE);
     int64_t start = clock_nanoseconds();
     touch(page);
-    bool is_slow = clock_nanoseconds() - start > SLOW_NANOSECONDS;
-    __atomic_fetch_add(is_slow ? &pages->slow : &pages->quick, 1, __ATOMIC_RELAXED);
+    if (clock_nanoseconds() - start > SLOW_NANOSECONDS)
+        __atomic_store_n(&pages->are_slow, 1, __ATOMIC_RELAXED);
 }
 
 int epkit_back_huge(Pages *pages, uintptr_t end) {

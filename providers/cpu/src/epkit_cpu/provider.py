@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from epkit_api import Capability, Graph, Node, Program, ProviderConfig, RestoringProvider
@@ -11,7 +12,7 @@ from epkit_api.toolkit.support import paused_collection
 from epkit_cpu.native.library import MAX_THREADS, load_library
 from epkit_cpu.native.system import usable_cores
 from epkit_cpu.plan.machine import Machine
-from epkit_cpu.plan.weights import expecting_weights, load_constants
+from epkit_cpu.plan.weights import expecting, load_constants, unloaded_bytes
 
 
 class CpuProvider(RestoringProvider):
@@ -26,7 +27,7 @@ class CpuProvider(RestoringProvider):
 
     @paused_collection()
     def compile(self, partition: Graph) -> Program:
-        with expecting_weights(partition, self._machine):
+        with self.expecting_weights(unloaded_bytes(partition, self._machine)):
             return self._compiled(partition)
 
     def _compiled(self, partition: Graph) -> Program:
@@ -63,6 +64,9 @@ class CpuProvider(RestoringProvider):
             load_constants(waiting.copy(), self._machine)
         finally:
             waiting.clear()
+
+    def expecting_weights(self, size: int) -> AbstractContextManager[None]:
+        return expecting(size, self._machine)
 
     def watch_planning(self, callback: Callable[[], object]) -> None:
         self._machine.watchers.append(callback)

@@ -43,8 +43,8 @@ def address_of(array: Array) -> int:
 
 def pages_from(address: int, before: Any = None) -> Any:
     """The C struct Pages for memory that starts there, with what `before` has found out."""
-    learnt = {} if before is None else {"quick": before.quick, "slow": before.slow}
-    return ffi.new("Pages *", {"next": address + -address % HUGE_PAGE, **learnt})
+    are_slow = before is not None and before.are_slow
+    return ffi.new("Pages *", {"next": address + -address % HUGE_PAGE, "are_slow": are_slow})
 
 
 class Arena:

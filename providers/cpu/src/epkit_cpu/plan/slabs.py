@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from epkit_api import Array
-from epkit_api.toolkit.host_memory import fresh_pages
+from epkit_api.toolkit.host_memory import fresh_pages, taken_from
 from epkit_cpu.native.system import HUGE_PAGE, give_back_pages, prefer_huge_pages
 from epkit_cpu.plan.memory import address_of, aligned_empty, pages_from, paging
 from epkit_cpu.plan.threads import start_helper
@@ -61,7 +61,8 @@ class Slabs:
         self._allowance -= size
         with self._locked() as is_mine:
             if self._allowance > 0 or not size or not is_mine:
-                return aligned_empty(shape, dtype)
+                with taken_from(None):
+                    return aligned_empty(shape, dtype)
             piece, use = self._piece(size)
             end = use.address + min(use.end + _LOOKAHEAD, use.size)
         if self.tries_huge_pages and use.pages.next + HUGE_PAGE <= end:
@@ -71,8 +72,11 @@ class Slabs:
     @contextlib.contextmanager
     def expecting(self, size: int) -> Iterator[None]:
         """Within it, a helper backs this many bytes. Those left unused are then given back."""
+        if self._reserve:
+            yield
+            return
         with contextlib.suppress(MemoryError), self._locked() as is_mine:
-            if is_mine and not self._reserve:
+            if is_mine:
                 slab, use = self._new_slab(size)
                 use.pages.ahead = use.pages.next + size
                 if helper := start_helper(functools.partial(_back_ahead, slab, use.pages)):
