@@ -13,7 +13,8 @@ def test_every_height_and_width(columns, depth):
     inputs = {"x": (np.float32, ["rows", depth])}
     model = make_model([node("MatMul", "x w", "y")], inputs, "y", {"w": weights})
     feeds = ({"x": floats(rows, depth)} for rows in (*range(9), 13, 200))
-    assert_native(model, *feeds, steps=["matmul"])
+    is_slender = (depth, columns) == (2100, 1)
+    assert_native(model, *feeds, steps=["unpacked_matmul" if is_slender else "matmul"])
 
 
 @pytest.mark.parametrize(
@@ -85,3 +86,14 @@ def test_a_right_side_that_changes_is_packed_or_read_in_place(perm):
 def test_few_rows_broadcast_against_a_right_side_that_changes(left, right):
     feeds = {"a": floats(*left), "b": floats(*right)}
     assert_native(make_model([node("MatMul", "a b", "y")], feeds, "y"), feeds)
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(128, 1), (401, 3), (515, 4)])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_long_rows_times_a_few_columns(depth, columns, transposed):
+    weights = {"w": floats(depth, columns), "b": floats(columns)}
+    nodes = [node("Gemm", "x w b", "s", transA=transposed), node("Relu", "s", "y")]
+    order = slice(None, None, -1 if transposed else 1)
+    model = make_model(nodes, {"x": (np.float32, ["n", depth][order])}, "y", weights)
+    feeds = [{"x": floats(*(rows, depth)[order])} for rows in (1, 0, 37)]
+    assert_native(model, *feeds, steps=["unpacked_matmul", "chain"], atol=1e-4)

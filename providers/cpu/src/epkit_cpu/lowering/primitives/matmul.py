@@ -5,7 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from epkit_api.dims import Shape, product
-from epkit_api.lowering import FLOAT, Decline, Epilogue, Product, View, as_constant, with_adjacent
+from epkit_api.lowering import (
+    FLOAT,
+    Decline,
+    Epilogue,
+    Product,
+    View,
+    as_constant,
+    dense,
+    with_adjacent,
+)
 from epkit_api.toolkit.views import dense_strides, merged_axes
 from epkit_cpu.lowering.primitives.packing import (
     BATCH_RANK,
@@ -19,12 +28,30 @@ from epkit_cpu.lowering.primitives.packing import (
 if TYPE_CHECKING:
     from epkit_cpu.lowering.emitter import CpuEmitter
 
+_FEW_COLUMNS, _LEAST_DOT = 4, 128
 
-def matmul(builder: CpuEmitter, a: View, b: View, shape: Shape) -> Product:
+
+def matmul(builder: CpuEmitter, a: View, b: View, shape: Shape) -> View | Product:
     if a.dtype != FLOAT or len(shape) > BATCH_RANK + 2:
         raise Decline(f"its products are of float32, in batches of at most {BATCH_RANK} axes")
+    if len(shape) == 2 and (weights := as_constant(b)) and _is_slender(*weights.shape):
+        return _dots(builder, a, b, shape)
     right = narrowest_panels(builder, b) if as_constant(b) else unpacked(builder, b)
     return matrix_product(builder, a, right, shape)
+
+
+def _is_slender(depth: int, columns: int) -> bool:
+    return 0 < columns <= _FEW_COLUMNS and depth >= _LEAST_DOT * columns
+
+
+def _dots(builder: CpuEmitter, a: View, b: View, shape: Shape) -> View:
+    """A panel would be nearly empty, and one row's sums would each wait for their last term.
+
+    Turned round, the product has so few rows that the kernel reads `a` where it lies.
+    """
+    right = Unpacked(with_adjacent(builder, a).transposed((1, 0)), builder.new((0,)))
+    turned = matrix_product(builder, dense(builder, b.transposed((1, 0))), right, shape[::-1])
+    return builder.emitted(turned).transposed((1, 0))
 
 
 def matrix_product(
