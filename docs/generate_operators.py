@@ -32,7 +32,8 @@ it. `Constant` is resolved then too.
 
 def has_native_path(domain: str, op_type: str) -> bool:
     is_lowered = any(lowerings_of(domain, op_type, DIRECT))
-    return is_lowered or (domain == ML and op_type in SPELLINGS)
+    is_joined = op_type in ("StringNormalizer", "Tokenizer")  # to the TfIdfVectorizer after them
+    return is_lowered or is_joined or (domain == ML and op_type in SPELLINGS)
 
 
 def page() -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from epkit_api import Array, Graph, Node, TensorType, Value
 from epkit_api.dims import Facts, Shape, at_least, product
 from epkit_api.graph import DType, dtype_to_onnx
-from epkit_api.lowering import Decline
+from epkit_api.lowering import DOUBLE, Decline
 from epkit_api.ops import normalized
 from epkit_api.ops.ml import DOMAIN as ML
 from epkit_api.ops.ml.forest import Forest, Mode, read_forest
@@ -20,7 +20,6 @@ from epkit_api.toolkit.staging import is_sized
 from epkit_cpu.lowering.stand_ins import own_node, stand_in
 from epkit_cpu.reference.ml.support import support
 
-_DOUBLE = np.dtype(np.float64)
 _TRANSFORMS = {"NONE": "Identity", "LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax"}
 
 
@@ -85,7 +84,7 @@ def _trees(speller: _Speller) -> None:
 def _compared_in(dtype: DType, forest: Forest) -> DType:
     """An integer that float32 rounds is beyond all small thresholds, both before and after."""
     is_small = dtype.kind == "i" and not (np.abs(forest.trees.thresholds) >= 2**24).any()
-    return FLOAT if dtype == FLOAT or is_small else _DOUBLE
+    return FLOAT if dtype == FLOAT or is_small else DOUBLE
 
 
 def _has_kernel(forest: Forest) -> bool:

@@ -8,6 +8,7 @@ from epkit_api import Array, Node, Value
 from epkit_api.dims import Dim, at_least, product
 from epkit_api.graph import DType
 from epkit_api.lowering import (
+    DOUBLE,
     FLOAT,
     Decline,
     Operands,
@@ -26,8 +27,6 @@ from epkit_api.ops.semantics.tables import choice, table
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.lowering.stand_ins import stand_in
-
-_DOUBLE = np.dtype(np.float64)
 
 
 @lowers("ArrayFeatureExtractor", domain=DOMAIN)
@@ -70,7 +69,7 @@ def impute(builder: CpuEmitter, node: Node) -> None:
 
 @lowers("Scaler", domain=DOMAIN)
 def scale(builder: CpuEmitter, node: Node) -> None:
-    dtype = FLOAT if builder.dtype(node.reads[0]) == FLOAT else _DOUBLE
+    dtype = FLOAT if builder.dtype(node.reads[0]) == FLOAT else DOUBLE
     operands = Operands(builder, node, node.reads)
     term = _cast(builder, operands.terms[0], dtype)
     for function, name in (("Sub", "offset"), ("Mul", "scale")):
@@ -81,7 +80,7 @@ def scale(builder: CpuEmitter, node: Node) -> None:
 
 @lowers("Normalizer", domain=DOMAIN)
 def normalize(builder: CpuEmitter, node: Node) -> None:
-    if node.reads[0].dtype == _DOUBLE:
+    if node.reads[0].dtype == DOUBLE:
         raise Decline("it normalizes no float64, whose range is wider than its kernel's")
     x = _in_floats(builder, node.reads[0])
     output = builder.new(x.shape)
