@@ -171,6 +171,13 @@ def test_more_lengths_than_graphs_do_not_displace_each_other(factory, run, monke
     assert graphs_made(factory) == 2
 
 
+def test_kernels_whose_nodes_a_capture_does_not_name_get_no_graph_for_each_run(factory, run):
+    factory.stack.driver.last_captured = lambda stream: None
+    for indices in range(70, 120, 7):
+        run(3, indices)
+    assert graphs_made(factory) == 2
+
+
 def test_a_failed_update_warns_once_and_the_runs_go_on(factory, run):
     def update_node(*_):
         raise ProviderError("the CUDA driver reports CUDA_ERROR_INVALID_VALUE")

@@ -1,10 +1,9 @@
 """A stream-aware arena over any Allocator.
 
 It cuts blocks from large regions, and joins freed ones when none has just the size that is wanted.
- A free span remembers
-the streams that may still be using it. Its own stream reuses it at once, since a stream runs in
-order; another first waits for an event. Before the arena grows, it trades its unused regions for
-one that is large enough, so that sizes which vary leave no trail of regions behind.
+A free span remembers the streams that may still be using it. Its own stream reuses it at once,
+since a stream runs in order; another first waits for an event. Before the arena grows, it trades
+its unused regions for one that is large enough, so that sizes which vary leave no trail behind.
 
 Each stream's scratch block is kept from run to run, so that a device graph can rely on its address.
 It is given up whenever that saves the arena from growing.

@@ -47,7 +47,7 @@ class Preparer:
     def __call__(self, bound: Bound) -> Ready:
         known = self._calls_of(bound.lineup)
         if not known.numbers:
-            launcher, graphs, spread = self._course_of(known)
+            launcher, graphs, _ = self._course_of(known)
             return Ready(bound, launcher, graphs, known.none, 0)
         calls = known.at(bound.numbers)
         launcher, graphs, spread = self._course_of(known, *[call.needs_spare for call in calls])
@@ -91,10 +91,8 @@ class _Calls:
 
 def _sizes_of(lineup: Lineup, at: int) -> tuple[tuple[int, ...], Callable[[Values], Values]]:
     """A step's arguments with 0 for each address, as constants and as the values to add."""
-    place, is_size = (
-        lineup.arguments[at],
-        [not isinstance(a, Pointer) for a in lineup.steps[at].arguments],
-    )
+    place, arguments = lineup.arguments[at], lineup.steps[at].arguments
+    is_size = [not isinstance(item, Pointer) for item in arguments]
     constants, terms = (row[place] * is_size for row in (lineup.constants, lineup.terms[0]))
     return tuple(constants.tolist()), picker(terms.tolist())
 

@@ -72,7 +72,9 @@ class Graphs:
         drift = min([*drifts, changed] if twin else drifts, key=len, default=set())
         is_near = 0 < len(drift) <= self._half
         is_due = count > (_RETURNS if len(self._replays) < self._room else _RETURNS_TO_DISPLACE)
-        if not is_due and not (is_near and (follower or count == 1)):
+        # A new graph cures a library's step that cannot follow, but not a kernel.
+        is_curable = not nearest or nearest.fixed & changed <= launcher.libraries
+        if not is_due and not (is_near and (follower or (count == 1 and is_curable))):
             return None
         if is_due or not twin:  # the runs of a series, as tokens are, may each come again
             del self._seen[sighting]

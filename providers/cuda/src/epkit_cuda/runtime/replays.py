@@ -36,9 +36,8 @@ class Replay:
         self.loose = loose if always_captures or _is_only_thread() else launcher.libraries
         self._parts: list[_Part] = []
         launcher.load(arguments)
-        for is_loose, run in itertools.groupby(
-            range(len(launcher.kernels)), self.loose.__contains__
-        ):
+        everything = range(len(launcher.kernels))
+        for is_loose, run in itertools.groupby(everything, self.loose.__contains__):
             steps, graph = list(run), None
             is_worth_it = not is_loose and (len(steps) > 1 or not self.loose)
             if is_worth_it and (always_captures or not launcher.libraries.isdisjoint(steps)):
@@ -73,11 +72,8 @@ class Replay:
 
     def _captured(self, steps: list[int]) -> Graph:
         """No other thread records events on the capture stream."""
-        driver, launcher, stream = (
-            self._driver,
-            self._launcher,
-            self._launcher.device.capture_stream,
-        )
+        driver, launcher = self._driver, self._launcher
+        stream = launcher.device.capture_stream
         nodes: dict[int, int | None] = {}
         with paused_collection():  # a finalizer is other code too
             driver.begin_capture(stream)
