@@ -13,7 +13,8 @@ import onnx
 import pytest
 
 import epkit
-from epkit_cpu.native.system import count_cores, usable_cores
+from epkit_cpu.native.system import usable_cores
+from epkit_cpu.native.system.linux import count_cores
 from epkit_cpu.plugin import CpuFactory
 from tests.support.models import floats
 

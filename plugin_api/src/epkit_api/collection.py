@@ -2,8 +2,9 @@
 
 import contextlib
 import gc
-import os
 from collections.abc import Iterator
+
+from epkit_api.system import at_fork
 
 _MANY, _NEVER = 100_000, 2**30
 _LARGE_PLAN = 10_000
@@ -73,5 +74,5 @@ def _resume() -> None:
 
 
 # The thread that paused it is not in the child.
-os.register_at_fork(after_in_child=_resume)
-os.register_at_fork(after_in_child=_restore_thresholds)
+at_fork(after_in_child=_resume)
+at_fork(after_in_child=_restore_thresholds)

@@ -1,11 +1,12 @@
 """Keeping a forked child from waiting for threads that only its parent has."""
 
 import importlib
-import os
 import sys
 import threading
 import weakref
 from typing import Any, TypeVar
+
+from epkit_api.system import at_fork
 
 AnyLock = TypeVar("AnyLock")
 
@@ -41,5 +42,5 @@ def _abandon_imports() -> None:
                 del sys.modules[name]
 
 
-os.register_at_fork(after_in_child=_free_locks)
-os.register_at_fork(after_in_child=_abandon_imports)
+at_fork(after_in_child=_free_locks)
+at_fork(after_in_child=_abandon_imports)

@@ -1,4 +1,4 @@
-"""Files as storage. This module makes all of the loader's calls to the operating system.
+"""Files as storage. The loader reaches them only through this module.
 
 Files are read, never mapped: a mapping would keep the pages that a provider has already packed, and
 would turn a file that shrinks into a SIGBUS.
@@ -20,6 +20,7 @@ from epkit.loading.storage import Memory, Range, Storage
 from epkit_api.errors import InvalidModel, MissingModel, NotAModel
 from epkit_api.failures import is_shortage
 from epkit_api.graph import Array
+from epkit_api.system import CLOCK_TICK_NS, changed_ns, open_to_read, read_at
 from epkit_api.toolkit.host_memory import empty_bytes
 from epkit_api.toolkit.sharing import shared
 
@@ -31,7 +32,6 @@ MAX_HELD_DATA_FILES = 64
 
 _PIECE = 1 << 20
 """So much is read at a time, to be summed while it is still in the processor's cache."""
-_CLOCK_TICK_NS = 10_000_000
 
 _held_data_files: weakref.WeakSet["File"] = weakref.WeakSet()
 
@@ -81,12 +81,14 @@ class File:
     def __init__(self, path: Path) -> None:
         self._path = path
         with _reporting(path):
-            self._descriptor = _open(path)
+            self._descriptor = open_to_read(path)
             self._close = weakref.finalize(self, os.close, self._descriptor)
             status = os.fstat(self._descriptor)
+            is_file = stat.S_ISREG(status.st_mode)
+            self._changed_ns = changed_ns(self._descriptor, status) if is_file else 0
         # Exit handlers and daemon threads may still read.
         self._close.atexit = False
-        if not stat.S_ISREG(status.st_mode):
+        if not is_file:
             self._close()
             raise NotAModel(
                 f"{quoted(str(path))} is a folder. Name the file inside it"
@@ -94,9 +96,9 @@ class File:
                 else f"{quoted(str(path))} is a pipe or a device. Read it, and pass its bytes"
             )
         self.size = status.st_size
-        self._stamp, self._modified_ns = _stamp(status), status.st_ctime_ns
-        # A new file can reuse a deleted one's inode, and archives restore times, but never ctime.
-        self.identity = (*self._stamp, status.st_ctime_ns)
+        self._stamp = _stamp(status)
+        # A new file can reuse a deleted one's inode, and archives restore times, but never this.
+        self.identity = (*self._stamp, self._changed_ns)
         self.checksums = Checksums()
 
     def in_memory(self) -> Memory:
@@ -109,9 +111,9 @@ class File:
 
     def settled(self) -> "File":
         """Wait out the clock tick of the last write, in which another would leave no trace."""
-        age = time.time_ns() - self._modified_ns
-        if 0 <= age < _CLOCK_TICK_NS:
-            time.sleep((_CLOCK_TICK_NS - age) / 1e9)
+        age = time.time_ns() - self._changed_ns
+        if 0 <= age < CLOCK_TICK_NS:
+            time.sleep((CLOCK_TICK_NS - age) / 1e9)
         # A session that takes another's packed weights need not read them for their checksums.
         self.checksums = shared((Checksums, self.identity), Checksums)
         return self
@@ -133,14 +135,16 @@ class File:
         return {span: known for span, known in [*self.checksums.items()] if sum(span) <= self.size}
 
     def holds(self, checksums: Mapping[Range, int]) -> bool:
-        known = self.checksums
+        known, room = self.checksums, np.empty(_PIECE, np.uint8).data
         with _reporting(self._path), self._opened() as descriptor:
             for (offset, length), checksum in checksums.items():
                 if (offset, length) in known:
                     continue
                 if length > _PIECE:
                     self._pass_over(offset, length)
-                elif xxhash.xxh3_64_intdigest(os.pread(descriptor, length, offset)) == checksum:
+                    continue
+                count = length and read_at(descriptor, room[:length], offset)
+                if xxhash.xxh3_64_intdigest(room[:count]) == checksum:
                     known[offset, length] = checksum
         return checksums.items() <= known.items()
 
@@ -153,7 +157,7 @@ class File:
         with _reporting(self._path), self._opened() as descriptor:
             for piece in pieces:
                 rest = piece.data
-                while rest and (count := os.preadv(descriptor, [rest], position)):
+                while rest and (count := read_at(descriptor, rest, position)):
                     rest, position = rest[count:], position + count
                 digest.update(piece.data)
             # Checked last, so that a write during the read shows too.
@@ -172,16 +176,11 @@ class File:
         if self._close.alive:
             yield self._descriptor
             return
-        descriptor = _open(self._path)
+        descriptor = open_to_read(self._path)
         try:
             yield descriptor
         finally:
             os.close(descriptor)
-
-
-def _open(path: Path) -> int:
-    # Without O_NONBLOCK, opening a pipe would wait for a writer.
-    return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import xxhash
 
+from epkit_api.system import changed_ns
+
 _IMPORTED_NS = time.time_ns()
 
 
@@ -22,7 +24,7 @@ def fingerprint(*packages: str, by_contents: bool) -> str:
     digest = xxhash.xxh3_128(Path(_folder_of("onnx"), "version.py").read_bytes())
     for root in map(_folder_of, packages):
         files = sorted(_files_in(root))
-        if max(changed_ns for _, changed_ns, _ in files) > _IMPORTED_NS:
+        if max(changed for _, changed, _ in files) > _IMPORTED_NS:
             raise OSError(f"{root} has changed since it was imported")
         if not by_contents:
             digest.update(marshal.dumps(files, 0))
@@ -47,7 +49,7 @@ def _files_in(folder: str) -> list[tuple[str, int, int]]:
     for entry in os.scandir(folder):
         if not entry.is_dir():
             status = entry.stat()
-            files.append((entry.path, status.st_ctime_ns, status.st_size))
+            files.append((entry.path, changed_ns(entry.path, status), status.st_size))
         elif entry.name != "__pycache__":
             files += _files_in(entry.path)
     return files

@@ -1,11 +1,11 @@
 """The threads behind `run_async`."""
 
 import functools
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from epkit.session.log_records import logger
+from epkit_api.system import at_fork
 
 
 def submit(run: Callable[[], list[object]], report: Callable[[list[object], str], object]) -> None:
@@ -30,4 +30,4 @@ def _executor() -> ThreadPoolExecutor:
 
 
 # A forked child has none of the threads.
-os.register_at_fork(after_in_child=_executor.cache_clear)
+at_fork(after_in_child=_executor.cache_clear)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from epkit.execution.traffic import NeedsTraffic, Traffic
 from epkit.loading import Model, OpenFiles
-from epkit.memory.heap import HeapTrimmer
 from epkit.memory.value import ElementType, OrtValue
 from epkit.providers.device_memory import DeviceFull
 from epkit.providers.ep_devices import OrtEpDevice
@@ -33,6 +32,7 @@ from epkit.session.setup import Setup, load, open_files, providers_for, requests
 from epkit.session.shortage import reporting_shortage
 from epkit.session.source import Source
 from epkit.session.storing_engine import StoringEngine
+from epkit.system import HeapTrimmer
 from epkit_api import (
     HOST,
     Cancelled,

@@ -4,7 +4,6 @@ Most such libraries have one count for the process. It is the least that any run
 for, and goes back to the user's own when the last of them ends.
 """
 
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from epkit_api.graph import Array, Node
+from epkit_api.system import at_fork
 
 if TYPE_CHECKING:
     from epkit_api.inference.folding import Evaluate
@@ -133,4 +133,4 @@ def _after_fork() -> None:
     _lift([limit for limit, thread in held if thread != threading.get_ident()])
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_after_fork)
+at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_after_fork)

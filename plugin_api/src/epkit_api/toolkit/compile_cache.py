@@ -10,6 +10,7 @@ from pathlib import Path
 from epkit_api.caching import cached_property
 from epkit_api.errors import InvalidArgument
 from epkit_api.failures import warn_caller
+from epkit_api.system import is_in_use
 from epkit_api.toolkit import files
 
 FOLDER, LIMIT = "epkit.cache_dir", "epkit.cache_bytes"
@@ -71,7 +72,8 @@ class CompileCache:
             if sweeps:
                 self._evict()
         except OSError as error:
-            self._give_up(error)
+            if not is_in_use(error):  # or else another process has the entry
+                self._give_up(error)
 
     def _evict(self) -> None:
         """Remove what was used longest ago, and what killed writers left."""
@@ -90,7 +92,8 @@ class CompileCache:
         for _, size, path in sorted(entries, reverse=True):
             total += size
             if total > self._limit:
-                path.unlink(missing_ok=True)
+                with contextlib.suppress(FileNotFoundError, PermissionError):  # or it is open
+                    path.unlink()
 
     def _give_up(self, error: Exception) -> None:
         self._limit = 0

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from epkit_api.graph import Array
+from epkit_api.system import private_pages
 
 ALIGNMENT = 64
 
@@ -60,9 +61,8 @@ def taken_from(source: Callable[[int], Array] | None) -> Iterator[None]:
 
 def fresh_pages(size: int) -> mmap.mmap:
     """Memory that the system takes back when it dies."""
-    private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
     try:
-        return mmap.mmap(-1, size, **private)
+        return private_pages(size)
     except OSError as error:
         raise MemoryError(f"cannot map {size:,} bytes: {error.strerror}") from error
 

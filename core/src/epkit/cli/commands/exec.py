@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import sys
 import sysconfig
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import click
 
 from epkit import alias
+from epkit.system import become, is_executable
 
 _PYTHON_SUFFIXES = (".py", ".pyc", ".pyz", ".zip")
 
@@ -32,18 +32,14 @@ def command(is_module: bool, is_code: bool, program: str, args: tuple[str, ...])
     startup = Path(alias.__file__).with_name("startup")
     folders = filter(None, [str(startup), os.environ.get("PYTHONPATH")])
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
-    # Python ignores these two, and the program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    # Replacing this process leaves signals, tracebacks and the exit status to the program itself.
-    os.execve(launch[0], [*launch, *args], environment)
+    become([*launch, *args], environment)
 
 
 def _is_for_python(path: Path) -> bool:
     """Whatever Python can run gets this Python, which has epkit, even if it names another."""
     if path.is_dir():
         return (path / "__main__.py").exists()
-    if path.suffix in _PYTHON_SUFFIXES or not (path.is_file() and os.access(path, os.X_OK)):
+    if path.suffix in _PYTHON_SUFFIXES or not (path.is_file() and is_executable(path)):
         return path.exists()
     with path.open("rb") as file:
         first_line = file.readline(256)

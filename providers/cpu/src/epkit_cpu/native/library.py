@@ -8,6 +8,7 @@ import numpy as np
 
 from epkit_api import InvalidArgument, ProviderUnavailable
 from epkit_api.graph import DType
+from epkit_api.toolkit.files import changed_ns
 from epkit_cpu.native._ffi import ffi
 from epkit_cpu.native.system import LIBRARY_SUFFIX
 
@@ -45,7 +46,7 @@ class Library:
         """The package's own builds count among its files. Any other is known by its file."""
         if path.parent != Path(__file__).parent:
             status = path.stat() if path.exists() else None
-            self.identity += f" {status and (status.st_ino, status.st_ctime_ns)}"
+            self.identity += f" {status and (status.st_ino, changed_ns(path, status))}"
         info = self.c.epkit_build_info()
         self.lanes: int = info.lanes
         self.tile_rows: int = info.tile_rows

@@ -3,18 +3,12 @@
 import threading
 from collections.abc import Callable
 
-from epkit_cpu.native.system import current_processor, stay_off
+from epkit_cpu.native.system import off_this_core
 
 
 def start_helper(work: Callable[[], object]) -> threading.Thread | None:
     """None if the system allows no more threads."""
-    taken = current_processor()
-
-    def help_out() -> None:
-        stay_off(taken)  # the system may otherwise leave both threads on one core
-        work()
-
-    thread = threading.Thread(target=help_out, name="epkit")
+    thread = threading.Thread(target=off_this_core(work), name="epkit")
     try:
         thread.start()
     except RuntimeError:

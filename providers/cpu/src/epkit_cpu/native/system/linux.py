@@ -1,4 +1,4 @@
-"""All that the provider asks of the operating system."""
+"""Linux."""
 
 import contextlib
 import ctypes
@@ -6,15 +6,17 @@ import functools
 import math
 import mmap
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+assert sys.platform == "linux"
+
 LIBRARY_SUFFIX = ".so"
-HUGE_PAGE = 2**21
 
 
 def prefer_huge_pages(memory: mmap.mmap, length: int) -> None:
-    with contextlib.suppress(AttributeError, OSError):  # not every system has them
+    with contextlib.suppress(AttributeError, OSError):  # not every build or kernel has them
         memory.madvise(mmap.MADV_HUGEPAGE, 0, length)
 
 
@@ -22,22 +24,20 @@ def give_back_pages(memory: mmap.mmap, start: int) -> None:
     memory.madvise(mmap.MADV_DONTNEED, start)
 
 
-def current_processor() -> int:
-    """Where this thread runs just now, or -1."""
-    library = ctypes.CDLL(None)
-    return int(library.sched_getcpu()) if hasattr(library, "sched_getcpu") else -1
+def off_this_core(work: Callable[[], object]) -> Callable[[], object]:
+    """The system may otherwise leave both threads on one."""
+    taken = ctypes.CDLL(None).sched_getcpu()
 
+    def elsewhere() -> None:
+        with contextlib.suppress(OSError):  # there is no other
+            os.sched_setaffinity(0, os.sched_getaffinity(0) - {taken})
+        work()
 
-def stay_off(processor: int) -> None:
-    """Keep this thread to the others that it may use, if there are any."""
-    with contextlib.suppress(AttributeError, OSError):
-        os.sched_setaffinity(0, os.sched_getaffinity(0) - {processor})
+    return elsewhere
 
 
 def usable_cores() -> int:
-    """How many threads can run at once, given the affinity, shared cores and the cgroup's quota."""
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
+    """Within the affinity, and the cgroup's quota."""
     return _cores(frozenset(os.sched_getaffinity(0)))
 
 
@@ -47,7 +47,6 @@ def _cores(processors: frozenset[int]) -> int:
 
 
 def count_cores(processors: frozenset[int], root: Path) -> int:
-    # Two hardware threads of one core share its multipliers, so they count once.
     topology = root / "sys/devices/system/cpu"
     cores = {_read(topology / f"cpu{n}/topology/thread_siblings_list") or n for n in processors}
     return max(1, min([len(cores), *(math.ceil(quota) for quota in _quotas(root))]))
@@ -69,6 +68,6 @@ def _quotas(root: Path) -> Iterator[float]:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""
