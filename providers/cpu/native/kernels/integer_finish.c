@@ -1,7 +1,7 @@
 #include "kernels/integer_finish.h"
 
 #include "kernels/finish.h"
-#include "simd/bytes.h"
+#include "kernels/integer_codes.h"
 
 Target target_of(const IntegerProductArgs *args, const Run *run) {
     const CodeAddition *addition = &args->addition;
@@ -53,61 +53,21 @@ static void store_floats(const Target *to, TilePlace place, IntegerSums sums) {
     finish_stored(&finish, output, place.height, place.width, stride);
 }
 
-typedef enum { ADDS_NOTHING, ADDS_UNSIGNED, ADDS_SIGNED } Adding;
-
-/* The codes of `count` sums, less the zero point, in the low bytes. They lie `offset` into the
- * output. */
-INLINE Ints codes_of(const Target *to, Ints sums, Vector scale, Vector bias, int64_t offset,
-                     int64_t count, Adding adding) {
-    Vector x = clamp(multiply_add(as_floats(sums), scale, bias), to->low, to->high);
-    if (adding != ADDS_NOTHING) {
-        Vector other = as_floats(load_bytes(to->other + offset, count, adding == ADDS_SIGNED));
-        other = multiply_add(other, splat(to->other_scale), splat(to->shift));
-        x = multiply_add(nearest_whole(x), splat(to->own_scale), other);
-        x = clamp(x, to->sum_low, to->sum_high);
-    }
-    return nearest_low_bits(x);
-}
-
-/* `vectors` of them, an even constant, from `first` on. */
-INLINE void store_vectors_of_codes(Target to, TilePlace place, IntegerSums sums, int first,
-                                   int vectors, Adding adding) {
-    Vector scale[4], bias[4];
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; v++) {
-        scale[v] = load(place.scale + (first + v) * LANES);
-        bias[v] = load(place.bias + (first + v) * LANES);
-    }
-    int64_t offset = place.row * to.stride + place.column + first * LANES;
-    for (int r = 0; r < place.height; r++, offset += to.stride) {
-        Ints codes[4];
-#pragma GCC unroll 4
-        for (int v = 0; v < vectors; v++)
-            codes[v] = codes_of(&to, sums[r][first + v], scale[v], bias[v], offset + v * LANES,
-                                LANES, adding);
-        if (vectors == 4) store_bytes_of_four((uint8_t *)to.output + offset, codes, to.zero_point);
-        else
-            store_bytes_of_two((uint8_t *)to.output + offset, codes[0] + to.zero_point,
-                               codes[1] + to.zero_point);
-    }
-}
-
-INLINE void store_vector_of_codes(Target to, TilePlace place, IntegerSums sums, int v,
-                                  int64_t count, Adding adding) {
-    Vector scale = load(place.scale + v * LANES), bias = load(place.bias + v * LANES);
-    int64_t offset = place.row * to.stride + place.column + v * LANES;
-    for (int r = 0; r < place.height; r++, offset += to.stride) {
-        Ints codes = codes_of(&to, sums[r][v], scale, bias, offset, count, adding);
-        store_bytes((uint8_t *)to.output + offset, codes + to.zero_point, count);
-    }
+/* `vectors` of them, a constant, from `first` on. */
+INLINE void store_vectors_of_codes(const Target *to, const TilePlace *place, IntegerSums sums,
+                                   int first, int vectors, int64_t last, Adding adding) {
+    Coder coder = coder_at(to, place, 0, first, vectors);
+    for (int r = 0, height = place->height; r < height; r++)
+        write_row_of_codes(&coder, sums[r] + first, vectors, last, adding);
 }
 
 INLINE void store_codes(const Target *to, const TilePlace *place, IntegerSums sums, Adding adding) {
     const int whole = place->width / LANES, rest = place->width % LANES;
-    for (int v = 0; v + 4 <= whole; v += 4) store_vectors_of_codes(*to, *place, sums, v, 4, adding);
-    if (whole & 2) store_vectors_of_codes(*to, *place, sums, whole & ~3, 2, adding);
-    if (whole & 1) store_vector_of_codes(*to, *place, sums, whole - 1, LANES, adding);
-    if (rest) store_vector_of_codes(*to, *place, sums, whole, rest, adding);
+    for (int v = 0; v + 4 <= whole; v += 4)
+        store_vectors_of_codes(to, place, sums, v, 4, LANES, adding);
+    if (whole & 2) store_vectors_of_codes(to, place, sums, whole & ~3, 2, LANES, adding);
+    if (whole & 1) store_vectors_of_codes(to, place, sums, whole - 1, 1, LANES, adding);
+    if (rest) store_vectors_of_codes(to, place, sums, whole, 1, rest, adding);
 }
 
 void finish_integer_tile(const Target *to, const TilePlace *place, IntegerSums sums) {
@@ -116,6 +76,10 @@ void finish_integer_tile(const Target *to, const TilePlace *place, IntegerSums s
     else if (!to->other) store_codes(to, place, sums, ADDS_NOTHING);
     else if (to->other_is_signed) store_codes(to, place, sums, ADDS_SIGNED);
     else store_codes(to, place, sums, ADDS_UNSIGNED);
+    look_up_codes(to, place);
+}
+
+void look_up_codes(const Target *to, const TilePlace *place) {
     for (int r = 0; to->table && r < place->height; r++) {
         uint8_t *codes = (uint8_t *)to->output + (place->row + r) * to->stride + place->column;
         look_up_bytes(to->table, codes, codes, place->width);

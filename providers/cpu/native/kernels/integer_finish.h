@@ -39,3 +39,6 @@ INLINE void prefetch_target(const Target *target, const TilePlace *place) {
 }
 
 void finish_integer_tile(const Target *target, const TilePlace *place, IntegerSums sums);
+
+/* The last part of that, which remains for a tile that has written its codes itself. */
+void look_up_codes(const Target *target, const TilePlace *place);

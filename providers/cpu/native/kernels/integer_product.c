@@ -2,9 +2,9 @@
  *
  * The tiles multiply operands and weights as they are. With zero points p and q, the sum of
  * (a - p)(w - q) is that of a * w, less p times the column's sum, less q times the sum of a - p. */
+#include "kernels/footprint.h"
 #include "kernels/integer_blocks.h"
 #include "kernels/integer_depthwise.h"
-#include "kernels/integer_finish.h"
 #include "kernels/integer_rows.h"
 #include "kernels/integer_strip.h"
 
@@ -12,6 +12,7 @@ enum {
     /* A strip of panels stays in the nearest cache while a band's rows pass over it. */
     STRIP_BYTES = 24 * 1024,
     MAX_BAND_TILES = 64,
+    SHALLOW_TERMS = 1024, /* of the tiles in one call */
     MEASURED_PANELS = 4,  /* that one measuring of blocks should serve */
     LOW_ZERO_POINT = 32,  /* eight of them make a large block */
     FEW_TILES = 8,        /* for one thread to pass over all the weights */
@@ -30,6 +31,8 @@ typedef struct {
     int32_t zero_point;   /* as the input has it */
     int64_t tiles, bands, strips, strip_columns;
     int64_t line_tiles; /* how many tiles slide along each line, or 0 if they do not */
+    int64_t most_tiles; /* in one call */
+    bool writes_codes;  /* whether tiles do so themselves */
     bool strip_major;
     bool tries_blocks; /* a low zero point promises small operands */
 } Schedule;
@@ -108,14 +111,46 @@ static void multiply_strip(const Schedule *schedule, const Strip *strip, Integer
     }
 }
 
+/* The same for `count` tiles that write their own codes. */
+static void code_strip(const Schedule *schedule, const Strip *strip, IntegerTile *tile, int64_t row,
+                       int64_t count) {
+    const IntegerProductArgs *args = schedule->args;
+    const TilePlace place = {
+        row,          strip->output_column, tile->height * (int)count, (int)strip->width,
+        strip->scale, strip->bias};
+    const CodedTiles tiles = {&schedule->target, place, schedule->locator->steps[2]};
+    tile->panel = strip->weights;
+    tile->start = strip->start;
+    tile->width = place.width;
+    if (schedule->line_tiles)
+        slide_to_codes(tile, &args->window[2], strip->column, args->code_type == TYPE_INT8, &tiles);
+    else multiply_to_codes(tile, &tiles);
+    look_up_codes(&schedule->target, &place);
+}
+
 /* Tiles differ in height by one row at most, since a low one would leave the core idle. */
+static int64_t full_tiles(const Schedule *schedule) {
+    return schedule->rows - schedule->tiles * (INTEGER_ROWS - 1);
+}
+
 static int64_t first_row(const Schedule *schedule, int64_t tile) {
     if (schedule->line_tiles)
         return tile / schedule->line_tiles * schedule->args->window[2].output +
                tile % schedule->line_tiles * SLIDING_ROWS;
-    int64_t full = schedule->rows - schedule->tiles * (INTEGER_ROWS - 1);
+    int64_t full = full_tiles(schedule);
     if (full < 0) return schedule->rows * tile / schedule->tiles;
     return tile * INTEGER_ROWS - max_of(0, tile - full);
+}
+
+/* How many tiles from `index` on, before `end`, one call takes. */
+static int64_t tiles_at_once(const Schedule *schedule, const Position *pixel, int64_t index,
+                             int64_t end) {
+    if (schedule->most_tiles == 1) return 1;
+    const int64_t run = clear_run(schedule->locator, pixel);
+    const int64_t tiles = schedule->line_tiles
+                              ? run / SLIDING_ROWS
+                              : min_of(run / INTEGER_ROWS, full_tiles(schedule) - index);
+    return max_of(1, min_of(min_of(tiles, end - index), schedule->most_tiles));
 }
 
 static void multiply_task(const void *context, int64_t task, int thread) {
@@ -134,6 +169,8 @@ static void multiply_task(const void *context, int64_t task, int thread) {
 
     const char *rows[MAX_TAPS * INTEGER_ROWS];
     IntegerTile tile = {.rows = rows, .taps = schedule->taps, .depth = schedule->args->depth};
+    Quads quads;
+    if (schedule->line_tiles) tile.quads = arrange_quads(schedule->args, &strip, quads);
     /* The next strip is fetched meanwhile. If this one's bands come in turn, each fetches a part.
      */
     const int64_t bytes = strip.width * schedule->column_bytes;
@@ -145,12 +182,16 @@ static void multiply_task(const void *context, int64_t task, int thread) {
     const WindowAxis *across = &schedule->args->window[2];
     const int64_t span = sliding_span(across->kernel, across->stride);
     (void)thread;
-    for (int64_t index = begin, row = first_row(schedule, begin); index < end;
-         index++, row += tile.height) {
+    for (int64_t index = begin, row = first_row(schedule, begin), count; index < end;
+         index += count, row += count * tile.height) {
+        count = tiles_at_once(schedule, &pixel, index, end);
         tile.height = (int)(first_row(schedule, index + 1) - row);
         if (schedule->line_tiles) locate_spans(schedule->locator, span, &pixel, tile.height, rows);
         else locate_tile(schedule->locator, strip.group, &pixel, tile.height, rows);
-        multiply_strip(schedule, &strip, &tile, strip.output_row + row);
+        if (count > 1) advance_by(&pixel, (count - 1) * tile.height, schedule->locator->outputs);
+        if (HAS_DOT_PRODUCT && schedule->writes_codes)
+            code_strip(schedule, &strip, &tile, strip.output_row + row, count);
+        else multiply_strip(schedule, &strip, &tile, strip.output_row + row);
     }
 }
 
@@ -200,6 +241,12 @@ Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
     schedule.tries_blocks = SUMS_PAIRS && !args->is_depthwise &&
                             schedule.zero_point < LOW_ZERO_POINT &&
                             args->columns >= 2 * INTEGER_WIDTH;
+    const bool has_codes = args->output_type == TYPE_UINT8 || args->output_type == TYPE_INT8;
+    schedule.writes_codes =
+        HAS_DOT_PRODUCT && has_codes && !is_present(args->weight_zeros) &&
+        (!args->is_depthwise || (schedule.line_tiles && !schedule.target.other));
+    schedule.most_tiles =
+        schedule.writes_codes ? max_of(1, SHALLOW_TERMS / schedule.column_bytes) : 1;
     double tiles = (double)(args->groups * schedule.tiles * ceil_div(args->columns, INTEGER_WIDTH));
     int threads = threads_for(run, tiles * (30 + 3 * (double)schedule.column_bytes / LANE_TERMS));
     divide(&schedule, threads);

@@ -61,13 +61,17 @@ INLINE bool is_clear(const Locator *locator, const Position *pixel) {
     return clear;
 }
 
+int64_t clear_run(const Locator *locator, const Position *pixel) {
+    const int64_t end =
+        min_of(locator->first_clear[2] + locator->clear_count[2], locator->outputs[2]);
+    return is_clear(locator, pixel) ? end - pixel->along[2] : 0;
+}
+
 /* Most tiles are a run of pixels in one line that touch no padding. This takes only those. */
 INLINE bool locate_run(const Locator *locator, int64_t shift, Position *pixel, int height,
                        const char **restrict rows) {
     const int64_t end = pixel->along[2] + height;
-    if (!is_clear(locator, pixel) || end > locator->first_clear[2] + locator->clear_count[2] ||
-        end > locator->outputs[2])
-        return false;
+    if (clear_run(locator, pixel) < height) return false;
     uintptr_t corners[INTEGER_ROWS], first = corner_of(locator, pixel) + (uintptr_t)shift;
     for (int r = 0; r < INTEGER_ROWS; r++)
         corners[r] = first + (uintptr_t)(r < height ? r * locator->steps[2] : 0);

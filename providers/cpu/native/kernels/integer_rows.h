@@ -16,6 +16,9 @@ typedef struct {
 
 void prepare_locator(Locator *locator, const IntegerProductArgs *args, const Run *run);
 
+/* How many pixels from this one on lie along its line and touch no padding. */
+int64_t clear_run(const Locator *locator, const Position *pixel);
+
 /* Writes INTEGER_ROWS pointers for each tap, and moves `pixel` on by `height`. The rows past
  * that repeat the first. */
 void locate_tile(const Locator *locator, int64_t group, Position *pixel, int height,

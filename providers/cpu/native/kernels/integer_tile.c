@@ -24,12 +24,13 @@ INLINE void multiply_fixed(const IntegerTile *tile, int first, IntegerSums resul
     }
     const IntegerPanel at = panel_at(tile, first);
     const int8_t *panel = at.weights;
-    const int64_t bytes = tile->depth * (int64_t)sizeof(Operand), ahead_step = tile->ahead_step;
+    const int64_t stop = tile->shift + tile->depth * (int64_t)sizeof(Operand),
+                  ahead_step = tile->ahead_step;
     const char *const *rows = tile->rows, *const *end = rows + tile->taps * INTEGER_ROWS;
     const uint8_t *hazards = at.hazards;
     uintptr_t ahead = at.ahead;
     do {
-        int64_t k = 0;
+        int64_t k = tile->shift;
         do {
             Ints weights[INTEGER_VECTORS];
 #pragma GCC unroll 4
@@ -51,7 +52,7 @@ INLINE void multiply_fixed(const IntegerTile *tile, int first, IntegerSums resul
             __builtin_prefetch((const void *)ahead, 0, 2);
             ahead += (uintptr_t)ahead_step;
             panel += vectors * LANES * LANE_TERMS;
-        } while ((k += 4) < bytes);
+        } while ((k += 4) < stop);
     } while ((rows += INTEGER_ROWS) < end);
 #pragma GCC unroll 8
     for (int r = 0; r < height; r++) {

@@ -25,10 +25,12 @@ enum {
 
 typedef struct {
     const char *const *rows; /* INTEGER_ROWS pointers for each tap, unless the tile slides */
+    int64_t shift; /* bytes to add to those pointers, where there is a dot product of bytes */
     int64_t taps;
     int64_t depth;
     const int8_t *panel;    /* the first of those that cover `width` */
     const uint8_t *hazards; /* for each step, a bit for each vector; only if SUMS_PAIRS */
+    const Ints *quads;      /* a sliding tile's weights in bytes, or null */
     const int32_t *start;   /* what each column's sum starts from */
     int height;
     int width;

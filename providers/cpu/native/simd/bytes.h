@@ -95,18 +95,65 @@ INLINE void store_bytes_of_two(void *target, Ints a, Ints b) {
 #endif
 }
 
-/* The same for four vectors, with `shift` added to each byte. */
-INLINE void store_bytes_of_four(void *target, const Ints v[4], int32_t shift) {
-#if defined(USE_AVX2)
-    __m256i low = _mm256_packus_epi32((__m256i)(v[0] & 255), (__m256i)(v[1] & 255));
-    __m256i high = _mm256_packus_epi32((__m256i)(v[2] & 255), (__m256i)(v[3] & 255));
-    __m256i bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high),
-                                                _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-    _mm256_storeu_si256(target, _mm256_add_epi8(bytes, _mm256_set1_epi8((char)shift)));
+/* Writes the low bytes of up to four vectors, plus `shift`. The last one has `last` lanes. */
+INLINE void store_row_of_bytes(uint8_t *target, const Ints *v, int vectors, int64_t last,
+                               int32_t shift) {
+#if defined(USE_AVX512)
+    if (vectors == 1) {
+        store_bytes(target, v[0] + shift, last);
+        return;
+    }
+    /* Each quarter gathers four bytes of each vector, and then the fours are put in order. */
+    const __m512i low_bytes = _mm512_set1_epi32(0x0c080400);
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    __m512i fours = _mm512_shuffle_epi8((__m512i)v[0], low_bytes);
+#pragma GCC unroll 4
+    for (int i = 1; i < vectors; i++)
+        fours = _mm512_mask_shuffle_epi8(fours, 0x000f000f000f000full << 4 * i, (__m512i)v[i],
+                                         low_bytes);
+    const __m512i bytes =
+        _mm512_add_epi8(_mm512_permutexvar_epi32(order, fours), _mm512_set1_epi8((char)shift));
+    if (__builtin_constant_p(last) && vectors * last == 64) _mm512_storeu_si512(target, bytes);
+    else _mm512_mask_storeu_epi8(target, ~0ull >> (64 - (vectors - 1) * LANES - last), bytes);
 #else
-    store_bytes_of_two(target, v[0] + shift, v[1] + shift);
-    store_bytes_of_two((char *)target + 2 * LANES, v[2] + shift, v[3] + shift);
+#if defined(USE_AVX2)
+    if (vectors == 4 && last == LANES) {
+        __m256i low = _mm256_packus_epi32((__m256i)(v[0] & 255), (__m256i)(v[1] & 255));
+        __m256i high = _mm256_packus_epi32((__m256i)(v[2] & 255), (__m256i)(v[3] & 255));
+        __m256i bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high),
+                                                    _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        _mm256_storeu_si256((void *)target, _mm256_add_epi8(bytes, _mm256_set1_epi8((char)shift)));
+        return;
+    }
 #endif
+#pragma GCC unroll 2
+    for (int i = 0; i < vectors; i += 2, target += 2 * LANES) {
+        if (i + 1 == vectors) {
+            store_bytes(target, v[i] + shift, last);
+        } else if (i + 2 < vectors || last == LANES) {
+            store_bytes_of_two(target, v[i] + shift, v[i + 1] + shift);
+        } else {
+            store_bytes(target, v[i] + shift, LANES);
+            store_bytes(target + LANES, v[i + 1] + shift, last);
+        }
+    }
+#endif
+}
+
+/* Puts `count` bytes, one to a lane, into byte `place` of `lanes`. Place 0 comes first, and leaves
+ * anything in the others. */
+INLINE Ints insert_bytes(Ints lanes, const void *source, int64_t count, int place) {
+#if defined(USE_AVX512)
+    if (count == LANES) {
+        const __m512i all = _mm512_broadcast_i32x4(_mm_loadu_si128(source));
+        const __m512i own = (__m512i)(lane_numbers() * 0x01010101);
+        if (!place) return (Ints)_mm512_shuffle_epi8(all, own);
+        return (Ints)_mm512_mask_shuffle_epi8((__m512i)lanes, 0x1111111111111111ull << place, all,
+                                              own);
+    }
+#endif
+    const Ints bytes = load_bytes(source, count, false);
+    return place ? lanes | (Ints)((Bits)bytes << 8 * place) : bytes;
 }
 
 /* The nearest integer, ties to even, of a number below 2^22 in size: as a float, and in the low

@@ -140,6 +140,12 @@ typedef int16_t Operand;
 
 enum { LANE_TERMS = 4 / sizeof(Operand), OPERAND_IS_SIGNED = (Operand)-1 < 1 };
 
+#if defined(USE_VNNI) || defined(USE_SDOT)
+enum { HAS_DOT_PRODUCT = 1 };
+#else
+enum { HAS_DOT_PRODUCT = 0 };
+#endif
+
 /* Whether each pair of terms is summed in 16 bits, which can saturate: see integer_tile.h. */
 #if defined(USE_PAIRS)
 enum { SUMS_PAIRS = 1 };

@@ -179,7 +179,20 @@ def convolution_kernel(
         "group_pitch": own["depth"],
         "window": window_axes(images, windows, 3),
     }
+    if all(w == w._replace(kernel=1, stride=1, before=0, output=w.size) for w in windows):
+        arguments |= _as_one_line(images, order)
     return IntegerKernel(builder, arguments, channels, depth * taps, winograd_scratch=scratch)
+
+
+def _as_one_line(images: View, order: Order) -> dict[str, Any]:
+    """Arguments with which a pointwise convolution runs on from line to line, if it can."""
+    *pixels, depth = images.transposed(order).shape
+    count = product(pixels)
+    line = images.transposed(order).reshaped((1, count, depth))
+    if line is None:
+        return {}
+    window = Window(count, 1, 1, 1, 0, 0, count)
+    return {"images": 1, "window": window_axes(line.transposed((0, 2, 1)), [window], 3)}
 
 
 def _groups_to_merge(builder: CpuEmitter, weights: Value, groups: int) -> int:
