@@ -135,7 +135,7 @@ class File:
         return {span: known for span, known in [*self.checksums.items()] if sum(span) <= self.size}
 
     def holds(self, checksums: Mapping[Range, int]) -> bool:
-        known, room = self.checksums, np.empty(_PIECE, np.uint8).data
+        known = self.checksums
         with _reporting(self._path), self._opened() as descriptor:
             for (offset, length), checksum in checksums.items():
                 if (offset, length) in known:
@@ -143,7 +143,8 @@ class File:
                 if length > _PIECE:
                     self._pass_over(offset, length)
                     continue
-                count = length and read_at(descriptor, room[:length], offset)
+                room = memoryview(bytearray(length))
+                count = length and read_at(descriptor, room, offset)
                 if xxhash.xxh3_64_intdigest(room[:count]) == checksum:
                     known[offset, length] = checksum
         return checksums.items() <= known.items()
