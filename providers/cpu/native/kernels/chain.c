@@ -19,6 +19,7 @@ typedef struct {
     int64_t step, steps, inside;
     int64_t register_bytes;
     bool is_in_place[CHAIN_INPUTS];
+    bool is_single[REGISTERS]; /* whether one vector stands for the whole block */
     atomic_bool *has_divided_by_zero;
 } Chain;
 
@@ -56,6 +57,10 @@ static void read_input(const Chain *chain, Registers *registers, int64_t i, cons
     char *room = registers->room + i * chain->register_bytes;
     registers->contents[i] = chain->is_in_place[i] ? source : room;
     if (chain->is_in_place[i]) return;
+    if (chain->is_single[i]) {
+        store((float *)room, splat(*(const float *)source));
+        return;
+    }
     if (source == registers->origins[i] && length <= registers->lengths[i]) return;
     collect(chain, input, chain->axis, length, source, room);
     registers->origins[i] = source;
@@ -104,8 +109,9 @@ static void run_program(const Chain *chain, Registers *registers, int64_t start,
         if (i == args->instruction_count - 1)
             target = (char *)at(chain->run, args->output) +
                      start * size_of_type((ElementType)instruction->result_type);
-        Operands on = {contents[operands[0]], contents[operands[1]], contents[operands[2]], target,
-                       count};
+        const int64_t a = operands[0], b = operands[1], c = operands[2];
+        Operands on = {contents[a], contents[b], contents[c], target, count,
+                       chain->is_single[a] - 1, chain->is_single[b] - 1, chain->is_single[c] - 1};
         execute(chain, instruction, &on);
         contents[own] = target;
     }
@@ -166,6 +172,19 @@ static bool lies_as_a_block(const Chain *chain, const ChainInput *input) {
     return true;
 }
 
+static bool can_be_single(const Chain *chain, int64_t input) {
+    const ChainArgs *args = chain->args;
+    if (args->inputs[input].element_size != sizeof(float)) return false;
+    for (int axis = chain->axis; axis < CHAIN_RANK; axis++)
+        if (args->shape[axis] > 1 && args->inputs[input].strides[axis]) return false;
+    for (int64_t i = 0; i < args->instruction_count; i++) {
+        const int64_t *operands = chain->instructions[i].operands;
+        const bool reads = operands[0] == input || operands[1] == input || operands[2] == input;
+        if (reads && !takes_single_numbers(&chain->instructions[i])) return false;
+    }
+    return true;
+}
+
 Status epkit_chain(const ChainArgs *args, Run *run) {
     for (int axis = 0; axis < CHAIN_RANK; axis++)
         if (!args->shape[axis]) return STATUS_OK;
@@ -177,8 +196,10 @@ Status epkit_chain(const ChainArgs *args, Run *run) {
                    .register_bytes = max_of(share - share % 512, SHORTEST_REGISTER),
                    .has_divided_by_zero = &has_divided_by_zero};
     choose_blocks(&chain);
-    for (int64_t i = 0; i < args->input_count; i++)
+    for (int64_t i = 0; i < args->input_count; i++) {
         chain.is_in_place[i] = lies_as_a_block(&chain, &args->inputs[i]);
+        chain.is_single[i] = !chain.is_in_place[i] && can_be_single(&chain, i);
+    }
     int64_t blocks = chain.steps;
     for (int axis = 0; axis < chain.axis; axis++) blocks *= args->shape[axis];
     int64_t elements = min_of(chain.step, args->shape[chain.axis]) * chain.inside;

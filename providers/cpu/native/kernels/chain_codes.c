@@ -12,8 +12,8 @@ INLINE Vector floats_at(const void *source, int64_t i, int64_t count) {
 }
 
 INLINE void quantize_lanes(int64_t size, float lowest, Operands on, int64_t i, int64_t count) {
-    Vector steps = rounded(floats_at(on.a, i, count) / floats_at(on.b, i, count));
-    Vector code = saturated(steps + floats_at(on.c, i, count), lowest,
+    Vector steps = rounded(floats_at(on.a, i & on.reach_a, count) / floats_at(on.b, i & on.reach_b, count));
+    Vector code = saturated(steps + floats_at(on.c, i & on.reach_c, count), lowest,
                             lowest + (size == 1 ? UINT8_MAX : UINT16_MAX));
     store_narrow((char *)on.target + i * size, nearest_low_bits(code), count, size);
 }
@@ -32,8 +32,8 @@ void quantize_block(ElementType type, const Operands *on) {
 
 INLINE void dequantize_lanes(int64_t size, int32_t lowest, Operands on, int64_t i, int64_t count) {
     Ints bits = load_narrow((const char *)on.a + i * size, count, size);
-    Vector steps = as_floats((bits ^ -lowest) + lowest) - floats_at(on.b, i, count);
-    store_some((float *)on.target + i, steps * floats_at(on.c, i, count), count);
+    Vector steps = as_floats((bits ^ -lowest) + lowest) - floats_at(on.b, i & on.reach_b, count);
+    store_some((float *)on.target + i, steps * floats_at(on.c, i & on.reach_c, count), count);
 }
 
 INLINE void dequantize_sized(int64_t size, int32_t lowest, Operands on) {

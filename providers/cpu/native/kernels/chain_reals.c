@@ -20,17 +20,18 @@ INLINE Vector of_floats(Opcode opcode, Vector a, Vector b, Vector c) {
     }
 }
 
+INLINE void map_lanes(Opcode opcode, Operands on, int64_t i, int64_t count) {
+    const Vector a = load_some((const float *)on.a + (i & on.reach_a), count);
+    const Vector b = load_some((const float *)on.b + (i & on.reach_b), count);
+    const Vector c = load_some((const float *)on.c + (i & on.reach_c), count);
+    store_some((float *)on.target + i, of_floats(opcode, a, b, c), count);
+}
+
 INLINE void map_floats(Opcode opcode, Operands on) {
-    const float *a = on.a, *b = on.b, *c = on.c;
-    float *target = on.target;
     int64_t i = 0;
 #pragma GCC unroll 2
-    for (; i + LANES <= on.count; i += LANES)
-        store(target + i, of_floats(opcode, load(a + i), load(b + i), load(c + i)));
-    if (i == on.count) return;
-    const int64_t n = on.count - i;
-    store_some(target + i,
-               of_floats(opcode, load_some(a + i, n), load_some(b + i, n), load_some(c + i, n)), n);
+    for (; i + LANES <= on.count; i += LANES) map_lanes(opcode, on, i, LANES);
+    if (i < on.count) map_lanes(opcode, on, i, on.count - i);
 }
 
 INLINE double of_doubles(Opcode opcode, double a, double b) {

@@ -69,8 +69,8 @@ INLINE void find_in_typed_rows(ElementType type, const FindExtremeArgs *args, Ro
         for (int64_t i = 0; i < rows.length; i++)
             best = max_of(best, rank_at(type, rows.source, r * rows.length + i, flip));
         for (int64_t i = 0; i < rows.length; i++) {
-            const bool is_best = rank_at(type, rows.source, r * rows.length + i, flip) == best;
-            found = max_of(found, is_best ? i ^ turn : INT64_MIN);
+            const int64_t misses = rank_at(type, rows.source, r * rows.length + i, flip) != best;
+            found = max_of(found, (i ^ turn) - (misses << 32));
         }
         ((int64_t *)rows.target)[r] = found ^ turn;
     }

@@ -8,10 +8,19 @@ typedef struct {
     const void *a, *b, *c;
     void *target;
     int64_t count;
+    /* Masks on the index: 0 if a vector holds an operand's only number, and else all ones. */
+    int64_t reach_a, reach_b, reach_c;
 } Operands;
 
 INLINE bool is_comparison(Opcode opcode) {
     return opcode >= OP_EQUAL && opcode <= OP_LESS_OR_EQUAL;
+}
+
+/* Whether the instruction heeds the reach of its operands of float32. */
+INLINE bool takes_single_numbers(const Instruction *instruction) {
+    const Opcode opcode = (Opcode)instruction->opcode;
+    if (opcode == OP_QUANTIZE || opcode == OP_DEQUANTIZE) return true;
+    return instruction->type == TYPE_FLOAT32 && opcode <= OP_MUL_ADD && !is_comparison(opcode);
 }
 
 void compute_reals(Opcode opcode, ElementType type, const Operands *on);

@@ -4,6 +4,8 @@
 #include "simd/bytes.h"
 
 enum { SEGMENT = 1024 };
+/* Past this, picking lanes from whole vectors costs more than reading each. */
+enum { WIDEST_SPAN = LANES * LANES / 2 };
 
 /* An output is near * (1 - share) + far * share. With no share, `far` is `near`, so that a NaN
  * with no part in the result stays out of it. */
@@ -133,9 +135,13 @@ INLINE void resize_across(ElementType type, const Line *line, bool blends, const
     for (int64_t x = 0; x < line->count; x += LANES) {
         const Spread *spread = &spreads[x / LANES];
         Vector near, far;
-        if (spread->span <= LANES) {
-            const Vector reached = read_lanes(type, source, spread->first, spread->span);
-            near = picked(reached, spread->near), far = picked(reached, spread->far);
+        if (spread->span <= WIDEST_SPAN) {
+            near = far = splat(0.0f);
+            for (int32_t i = 0; i < spread->span; i += LANES) {
+                const Vector some = read_lanes(type, source, spread->first + i, min_of(LANES, spread->span - i));
+                near = choose(spread->near >= i, picked(some, spread->near & (LANES - 1)), near);
+                far = choose(spread->far >= i, picked(some, spread->far & (LANES - 1)), far);
+            }
         } else {
 #pragma GCC unroll 16
             for (int lane = 0; lane < LANES; lane++) {

@@ -31,8 +31,17 @@ INLINE Status scatter_fixed(PointsArgs args, Run *run, int64_t row_bytes, bool c
     return STATUS_OK;
 }
 
+/* The most usual case, with all that it can have as a constant. */
+INLINE Status scatter_floats(PointsArgs args, Run *run, int64_t axes) {
+    args.axes = axes;
+    args.index_type = TYPE_INT64;
+    return scatter_fixed(args, run, 4, false, 0, 0);
+}
+
 Status epkit_scatter_points(const PointsArgs *args, Run *run) {
     const PointsArgs local = local_points(args);
+    if (local.row_bytes == 4 && local.axes <= 2 && local.index_type == TYPE_INT64)
+        return local.axes == 1 ? scatter_floats(local, run, 1) : scatter_floats(local, run, 2);
     if (local.row_bytes == 4) return scatter_fixed(local, run, 4, false, 0, 0);
     if (local.row_bytes == 8) return scatter_fixed(local, run, 8, false, 0, 0);
     return scatter_fixed(local, run, local.row_bytes, false, 0, 0);

@@ -71,7 +71,9 @@ def _cheapest_pair(builder: Emitter, operands: Sequence[_Operand], output: Label
 
 
 def _contracted(builder: Emitter, a: _Operand, b: _Operand, output: Labels) -> _Operand:
-    if a.view.buffer.constant:  # it goes to the right, where it is packed once
+    # A constant goes to the right, where it is packed once. So does the result's last axis.
+    is_turned = bool(output) and output[-1] not in b.labels and not b.view.buffer.constant
+    if a.view.buffer.constant or is_turned:
         a, b = b, a
     sizes = a.sizes
     for label, size in b.sizes.items():

@@ -7,7 +7,7 @@ from epkit_api.graph import ElementType, Node, Value
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.chains import Operands, chained, computed
 from epkit_api.lowering.copies import as_constant, reshaped
-from epkit_api.lowering.elements import BYTES, FLOAT, INT16, INT32, UINT8, UINT16
+from epkit_api.lowering.elements import BYTES, FLOAT, FLOATS, INT16, INT32, UINT8, UINT16
 from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.lines import reduced
 from epkit_api.lowering.operators import lowers
@@ -44,8 +44,8 @@ def shifted(builder: Emitter, steps: Term, zero_point: Term | None) -> Term:
 @lowers("QuantizeLinear", domain=MICROSOFT)
 def quantize(builder: Emitter, node: Node) -> None:
     f, (x, scale), dtype = builder.apply, node.reads[:2], builder.dtype(node.output)
-    precision = builder.float_type(scale)
-    builder.float_type(x)
+    precision = builder.dtype(scale)
+    _require_floats(builder, x, scale)
     if dtype not in _CODES or node.attributes.get("precision", 0) not in (0, ElementType.FLOAT):
         raise Decline("it quantizes only to integers of 8 or 16 bits, and divides in float32")
     operands = Operands(builder, node, [x])
@@ -63,8 +63,7 @@ def quantize(builder: Emitter, node: Node) -> None:
 @lowers("DequantizeLinear", domain=MICROSOFT)
 def dequantize(builder: Emitter, node: Node) -> None:
     f, (x, scale), zero_point = builder.apply, node.reads[:2], unless_zero(node.input(2))
-    for value in (scale, node.output):
-        builder.float_type(value)
+    _require_floats(builder, scale, node.output)
     if builder.dtype(x) not in _CODES and (x.dtype != INT32 or zero_point):
         raise Decline("it dequantizes only integers of 8 or 16 bits, or int32 with no zero point")
     operands = Operands(builder, node, [x])
@@ -93,6 +92,11 @@ def _extreme(builder: Emitter, x: View, kind: Reduction) -> View:
     """Rows first, which many threads can share."""
     rows = reduced(builder, x, builder.order(x)[-1:], kind) if x.rank > 1 else x
     return reshaped(builder, reduced(builder, rows, range(x.rank), kind), ())
+
+
+def _require_floats(builder: Emitter, *values: Value) -> None:
+    if any(builder.dtype(value) not in FLOATS for value in values):
+        raise Decline("its codes stand only for floats of 16 or 32 bits")
 
 
 def _spread(builder: Emitter, node: Node, parameter: Value) -> Term:

@@ -26,7 +26,7 @@ def pool(
     code = builder.library.constant(f"POOL_{kind.upper()}")
     estimate, lanes = builder.facts.estimate, builder.library.lanes
     has_few = isinstance(channels, int) and 4 * channels <= lanes
-    has_rows = x.is_adjacent(-1) and not x.is_adjacent(1) and estimate(x.shape[-1]) >= 2 * lanes
+    has_rows = x.is_adjacent(-1) and not x.is_adjacent(1) and estimate(x.shape[-1]) >= lanes
     if has_few or (has_rows and windows[-1].stride <= 2):
         return _pooled_in_planes(builder, x, windows, code)
     x = with_adjacent(builder, x, order)
