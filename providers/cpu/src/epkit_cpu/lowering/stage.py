@@ -22,6 +22,7 @@ from epkit_api.toolkit.widening import widened
 from epkit_cpu.lowering import operators
 from epkit_cpu.lowering.batching import separate_batch
 from epkit_cpu.lowering.emitter import CpuEmitter
+from epkit_cpu.lowering.fed_sizes import with_fed_sizes
 from epkit_cpu.lowering.integer import operators as integer_operators
 from epkit_cpu.plan.machine import Machine
 from epkit_cpu.plan.plain_functions import evaluated, with_bodies
@@ -46,7 +47,9 @@ class Compiler:
         limit = None if self.fuse and self.simplify else 0
         simplifier = Simplifier(evaluate=self.evaluate, keep_quantized=False, max_rewrites=limit)
         join = _with_texts_joined if self.fuse and self.native else None
-        return StagedProgram(graph, simplifier, self._lower, declared_inputs, join)
+        # A loop would have to bind its body again for each trip's sizes.
+        declare = with_fed_sizes if self.native and self.hands_over else declared_inputs
+        return StagedProgram(graph, simplifier, self._lower, declare, join)
 
     @paused_collection()
     def _lower(self, graph: Graph, facts: Facts) -> Binder[Program]:
