@@ -110,8 +110,14 @@ static void run_program(const Chain *chain, Registers *registers, int64_t start,
             target = (char *)at(chain->run, args->output) +
                      start * size_of_type((ElementType)instruction->result_type);
         const int64_t a = operands[0], b = operands[1], c = operands[2];
-        Operands on = {contents[a], contents[b], contents[c], target, count,
-                       chain->is_single[a] - 1, chain->is_single[b] - 1, chain->is_single[c] - 1};
+        Operands on = {contents[a],
+                       contents[b],
+                       contents[c],
+                       target,
+                       count,
+                       chain->is_single[a] - 1,
+                       chain->is_single[b] - 1,
+                       chain->is_single[c] - 1};
         execute(chain, instruction, &on);
         contents[own] = target;
     }

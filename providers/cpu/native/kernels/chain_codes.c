@@ -12,7 +12,8 @@ INLINE Vector floats_at(const void *source, int64_t i, int64_t count) {
 }
 
 INLINE void quantize_lanes(int64_t size, float lowest, Operands on, int64_t i, int64_t count) {
-    Vector steps = rounded(floats_at(on.a, i & on.reach_a, count) / floats_at(on.b, i & on.reach_b, count));
+    Vector steps =
+        rounded(floats_at(on.a, i & on.reach_a, count) / floats_at(on.b, i & on.reach_b, count));
     Vector code = saturated(steps + floats_at(on.c, i & on.reach_c, count), lowest,
                             lowest + (size == 1 ? UINT8_MAX : UINT16_MAX));
     store_narrow((char *)on.target + i * size, nearest_low_bits(code), count, size);

@@ -84,7 +84,8 @@ INLINE void convert_real(ElementType from, ElementType to, double x, void *targe
 
 INLINE void convert_integer(ElementType from, ElementType to, int64_t x, void *target, int64_t i) {
     if (!is_real(to)) put_integer(to, target, i, (uint64_t)x);
-    else if (size_of_type(from) < 4) put_real(to, target, i, (int32_t)x);
+    else if (size_of_type(from) < 4 && to == TYPE_FLOAT32) ((float *)target)[i] = (float)(int32_t)x;
+    else if (size_of_type(from) < 4) ((double *)target)[i] = (int32_t)x;
     else if (to == TYPE_FLOAT32)
         ((float *)target)[i] = from == TYPE_UINT64 ? (float)(uint64_t)x : (float)x;
     else ((double *)target)[i] = from == TYPE_UINT64 ? (double)(uint64_t)x : (double)x;

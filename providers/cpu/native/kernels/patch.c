@@ -42,31 +42,22 @@ INLINE void copy_by_rows(Patch patch, int64_t size) {
     }
 }
 
-/* Up to a square of elements, each of which takes a lane. */
-INLINE void transpose_square(Patch patch, int64_t height, int64_t width, int64_t size) {
-    Vector square[LANES];
-#pragma GCC unroll 16
-    for (int k = 0; k < LANES; k++) {
-        const char *column = patch.source + min_of(k, width - 1) * patch.across.source * size;
-        square[k] = (Vector)load_narrow(column, height, size);
-    }
-    transpose(square);
-#pragma GCC unroll 16
-    for (int k = 0; k < LANES; k++)
-        if (k < height)
-            store_narrow(patch.target + k * patch.down.target * size, (Ints)square[k], width, size);
-}
-
-/* Elements that are adjacent downwards in the source, and across in the target. */
+/* Elements that are adjacent downwards in the source, and across in the target. Each takes a lane.
+ */
 INLINE void copy_transposed(Patch patch, int64_t size) {
     for (int64_t i = 0; i < patch.down.count; i += LANES) {
+        const int64_t height = min_of(LANES, patch.down.count - i);
         for (int64_t j = 0; j < patch.across.count; j += LANES) {
-            Patch corner = patch;
-            corner.source += (j * patch.across.source + i) * size;
-            corner.target += (i * patch.down.target + j) * size;
-            int64_t height = patch.down.count - i, width = patch.across.count - j;
-            if (height >= LANES && width >= LANES) transpose_square(corner, LANES, LANES, size);
-            else transpose_square(corner, min_of(LANES, height), min_of(LANES, width), size);
+            const int64_t width = min_of(LANES, patch.across.count - j);
+            const char *column = patch.source + (j * patch.across.source + i) * size;
+            char *row = patch.target + (i * patch.down.target + j) * size;
+            Vector square[LANES];
+#pragma GCC unroll 16
+            for (int k = 0; k < LANES; k++, column += patch.across.source * size)
+                square[k] = k < width ? (Vector)load_narrow(column, height, size) : splat(0.0f);
+            transpose(square);
+            for (int k = 0; k < height; k++, row += patch.down.target * size)
+                store_narrow(row, (Ints)square[k], width, size);
         }
     }
 }

@@ -138,7 +138,8 @@ INLINE void resize_across(ElementType type, const Line *line, bool blends, const
         if (spread->span <= WIDEST_SPAN) {
             near = far = splat(0.0f);
             for (int32_t i = 0; i < spread->span; i += LANES) {
-                const Vector some = read_lanes(type, source, spread->first + i, min_of(LANES, spread->span - i));
+                const Vector some =
+                    read_lanes(type, source, spread->first + i, min_of(LANES, spread->span - i));
                 near = choose(spread->near >= i, picked(some, spread->near & (LANES - 1)), near);
                 far = choose(spread->far >= i, picked(some, spread->far & (LANES - 1)), far);
             }
