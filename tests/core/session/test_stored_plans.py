@@ -354,6 +354,10 @@ def test_the_fingerprint_follows_the_sources(by_contents, tmp_path, monkeypatch)
     assert taken() != before
 
 
+def test_the_fingerprint_knows_the_version_of_onnx():
+    assert any(onnx.__version__ in name for name in fingerprint._onnx_versions())
+
+
 def test_other_sources_plan_again(path, parses, monkeypatch):
     answer(path)
     monkeypatch.setattr("epkit.session.plan_store.fingerprint", lambda *_, **__: "other")
@@ -490,9 +494,17 @@ def scattering(*more):
     return make_model(nodes, {**FREE, **inputs}, "next y" if more else "next", constants)
 
 
-@pytest.mark.parametrize("may_lack_a_plan", [False, True])
-def test_state_in_place_changes_once(may_lack_a_plan, tmp_path, parses):
-    path = saved(scattering(*branching().graph.node[: 3 * may_lack_a_plan]), tmp_path)
+def choice_of_constants():
+    then, otherwise = (body([], {}, name, {name: floats(n)}) for name, n in (("p", 2), ("q", 3)))
+    return [node("If", "c", "y", then_branch=then, else_branch=otherwise)]
+
+
+@pytest.mark.parametrize(
+    ("after", "may_lack_a_plan"),
+    [([], False), (choice_of_constants(), False), (branching().graph.node, True)],
+)
+def test_state_in_place_changes_once(after, may_lack_a_plan, tmp_path, parses):
+    path = saved(scattering(*after), tmp_path)
     state = np.zeros((4, 64), np.float32)
     for count, condition in enumerate([True, False], 1):
         session = epkit.InferenceSession(path, providers=["cpu"])

@@ -20,13 +20,13 @@ class StorablePlan(Plan):
 
     def __init__(self, graph: Graph, calls: Sequence[Invocation]) -> None:
         super().__init__(graph, calls)
-        self._calls = calls
+        self.calls = calls
 
     def __call__(self, sizes: Sizes) -> Program:
         return self.bind(sizes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (replace(self._graph, nodes=()), list(map(_outline, self._calls)))
+        return _restored, (replace(self._graph, nodes=()), list(map(_outline, self.calls)))
 
 
 def _outline(call: Invocation) -> _Call:

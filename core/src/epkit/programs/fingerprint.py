@@ -20,8 +20,7 @@ def fingerprint(*packages: str, by_contents: bool) -> str:
 
     One `by_contents` takes three times as long, and holds for a copy on another machine too.
     """
-    # onnx gives the function bodies of operators. Importing it would cost more than a whole start.
-    digest = xxhash.xxh3_128(Path(_folder_of("onnx"), "version.py").read_bytes())
+    digest = xxhash.xxh3_128(ascii(_onnx_versions()).encode())
     for root in map(_folder_of, packages):
         files = sorted(_files_in(root))
         if max(changed for _, changed, _ in files) > _IMPORTED_NS:
@@ -34,6 +33,12 @@ def fingerprint(*packages: str, by_contents: bool) -> str:
             with open(path, "rb", 0) as file:  # noqa: PTH123
                 digest.update(file.read())
     return digest.hexdigest()
+
+
+def _onnx_versions() -> list[str]:
+    """It gives operators' function bodies. Importing it would cost more than a whole start."""
+    beside = os.listdir(Path(_folder_of("onnx")).parent)  # noqa: PTH208
+    return sorted(name for name in beside if name.startswith(("onnx-", "onnx_weekly-")))
 
 
 def _folder_of(package: str) -> str:

@@ -12,8 +12,8 @@ import pickle
 import struct
 import sys
 import types
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,8 +60,8 @@ class Unstorable(Exception):
 
 class Pickled(NamedTuple):
     data: bytes
-    counts: Mapping[type, int]
-    """Of the objects of each storable class."""
+    members: Mapping[type, Sequence[Any]]
+    """The objects in it, of each storable class that has no table here."""
 
 
 def pickled(item: object, surroundings: Mapping[str, object]) -> Pickled:
@@ -70,7 +70,7 @@ def pickled(item: object, surroundings: Mapping[str, object]) -> Pickled:
     pickler = _Pickler(file, surroundings)
     pickler.dump(item)
     return Pickled(
-        b"".join([_LENGTH.pack(file.tell()), file.getbuffer(), *pickler.arrays]), pickler.counts
+        b"".join([_LENGTH.pack(file.tell()), file.getbuffer(), *pickler.arrays]), pickler.members
     )
 
 
@@ -90,7 +90,7 @@ class _Pickler(pickle.Pickler):
         self._offsets: dict[bytes, int] = {}
         self._end = 0
         self.arrays: list[bytes] = []
-        self.counts = Counter[type]()
+        self.members = defaultdict[type, list[Any]](list)
 
     def reducer_override(self, item: Any) -> Any:
         """It is not asked about numbers, strings and the built-in containers."""
@@ -106,7 +106,7 @@ class _Pickler(pickle.Pickler):
         if kind is np.ndarray:
             return self._array(item)
         if is_storable(kind):
-            self.counts[kind] += 1
+            self.members[kind].append(item)
             maker, arguments, *state = item.__reduce_ex__(5)
             if maker is copyreg.__newobj__:  # type: ignore[attr-defined]
                 return _blank, (_name_of(kind), *arguments[1:]), *state

@@ -9,11 +9,12 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xxhash
 
+from epkit.execution.storable_plan import StorablePlan
 from epkit.loading import Model, OpenFiles
 from epkit.loading.model import Origin
 from epkit.loading.storage import Range, Storage
@@ -169,11 +170,11 @@ class PlanStore:
             graph = Graph(model.graph.inputs, (), (), model.graph.name)
             outline = {**vars(model), "graph": graph, "constant_nodes": ()}
             del outline["path"], outline["origin"]
-            body, counts = pickled(
+            body, members = pickled(
                 (outline, model.graph.metadata, plans), self._surroundings(storages, evaluate)
             )
             files = {name: (s.size, s.known_checksums()) for name, s in storages.items()}
-            entry = _Entry(conditions, files, _has_later_plans(counts, plans), body)
+            entry = _Entry(conditions, files, _may_stop_midway(members, plans), body)
             return pickled(entry, {}).data
         return None
 
@@ -194,7 +195,7 @@ class PlanStore:
             return None
         surroundings = self._surroundings(storages, folding_evaluate(self._options))
         with self.provider.restoring():
-            packages = "epkit.execution", "epkit.loading", *self._packages
+            packages = "epkit.loading", *self._packages
             outline, metadata, plans = unpickled(entry.body, surroundings, packages)
         # Packing has taken most of the checksums, as it read the weights.
         if not all(storages[name].holds(sums) for name, (_, sums) in entry.files.items()):
@@ -265,6 +266,8 @@ def _name_of(key: object) -> str:
     return _checksum(ascii(key).encode()).hex().zfill(64)
 
 
-def _has_later_plans(counts: Mapping[type, int], plans: Plans) -> bool:
-    """Core has a Specializer for each graph, and the provider one for each of that one's plans."""
-    return counts[Specializer] > sum(1 + each.plan_count for each in plans.values())
+def _may_stop_midway(members: Mapping[type, Sequence[Any]], plans: Plans) -> bool:
+    """Only the Specializers of the whole graph and of its first partition are asked up front."""
+    first_programs = [plan.calls[0].direct for plan in members[StorablePlan] if plan.calls]
+    up_front = [*plans.values(), *(getattr(p, "specializer", None) for p in first_programs)]
+    return any(each not in up_front and not each.is_complete for each in members[Specializer])

@@ -330,7 +330,8 @@ class InferenceSession:
         self._profiler = Profiler() if options.enable_profiling else None
         self._context = RunContext(profiler=self._profiler)
         files = open_files(source.model, options)
-        read = functools.partial(_loaded, files, options, self._rewrite)
+        watched = [given]  # only while the session is made, though it may read the model later
+        read = functools.partial(_loaded, files, options, self._rewrite, watched)
         requests = choose(None) if _may_skip_graph(files, options) else None
         is_alone = requests and all(r.entry.is_fallback or r.entry.problem for r in requests)
         providers = providers_for(options, requests) if requests and is_alone else []
@@ -341,14 +342,13 @@ class InferenceSession:
             set_up = functools.partial(Setup, options=options, requests=(), providers=providers)
             with store.provider.expecting_weights(files.unread_bytes):
                 self._engine, self._trimmer = StoringEngine(store, read, set_up), HeapTrimmer()
-            _stop_if_cancelled(given)
+            _stop_if_cancelled(watched.pop())
             if options.other_files:
                 from epkit.session.destinations import checked_destinations
 
                 checked_destinations(self._model, options)
         else:
             model = read()
-            _stop_if_cancelled(given)
             self._plan(model, requests or choose(model.graph.metadata), providers)
         self._output_index = {value.name: i for i, value in enumerate(self._model.outputs)}
 
@@ -451,8 +451,11 @@ def _loaded(
     files: OpenFiles,
     options: SessionOptions,
     rewrite: Callable[[Model], Model] | None,
+    watched: Sequence[SessionOptions | None],
 ) -> Model:
     model = load(files, options)
+    for given in watched:
+        _stop_if_cancelled(given)
     return rewrite(model) if rewrite else model
 
 

@@ -82,8 +82,9 @@ class Specializer(Generic[Bound]):
         vars(self).update(state, _bound=OrderedDict())
 
     @property
-    def plan_count(self) -> int:
-        return len(self._variants)
+    def is_complete(self) -> bool:
+        """Whether it is sure to need no other plan, since it has one and no inputs."""
+        return bool(self._variants) and not self._graph.inputs
 
     @property
     def is_typed(self) -> bool:

@@ -57,16 +57,16 @@ class StagedProgram:
     ) -> None:
         # No method of this object, or the weights would wait for the cycle collector.
         build = functools.partial(_build, simplifier, lower, declare, join)
-        self._specializer = Specializer(
+        self.specializer = Specializer(
             graph, simplifier, build, declared=declare(graph) if declare else None
         )
-        self.bind, self.read_contents = self._specializer.bind, self._specializer.read_contents
+        self.bind, self.read_contents = self.specializer.bind, self.specializer.read_contents
 
     def __getstate__(self) -> Specializer[Program]:
-        return self._specializer
+        return self.specializer
 
     def __setstate__(self, specializer: Specializer[Program]) -> None:
-        self._specializer = specializer
+        self.specializer = specializer
         self.bind, self.read_contents = specializer.bind, specializer.read_contents
 
     def __call__(self, inputs: Sequence[Any], context: RunContext) -> Sequence[Any]:
@@ -74,8 +74,8 @@ class StagedProgram:
 
     def prepare(self) -> None:
         """Lower now whatever can be, so that the first run need not."""
-        if self._specializer.is_typed:
-            self._specializer.prepare()
+        if self.specializer.is_typed:
+            self.specializer.prepare()
 
     def prepare_if_valid(self) -> None:
         """The same, for a graph whose faults count only when it runs."""
