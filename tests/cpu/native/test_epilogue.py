@@ -121,3 +121,11 @@ def test_a_batch_of_products_takes_no_late_terms():
     feeds = {"x": floats(3, 6, 9), "r": floats(3, 6, 20)}
     model = make_model(nodes, feeds, "y", {"w": filters(3, 9, 20)})
     assert_native(model, feeds, steps=["matmul", "chain"])
+
+
+def test_a_convolution_keeps_its_epilogue_while_its_pixels_become_tokens():
+    nodes = [node("Conv", "x w", "c", group=20), node("Reshape", "c shape", "r")]
+    nodes += [node("Transpose", "r", "t", perm=[0, 2, 1]), node("Gelu", "t", "y")]
+    constants = {"w": floats(20, 1, 3, 3), "shape": np.int64([2, 20, -1])}
+    feeds = {"x": floats(2, 20, 7, 6)}
+    assert_native(make_model(nodes, feeds, "y", constants, opset=20), feeds, steps=["depthwise"])

@@ -13,7 +13,7 @@ from epkit_api.lowering.concatenation import as_rows, placed
 from epkit_api.lowering.elements import FLOAT
 from epkit_api.lowering.terms import Activation
 from epkit_api.records import record
-from epkit_api.toolkit.views import Order, View
+from epkit_api.toolkit.views import Order, View, channels_last
 
 
 class Epilogue(NamedTuple):
@@ -121,9 +121,17 @@ class Product(Pending):
 
     def with_rows_as(self, shape: Shape) -> "Product | None":
         """The same result in another shape, if only the rows are counted differently."""
-        if self.order != tuple(range(len(self.shape))) or shape[-1:] != (self.columns,):
-            return None
-        return replace(self, shape=shape, order=tuple(range(len(shape))))
+        if self.order == tuple(range(len(self.shape))) and shape[-1:] == (self.columns,):
+            return replace(self, shape=shape, order=tuple(range(len(shape))))
+        same = self.order == channels_last(len(self.shape)) and shape[:2] == self.shape[:2]
+        if (
+            same
+            and len(shape) > 2
+            and self.takes_rows
+            and not (self.residual or self.late_residual)
+        ):
+            return replace(self, shape=shape, order=channels_last(len(shape)))
+        return None
 
     def transposed(self, axes: Sequence[int]) -> "Product | None":
         """The same memory under other axes, for a launch that sees only rows."""
