@@ -34,14 +34,29 @@ class MemoryPlan:
         """Each buffer's slot."""
         self._alignment = alignment
         self._sizes: list[set[int]] = [set() for _ in range(max(self.slots, default=-1) + 1)]
-        for buffer, slot in zip(buffers, self.slots, strict=True):
-            self._sizes[slot].add(table.index(buffer.size))
+        sized = [(slot, table.index(b.size)) for b, slot in zip(buffers, self.slots, strict=True)]
+        places = {pair: place for place, pair in enumerate(dict.fromkeys(sized))}
+        self.places = [places[pair] for pair in sized]
+        """Each buffer's index among the `centred_offsets`."""
+        self._places = list(places)
+        for slot, size in places:
+            self._sizes[slot].add(size)
 
     def offsets(self, numbers: Sequence[int]) -> list[int]:
         """Where each slot starts, and then where the last ends, given the table's values."""
         unit = self._alignment
         sizes = [-(-max([numbers[i] for i in slot]) // unit) * unit for slot in self._sizes]
         return [0, *itertools.accumulate(sizes)]
+
+    def centred_offsets(self, numbers: Sequence[int]) -> list[int]:
+        """Where each place starts, in the middle of its slot, and then where the last slot ends.
+
+        Threads that each take half of every buffer then keep to their own halves of the memory, and
+        need not take its lines from each other's caches.
+        """
+        unit, edges = self._alignment, self.offsets(numbers)
+        doubled = (edges[slot] + edges[slot + 1] - numbers[size] for slot, size in self._places)
+        return [*(start // (2 * unit) * unit for start in doubled), edges[-1]]
 
 
 def _assign_slots(buffers: Sequence[Lifetime], estimate: Callable[[Dim], int]) -> list[int]:

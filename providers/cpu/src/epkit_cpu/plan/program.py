@@ -74,7 +74,7 @@ class StagePlan:
         )
         groups = _groups(stage.steps)
         self._spent = _spent(groups, set(objects[len(early) :]) - set(stage.outputs), places)
-        places.update(zip(in_arena, self._memory.slots, strict=True))
+        places.update(zip(in_arena, self._memory.places, strict=True))
         self._stretches = [
             PlainStretch(group, places, dims, facts)
             if isinstance(group, PlainStep)
@@ -119,7 +119,7 @@ class StagePlan:
         """If it is lent room, it takes an array for each of `rooms` after its inputs."""
         constants = self._rest_arrays
         values = self._evaluate({**sizes, self._threads: self._machine.threads})
-        offsets = self._memory.offsets(values)
+        offsets = self._memory.centred_offsets(values)
         arena_size = offsets[-1]
         if arena_size > _MAX_BYTES or max(map(abs, values), default=0) >= 2**62:
             raise OutOfMemory("the tensors of this run are too large for any machine's memory")
