@@ -23,7 +23,8 @@ struct Rnn {
   static constexpr int GATES = 1, PHASES = 1;
 
   template <class F>
-  __device__ static float advance(const GateTerms<GATES> &x, UnitState &state, F f) {
+  __device__ static float advance(const GateTerms<GATES> &x, UnitState &state,
+                                  F f) {
     return state.hidden = f(x.sum(0), x.is_second_direction);
   }
 };
@@ -32,8 +33,8 @@ template <bool LinearBeforeReset> struct Gru {
   static constexpr int GATES = 3, PHASES = LinearBeforeReset ? 1 : 2;
 
   template <class F, class G>
-  __device__ static float advance(const GateTerms<GATES> &x, UnitState &state, F f,
-                                  G g) {
+  __device__ static float advance(const GateTerms<GATES> &x, UnitState &state,
+                                  F f, G g) {
     float &update = state.memory, recalled = x.recalled[2];
     if (x.phase == 0) {
       update = f(x.sum(0), x.is_second_direction);
@@ -51,8 +52,8 @@ template <bool ForgetsAsItAdmits> struct Lstm {
   static constexpr int GATES = 4, PHASES = 1;
 
   template <class F, class G, class H>
-  __device__ static float advance(const GateTerms<GATES> &x, UnitState &state, F f, G g,
-                                  H h) {
+  __device__ static float advance(const GateTerms<GATES> &x, UnitState &state,
+                                  F f, G g, H h) {
     const auto gate = [&](int i) {
       const float seen = x.has_peepholes ? x.peepholes[i] * state.memory : -0.f;
       return f(x.sum(i) + seen, x.is_second_direction);

@@ -57,7 +57,7 @@ __device__ void collect(const volatile Letter *boxes, int count, unsigned turn,
   __syncthreads(); // the last values have been read, and our own are posted
   Letter letters[EACH];
   for (bool is_whole = false; !is_whole;) {
-    UNROLLED for (int i = 0; i < EACH; ++i) {
+  UNROLLED for (int i = 0; i < EACH; ++i) {
       const int at = i * Threads + threadIdx.x;
       letters[i] = at < count ? boxes[at] : Letter(turn) << 32;
     }

@@ -2,9 +2,9 @@
 // bits, and in plain float32 for that.
 //
 // `add` takes the o-th Words' worth of each row's piece, and `vector(token)`,
-// the elements that they meet. The order of the columns is free, so long as both
-// sides agree. It skips whole groups of the tokens from `count` on. In the end a
-// lane has RESULTS tokens' sums of its own four rows.
+// the elements that they meet. The order of the columns is free, so long as
+// both sides agree. It skips whole groups of the tokens from `count` on. In the
+// end a lane has RESULTS tokens' sums of its own four rows.
 #pragma once
 
 #include "expert_weights.cuh"

@@ -52,7 +52,7 @@ template <class T, class Scale, ExpertForm F> struct Piece {
       piece.words = load_once(source);
     } else {
       const auto some = load_pack<WORDS>(source);
-      UNROLLED for (int i = 0; i < WORDS; ++i)
+    UNROLLED for (int i = 0; i < WORDS; ++i)
         piece.words.lanes[i] = some.lanes[i];
     }
     if constexpr (F.bits != 0) {

@@ -16,8 +16,8 @@ struct alignas(8) Choice {
 template <class T, class Scale> struct Projection {
   ExpertMatrix<T, Scale> halves[2];
   const int *tiles, *members;
-  const T *input;  // a row for each `sharing` choices
-  T *output;       // a row for each choice
+  const T *input;      // a row for each `sharing` choices
+  T *output;           // a row for each choice
   const float *shares; // by which the outputs are multiplied, unless null
   Index sharing;
 
@@ -39,7 +39,8 @@ template <class T, class Scale> struct Projection {
 // `activate` takes a gate and its linear part, or else one number.
 template <ExpertForm F, class T, class Scale, class Activate>
 __device__ void store_outputs(const Projection<T, Scale> &a, Choice choice,
-                              int couple, RowSums sums, const Pack<T, ROWS_OF_A_LANE> &biases,
+                              int couple, RowSums sums,
+                              const Pack<T, ROWS_OF_A_LANE> &biases,
                               Activate activate) {
   constexpr int PER_COUPLE = F.gated ? 1 : 2;
   UNROLLED for (int r = 0; r < ROWS_OF_A_LANE; ++r)

@@ -50,7 +50,8 @@ template <class T, int Units, int Rows> struct Recurrence {
     return row >= batch ? 0 : lengths ? lengths[row] : steps;
   }
 
-  __device__ void finish(int direction, Index row, int unit, UnitState s) const {
+  __device__ void finish(int direction, Index row, int unit,
+                         UnitState s) const {
     if (last_hidden.data)
       last_hidden.at(0, direction, row, unit) = as<T>(s.hidden);
     if (last_memory.data)
