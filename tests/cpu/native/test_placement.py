@@ -83,7 +83,8 @@ def test_nested_concats_and_split_pieces():
     [
         ([node("Concat", "a a", "y", axis=1)], "y", 1),
         ([node("Concat", "x a", "y", axis=1)], "y", 1),
-        ([node("Concat", "a a", "y", axis=2)], "y", 2),
+        ([node("Concat", "a a", "y", axis=2)], "y", 1),
+        ([node("Concat", "a x", "y", axis=2)], "y", 2),
         ([node("Concat", "a x", "y", axis=1)], "a y", 2),
         ([node("Concat", "a x", "y", axis=1), node("Concat", "x a", "z", axis=1)], "y z", 3),
         (

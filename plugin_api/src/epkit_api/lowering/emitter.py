@@ -53,7 +53,7 @@ class Emitter(Builder, ABC):
     maps_before_norms = False
     """Whether `norm` computes its input from a term."""
     maps_transpose = True
-    """Whether a map is as good as a copy at changing the layout."""
+    """Whether strides cost a map nothing, so that it is as good as a copy at changing layout."""
 
     def lower(self, node: Node) -> str | None:
         """Emit the node's steps, or else say why that cannot be done."""

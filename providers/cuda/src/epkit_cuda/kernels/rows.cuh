@@ -35,7 +35,7 @@ public:
   // Calls visit(i) for each of this thread's packs.
   template <class Visit> __device__ void each(Visit visit) const {
     if constexpr (F.packs) {
-      UNROLLED for (int i = 0; i < F.packs; ++i) if (column(i) < width)
+    UNROLLED for (int i = 0; i < F.packs; ++i) if (column(i) < width)
           visit(i);
     } else {
       for (Index i = 0; column(i) < width; ++i)

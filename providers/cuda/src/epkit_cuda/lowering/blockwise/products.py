@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from epkit_api.dims import Dim, at_least, ceil_divide, is_positive
+from epkit_api.dims import Dim, ceil_divide, is_positive
 from epkit_api.lowering import FLOAT, Norm, Term, View, normalized
 from epkit_cuda.lowering.blockwise.matrix import Matrix
 from epkit_cuda.lowering.epilogues import BARE
@@ -100,12 +100,10 @@ def _normed(builder: Launches, task: Task) -> Task:
 
 
 def _in_parts(builder: Launches, task: Task, *, is_few: bool) -> None:
-    """The norm, the product and what follows it, each by a step of its own."""
+    """The norm, the product and what follows it, in steps of their own."""
     matrix, x, output, _, bias, is_gated, residual = _normed(builder, task)
-    has_epilogue = not (is_few or is_gated) and (residual is None or residual.is_adjacent(1))
-    is_whole = (has_epilogue and bool(at_least(matrix.width, 1).proved())) or not (
-        bias or is_gated or residual
-    )
+    has_epilogue = not (is_few or is_gated) and matrix.width != 0
+    is_whole = has_epilogue or not (bias or is_gated or residual)
     sums = output if is_whole else builder.new((x.shape[0], matrix.rows), x.dtype)
     types = x.dtype, matrix.bits, matrix.block
     if is_few:
@@ -119,8 +117,7 @@ def _in_parts(builder: Launches, task: Task, *, is_few: bool) -> None:
             instance("dequantize", *types, lanes),
         )
         builder.launch("blockwise", function, grid, matrix.argument, weights)
-        pitch = residual.strides[0] if residual else 0
-        epilogue = BARE._replace(bias=bias, residual=residual, residual_stride=pitch)
+        epilogue = BARE._replace(bias=bias, residual=residual, residual_stride=matrix.rows)
         multiply_into(builder, x, weights.transposed((1, 0)), sums, epilogue if is_whole else BARE)
     if not is_whole:
         builder.map(_finished(builder, task, sums), output)

@@ -39,12 +39,9 @@ def convolve(builder: Launches, conv: Convolution) -> View | Product:
         (w.before, w.after, w.stride) == (0, 0, w.kernel) and (w.dilation == 1 or w.kernel == 1)
         for w in windows
     )
-    if is_tiled and all(w.kernel == 1 for w in windows):
+    # Windows that tile the image cost no more to lay out than the layout that cuDNN would want.
+    if is_tiled and (wants_last != lies_last or all(w.kernel == 1 for w in windows)):
         is_by_pixel = wants_last or lies_last
-    elif (
-        is_tiled and wants_last and not lies_last
-    ):  # its windows cost no more than a change of layout
-        is_by_pixel = True
     elif x.dtype in FLOATS and len(windows) <= 2 and builder.target.uses_cudnn():
         return _with_cudnn(builder, conv, is_last=wants_last)
     else:
