@@ -53,16 +53,16 @@ __device__ void convolve_depthwise(Depthwise<T, Bias> a, Activate activate) {
   float sums[F.run][2] = {};
   UNROLLED for (int y = 0; y < F.filter_height; ++y) {
     Pack<float, 2> line[SPAN];
-    UNROLLED for (int x = 0; x < SPAN; ++x) line[x] =
-        load_two(corner + y * pitch + x * F.channels,
-                 unsigned(top + y) < unsigned(a.height) &&
-                     unsigned(left + x) < unsigned(a.width));
+    UNROLLED for (int x = 0; x < SPAN; ++x)
+      line[x] = load_two(corner + y * pitch + x * F.channels,
+                         unsigned(top + y) < unsigned(a.height) &&
+                             unsigned(left + x) < unsigned(a.width));
     UNROLLED for (int x = 0; x < F.filter_width; ++x) {
       const auto weight =
           load_two(a.filters + channel + (y * F.filter_width + x) * F.channels);
       UNROLLED for (int c = 0; c < F.run; ++c)
-          UNROLLED for (int e = 0; e < 2; ++e) sums[c][e] +=
-          line[c * F.column_step + x].lanes[e] * weight.lanes[e];
+        UNROLLED for (int e = 0; e < 2; ++e)
+          sums[c][e] += line[c * F.column_step + x].lanes[e] * weight.lanes[e];
     }
   }
 
@@ -80,6 +80,7 @@ __device__ void convolve_depthwise(Depthwise<T, Bias> a, Activate activate) {
       sums[c][e] = activate(a.residual ? x + residual.lanes[e] : x);
     }
   }
-  UNROLLED for (int c = 0; c < F.run; ++c) if (c < count)
+  UNROLLED for (int c = 0; c < F.run; ++c)
+    if (c < count)
       store_two(a.output + start + c * F.channels, sums[c][0], sums[c][1]);
 }

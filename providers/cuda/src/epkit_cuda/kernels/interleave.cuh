@@ -20,7 +20,7 @@ __device__ void interleave(Interleave<T> a) {
   const Index image = i / a.pixels, pixel = i - image * a.pixels;
   const T *first = a.input + image * a.image_stride + pixel * a.pixel_stride;
   Pack<T, Lanes> channels = {};
-  UNROLLED for (int c = 0; c < Channels; ++c) channels.lanes[c] =
-      first[c * a.channel_stride];
+  UNROLLED for (int c = 0; c < Channels; ++c)
+    channels.lanes[c] = first[c * a.channel_stride];
   store_pack(a.output + i * Lanes, channels);
 }

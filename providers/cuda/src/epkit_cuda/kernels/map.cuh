@@ -28,8 +28,8 @@ __device__ void map_in_squares(Map<T, Rank> a, Source source) {
   follow_earlier_kernels();
   const Index rows = a.sizes.of[Rank - 2], columns = a.sizes.of[Rank - 1];
   Axes<Rank> squares = a.sizes;
-  UNROLLED for (int axis = Rank - 2; axis < Rank; ++axis) squares.of[axis] =
-      (squares.of[axis] + WARP - 1) / WARP;
+  UNROLLED for (int axis = Rank - 2; axis < Rank; ++axis)
+    squares.of[axis] = (squares.of[axis] + WARP - 1) / WARP;
   Axes<Rank> place = divided<Rank>(blockIdx.x, squares);
   Index &row = place.of[Rank - 2], &column = place.of[Rank - 1];
   const Index top = row * WARP, left = column * WARP;
@@ -41,7 +41,7 @@ __device__ void map_in_squares(Map<T, Rank> a, Source source) {
     elements[i] = source(place).lanes[0];
   }
   UNROLLED for (int i = 0; i < WARP / Warps; ++i)
-      square[lane()][warp() + i * Warps] = elements[i];
+    square[lane()][warp() + i * Warps] = elements[i];
   __syncthreads();
   column = left + lane();
   UNROLLED for (int i = 0; i < WARP / Warps; ++i) {

@@ -45,8 +45,8 @@ template <class Fold, int Lanes, class T, class Source>
 __device__ Pack<float, Lanes> fold_window(const Pool<T> &a, const Pixel &place,
                                           const Source &source) {
   Pack<float, Lanes> totals;
-  UNROLLED for (float &total : totals.lanes) total =
-      Fold::template start<float>();
+  UNROLLED for (float &total : totals.lanes)
+    total = Fold::template start<float>();
   if (!a.depth.size || !a.height.size || !a.width.size)
     return totals;
   const bool has_gaps =
@@ -84,7 +84,8 @@ __device__ void pool(Pool<T> a, Source source) {
     const float taps = float(a.depth.taps(place.of[2], WithPadding)) *
                        a.height.taps(place.of[3], WithPadding) *
                        a.width.taps(place.of[4], WithPadding);
-    UNROLLED for (float &total : totals.lanes) total /= taps;
+    UNROLLED for (float &total : totals.lanes)
+      total /= taps;
   }
   store_pack(a.output + first, converted<T>(totals));
 }

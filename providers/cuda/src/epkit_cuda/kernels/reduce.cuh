@@ -83,7 +83,8 @@ __device__ void reduce_columns(Reduce<T, Result> a) {
   }
   UNROLLED for (int e = 0; e < Lanes; ++e) {
     UNROLLED for (int bit = 2; bit < WARP; bit *= 2)
-      totals[e] = Rule::join(totals[e], __shfl_xor_sync(ALL_LANES, totals[e], bit));
+      totals[e] =
+          Rule::join(totals[e], __shfl_xor_sync(ALL_LANES, totals[e], bit));
     if (lane() < 2)
       of_warps[warp()][lane() * Lanes + e] = totals[e];
   }
@@ -92,7 +93,8 @@ __device__ void reduce_columns(Reduce<T, Result> a) {
     float total = of_warps[0][threadIdx.x];
     UNROLLED for (int w = 1; w < Warps; ++w)
       total = Rule::join(total, of_warps[w][threadIdx.x]);
-    a.output[outer * a.inner + left + threadIdx.x] = as<Result>(Rule::finish(total, a.length));
+    a.output[outer * a.inner + left + threadIdx.x] =
+        as<Result>(Rule::finish(total, a.length));
   }
 }
 

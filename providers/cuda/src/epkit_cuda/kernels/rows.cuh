@@ -35,7 +35,8 @@ public:
   // Calls visit(i) for each of this thread's packs.
   template <class Visit> __device__ void each(Visit visit) const {
     if constexpr (F.packs) {
-    UNROLLED for (int i = 0; i < F.packs; ++i) if (column(i) < width)
+      UNROLLED for (int i = 0; i < F.packs; ++i)
+        if (column(i) < width)
           visit(i);
     } else {
       for (Index i = 0; column(i) < width; ++i)
@@ -47,8 +48,8 @@ public:
   template <class Load> __device__ auto kept(Load load) const {
     if constexpr (F.packs) {
       decltype(load(0)) packs[F.packs];
-      UNROLLED for (int i = 0; i < F.packs; ++i) packs[i] =
-          load(min(column(i), width - F.lanes));
+      UNROLLED for (int i = 0; i < F.packs; ++i)
+        packs[i] = load(min(column(i), width - F.lanes));
       return [=](int i) { return packs[i]; };
     } else {
       return [=, this](Index i) { return load(column(i)); };
@@ -69,7 +70,8 @@ public:
   __device__ float sum(const Row &x, Function f) const {
     float total = 0;
     each([&](auto i) {
-      UNROLLED for (float element : x(i).lanes) total += f(element);
+      UNROLLED for (float element : x(i).lanes)
+        total += f(element);
     });
     if constexpr (F.threads <= WARP) {
       return lane_sum<1, F.threads>(total);
@@ -83,7 +85,8 @@ public:
   template <class Row> __device__ float peak(const Row &x) const {
     float most = -infinity();
     each([&](auto i) {
-      UNROLLED for (float element : x(i).lanes) most = fmaxf(most, element);
+      UNROLLED for (float element : x(i).lanes)
+        most = fmaxf(most, element);
     });
     if constexpr (F.threads <= WARP)
       return lane_max<1, F.threads>(most);
@@ -116,8 +119,8 @@ __device__ void softmax(Rows<T, Rank> a, Source source) {
   const float term = Logarithm ? log1pf(excess) : 1 / (1 + excess);
   share.each([&](auto i) {
     auto y = x(i);
-    UNROLLED for (float &e : y.lanes) e =
-        Logarithm ? e - peak - term : expf(e - peak) * term;
+    UNROLLED for (float &e : y.lanes)
+      e = Logarithm ? e - peak - term : expf(e - peak) * term;
     share.store(a.output, i, y);
   });
 }

@@ -20,8 +20,8 @@ template <class T, int Rank> struct Strided {
 
   __device__ T *at(const Axes<Rank> &place) const {
     Index offset = 0;
-    UNROLLED for (int axis = 0; axis < Rank; ++axis) offset +=
-        place.of[axis] * strides[axis];
+    UNROLLED for (int axis = 0; axis < Rank; ++axis)
+      offset += place.of[axis] * strides[axis];
     return data + offset;
   }
 };
@@ -54,13 +54,13 @@ __device__ Pack<T, Lanes> converted(const Pack<From, Lanes> &x) {
     return x;
   } else if constexpr (IS_NARROW && IS_SAME<From, float> && Lanes > 1) {
     Pack<Pair, Lanes / 2> pairs;
-    UNROLLED for (int i = 0; i < Lanes / 2; ++i) pairs.lanes[i] =
-        to_pair<T>(x.lanes[2 * i], x.lanes[2 * i + 1]);
+    UNROLLED for (int i = 0; i < Lanes / 2; ++i)
+      pairs.lanes[i] = to_pair<T>(x.lanes[2 * i], x.lanes[2 * i + 1]);
     return __builtin_bit_cast(Pack<T, Lanes>, pairs);
   } else {
     Pack<T, Lanes> y;
-    UNROLLED for (int i = 0; i < Lanes; ++i) y.lanes[i] =
-        as<T>(wide(x.lanes[i]));
+    UNROLLED for (int i = 0; i < Lanes; ++i)
+      y.lanes[i] = as<T>(wide(x.lanes[i]));
     return y;
   }
 }
@@ -73,15 +73,16 @@ __device__ Pack<T, Lanes> load_lanes(const Strided<T, Rank> &x,
     return load_pack<Lanes>(x.at(place));
   const T only = *x.at(place);
   Pack<T, Lanes> repeated;
-  UNROLLED for (int i = 0; i < Lanes; ++i) repeated.lanes[i] = only;
+  UNROLLED for (int i = 0; i < Lanes; ++i)
+    repeated.lanes[i] = only;
   return repeated;
 }
 
 template <int Lanes, class Formula, class... In>
 __device__ auto applied(const Formula &formula, Pack<In, Lanes>... operands) {
   Pack<decltype(formula(In{}...)), Lanes> result;
-  UNROLLED for (int i = 0; i < Lanes; ++i) result.lanes[i] =
-      formula(operands.lanes[i]...);
+  UNROLLED for (int i = 0; i < Lanes; ++i)
+    result.lanes[i] = formula(operands.lanes[i]...);
   return result;
 }
 
