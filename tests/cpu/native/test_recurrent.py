@@ -58,6 +58,14 @@ def test_matches_the_plain_path(op_type, attributes, units, direction, layout, e
     assert_native(model, feeds(4, 1), feeds(5, 8), feeds(0, 2), feeds(3, 0))
 
 
+def test_both_directions_of_weights_that_fit_16_bits():
+    model, feeds = layer("GRU", 19, "bidirectional")
+    for tensor in model.graph.initializer:
+        rounded = numpy_helper.to_array(tensor).astype(np.float16).astype(np.float32)
+        tensor.CopyFrom(numpy_helper.from_array(rounded, tensor.name))
+    assert_native(model, feeds(4, 3))
+
+
 def test_a_length_past_the_sequence_is_an_error():
     model, feeds = layer("LSTM", 4)
     with pytest.raises(epkit.RunError, match=r"LSTM.*9"):

@@ -13,7 +13,7 @@ from epkit_api.toolkit.views import View
 from epkit_cpu.lowering.emitter import CpuEmitter
 from epkit_cpu.lowering.operators import lowers
 from epkit_cpu.lowering.primitives.matmul import matrix_product
-from epkit_cpu.lowering.primitives.packing import Panels, narrowest_panels, packed
+from epkit_cpu.lowering.primitives.packing import narrowest_panels, packed
 from epkit_cpu.packing.floats import gates_by_slice
 
 _USUAL = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
@@ -108,11 +108,10 @@ def _split_biases(node: Node, biases: Array, units: int) -> tuple[Array, Array]:
 def _multiply_inputs(builder: CpuEmitter, node: Node, x: View, biases: Array, inputs: View) -> None:
     _, rows, width = inputs.shape
     left = reshaped(builder, x, (rows, x.shape[-1]))
-    weights, widening = narrowest_panels(builder, builder.view(node.reads[1]).transposed((0, 2, 1)))
+    weights = builder.view(node.reads[1]).transposed((0, 2, 1))
     for direction, bias in enumerate(biases):
-        right = Panels(
-            reshaped(builder, weights.sliced(0, direction, 1), weights.shape[1:]), widening
-        )
+        own = reshaped(builder, weights.sliced(0, direction, 1), weights.shape[1:])
+        right = narrowest_panels(builder, own)
         product = replace(matrix_product(builder, left, right, (rows, width)), bias=bias)
         target = reshaped(builder, inputs.sliced(0, direction, 1), (rows, width))
         product.launch(target, product.epilogue(builder))

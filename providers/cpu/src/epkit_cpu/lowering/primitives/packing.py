@@ -35,7 +35,7 @@ class Unpacked(NamedTuple):
 
 class Panels(NamedTuple):
     elements: View
-    """[..., packed elements]"""
+    """[..., packed elements]. Never slice them: only the kernels know how wide each is."""
     widening: dict[str, Any] | None = None
     """The kernels' argument, unless the elements are sure to be float32."""
 
