@@ -35,7 +35,7 @@ class FragileFactory(ProviderFactory):
             trigger.unlink()
             fault = trigger.name.partition("-")[0]
             if fault == "crash":
-                ctypes.string_at(0)
+                print(ctypes.c_int.from_address(8).value)
             if fault == "raise":
                 raise RunError("an index is out of range")
             while True:

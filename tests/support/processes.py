@@ -1,14 +1,32 @@
-"""Looking at other processes."""
+"""Looking at this process and at others."""
 
+import contextlib
+import os
+import sys
 import time
-from pathlib import Path
+
+import psutil
+
+CRASH = "died of exception 0xC0000005" if sys.platform == "win32" else "died of SIGSEGV"
+"""What a worker is said to have done, once it has read an address that is not there."""
+
+_MOST_DESCRIPTORS = 1024
 
 
 def is_alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
-    except (FileNotFoundError, ProcessLookupError):
+        return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.NoSuchProcess:
         return False
+
+
+def descriptors():
+    """Those that this process has open, each with its status."""
+    found = {}
+    for descriptor in range(_MOST_DESCRIPTORS):
+        with contextlib.suppress(OSError):
+            found[descriptor] = os.fstat(descriptor)
+    return found
 
 
 def eventually(condition):

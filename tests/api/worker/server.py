@@ -15,7 +15,10 @@ def hang(call, marker=None):
     if marker:
         Path(marker).touch()
     while True:
-        ctypes.PyDLL(None).sleep(60)
+        if sys.platform == "win32":
+            ctypes.PyDLL("kernel32").Sleep(60_000)
+        else:
+            ctypes.PyDLL(None).sleep(60)
 
 
 def wait_for_cancel(call, marker):
@@ -26,7 +29,7 @@ def wait_for_cancel(call, marker):
 
 
 def start_child(call):
-    return subprocess.Popen(["sleep", "600"]).pid
+    return subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(600)"]).pid
 
 
 def store(call, key):
@@ -38,7 +41,7 @@ ACTIONS = {
     "echo": lambda call, item: item,
     "import": lambda call, name: __import__(name).__name__,
     "modules": lambda call: list(sys.modules),
-    "crash": lambda call: ctypes.string_at(0),
+    "crash": lambda call: ctypes.c_int.from_address(8).value,
     "exit": lambda call: sys.exit(7),
     "divide": lambda call: 1 / 0,
     "unsendable": lambda call: {1, 2},

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import psutil
 import pytest
 
-from epkit_api.toolkit import worker as transport
-from epkit_api.toolkit.worker import CallCancelled, RemoteError, Worker, WorkerLost
-from tests.support.processes import eventually, is_alive
+from epkit_api.toolkit.worker import CallCancelled, RemoteError, Worker, WorkerLost, caller
+from tests.support.platforms import needs_fork
+from tests.support.processes import CRASH, descriptors, eventually, is_alive
 
 SERVER = Path(__file__).with_name("server.py")
 
@@ -29,14 +30,10 @@ def call(worker, *request, cancelled=bool, timeout=60, **more):
         return process.call(request, timeout=timeout, **more)
 
 
-def regions():
-    links = [link for link in Path("/proc/self/fd").iterdir() if link.exists()]
-    return {link for link in links if "epkit-worker" in str(link.readlink())}
-
-
 def test_the_worker_loads_nothing_of_epkit_but_the_transport(worker):
-    modules = call(worker, "modules")
-    assert [name for name in modules if name.startswith(("epkit", "onnx"))] == [transport.__name__]
+    modules = [name for name in call(worker, "modules") if name.startswith(("epkit", "onnx"))]
+    transport = "epkit_api.toolkit.worker", "epkit_api.system"
+    assert modules and all(name.startswith(transport) for name in modules)
 
 
 def test_plain_data_come_back_the_same(worker):
@@ -84,29 +81,30 @@ def test_errors_leave_the_process_running(worker):
 
 @pytest.mark.parametrize(
     ("action", "timeout", "words"),
-    [("crash", 60, "died of SIGSEGV"), ("exit", 60, "status 7"), ("hang", 0.2, "no answer in 0.2")],
+    [("crash", 60, CRASH), ("exit", 60, "status 7"), ("hang", 0.2, "no answer in 0.2")],
 )
 def test_a_lost_process_is_an_error_and_is_replaced(worker, action, timeout, words):
     pid, grandchild = call(worker, "pid"), call(worker, "start_child")
     with pytest.raises(WorkerLost, match=words):
         call(worker, action, timeout=timeout)
-    assert not Path(f"/proc/{pid}").exists()
+    assert not psutil.pid_exists(pid)
     eventually(lambda: not is_alive(grandchild))
     assert call(worker, "pid") != pid
 
 
 def test_a_death_between_calls_costs_no_call(worker):
     pid = call(worker, "pid")
-    os.kill(pid, signal.SIGKILL)
-    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    with worker.turn() as process:
+        psutil.Process(pid).kill()
+        eventually(lambda: not process.is_running())
     assert call(worker, "pid") != pid
 
 
 def test_a_missing_interpreter_is_an_error_that_leaks_nothing(tmp_path):
-    before = regions()
+    before = descriptors().keys()
     with pytest.raises(WorkerLost, match="could not be started"):
         call(Worker(tmp_path / "python", SERVER), "pid")
-    assert regions() == before
+    assert descriptors().keys() == before
 
 
 def test_objects_go_with_their_handles(worker):
@@ -120,7 +118,7 @@ def test_objects_go_with_their_handles(worker):
 
 
 def test_a_worker_that_heeds_a_cancel_is_kept(worker, tmp_path, monkeypatch):
-    monkeypatch.setattr(transport, "GRACE_SECONDS", 60)
+    monkeypatch.setattr(caller, "GRACE_SECONDS", 60)
     pid, marker = call(worker, "pid"), tmp_path / "started"
     with pytest.raises(CallCancelled):
         call(worker, "wait_for_cancel", str(marker), cancelled=marker.exists)
@@ -128,12 +126,12 @@ def test_a_worker_that_heeds_a_cancel_is_kept(worker, tmp_path, monkeypatch):
 
 
 def test_ctrl_c_stops_a_worker_that_heeds_nothing(worker, tmp_path, monkeypatch):
-    monkeypatch.setattr(transport, "GRACE_SECONDS", 0.05)
+    monkeypatch.setattr(caller, "GRACE_SECONDS", 0.05)
     pid, marker = call(worker, "pid"), tmp_path / "started"
 
     def interrupt():
         eventually(marker.exists)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()
@@ -158,6 +156,7 @@ def test_threads_get_their_own_replies_and_their_end_spares_the_process(worker):
     assert call(worker, "pid") == pid
 
 
+@needs_fork
 def test_a_fork_in_mid_turn_gets_a_process_of_its_own(worker):
     pid = call(worker, "pid")
     with worker.turn():
@@ -173,15 +172,14 @@ def test_a_fork_in_mid_turn_gets_a_process_of_its_own(worker):
 
 
 def test_memory_shrinks_after_a_large_call_and_all_goes_with_the_worker():
-    before, worker = regions(), Worker(sys.executable, SERVER)
+    before, worker = descriptors().keys(), Worker(sys.executable, SERVER)
     call(worker, "echo", np.ones(32 << 20, np.uint8))
-    (region,) = regions() - before
-    assert region.stat().st_size >= 32 << 20
+    (region,) = (fd for fd in descriptors().keys() - before if os.fstat(fd).st_size >= 32 << 20)
     pid = call(worker, "pid")
-    assert region.stat().st_size < 1 << 20
+    assert os.fstat(region).st_size < 1 << 20
     del worker
     assert not is_alive(pid)
-    assert regions() == before
+    assert descriptors().keys() == before
 
 
 DOOMED_PARENT = """
@@ -190,10 +188,10 @@ from epkit_api.toolkit.worker import Worker
 worker = Worker(sys.executable, sys.argv[1])
 with worker.turn() as process:
     grandchild = process.call(["start_child"], timeout=60)
-    if not os.fork():
+    if hasattr(os, "fork") and not os.fork():
         sys.stdin.read()  # a fork that outlives its parent must not keep the worker alive
         os._exit(0)
-    print(process.pid, grandchild, flush=True)
+    print(process.call(["pid"], timeout=60), grandchild, flush=True)
     process.call(["hang", sys.argv[2]], timeout=0)
 """
 

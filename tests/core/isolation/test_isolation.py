@@ -21,11 +21,12 @@ from epkit_api import (
     RunError,
     SavingProvider,
 )
-from epkit_api.toolkit import worker
+from epkit_api.toolkit.worker import caller
 from tests.core.compiled.test_foreign_form import VendorFactory
 from tests.support.fragile import NAME, FragileFactory
 from tests.support.models import floats, make_model, node
-from tests.support.processes import eventually, is_alive
+from tests.support.platforms import needs_fork
+from tests.support.processes import CRASH, eventually, is_alive
 from tests.support.providers import CPU, NumpyFactory, operators
 from tests.support.saving import SaverFactory
 from toy_provider.plugin import ToyFactory
@@ -71,7 +72,7 @@ def test_faults_at_run_time_are_errors_and_the_next_run_works(factory):
     factory.arm("raise-run")
     with pytest.raises(RunError, match="an index is out of range"):
         check(session)
-    for fault, words in [("crash", "died of SIGSEGV"), ("hang", "gave no answer in 2 seconds")]:
+    for fault, words in [("crash", CRASH), ("hang", "gave no answer in 2 seconds")]:
         factory.arm(f"{fault}-run")
         with pytest.raises(ProviderError, match=f"{NAME}'s process {words}.* while running"):
             check(session)
@@ -85,20 +86,20 @@ def test_faults_at_run_time_are_errors_and_the_next_run_works(factory):
 @pytest.mark.parametrize(("stage", "doing"), [("probe", "starting"), ("claim", "claiming nodes")])
 def test_a_crash_before_compiling_names_the_provider(factory, stage, doing):
     factory.arm(f"crash-{stage}")
-    with pytest.raises(ProviderError, match=f"{NAME}'s process died of SIGSEGV while {doing}"):
+    with pytest.raises(ProviderError, match=f"{NAME}'s process {CRASH} while {doing}"):
         isolated(factory)
 
 
 def test_a_crash_in_the_compiler_hands_the_nodes_on(factory):
     factory.arm("crash-compile")
-    with pytest.warns(RuntimeWarning, match="died of SIGSEGV while compiling"):
+    with pytest.warns(RuntimeWarning, match=f"{CRASH} while compiling"):
         session = isolated(factory)
     check(session)
     assert session.placement().counts() == {CPU: 3}
 
 
-def test_terminate_reaches_the_program_and_a_fork_gets_its_own_child(factory, monkeypatch):
-    monkeypatch.setattr(worker, "GRACE_SECONDS", 60)
+def test_terminate_reaches_the_program(factory, monkeypatch):
+    monkeypatch.setattr(caller, "GRACE_SECONDS", 60)
     session, options = isolated(factory), epkit.RunOptions()
 
     def terminate():
@@ -109,6 +110,15 @@ def test_terminate_reaches_the_program_and_a_fork_gets_its_own_child(factory, mo
     threading.Thread(target=terminate).start()
     with pytest.raises(Cancelled):
         check(session, run_options=options)
+    check(session)
+    before, after = factory.pids("run")
+    assert before == after
+
+
+@needs_fork
+def test_a_fork_gets_its_own_child(factory):
+    session = isolated(factory)
+    check(session)
     if not (forked := os.fork()):
         try:
             check(session)

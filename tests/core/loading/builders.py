@@ -1,7 +1,6 @@
 """Pieces of models that the loader's tests share."""
 
 import gc
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from epkit.loading import load_model
 from epkit_api.errors import InvalidModel
 from tests.support.models import floats, make_model, node, tensor_info
+from tests.support.processes import descriptors
 
 X = {"x": (np.float32, [2])}
 TRUE = {"yes": np.array(True)}
@@ -99,7 +99,7 @@ def first_constant(loaded):
 def open_descriptors(*, collect=True):
     if collect:
         gc.collect()
-    return len(list(Path("/dev/fd").iterdir()))
+    return len(descriptors())
 
 
 def varint(number):

@@ -37,6 +37,7 @@ def path(tmp_path):
 
 
 def test_weights_are_read_afresh_and_not_at_load(path):
+    load_model(path)  # so that imports are not counted
     tracemalloc.start()
     loaded = load_model(str(path))
     _, peak = tracemalloc.get_traced_memory()

@@ -1,8 +1,11 @@
 """The `epkit` command."""
 
 import importlib
+import io
 import pkgutil
+import sys
 import warnings
+from typing import Any
 
 import click
 
@@ -14,6 +17,12 @@ from epkit_api import EpkitError
 
 class _Commands(click.Group):
     """Each module of `epkit.cli.commands` is a command, imported when it is needed."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for what its encoding lacks
+        # On Windows, click would expand the `*`, `~` and `$` of prompts and of `exec`'s arguments.
+        return super().main(*args, **options, windows_expand_args=False)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(m.name.replace("_", "-") for m in pkgutil.iter_modules(commands.__path__))

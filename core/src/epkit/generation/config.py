@@ -8,6 +8,7 @@ from pathlib import Path
 from epkit.generation.files import Fields
 from epkit_api.errors import InvalidModel, MissingModel, Unsupported
 from epkit_api.records import record
+from epkit_api.toolkit.files import stays_inside
 
 GENAI_CONFIG = "genai_config.json"
 _TRANSFORMERS_CONFIG = "config.json"
@@ -75,8 +76,8 @@ def from_genai(folder: Path, fields: Fields, file: Path | None = None) -> Config
             f"{fields.origin} has the section '{(others or ['pipeline'])[0]}'. "
             "epkit generates with one decoder of text alone"
         )
-    name = Path(decoder.get("filename", "model.onnx"))
-    if name.is_absolute() or ".." in name.parts:
+    name = decoder.get("filename", "model.onnx")
+    if not stays_inside(name):
         raise InvalidModel(f"{fields.origin} names the model '{name}', outside its folder")
     return _config(folder, file or folder / name, model, fields.section("search"))
 

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Collection, Mapping
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from epkit.loading import files
@@ -12,6 +12,7 @@ from epkit.loading.storage import BytesLike, Memory, Span, Storage
 from epkit_api.caching import cached_property
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Array
+from epkit_api.toolkit.files import stays_inside
 
 if TYPE_CHECKING:
     from epkit.loading.protos import pb
@@ -64,6 +65,8 @@ class ExternalData:
     def places(self, location: str) -> list[Path]:
         """The files that the location may mean, even if its bytes were given."""
         relative = posixpath.normpath(location)
+        if relative not in self._given and not stays_inside(relative):
+            return []  # Windows would call on a server, just to look for a file on it
         return [folder / relative for folder in self._searched if files.exists(folder / relative)]
 
     def storage(self, location: str) -> Storage:
@@ -87,12 +90,10 @@ class ExternalData:
         relative = posixpath.normpath(location)
         if relative in self._given:
             return Memory(self._given[relative])
-        # Windows' rules are the stricter, and a model should load alike everywhere.
-        strict = PureWindowsPath(relative)
-        if strict.anchor or ".." in strict.parts:
+        if not stays_inside(relative):
             raise InvalidModel(
                 f"its external data {quoted(location)} lies outside the model's folder. "
-                "A location must be relative, and stay within that folder"
+                "A location must be relative, and name a plain file within that folder"
             )
         path = self._find(relative)
         if path not in self._by_path:

@@ -34,6 +34,6 @@ def write_trace(profiler: Profiler, providers: Sequence[ActiveProvider], prefix:
     seconds, nanoseconds = divmod(profiler.base_timestamp_ns, 10**9)
     stamp = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(seconds))
     path = Path(f"{prefix}_{stamp}_{nanoseconds // 1000:06}.json")
-    with path.open("x") as file:  # never in the place of another file
+    with path.open("x", encoding="ascii") as file:  # never in the place of another file
         file.write(json.dumps(rows, default=str))
     return str(path)

@@ -18,13 +18,13 @@ def become(command: list[str], environment: Mapping[str, str]) -> NoReturn:
     import ctypes
     import signal
 
-    from epkit_api.toolkit.worker.system.windows import Job
+    from epkit_api.system.processes.windows_job import SILENT_BREAKAWAY_OK, Job
 
     # The console tells the command too. Unlike SIG_IGN, a handler is surely not inherited.
     for number in (signal.SIGINT, signal.SIGBREAK):
         signal.signal(number, lambda *_: None)
-    job = Job(command, spares_descendants=True, env=environment)
-    sys.exit(ctypes.c_int32(job.process.wait()).value)
+    process = Job(SILENT_BREAKAWAY_OK).start(command, env=environment, close_fds=False)
+    sys.exit(ctypes.c_int32(process.wait()).value)  # Python takes no status above 2**31
 
 
 def is_executable(path: Path) -> bool:

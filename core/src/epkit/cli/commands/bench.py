@@ -89,7 +89,7 @@ def _write_trace(job: Job, feeds: Mapping[str, object], runs: int, path: Path) -
 
 
 def _say_steps(trace: Path, threads: int) -> None:
-    steps = heaviest_steps(json.loads(trace.read_text()))
+    steps = heaviest_steps(json.loads(trace.read_bytes()))
     shown = steps[:_MOST_STEPS]
     limits = sorted({limit for step in shown for limit in step.demands})
     peaks = {limit: measure_peak(limit, threads) for limit in limits}

@@ -11,7 +11,7 @@ from epkit.cli.generating import language_model, sampling_options, say_reply
 from epkit.cli.model_options import Job, folder_command
 from epkit.generation import Chat, ContextFull
 
-_HELP = "/undo forgets the last turn, and /clear all. Ctrl-C stops an answer, and Ctrl-D leaves."
+_HELP = "/undo forgets the last turn, and /clear all. Ctrl-C stops an answer, or else leaves."
 
 
 @folder_command
