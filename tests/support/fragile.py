@@ -70,7 +70,9 @@ class Fragile(Provider):
         def run(inputs, context):
             self.factory.reach("run", context)
             if context.profiler:
-                context.profiler.add("inner", "kernel", time.monotonic_ns(), time.monotonic_ns())
+                context.profiler.add(
+                    "inner", "kernel", time.perf_counter_ns(), time.perf_counter_ns()
+                )
             return program(inputs, context)
 
         return run

@@ -85,12 +85,12 @@ class Plan:
             self._lend(context.traffic)
         for call, program, read, writes, spent in steps:
             context.cancel.raise_if_set()
-            start = time.monotonic_ns() if context.profiler else 0
+            start = time.perf_counter_ns() if context.profiler else 0
             results = program([*read(slots)], context)
             if context.profiler:
                 name = call.owner.name if call.owner else call.graph.nodes[0].op_type
                 context.profiler.add(
-                    name, "partition", start, time.monotonic_ns(), partition=call.graph.name
+                    name, "partition", start, time.perf_counter_ns(), partition=call.graph.name
                 )
             slots[writes] = results  # the guard has counted them
             for slot in spent:

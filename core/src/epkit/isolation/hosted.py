@@ -85,7 +85,7 @@ class Hosted:
         return form and flat_form(form, partition)
 
     def run(self, key: int, index: int, inputs: list[Any], is_profiled: bool) -> list[object]:
-        """The outputs on the host, and the events that the program added, since the epoch."""
+        """The outputs on the host, and the events that the program added, by `perf_counter`."""
         cancel, profiler = CancelFlag(), Profiler() if is_profiled else None
         self._call.on_cancel(functools.partial(setattr, cancel, "is_set", True))
         memory = self._active.memory
@@ -98,7 +98,7 @@ class Hosted:
             finally:
                 self._provider.on_run_end(shown)
             outputs = traffic.fetch(results, [HOST] * len(results))
-        events = _plain(profiler.events, profiler.base_timestamp_ns) if profiler else []
+        events = _plain(profiler.events, profiler.base_counter_ns) if profiler else []
         return [outputs, events]
 
     def save(self, key: int, index: int) -> bytes:

@@ -97,7 +97,7 @@ class _Program:
             request = ["run", *self._place_in(process), list(inputs), profiler is not None]
             outputs, events = child.ask(process, request, timeout=child.timeouts.run)
         if profiler and len(profiler.events) < MAX_EVENTS:
-            base = profiler.base_timestamp_ns
+            base = profiler.base_counter_ns
             for event in map(ProfileEvent._make, events):
                 profiler.events.append(event._replace(start_ns=event.start_ns - base))
         return list(outputs)

@@ -169,7 +169,7 @@ class Compiler:
 
     @contextlib.contextmanager
     def _working(self, owner: ActiveProvider, what: str) -> Iterator[None]:
-        start = time.monotonic_ns()
+        start = time.perf_counter_ns()
         try:
             with showing_progress(f"{owner.name} is {what}"):
                 yield
@@ -178,7 +178,7 @@ class Compiler:
         except Exception as error:
             raise blamed(error, owner.name) from error
         if self._profiler:
-            self._profiler.add(what, "compile", start, time.monotonic_ns(), provider=owner.name)
+            self._profiler.add(what, "compile", start, time.perf_counter_ns(), provider=owner.name)
 
 
 def _compiling(partition: Graph) -> str:

@@ -410,7 +410,7 @@ class InferenceSession:
         if type(feeds) is not dict and not isinstance(feeds, Mapping):
             raise WrongType(f"input_feed must be a dict, got {type(feeds).__name__}")
         engine, profiler = self._engine, self._profiler
-        start = time.monotonic_ns() if profiler else 0
+        start = time.perf_counter_ns() if profiler else 0
         context = options.context if options else self._context
         if options and profiler:
             context = replace(context, profiler=profiler)
@@ -427,7 +427,7 @@ class InferenceSession:
         for memory in engine.memories if options and options.config_entries.get(SHRINK) else ():
             memory.arena.shrink()
         if profiler:
-            profiler.add("model_run", "session", start, time.monotonic_ns())
+            profiler.add("model_run", "session", start, time.perf_counter_ns())
         return values
 
     def _bindable(self) -> tuple[Collection[str], Collection[str]]:

@@ -23,13 +23,14 @@ class Profiler:
     def __init__(self) -> None:
         self.base_timestamp_ns = time.time_ns()
         """When profiling began, in nanoseconds since the epoch."""
-        self._base_monotonic_ns = time.monotonic_ns()
+        self.base_counter_ns = time.perf_counter_ns()
+        """The same moment, on a clock that processes share. On Windows the others tick slowly."""
         self.events: list[ProfileEvent] = []
 
     def add(self, name: str, category: str, start_ns: int, end_ns: int, **details: Any) -> None:
-        """Record an event whose times come from `time.monotonic_ns`."""
+        """Record an event whose times come from `time.perf_counter_ns`."""
         if len(self.events) >= MAX_EVENTS:
             return
-        start = start_ns - self._base_monotonic_ns
+        start = start_ns - self.base_counter_ns
         thread = threading.get_native_id()
         self.events.append(ProfileEvent(name, category, start, end_ns - start_ns, thread, details))

@@ -18,7 +18,7 @@ class Recorder:
         return self._base_ns is not None
 
     def start(self, base_timestamp_ns: int) -> None:
-        self._base_ns = time.monotonic_ns() - (time.time_ns() - base_timestamp_ns)
+        self._base_ns = time.perf_counter_ns() - (time.time_ns() - base_timestamp_ns)
 
     def stop(self) -> list[ProfileEvent]:
         events, self._events, self._base_ns = self._events, [], None
@@ -28,7 +28,7 @@ class Recorder:
         base = self._base_ns
         if base is None or len(self._events) >= MAX_EVENTS:
             return
-        start, length = start_ns - base, time.monotonic_ns() - start_ns
+        start, length = start_ns - base, time.perf_counter_ns() - start_ns
         thread = threading.get_native_id()
         events = [ProfileEvent("infer", "openvino", start, length, thread, {"device": device})]
         ran = [info for info in request.profiling_info if info.real_time]

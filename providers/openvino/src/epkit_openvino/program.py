@@ -78,7 +78,7 @@ class OpenVinoProgram:
         ]
         for index, tensor in enumerate(tensors):
             request.set_output_tensor(index, tensor)
-        start = time.monotonic_ns()
+        start = time.perf_counter_ns()
         if self._hides_failures:
             request.start_async()
             request.wait()

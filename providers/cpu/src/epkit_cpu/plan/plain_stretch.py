@@ -51,7 +51,7 @@ class PlainStretch:
 
         def run(objects: list[Any], context: RunContext) -> None:
             context.cancel.raise_if_set()
-            start = time.monotonic_ns() if context.profiler else 0
+            start = time.perf_counter_ns() if context.profiler else 0
             results = step.function([read(objects) for read in readers], context)
             for index, place, value, shape in writes:
                 objects[place] = self._settled(results[index], value, shape, objects[ARENA])
@@ -61,7 +61,7 @@ class PlainStretch:
                     f"numpy {step.node.op_type}",
                     "step",
                     start,
-                    time.monotonic_ns(),
+                    time.perf_counter_ns(),
                     nodes=nodes,
                     reason=step.reason,
                 )
@@ -117,11 +117,11 @@ class HostStretch:
         name, nodes = f"python {self._step.conversion}", self._step.nodes
 
         def run(objects: list[Any], context: RunContext) -> None:
-            start = time.monotonic_ns() if context.profiler else 0
+            start = time.perf_counter_ns() if context.profiler else 0
             objects[place] = convert(read(objects))
             if context.profiler:
                 sources = [source for node in nodes for source in node.sources]
-                context.profiler.add(name, "step", start, time.monotonic_ns(), nodes=sources)
+                context.profiler.add(name, "step", start, time.perf_counter_ns(), nodes=sources)
 
         return run
 

@@ -100,7 +100,7 @@ class Launcher:
         self.point_libraries_at(stream)
         events = [CudaEvent(self.device, stream, is_timed=True)]
         events[0].synchronize()
-        origin = time.monotonic_ns()
+        origin = time.perf_counter_ns()
         for at, kernel in enumerate(self.kernels):
             if kernel:
                 blocks = self.launch_of(at)[1]
