@@ -12,6 +12,7 @@ enum {
     SPIN_NANOSECONDS = 500000,
     WAKING_NANOSECONDS = 100000,    /* about how long a sleeper takes to get up */
     SETTLING_NANOSECONDS = 5000000, /* between a worker's moves, which may find no free core */
+    GRACE_NANOSECONDS = 8000,       /* at most, before a thread takes tasks of another */
     SPINS_PER_YIELD = 256,
 };
 
@@ -43,10 +44,27 @@ static struct {
     _Atomic int callers_processor; /* the latest caller's */
 } pool;
 
+static bool has_tasks(const Share *share) {
+    return atomic_load_explicit(&share->next, memory_order_relaxed) < share->end;
+}
+
+/* A short task is sooner done by its owner, who has its data, than moved to another core's cache.
+ */
+static void leave_time(const Job *job, int owner, int64_t started, int64_t *deadline) {
+    while (has_tasks(&job->shares[owner]) && atomic_load(&job->seated) >> owner & 1) {
+        const int64_t now = clock_nanoseconds(), part = (now - started) / 2;
+        if (!*deadline) *deadline = now + (part < GRACE_NANOSECONDS ? part : GRACE_NANOSECONDS);
+        if (now >= *deadline) return;
+        relax();
+    }
+}
+
 static void work_through(Job *job, int seat, int threads) {
+    int64_t started = clock_nanoseconds(), deadline = 0;
     for (int turn = 0; turn < threads; turn++) {
         Share *share = &job->shares[(seat + turn) % threads];
-        while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
+        if (turn) leave_time(job, (seat + turn) % threads, started, &deadline);
+        while (has_tasks(share)) {
             int64_t index = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
             if (index >= share->end) break;
             if (__atomic_load_n(job->cancel, __ATOMIC_RELAXED)) return;
