@@ -149,3 +149,34 @@ def test_a_long_stride_of_a_free_length_leaves_the_batch_outermost():
     model = make_model(nodes, {"x": (np.float32, ["n", 1, "length"])}, "y", constants)
     _, steps = run_with_steps(cpu_session(model), {"x": floats(2, 1, 2000)})
     assert steps == ["conv", "normalize"]
+
+
+@pytest.mark.parametrize(
+    ("channels", "layout", "pads"),
+    [
+        (3, (3, 3, 3, 3), [1, 1, 1, 1]),
+        (5, (5, 1, 7, 7), [3, 3, 3, 3]),
+        (1, (4, 1, 15, 15), [20, 90, 0, 2]),
+        (8, (6, 4, 2, 1), [0, 0, 5, 70]),
+        (2, (2, 1, 1, 4), [0, 0, 0, 0]),
+    ],
+)
+def test_filters_of_wide_images_stay_channels_first(channels, layout, pads):
+    convolve = node("Conv", "x w b", "c", group=channels // layout[1], pads=pads)
+    nodes = [convolve, node("Tanh", "c", "y")]
+    constants = {"w": filters(*layout), "b": floats(layout[0])}
+    feeds = {"x": floats(2, channels, 19, 83)}
+    assert_native(make_model(nodes, feeds, "y", constants), feeds, steps=["planar_conv"])
+
+
+def test_a_planar_filter_takes_any_size_and_an_epilogue():
+    nodes = [
+        node("Conv", "x w", "c", pads=[1] * 4),
+        node("Add", "c x", "s"),
+        node("Tanh", "s", "y"),
+    ]
+    model = make_model(
+        nodes, {"x": (np.float32, ["n", 3, "h", "w_"])}, "y", {"w": filters(3, 3, 3, 3)}
+    )
+    sizes = [(1, 1, 1), (2, 17, 130), (0, 4, 4), (1, 33, 5)]
+    assert_native(model, *({"x": floats(n, 3, h, w)} for n, h, w in sizes), steps=["planar_conv"])

@@ -136,3 +136,23 @@ typedef struct {
 } DepthwiseArgs;
 
 Status epkit_depthwise(const DepthwiseArgs *args, Run *run);
+
+/* Channels first, with vectors along the lines, for groups of at most PLANAR_CHANNELS channels.
+ * There is no stride or dilation, and the output is dense. The weights are [channel][depth][tap].
+ */
+enum { PLANAR_CHANNELS = 4, PLANAR_KERNEL = 15 };
+typedef struct {
+    Ref input;
+    Ref weights;
+    Ref output;
+    int64_t images;
+    int64_t image_pitch;
+    int64_t channel_pitch;
+    int64_t groups;
+    int64_t depth; /* of one group, as are the columns */
+    int64_t columns;
+    WindowAxis window[2]; /* the last one's pitch is 1 */
+    Epilogue epilogue;    /* whose rows are the output's lines */
+} PlanarConvArgs;
+
+Status epkit_planar_conv(const PlanarConvArgs *args, Run *run);

@@ -1,4 +1,4 @@
-"""Choosing the kernel for a convolution, channels last."""
+"""Choosing the kernel for a convolution. All but one work channels last."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -36,6 +36,7 @@ from epkit_cpu.lowering.primitives.winograd import winograd_arguments
 from epkit_cpu.packing import floats
 
 _FEW_CHANNELS = 16
+_PLANAR_WIDTH, _PLANAR_HEIGHT = 48, 8  # smaller images would leave tiles idle
 _SUM_OF_LANES = 12  # what it costs, in multiply-adds
 
 
@@ -67,8 +68,56 @@ def convolve(builder: CpuEmitter, conv: Convolution) -> Product:
     if x.dtype != FLOAT or len(windows) > 3:
         raise Decline("its convolutions are of float32, over at most three axes")
     columns, depth = static(filters.shape[:2]) or ()
-    launch = _launch(builder, _Conv(x, filters, windows, groups, columns, depth))
+    own = _Conv(x, filters, windows, groups, columns, depth)
+    if _stays_planar(builder, own):
+        return Product(builder.nodes, conv.shape, (0, 1, 2, 3), _planar(builder, own))
+    launch = _launch(builder, own)
     return Product(builder.nodes, conv.shape, channels_last(x.rank), launch, takes_rows=True)
+
+
+def _stays_planar(builder: CpuEmitter, conv: _Conv) -> bool:
+    """Whether it is a filter of wide images that lie channels first, and are best left so.
+
+    In the middle of a network, the next convolution is likely to need that change anyway.
+    """
+    x, constant = conv.x, builder.library.constant
+    most, longest = constant("PLANAR_CHANNELS"), constant("PLANAR_KERNEL")
+    if (
+        x.rank != 4
+        or x.strides[3] != 1
+        or not 0 < conv.depth <= most
+        or conv.columns > most * conv.groups
+    ):
+        return False
+    down, across = conv.windows
+    if any((w.stride, w.dilation) != (1, 1) or w.kernel > longest for w in conv.windows):
+        return False
+    estimate, is_known = builder.facts.estimate, isinstance(across.output, int)
+    is_wide = estimate(across.output) >= _PLANAR_WIDTH and estimate(down.output) >= _PLANAR_HEIGHT
+    return is_wide and (conv.columns <= most or (is_known and x.buffer.home != "arena"))
+
+
+def _planar(builder: CpuEmitter, conv: _Conv) -> Launch:
+    x, weights = conv.x, dense(builder, conv.weights)
+
+    def launch(output: View, epilogue: Epilogue) -> None:
+        builder.emit(
+            "planar_conv",
+            operations=conv.operations,
+            input=x,
+            weights=weights,
+            output=output,
+            images=x.shape[0],
+            image_pitch=x.strides[0],
+            channel_pitch=x.strides[1],
+            groups=conv.groups,
+            depth=conv.depth,
+            columns=conv.columns // conv.groups,
+            window=window_axes(x, conv.windows, 2),
+            epilogue=builder.epilogue(epilogue),
+        )
+
+    return launch
 
 
 def _launch(builder: CpuEmitter, conv: _Conv) -> Launch:
