@@ -115,6 +115,4 @@ def test_softmax_of_short_rows_and_of_columns(op_type, dtype):
         for shape in [*LINES, (2, 300, 5), (1, 150, 47), (1, 37, 81), (1, 2, 5000)]
     ]
     feeds = ({"x": x.astype(dtype)} for x in [*arrays, extremes("f", 40, 2, 3)])
-    assert_native(
-        model, *feeds, rtol=1e-5 if dtype == "f4" else 1e-13, atol=1e-30 if dtype == "f4" else 1e-14
-    )
+    assert_native(model, *feeds, rtol=1e-5 if dtype == "f4" else 1e-13, atol=1e-30)

@@ -39,6 +39,14 @@ def _cosh(f: Applier, x: Term) -> Term:
     return f("Add", f("Mul", f("Mul", root, 0.5), root), f("Mul", f("Mul", inverse, 0.5), inverse))
 
 
+def _log1p(f: Applier, x: Term) -> Term:
+    """The quotient makes up for the rounding of the sum."""
+    total = f("Add", x, 1.0)
+    plain = f("Log", total)
+    near = f("Where", f("Equal", total, 1.0), x, f("Mul", plain, f("Div", x, f("Sub", total, 1.0))))
+    return f("Where", f("Less", x, 1.0), near, plain)
+
+
 def _log_of_sum(f: Applier, x: Term, near: Term) -> Term:
     """log(1 + near), which is log(2x) long before the square of x overflows."""
     far = f("Add", f("Log", x), math.log(2))
@@ -90,6 +98,7 @@ OF_FLOATS: dict[str, Formula] = {
     "IsInf": _is_infinite,
     "IsNaN": lambda f, x: f("NotEqual", x, x),
     "LeakyRelu": lambda f, x, alpha: f("PRelu", x, alpha),
+    "Log1p": _log1p,
     "Mish": lambda f, x: f("Mul", x, f("Tanh", f("Softplus", x))),
     "PRelu": lambda f, x, slope: _below_zero(f, x, f("Mul", x, slope)),
     "Reciprocal": lambda f, x: f("Div", 1.0, x),
