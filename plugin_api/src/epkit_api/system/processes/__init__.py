@@ -3,8 +3,12 @@
 import sys
 
 if sys.platform == "win32":
-    from epkit_api.system.processes.windows import Child, Pipe, end_with_descendants, inherited
+    from epkit_api.system.processes import windows as _platform
 else:
-    from epkit_api.system.processes.posix import Child, Pipe, end_with_descendants, inherited
+    from epkit_api.system.processes import posix as _platform
 
-__all__ = ["Child", "Pipe", "end_with_descendants", "inherited"]
+Child = _platform.Child
+Pipe = _platform.Pipe
+cause_of_death = _platform.cause_of_death
+end_with_descendants = _platform.end_with_descendants
+inherited = _platform.inherited

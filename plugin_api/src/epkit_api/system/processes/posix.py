@@ -78,12 +78,6 @@ class Child:
         while self._fds:
             os.close(self._fds.pop())
 
-    def cause_of_death(self) -> str | None:
-        """None if it exited."""
-        number = -(self.process.returncode or 0)
-        names = {each.value: each.name for each in signal.Signals}
-        return names.get(number, f"signal {number}") if number > 0 else None
-
     def _own(self, fd: int) -> int:
         """The descriptor, moved clear of the standard streams, which a daemon may have closed."""
         try:
@@ -91,6 +85,12 @@ class Child:
         finally:
             os.close(fd)
         return self._fds[-1]
+
+
+def cause_of_death(returncode: int) -> str | None:
+    """None if the process exited."""
+    names = {-number.value: number.name for number in signal.Signals}
+    return names.get(returncode, f"signal {-returncode}") if returncode < 0 else None
 
 
 def inherited() -> tuple[int, Pipe, Pipe, Pipe]:

@@ -74,10 +74,10 @@ class Child:
         """The process, and all that it started."""
         self._job.kill()
 
-    def cause_of_death(self) -> str | None:
-        """None if it exited."""
-        code = self.process.returncode or 0
-        return f"exception 0x{code:08X}" if code >= _FIRST_EXCEPTION_CODE else None
+
+def cause_of_death(returncode: int) -> str | None:
+    """None if the process exited."""
+    return f"exception 0x{returncode:08X}" if returncode >= _FIRST_EXCEPTION_CODE else None
 
 
 def inherited() -> tuple[int, Pipe, Pipe, Pipe]:

@@ -18,7 +18,13 @@ from typing import Any, NoReturn
 from epkit_api.system import at_fork
 from epkit_api.system.processes import Child
 from epkit_api.toolkit.worker.channel import FAILURE, QUESTION, REPLY, REQUEST, SERIAL, Channel
-from epkit_api.toolkit.worker.errors import CallCancelled, RemoteError, WorkerLost, described
+from epkit_api.toolkit.worker.errors import (
+    CallCancelled,
+    RemoteError,
+    WorkerLost,
+    described,
+    how_it_ended,
+)
 
 GRACE_SECONDS = 1.0
 """How long a worker has to give up a cancelled call, before it is killed."""
@@ -227,9 +233,7 @@ class Process:
 
     def _mourn(self) -> NoReturn:
         self.stop()
-        if cause := self._child.cause_of_death():
-            raise WorkerLost(f"died of {cause}") from None
-        raise WorkerLost(f"exited with status {self._child.process.returncode or 0}") from None
+        raise WorkerLost(how_it_ended(self._child.process.returncode or 0)) from None
 
     def _close(self) -> None:
         with _forking:

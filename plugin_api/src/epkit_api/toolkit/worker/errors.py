@@ -2,6 +2,8 @@
 
 import traceback
 
+from epkit_api.system.processes import cause_of_death
+
 
 class WorkerLost(Exception):
     """The process did not start, died, or was killed for silence. The next turn gets another."""
@@ -22,6 +24,12 @@ class RemoteError(Exception):
 
     def __str__(self) -> str:
         return f"{self.classes[0].rpartition('.')[2]}: {self.text}"
+
+
+def how_it_ended(returncode: int) -> str:
+    """Words that follow the name of a process, for what `subprocess` gives."""
+    cause = cause_of_death(returncode)
+    return f"died of {cause}" if cause else f"exited with status {returncode}"
 
 
 def described(error: BaseException) -> list[object]:
