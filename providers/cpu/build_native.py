@@ -31,6 +31,8 @@ PACKAGE = ROOT / "src" / "epkit_cpu" / "native"
 # Contraction is off so that only explicit multiply-adds fuse, whatever the compiler.
 FLAGS = "-std=gnu11 -O3 -Wall -Wextra -ffp-contract=off -fno-math-errno".split()
 _ALIGNING = "-falign-loops=64"  # a short loop that straddles two cache lines runs at half speed
+# clang would turn scalar loads into gathers, which halves the speed of a walk through trees.
+_NO_GATHERS = ["-Xclang", "-target-feature", "-Xclang", "+prefer-no-gather"]
 _SYSTEM_FILES = {"linux": ["posix", "linux"], "macos": ["posix", "macos"], "windows": ["windows"]}
 _PROBE = "probe"
 _AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mprfchw"]  # Haswell takes PREFETCHW as a no-op
@@ -76,9 +78,7 @@ def build_library(
     pattern: str = "*/*.c",
 ) -> None:
     """`extends` is an up-to-date library whose objects serve, unless they use integer products."""
-    # LLVM crashes on aligned loops when it writes unwind tables for Windows on Arm.
-    aligning = [] if tools.target[:2] == ("windows", "aarch64") else [_ALIGNING]
-    command, folder = tools.command(*FLAGS, *aligning, *flags), _objects_of(library, tools)
+    command, folder = tools.command(*FLAGS, *_tuning(tools), *flags), _objects_of(library, tools)
     folder.mkdir(parents=True, exist_ok=True)
 
     def object_for(source: Path) -> Path:
@@ -126,6 +126,12 @@ def build(names: Sequence[str] = (), *, only_for_this_machine: bool = False) -> 
             made.append(_library(name, tools))
             build_library(made[-1], flags, tools, _library(extends, tools) if extends else None)
     return {path: f"epkit_cpu/native/{path.name}" for path in made}
+
+
+def _tuning(tools: Toolchain) -> list[str]:
+    if tools.target[:2] == ("windows", "aarch64"):
+        return []  # LLVM crashes on aligned loops when it writes that system's unwind tables
+    return [_ALIGNING, *_NO_GATHERS * (tools.is_zig and tools.target.machine == "x86_64")]
 
 
 def _runnable(probe: Path, names: Iterable[str]) -> list[str]:

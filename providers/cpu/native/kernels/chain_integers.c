@@ -1,6 +1,7 @@
 /* A chain's instructions on integers and truths. The compiler vectorizes the loops. */
 #include "kernels/elements.h"
 #include "kernels/instruction.h"
+#include "simd/loops.h"
 
 INLINE uint64_t shifted_right(ElementType type, int64_t a, uint64_t amount) {
     if (type == TYPE_UINT64) return amount < 64 ? (uint64_t)a >> amount : 0;
@@ -29,7 +30,7 @@ INLINE uint64_t applied(Opcode opcode, ElementType type, int64_t a, int64_t b) {
 }
 
 INLINE void map(Opcode opcode, ElementType type, Operands on) {
-#pragma GCC ivdep
+    INDEPENDENT
     for (int64_t i = 0; i < on.count; i++)
         put_integer(is_comparison(opcode) ? TYPE_UINT8 : type, on.target, i,
                     applied(opcode, type, integer_at(type, on.a, i), integer_at(type, on.b, i)));

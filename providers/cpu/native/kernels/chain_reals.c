@@ -39,8 +39,8 @@ INLINE double of_doubles(Opcode opcode, double a, double b) {
     case OP_ADD: return a + b;
     case OP_SUB: return a - b;
     case OP_MUL: return a * b;
-    case OP_MIN: return (b < a) | (b != b) ? b : a;
-    case OP_MAX: return (b > a) | (b != b) ? b : a;
+    case OP_MIN: return ((b < a) | (b != b)) ? b : a;
+    case OP_MAX: return ((b > a) | (b != b)) ? b : a;
     case OP_ABS: return fabs(a);
     default: return a / b;
     }

@@ -1,5 +1,6 @@
 #include "abi/movement.h"
 #include "runtime/run.h"
+#include "simd/loops.h"
 
 typedef struct {
     const CopyArgs *args;
@@ -10,7 +11,7 @@ typedef struct {
 /* With constant strides, the compiler vectorizes it. */
 INLINE void add_rows(const float *source, float *target, CopyAxis down, CopyAxis across) {
     for (int64_t i = 0; i < down.count; i++, source += down.source, target += down.target) {
-#pragma GCC ivdep
+        INDEPENDENT
         for (int64_t j = 0; j < across.count; j++)
             target[j * across.target] += source[j * across.source];
     }

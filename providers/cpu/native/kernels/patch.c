@@ -1,5 +1,6 @@
 #include "kernels/patch.h"
 
+#include "simd/loops.h"
 #include "simd/narrow.h"
 
 enum { FEW = 4 };
@@ -11,7 +12,7 @@ INLINE void copy_rows(Patch patch, int64_t source_stride, int64_t target_stride,
         char *restrict target = patch.target + i * patch.down.target * size;
         int64_t first = 0;
         memcpy(&first, source, (size_t)size);
-#pragma GCC ivdep
+        INDEPENDENT
         for (int64_t j = 0; j < patch.across.count; j++)
             memcpy(target + j * target_stride * size,
                    source_stride ? source + j * source_stride * size : (const char *)&first,

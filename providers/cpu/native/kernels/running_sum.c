@@ -3,13 +3,14 @@
 
 #include "kernels/elements.h"
 #include "kernels/lines.h"
+#include "simd/loops.h"
 
 INLINE void sum_fixed(ElementType type, Band band) {
     double reals[BAND];
     uint64_t integers[BAND];
     for (int64_t c = 0; c < band.width; c++) reals[c] = -0.0, integers[c] = 0;
     for (int64_t i = 0; i != band.length * band.pitch; i += band.pitch) {
-#pragma GCC ivdep
+        INDEPENDENT
         for (int64_t c = 0; c < band.width; c++) {
             if (is_real(type)) reals[c] += real_at(type, band.source, i + c);
             else integers[c] += (uint64_t)integer_at(type, band.source, i + c);

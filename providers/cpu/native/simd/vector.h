@@ -201,7 +201,11 @@ INLINE Vector square_root(Vector x) {
 
 /* Each lane takes the one that `lanes` names. */
 INLINE Vector picked(Vector v, Ints lanes) {
-#if defined(__clang__)
+#if defined(__clang__) && defined(__AVX512F__) && LANES == 16
+    return _mm512_permutexvar_ps((__m512i)lanes, v);
+#elif defined(__clang__) && defined(__AVX2__) && LANES == 8
+    return _mm256_permutevar8x32_ps(v, (__m256i)lanes);
+#elif defined(__clang__)
     Vector result;
     for (int lane = 0; lane < LANES; lane++) result[lane] = v[lanes[lane]];
     return result;
