@@ -3,7 +3,8 @@
     python build_native.py [NAME ...]
 
 builds in place, recompiling only what changed. A name stands for its dot-product extension too, and
-`here` for the best that this machine runs. `native_build/toolchain.py` chooses the compiler.
+`here` for the best that this machine runs. `EPKIT_KERNELS` gives the names to a wheel's build.
+`native_build/toolchain.py` chooses the compiler.
 """
 
 import ctypes
@@ -108,12 +109,12 @@ def write_bindings(target: Path) -> None:
 
 def build(names: Sequence[str] = (), *, only_for_this_machine: bool = False) -> dict[Path, str]:
     """Gives each file made, with its name in a wheel. Those for this machine lie in the package."""
-    tools = toolchain.chosen()
+    tools, names = toolchain.chosen(), names or os.environ.get("EPKIT_KERNELS", "").split()
     known, probe = instruction_sets(tools), _library(_PROBE, tools)
     made = [PACKAGE / "_ffi.py", probe]
     write_bindings(made[0])
     build_library(probe, [], tools, pattern="runtime/processor.c")
-    if only_for_this_machine or "here" in names:
+    if "here" in names or (only_for_this_machine and not names):
         best = [name for name in _runnable(probe, known) if not known[name].extends][-1]
         names = [best, *(name for name in names if name != "here")]
     if unknown := set(names) - set(known):

@@ -6,9 +6,16 @@
 
 #include "runtime/system.h"
 
+/* The clock of Python's perf_counter, beside whose times a profile shows ours. */
+#if defined(__APPLE__)
+static const clockid_t CLOCK = CLOCK_UPTIME_RAW;
+#else
+static const clockid_t CLOCK = CLOCK_MONOTONIC;
+#endif
+
 int64_t clock_nanoseconds(void) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(CLOCK, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
