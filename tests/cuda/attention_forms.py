@@ -130,4 +130,30 @@ def cached(dtype):
     return _model(nodes, [cached_step(dtype, *step) for step in steps], constants)
 
 
-ATTENTION_FORMS = {form.__name__: form for form in (head_sizes, masks, bands, spelt_out, cached)}
+def sliding(dtype):
+    """Caches of 12 rows, whose windows leave them a slack of 4 rows and of 1."""
+    common = {"num_heads": 10, "kv_num_heads": 1, "sliding_window_cache": 1, "domain": MICROSOFT}
+    inputs, rotary = "qkv - - past_k past_v last total cos sin", {"do_rotary": 1, **common}
+    nodes = [
+        node(
+            "GroupQueryAttention", f"{inputs} - - sinks", "a ka va", local_window_size=9, **rotary
+        ),
+        node("GroupQueryAttention", f"{inputs} ids", "b kb vb", local_window_size=12, **rotary),
+    ]
+    constants = {
+        "cos": _random(dtype, 99, 16),
+        "sin": _random(dtype, 99, 16, seed=1),
+        "sinks": _random(dtype, 10),
+    }
+    # Prompts that fit, that overflow and that follow others, and tokens around each drop.
+    steps = [(5, 12, 5, [4, 2]), (70, 12, 70, [69, 13]), (7, 12, 40, [39, 15]), (1, 12, 1, [0, -1])]
+    steps += [(1, 12, 90, last) for last in ([11, 12], [13, 16], [17, 89])]
+    samples = [cached_step(dtype, *step) for step in steps]
+    for sample in samples:
+        del sample["bias"]
+    return _model(nodes, samples, constants)
+
+
+ATTENTION_FORMS = {
+    form.__name__: form for form in (head_sizes, masks, bands, spelt_out, cached, sliding)
+}

@@ -1,5 +1,6 @@
 import functools
 
+import numpy as np
 import pytest
 
 import epkit
@@ -51,6 +52,18 @@ def test_a_wrong_length_leaves_the_cache_alone(only_factory):
     with pytest.raises(RunError, match="seqlens_k does not fit"):
         bound.run(bound.feeds(3) | {"last": int32(99, -5)})
     assert bound.has_untouched_spare_rows()
+
+
+def test_a_sliding_cache_slides_where_it_lies(only_factory):
+    decoder = group_query(2, sliding_window_cache=1, local_window_size=6)
+    decoder = decoder._replace(shape=(*decoder.shape[:2], 8, caches.SIZE))
+    bound = Bound(session_for(only_factory, decoder), decoder, "cuda", filler=3)
+    for count in (5, *[1] * 9, 11, 1):
+        bound.step(count)
+    before = bound.contents()
+    with pytest.raises(RunError, match="seqlens_k does not fit"):
+        bound.run(bound.feeds(1) | {"last": int32(99, -5)})
+    np.testing.assert_equal(bound.contents(), before)
 
 
 def test_a_replayed_step_takes_no_python_for_each_cache(only_factory):

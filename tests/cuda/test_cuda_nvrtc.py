@@ -45,7 +45,9 @@ def text():
     models = [form(FLOAT)[0] for form in FORMS.values()]
     models += [build(network, HALF)[0] for network in SMALL.values()]
     models.append(build(SMALL["decoder"], BFLOAT)[0])
-    models += [ATTENTION_FORMS[name](HALF)[0] for name in ("head_sizes", "masks", "cached")]
+    models += [
+        ATTENTION_FORMS[name](HALF)[0] for name in ("head_sizes", "masks", "cached", "sliding")
+    ]
     models += [BLOCKWISE_FORMS[name](BFLOAT)[0] for name in ("layouts", "long_rows")]
     models += [form(HALF)[0] for form in FUSED_FORMS.values()]
     models += recurrent_forms.full_sizes() + expert_forms.full_sizes()

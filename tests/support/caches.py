@@ -31,12 +31,12 @@ class Decoder(NamedTuple):
     """How many tokens the second item of the batch is behind the first."""
 
 
-def group_query(layers=1, more=(), outputs="y"):
+def group_query(layers=1, more=(), outputs="y", **attributes):
     nodes, caches = [], {}
     for at in range(layers):
         x, y = f"y{at}" if at else "x", "y" if at == layers - 1 else f"y{at + 1}"
         reads, writes = f"{x} {x} x k{at} v{at} last total cos sin", f"{y} K{at} V{at}"
-        heads = {"num_heads": HEADS, "kv_num_heads": HEADS, "do_rotary": 1}
+        heads = {"num_heads": HEADS, "kv_num_heads": HEADS, "do_rotary": 1, **attributes}
         nodes.append(node("GroupQueryAttention", reads, writes, domain=MICROSOFT, **heads))
         caches |= {f"k{at}": f"K{at}", f"v{at}": f"V{at}"}
     inputs = {"x": TOKENS, "last": (np.int32, ["b"]), "total": (np.int32, [])}

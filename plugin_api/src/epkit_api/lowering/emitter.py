@@ -203,6 +203,8 @@ class Emitter(Builder, ABC):
 
     def attend_to_cache(self, step: CacheStep, attention: Attention) -> None:
         """The attention reads what the step writes. Only the present caches are read later."""
+        if step.sliding:
+            _lacks("a sliding cache")
         self.append_cache(step)
         self.attend(attention)
 

@@ -187,6 +187,14 @@ class Rotary(NamedTuple):
     token_step: Dim
 
 
+class Sliding(NamedTuple):
+    """Caches that keep their capacity. A full one drops all but its last `window - 1` rows."""
+
+    window: int
+    caches: tuple[View, View]
+    """They get what is left of the present ones, and at run time may lie on the past ones."""
+
+
 class CacheStep(NamedTuple):
     """Each present cache gets the past one's rows that are in use, the new tokens, and zeros.
 
@@ -210,3 +218,5 @@ class CacheStep(NamedTuple):
     """It gets `Scoring.ends`."""
     total: Dim
     """No batch item may be longer."""
+    sliding: Sliding | None = None
+    """With it, rows and `ends` count from the first token that the past caches still hold."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from epkit_api.dims import maximum
+from epkit_api.dims import Dim, maximum
 from epkit_api.graph import Node
 from epkit_api.lowering.builder import Decline
 from epkit_api.lowering.copies import dense
@@ -13,7 +13,7 @@ from epkit_api.lowering.emitter import Emitter
 from epkit_api.lowering.heads import attention_of, merge_heads, rotation_by, scale_for, split_heads
 from epkit_api.lowering.lines import normalized
 from epkit_api.lowering.operators import lowers
-from epkit_api.lowering.primitives import UNLIMITED, CacheStep, Norm, Scoring
+from epkit_api.lowering.primitives import UNLIMITED, CacheStep, Norm, Scoring, Sliding
 from epkit_api.ops.contrib import MICROSOFT
 from epkit_api.ops.rules import microsoft_group_query as slots
 from epkit_api.toolkit.views import View
@@ -25,10 +25,11 @@ _INTEGERS = (slots.SEQLENS_K, slots.TOTAL_LENGTH, slots.POSITION_IDS)
 def group_query_attention(builder: Emitter, node: Node) -> None:
     attributes = node.attributes
     dtype = builder.float_type(*(v for i, v in enumerate(node.inputs) if i not in _INTEGERS))
-    if node.has_output(3) or attributes["sliding_window_cache"]:
-        raise Decline("its GroupQueryAttention has no sliding cache, and gives no scores")
+    if node.has_output(3):
+        raise Decline("its GroupQueryAttention gives no scores")
     step = _cache_step(builder, node)
-    for present, at in zip(step.present, (slots.PAST_KEY, slots.PAST_VALUE), strict=True):
+    caches = step.sliding.caches if step.sliding else step.present
+    for present, at in zip(caches, (slots.PAST_KEY, slots.PAST_VALUE), strict=True):
         if past := node.input(at):
             builder.may_lie_on(present, past)
     sinks, window = _given(builder, node, slots.HEAD_SINK), attributes["local_window_size"]
@@ -43,11 +44,11 @@ def group_query_attention(builder: Emitter, node: Node) -> None:
         before=UNLIMITED if window < 0 else min(window, UNLIMITED) - 1,
         after=0 if attributes["causal"] else UNLIMITED,
     )
-    key, value = (cache.sliced(2, 0, step.total) for cache in step.present)
+    key, value = (x if step.sliding else x.sliced(2, 0, step.total) for x in step.present)
     group = attributes["num_heads"] // attributes["kv_num_heads"]
     attention = attention_of(builder, step.rotated or step.query, key, value, scoring, group)
     builder.attend_to_cache(step, attention)
-    builder.set_all(node, merge_heads(builder, attention.output), *step.present)
+    builder.set_all(node, merge_heads(builder, attention.output), *caches)
 
 
 def _cache_step(builder: Emitter, node: Node) -> CacheStep:
@@ -56,8 +57,13 @@ def _cache_step(builder: Emitter, node: Node) -> CacheStep:
     past_key, past_value = (
         _past(builder, node, at, key) for at in (slots.PAST_KEY, slots.PAST_VALUE)
     )
-    rows = maximum(total, past_key.shape[2] if past_key else 0)
-    keys, values = (builder.new((*key.shape[:2], rows, key.shape[3]), key.dtype) for _ in range(2))
+    capacity = past_key.shape[2] if past_key else 0
+    rows, sliding = maximum(total, capacity), None
+    if node.attributes["sliding_window_cache"]:
+        if node.input(slots.BIAS) or key.shape[2] != query.shape[2]:
+            raise Decline("its sliding cache needs a new key for each query, and takes no bias")
+        rows = capacity + key.shape[2]
+        sliding = Sliding(node.attributes["local_window_size"], _new_caches(builder, key, capacity))
     cos, sin, rotation = node.input(slots.COS), node.input(slots.SIN), None
     if node.attributes["do_rotary"] and cos and sin:
         rotation = rotation_by(builder, cos, sin, node.attributes["rotary_interleaved"])
@@ -68,13 +74,19 @@ def _cache_step(builder: Emitter, node: Node) -> CacheStep:
         rotated=rotation and builder.new(query.shape, query.dtype),
         fresh=(key, value),
         past=(past_key, past_value) if past_key and past_value else None,
-        present=(keys, values),
+        present=_new_caches(builder, key, rows),
         rotation=rotation,
         last_positions=last_positions,
         positions=rotation and _given(builder, node, slots.POSITION_IDS),
         ends=builder.new(key.shape[:1], INT64),
         total=total,
+        sliding=sliding,
     )
+
+
+def _new_caches(builder: Emitter, key: View, rows: Dim) -> tuple[View, View]:
+    shape = (*key.shape[:2], rows, key.shape[3])
+    return builder.new(shape, key.dtype), builder.new(shape, key.dtype)
 
 
 def _given(builder: Emitter, node: Node, position: int) -> View | None:

@@ -3,18 +3,31 @@
 
 #include "rotation.cuh"
 
+// How many of the first tokens a sliding cache has dropped. A full one drops
+// all its slack at once.
+__device__ inline Index dropped(Index tokens, Index capacity, Index window) {
+  if (!window || tokens <= capacity)
+    return 0;
+  const Index slack = capacity - window + 1;
+  return (tokens - capacity + slack - 1) / slack * slack;
+}
+
 // Where each entry of the batch stands, counted in tokens.
 struct Lengths {
   const int *last_keys;
   const Index *position_ids; // may be null
   Index batches, queries, new_keys, past, total;
+  Index window; // of a sliding cache, or 0
   Fault fault;
 
   __device__ Index end(Index b) const { return last_keys[b] + Index(1); }
   __device__ Index start(Index b) const {
     return larger(end(b) - queries, Index(0));
   }
-  __device__ Index kept(Index b) const { return new_keys ? start(b) : end(b); }
+  __device__ Index gone(Index b) const { return dropped(start(b), past, window); }
+  __device__ Index kept(Index b) const {
+    return new_keys ? start(b) - gone(b) : end(b);
+  }
 
   __device__ bool is_valid(Index b) const {
     return queries <= total && 0 <= end(b) && end(b) <= total &&
@@ -24,7 +37,7 @@ struct Lengths {
   // It raises the fault, and gives no keys, for an entry that is not valid.
   __device__ Index checked_end(Index b) const {
     if (is_valid(b))
-      return end(b);
+      return end(b) - gone(b);
     fault.raise();
     return 0;
   }
@@ -149,4 +162,33 @@ template <class T, int Lanes> __device__ void advance_cache(CacheStep<T> a) {
   append<Lanes>(a);
   carry<Lanes>(lengths, a.keys);
   carry<Lanes>(lengths, a.values);
+}
+
+// The keys or the values of a sliding cache. `extended` has the past's rows and
+// the new ones. All are dense, and past and present may be one tensor.
+template <class T> struct SlidingCache {
+  const T *past, *extended;
+  T *present;
+};
+
+template <class T> struct Slide {
+  SlidingCache<T> caches[2];
+  const Index *ends; // within the extended rows; 0 for an entry that is not valid
+  Index batches, heads, capacity, rows, size, window;
+};
+
+template <class T, int Lanes> __device__ void slide(Slide<T> a) {
+  follow_earlier_kernels();
+  const Packs<Lanes> packs{a.batches, a.heads, a.capacity, a.size};
+  for (Index i : thread_items(packs.count())) {
+    const auto [b, h, row, first] = packs[i];
+    const Index entry = b * a.heads + h, end = a.ends[b];
+    const Index from = row + dropped(end, a.capacity, a.window);
+    const Index source = (entry * a.rows + from) * a.size + first;
+    UNROLLED for (const SlidingCache<T> &cache : a.caches)
+      if (end || cache.past != cache.present)
+        store_pack(cache.present + (entry * a.capacity + row) * a.size + first,
+                   from < a.rows ? load_pack<Lanes>(cache.extended + source)
+                                 : Pack<T, Lanes>{});
+  }
 }

@@ -1,4 +1,4 @@
-"""A cache of keys and values: one kernel for a token, and two for a prompt."""
+"""A cache of keys and values: one kernel for a token, two for a prompt, and one to slide it."""
 
 from collections.abc import Mapping
 
@@ -38,10 +38,12 @@ def attend_to_cache(builder: Launches, step: CacheStep, attention: Attention) ->
     if step.past and lanes == unit_of(step.query) and can_split(builder, attention):
         single = minimum(*(is_between(x.shape[2], 1, 1) for x in (step.query, step.fresh[0])))
         with builder.only_if(single):
-            _attend_with_token(builder, step, attention)
+            ends = _attend_with_token(builder, step, attention)
+            _slide(builder, step, ends, lanes)
     with builder.only_if(1 - single):
         _advance(builder, step, lanes)
         attend_in_tiles(builder, attention)
+        _slide(builder, step, step.ends, lanes)
 
 
 def _advance(builder: Launches, step: CacheStep, lanes: int) -> None:
@@ -59,12 +61,12 @@ def _advance(builder: Launches, step: CacheStep, lanes: int) -> None:
     builder.launch("cache", instance("advance_cache", step.query.dtype, lanes), grid, fields)
 
 
-def _attend_with_token(builder: Launches, step: CacheStep, attention: Attention) -> None:
-    """No argument depends on the total length, unless the cache grows or a bias has it."""
+def _attend_with_token(builder: Launches, step: CacheStep, attention: Attention) -> View:
+    """Gives the ends. Only a cache that grows, or a bias, ties an argument to the total length."""
     assert step.past is not None
     tables = step.rotation[:2] if step.rotation else ()
     limits = step.total, step.past[0].shape[2], step.rotation and step.rotation[2:4]
-    key = "places", step.last_positions, step.positions, limits, builder.condition
+    key = "places", step.last_positions, step.positions, limits, _window(step), builder.condition
     places: list[View] | None = builder.noted(key)
     # What it reads early must have been written before the last ordinary launch.
     early = places is not None and all(map(builder.is_given, (*step.past, *tables)))
@@ -77,6 +79,30 @@ def _attend_with_token(builder: Launches, step: CacheStep, attention: Attention)
     token = {**_caches(step), "rotation": tables_of(step.rotation), "rows": rows, "angles": angles}
     attention = attention._replace(query=step.query, key=keys, value=values, scoring=scoring)
     attend_by_splits(builder, attention, token, early=early)
+    return ends
+
+
+def _slide(builder: Launches, step: CacheStep, ends: View, lanes: int) -> None:
+    if not (step.sliding and step.past):
+        return
+    (window, results), (batches, heads, rows, size) = step.sliding, step.present[0].shape
+    caches: Argument = list(zip(step.past, step.present, results, strict=True))
+    fields: Argument = [
+        caches,
+        ends,
+        batches,
+        heads,
+        results[0].shape[2],
+        rows,
+        fixed(size),
+        window,
+    ]
+    grid = thread_for_each(results[0].size // lanes)
+    builder.launch("cache", instance("slide", step.query.dtype, lanes), grid, fields, early=True)
+
+
+def _window(step: CacheStep) -> int | None:
+    return step.sliding.window if step.sliding else None
 
 
 def _placed(builder: Launches, step: CacheStep) -> list[View]:
@@ -101,6 +127,7 @@ def _lengths(builder: Launches, step: CacheStep) -> Argument:
         "new_keys": step.fresh[0].shape[2],
         "past": step.past[0].shape[2] if step.past else 0,
         "total": step.total,
+        "window": _window(step),
         "fault": builder.fault("seqlens_k does not fit total_sequence_length or the cache"),
     }
 
