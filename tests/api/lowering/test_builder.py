@@ -81,3 +81,17 @@ def test_a_term_too_long_for_one_map_is_cut():
     session = on_toy(model)
     assert steps_of(session) == "3 compute"
     assert assert_agrees(session, model, {"x": floats(3, 4)})
+
+
+@pytest.mark.parametrize(
+    ("blocks", "window"),
+    [
+        (63, {"pads": [1, 1, 1, 2]}),
+        (16, {"strides": [2, 2], "pads": [1, 0, 1, 2]}),
+        (3, {"strides": [4, 2], "dilations": [2, 1]}),
+    ],
+)
+def test_overlapping_windows_are_added_by_maps_and_copies(blocks, window):
+    feeds, sizes = {"x": floats(2, 36, blocks)}, {"image": [7, 9], "kernel": [3, 4]}
+    model = make_model([node("Col2Im", "x image kernel", "y", **window)], feeds, "y", sizes)
+    assert assert_agrees(on_toy(model), model, feeds)

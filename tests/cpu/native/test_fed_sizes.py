@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from epkit_api import InvalidArgument
+from epkit_api import RunError
 from tests.support.models import floats, make_model, node
 from tests.support.native import assert_native, cpu_session
 
@@ -14,7 +14,7 @@ def test_top_k():
     feeds = [{"x": floats(3, 40), "k": np.int64([k])} for k in (5, 0, 40, 5)]
     assert_native(model, *feeds, steps=["top_k"])
     for wrong in (41, -1):
-        with pytest.raises(InvalidArgument, match=str(wrong)):
+        with pytest.raises(RunError, match=str(wrong)):
             cpu_session(model).run(None, {"x": floats(3, 40), "k": np.int64([wrong])})
 
 
@@ -30,7 +30,7 @@ def test_resizing_to_an_images_size(mode):
     model = make_model(nodes, {"x": (np.float32, list("nchw")), "size": (np.int32, [2])}, "y")
     sizes = [(9, 31), (2, 3), (5, 7), (1, 1), (0, 4)]
     assert_native(model, *({"x": floats(2, 3, 5, 7), "size": np.int32(size)} for size in sizes))
-    with pytest.raises(InvalidArgument):
+    with pytest.raises(RunError):
         cpu_session(model).run(None, {"x": floats(2, 3, 5, 7), "size": np.int32([4, -4])})
 
 

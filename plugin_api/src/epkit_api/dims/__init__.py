@@ -23,7 +23,7 @@ from epkit_api.dims.expr import (
     symbols_of,
     total,
 )
-from epkit_api.dims.facts import Cautious, Condition, Facts, at_least, differ, equal
+from epkit_api.dims.facts import Cautious, Condition, Facts, at_least, differ, element_symbol, equal
 
 __all__ = [
     "MAX_SIZE",
@@ -45,6 +45,7 @@ __all__ = [
     "compile_dims",
     "depth",
     "differ",
+    "element_symbol",
     "equal",
     "evaluate",
     "exact_quotient",

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from epkit_api.dims.binding import Evaluator, Sizes, compile_dims, evaluate
-from epkit_api.dims.expr import Dim, Expr, Symbol, bounds, symbols_of
-from epkit_api.errors import InvalidArgument, InvalidModel
+from epkit_api.dims.expr import Dim, Expr, Symbol, bounds, symbol, symbols_of
+from epkit_api.errors import InvalidArgument, InvalidModel, RunError
 
 _LIKELY_SIZE = 128
 _HUGE = 2**23
+_ELEMENT = "an input's element"
 
 
 class Condition(NamedTuple):
@@ -149,7 +150,7 @@ class Facts:
         if not self.knows([condition.dim]):
             return
         if self.example is not None and not self._holds_for_example(condition, self.example):
-            raise InvalidArgument(self._describe(complaint, self.example))
+            raise _error_of(condition)(self._describe(complaint, self.example))
         if not isinstance(condition.dim, Expr):
             raise InvalidModel(self._describe(complaint, {}))
         self._add(condition, complaint)
@@ -182,7 +183,7 @@ class Facts:
             if not condition.holds_for(number):
                 if complaint is None:
                     return False
-                raise InvalidArgument(self._describe(complaint, sizes))
+                raise _error_of(condition)(self._describe(complaint, sizes))
         return True
 
     def _add(self, condition: Condition, complaint: Complaint | None) -> None:
@@ -216,3 +217,13 @@ class Cautious(Facts):
 
     def insist(self, condition: Condition) -> bool:
         return super().assume(condition)
+
+
+def element_symbol() -> Expr:
+    """For a size that an input holds as data. An operator that refuses it fails as on any data."""
+    return symbol(_ELEMENT, signed=True)
+
+
+def _error_of(condition: Condition) -> type[Exception]:
+    is_of_data = any(one.name == _ELEMENT for one in symbols_of([condition.dim]))
+    return RunError if is_of_data else InvalidArgument

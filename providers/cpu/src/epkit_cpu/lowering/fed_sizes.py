@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from epkit_api import Graph, Value
-from epkit_api.dims import symbol
+from epkit_api.dims import element_symbol
 from epkit_api.lowering import declared_inputs
 
 # The operators whose kernels are worth binding again for a new size, and the operand that gives it.
@@ -27,4 +27,4 @@ def _read(value: Value) -> Value:
     if value.contents or not is_integer or shape is None or len(shape) > 1 or sum(shape) > _LONGEST:
         return value
     count = shape[0] if shape else 1
-    return replace(value, contents=tuple(symbol(signed=True) for _ in range(count)))
+    return replace(value, contents=tuple(element_symbol() for _ in range(count)))
