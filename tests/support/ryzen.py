@@ -3,8 +3,11 @@
 import ml_dtypes
 import numpy as np
 
-from epkit.providers import hardware
+from epkit.system import hardware
+from epkit.system.hardware import linux
+from epkit.system.hardware.plug_and_play import Record, device_of
 from tests.support.models import floats, make_model, node
+from tests.support.platforms import IS_WINDOWS
 
 MODES = {
     # domain, the operators' prefix, the activations' zero point, the weights' and biases' types
@@ -17,7 +20,16 @@ FEEDS = {"x": floats(1, 4, 8, 8)}
 
 
 def make_machine(root, monkeypatch, device="0x17f0", revision="0x10", driver="amdxdna"):
-    """Lay out what Linux shows of the NPU under `root`, and have core look there."""
+    """Have core find the NPU, from what this system would show of it."""
+    if not IS_WINDOWS:
+        return _lay_out_sysfs(root, monkeypatch, device, revision, driver)
+    name = f"PCI\\VEN_1022&DEV_{device[2:]}&SUBSYS_00001022&REV_{revision[2:]}"
+    npu = device_of(Record(False, name, service=driver or "", driver_version="2.21.0"))
+    monkeypatch.setattr(hardware._platform, "accelerators", lambda: (npu,))
+    return root
+
+
+def _lay_out_sysfs(root, monkeypatch, device, revision, driver):
     pci = root / "sys/bus/pci/devices/0000:c4:00.1"
     files = {
         pci / "vendor": "0x1022",
@@ -36,7 +48,8 @@ def make_machine(root, monkeypatch, device="0x17f0", revision="0x10", driver="am
             folder.mkdir(parents=True)
         (pci / "driver").symlink_to(root / "sys/bus/pci/drivers" / driver)
         (root / "sys/class/accel/accel0/device").symlink_to(pci)
-    monkeypatch.setattr(hardware, "SYSFS", root / "sys")
+    monkeypatch.setattr(hardware, "_platform", linux)
+    monkeypatch.setattr(linux, "SYSFS", root / "sys")
     return root
 
 

@@ -5,12 +5,14 @@ from pathlib import Path
 import pytest
 
 import epkit
-from epkit.providers.hardware import discover_hardware
+from epkit.system.hardware import discover_hardware
 from epkit_api import Compatibility, ProviderDevice, ProviderUnavailable
 from epkit_vitisai import compatibility
 from epkit_vitisai.installation import VARIABLE, Installation
 from epkit_vitisai.npus import PHOENIX, find_npu
 from epkit_vitisai.plugin import VitisAiFactory
+from epkit_vitisai.server import Server
+from tests.support.platforms import IS_WINDOWS, needs_posix, needs_windows
 from tests.support.ryzen import make_machine, residual_network
 
 
@@ -27,7 +29,8 @@ def test_known_npus(tmp_path, monkeypatch, device, revision, family):
     root = make_machine(tmp_path, monkeypatch, device, revision)
     npu, facts = find_npu(discover_hardware(), root)
     assert npu.device_id == int(device, 16)
-    assert facts == {"family": family, "driver": "2.21.0", "firmware": "1.0.20.31"}
+    firmware = "" if IS_WINDOWS else "1.0.20.31"
+    assert facts == {"family": family, "driver": "2.21.0", "firmware": firmware}
 
 
 def why_unavailable(root, **options):
@@ -38,8 +41,9 @@ def why_unavailable(root, **options):
 
 
 def test_each_missing_part_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("epkit.providers.hardware.SYSFS", tmp_path)
-    assert "there is no Ryzen AI NPU" in why_unavailable(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("epkit.system.hardware._platform.accelerators", tuple)
+        assert "there is no Ryzen AI NPU" in why_unavailable(tmp_path)
     root = make_machine(tmp_path / "new", monkeypatch, device="0x1b0a")
     assert "1b0a, revision 0x10, is not a known NPU" in why_unavailable(root)
     root = make_machine(tmp_path / "bare", monkeypatch, driver=None)
@@ -48,13 +52,59 @@ def test_each_missing_part_is_named(tmp_path, monkeypatch):
     assert "the NPU is there, but AMD's runtime is not" in why_unavailable(root)
     assert "does not exist" in why_unavailable(root, python=str(tmp_path / "python"))
     assert "offers no VitisAIExecutionProvider" in why_unavailable(root, python=sys.executable)
-    assert "exited with status 1, loading AMD's runtime" in why_unavailable(root, python="false")
     monkeypatch.setenv(VARIABLE, str(tmp_path))
-    assert "which has no bin/python" in why_unavailable(root)
+    assert f"which has no {'conda' if IS_WINDOWS else 'bin/python'}" in why_unavailable(root)
+
+
+@needs_posix("device nodes, and no program `false`")
+def test_a_broken_interpreter_and_a_closed_device_are_named(tmp_path, monkeypatch):
+    root = make_machine(tmp_path, monkeypatch)
+    assert "exited with status 1, loading AMD's runtime" in why_unavailable(root, python="false")
     (root / "dev/accel/accel0").unlink()
     assert "/dev/accel/accel0 cannot be opened" in why_unavailable(root)
 
 
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """As AMD's installer leaves things on Windows. Gives the folder of the environments."""
+    home, environments = tmp_path / "Program Files/RyzenAI/1.8.0", tmp_path / "größe 模型/envs"
+    names = "ryzen-ai-1.7.0", "ryzen-ai-1.8.0", "mine"
+    files = [home / "voe-4.0-win_amd64/xclbins/phoenix/4x4.xclbin", tmp_path / ".conda/other"]
+    files += [environments / name / "python.exe" for name in names]
+    for path in (*files, environments / "ryzen-ai-1.8.0/Library/bin/zlib.dll"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    listed = [tmp_path / "removed/ryzen-ai-1.8.0", *(environments / name for name in names)]
+    (tmp_path / ".conda/environments.txt").write_text("\n".join(map(str, listed)), "utf-8")
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    monkeypatch.setenv(VARIABLE, f"{home}\\")
+    monkeypatch.delenv("RYZEN_AI_CONDA_ENV_NAME", raising=False)
+    return environments
+
+
+@needs_windows("AMD's conda environment")
+def test_the_conda_environment_of_the_installed_version_is_found(installed, monkeypatch):
+    found, wanted = Installation.find("", has_plugin=False), installed / "ryzen-ai-1.8.0"
+    assert found.python == wanted / "python.exe"
+    assert found.phoenix_xclbin().is_relative_to(os.environ[VARIABLE])
+    folders = found.environment()["PATH"].split(os.pathsep)
+    assert folders == [str(wanted), str(wanted / "Library/bin"), *os.get_exec_path()]
+    monkeypatch.setenv("RYZEN_AI_CONDA_ENV_NAME", "mine")
+    assert Installation.find("", has_plugin=False).python == installed / "mine/python.exe"
+    monkeypatch.setenv("RYZEN_AI_CONDA_ENV_NAME", "absent")
+    assert Installation.find("", has_plugin=True).python == Path(sys.executable)
+
+
+@pytest.mark.parametrize(("choice", "calls"), [("1", 1), ("0", 0)])
+def test_the_runtimes_telemetry_is_turned_off_by_its_own_call_too(monkeypatch, choice, calls):
+    made = []
+    monkeypatch.setattr("onnxruntime.disable_telemetry_events", lambda: made.append(None))
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", choice)
+    Server().start("CPUExecutionProvider", "")
+    assert len(made) == calls
+
+
+@needs_posix("LD_LIBRARY_PATH")
 def test_the_worker_gets_amds_libraries_and_none_of_our_packages(tmp_path, monkeypatch):
     packages = tmp_path / "lib/python3.12/site-packages"
     in_packages = "voe/lib", "flexmlrt/lib", "flexml/flexml_extras/lib", "onnxruntime/capi"

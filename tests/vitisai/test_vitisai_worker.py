@@ -1,13 +1,12 @@
 """Real ONNX Runtime in the worker, with Qualcomm's plugin in the place of AMD's provider."""
 
-import importlib.util
 import json
-import os
-import signal
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime_qnn
+import psutil
 import pytest
 
 import epkit
@@ -18,16 +17,19 @@ from epkit_vitisai.compiled import Compiled
 from epkit_vitisai.installation import REPORT_NAME, VARIABLE
 from epkit_vitisai.plugin import VitisAiFactory
 from tests.support.models import floats
+from tests.support.platforms import IS_WINDOWS
 from tests.support.providers import CPU
 from tests.support.ryzen import FEEDS, QuarkModel, make_machine, residual_network
 
 NAME = VitisAiFactory.name
-QNN = Path(importlib.util.find_spec("onnxruntime_qnn").origin).parent
 STAND_IN = {
-    "ep_library": str(QNN / "libonnxruntime_providers_qnn.so"),
-    "extra_options": json.dumps({"backend_path": str(QNN / "libQnnHtp.so"), "soc_model": 60}),
+    "ep_library": onnxruntime_qnn.get_library_path(),
+    "extra_options": json.dumps(
+        {"backend_path": onnxruntime_qnn.get_qnn_htp_path(), "soc_model": 60}
+    ),
     "offload_proof": "context",  # only AMD's provider writes the report
 }
+KILLED = "exited with status 15" if IS_WINDOWS else "died of SIGKILL"
 MODEL = residual_network("XINT8")
 
 
@@ -135,8 +137,8 @@ def test_a_runtime_that_takes_nothing_is_caught(on_npu):
 def test_a_worker_that_dies_or_hangs_is_an_error_and_comes_back(on_npu, hooks):
     session = epkit.InferenceSession(MODEL, providers=on_npu(run_timeout=3))
     hooks["compile"] = lambda *_: pytest.fail("it compiled again")
-    for fault, words in [(signal.SIGKILL, "died of SIGKILL"), (signal.SIGSTOP, "gave no answer")]:
-        hooks["run"] = lambda process, *_, fault=fault: os.kill(process.pid, fault)
+    for fault, words in [(psutil.Process.kill, KILLED), (psutil.Process.suspend, "gave no answer")]:
+        hooks["run"] = lambda process, *_, fault=fault: fault(psutil.Process(process.pid))
         with pytest.raises(ProviderError, match=f"{NAME}'s process {words}.* while running"):
             session.run(None, FEEDS)
     del hooks["run"]

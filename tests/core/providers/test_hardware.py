@@ -1,15 +1,24 @@
+import platform
+
 import pytest
 
 import epkit
-from epkit.providers import hardware
+from epkit.system import hardware
+from epkit.system.hardware import linux, macos
+from epkit.system.hardware.plug_and_play import Record, device_of
+from epkit.system.hardware.vendors import maker_in
 from epkit_api import DeviceType
 from tests.support.models import node
+from tests.support.platforms import IS_WINDOWS, needs_windows
 from tests.support.toys import CPU, open_session
 
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    monkeypatch.setattr(hardware, "SYSFS", tmp_path)
+    if IS_WINDOWS:
+        pytest.skip("no file on Windows can have the colons of a PCI address")
+    monkeypatch.setattr(hardware, "_platform", linux)
+    monkeypatch.setattr(linux, "SYSFS", tmp_path)
     return tmp_path
 
 
@@ -92,6 +101,70 @@ def test_the_cpu(root, folder, files, vendor):
 
 def test_a_session_on_the_cpu_walks_no_bus(monkeypatch):
     walks = []
-    monkeypatch.setattr(hardware, "_accelerators", walks.append)
+    monkeypatch.setattr(hardware._platform, "accelerators", lambda: walks.append(1) or ())
     assert open_session([node("Neg", "x", "y")], providers=["cpu"]).get_providers() == [CPU]
     assert walks == []
+
+
+@pytest.mark.parametrize(
+    ("is_display", "hardware_id", "wanted"),
+    [
+        (True, r"PCI\VEN_10DE&DEV_2860&SUBSYS_3C5E17AA&REV_A1", ("GPU", "NVIDIA", 0x10DE, 0x2860)),
+        (False, r"PCI\VEN_10DE&DEV_2330&SUBSYS_16C110DE&REV_A1", ("GPU", "NVIDIA", 0x10DE, 0x2330)),
+        (True, r"PCI\VEN_1002&DEV_150E&SUBSYS_1DF31043&REV_C1", ("GPU", "AMD", 0x1002, 0x150E)),
+        (False, r"PCI\VEN_1022&DEV_17F0&SUBSYS_17F01022&REV_10", ("NPU", "AMD", 0x1022, 0x17F0)),
+        (True, r"PCI\VEN_8086&DEV_7d55", ("GPU", "Intel", 0x8086, 0x7D55)),
+        (False, r"PCI\VEN_8086&DEV_7D1D&SUBSYS_00000000&REV_04", ("NPU", "Intel", 0x8086, 0x7D1D)),
+        (True, r"ACPI\VEN_QCOM&DEV_0C36&REV_0049", ("GPU", "Qualcomm", 0x17CB, 0x0C36)),
+        (False, r"ACPI\QCOM0D0A", ("NPU", "Qualcomm", 0x17CB, 0x0D0A)),
+        (True, r"ACPI\NVDA200A", ("GPU", "NVIDIA", 0x10DE, 0x200A)),
+        (True, "RdpIdd_IndirectDisplay", None),
+        (True, r"VMBUS\{da0a7802-e377-4aac-8e77-0558eb1073f8}", None),
+        (False, "", None),
+    ],
+)
+def test_windows_hardware_ids(is_display, hardware_id, wanted):
+    found = device_of(Record(is_display, hardware_id))
+    assert (found and (found.type.name, found.vendor, found.vendor_id, found.device_id)) == wanted
+
+
+def test_a_device_on_windows_has_the_metadata_of_linux_and_of_onnx_runtime():
+    name = r"PCI\VEN_10DE&DEV_2860&SUBSYS_3C5E17AA&REV_A1"
+    found = device_of(Record(True, name, "RTX", "nvlddmkm", "32.0", 0x1C4, 0x1F_0002, 70000))
+    assert found.metadata == {
+        "pci_bus_id": "0001:c4:1f.2",
+        "revision": "0xa1",
+        "driver": "nvlddmkm",
+        "driver_version": "32.0",
+        "Description": "RTX",
+        "LUID": "70000",
+        "Discrete": "1",
+    }
+    assert device_of(Record(True, r"ACPI\NVDA200A", bus=0, address=0)).metadata == {}
+
+
+@needs_windows("this registry")
+def test_windows_names_the_processors_maker():
+    assert hardware.discover_hardware()[0].vendor_id == maker_in(platform.processor()) != 0
+
+
+@pytest.mark.parametrize(
+    ("name", "vendor"),
+    [("GenuineIntel", 0x8086), ("AuthenticAMD", 0x1022), ("Qualcomm Technologies Inc", 0x17CB)],
+)
+def test_the_names_that_windows_has_for_makers(name, vendor):
+    assert maker_in(name) == vendor
+
+
+@pytest.mark.parametrize(
+    ("chip", "wanted"),
+    [
+        ("Apple M2 Pro", [("CPU", 0x106B), ("GPU", 0x106B)]),
+        ("VirtualApple @ 2.50GHz processor", [("CPU", 0x106B), ("GPU", 0x106B)]),
+        ("Intel(R) Core(TM) i7-9750H CPU @ 2.60GHz", [("CPU", 0x8086)]),
+    ],
+)
+def test_a_mac(monkeypatch, chip, wanted):
+    monkeypatch.setattr(hardware, "_platform", macos)
+    monkeypatch.setattr(macos, "_chip", lambda: chip)
+    assert [(d.type.name, d.vendor_id) for d in hardware.discover_hardware()] == wanted

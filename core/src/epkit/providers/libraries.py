@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from epkit.providers.hardware import discover_hardware
 from epkit.providers.registry import registry
+from epkit.system.hardware import discover_hardware
 from epkit_api import InvalidArgument, ProviderUnavailable
 
 

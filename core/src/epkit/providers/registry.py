@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import field
 
 from epkit.providers.device_memory import DeviceMemory
-from epkit.providers.hardware import discover_cpu, discover_hardware
+from epkit.system.hardware import discover_cpu, discover_hardware
 from epkit_api import (
     FallbackFactory,
     InvalidArgument,

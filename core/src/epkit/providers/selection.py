@@ -5,9 +5,9 @@ from dataclasses import field, replace
 from typing import Any, TypeAlias
 
 from epkit.providers.device_memory import DeviceMemory, blaming, shared_arenas
-from epkit.providers.hardware import discover_hardware
 from epkit.providers.isolation_options import ISOLATION_OPTIONS
 from epkit.providers.registry import Entry, registry
+from epkit.system.hardware import discover_hardware
 from epkit_api import (
     HOST,
     DeviceType,

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import os
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ class Server:
     def start(self, ep_name: str, ep_library: str) -> str:
         """Load the runtime, and return its version."""
         self._ort = ort = importlib.import_module("onnxruntime")
+        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
+            ort.disable_telemetry_events()  # its builds for Windows do not read the variable
         self._ep_name = ep_name
         self._devices: list[Any] = []
         if ep_library:

@@ -1,34 +1,34 @@
-"""The machine's hardware, from Linux's sysfs. Where there is none, only the CPU is known."""
+"""Linux, by its sysfs. Where there is none, only the CPU is known."""
 
 import functools
 import re
 from pathlib import Path
 
+from epkit.system.hardware.vendors import (
+    AMD,
+    AMD_GRAPHICS,
+    APPLE,
+    ARM,
+    INTEL,
+    NVIDIA,
+    QUALCOMM,
+    device,
+)
 from epkit_api import DeviceType, HardwareDevice
 
 SYSFS = Path("/sys")
 
-VENDORS = {
-    0x1002: "AMD",
-    0x1022: "AMD",
-    0x106B: "Apple",
-    0x10DE: "NVIDIA",
-    0x13B5: "ARM",
-    0x17CB: "Qualcomm",
-    0x8086: "Intel",
-}
-_X86_VENDORS = {0: 0x8086, 2: 0x1022}  # by the kernel's numbers
-_ARM_IMPLEMENTERS = {0x41: 0x13B5, 0x4E: 0x10DE, 0x51: 0x17CB, 0x61: 0x106B}
+_X86_VENDORS = {0: INTEL, 2: AMD}  # by the kernel's numbers
+_ARM_IMPLEMENTERS = {0x41: ARM, 0x4E: NVIDIA, 0x51: QUALCOMM, 0x61: APPLE}
 _DISPLAY_CLASS, _ACCELERATOR_CLASS = 0x03, 0x12
-_AMD_GRAPHICS, _NVIDIA = 0x1002, 0x10DE
 
 
-def discover_hardware() -> list[HardwareDevice]:
-    return [discover_cpu(), *_accelerators(SYSFS)]
-
-
-def discover_cpu() -> HardwareDevice:
+def cpu() -> HardwareDevice:
     return _cpu(SYSFS)
+
+
+def accelerators() -> tuple[HardwareDevice, ...]:
+    return _accelerators(SYSFS)
 
 
 @functools.cache
@@ -39,7 +39,7 @@ def _cpu(root: Path) -> HardwareDevice:
     else:
         identity = _number(folder / "cpu0/regs/identification/midr_el1")
         vendor = _ARM_IMPLEMENTERS.get(identity >> 24 & 0xFF, 0)
-    return HardwareDevice(type=DeviceType.CPU, vendor=VENDORS.get(vendor, ""), vendor_id=vendor)
+    return device(DeviceType.CPU, vendor)
 
 
 @functools.cache
@@ -62,7 +62,7 @@ def _pci_kind(folder: Path) -> DeviceType | None:
     if pci_class != _ACCELERATOR_CLASS:
         return DeviceType.GPU if pci_class == _DISPLAY_CLASS else None
     # GPUs that drive no display state this class too, as AMD's MI300 does.
-    is_gpu = _number(folder / "vendor") == _AMD_GRAPHICS or _card_index(folder)
+    is_gpu = _number(folder / "vendor") == AMD_GRAPHICS or _card_index(folder)
     return DeviceType.GPU if is_gpu else DeviceType.NPU
 
 
@@ -79,15 +79,9 @@ def _device(folder: Path, kind: DeviceType, node: str) -> HardwareDevice:
         "device_node": node,
         # ONNX Runtime's keys, by which plugins choose among GPUs.
         "card_idx": _card_index(folder),
-        "Discrete": "1" if (kind, vendor) == (DeviceType.GPU, _NVIDIA) else "",
+        "Discrete": "1" if (kind, vendor) == (DeviceType.GPU, NVIDIA) else "",
     }
-    return HardwareDevice(
-        type=kind,
-        vendor=VENDORS.get(vendor, ""),
-        vendor_id=vendor,
-        device_id=_number(folder / "device"),
-        metadata={key: value for key, value in metadata.items() if value},
-    )
+    return device(kind, vendor, _number(folder / "device"), **metadata)
 
 
 def _text(path: Path) -> str:
