@@ -75,6 +75,14 @@ def test_each_header_compiles_by_itself():
         Nvrtc().compile_each(["", "__global__ void k() { missing(); }"], 90, 2)
 
 
+def test_the_headers_may_lie_in_a_folder_whose_name_is_not_ascii(tmp_path, monkeypatch):
+    (folder := tmp_path / "größe 模型").mkdir()
+    (folder / "only_here.cuh").write_text("constexpr int ONE = 1;")
+    monkeypatch.setattr(headers, "FOLDER", folder)
+    monkeypatch.setattr(headers, "texts", headers.texts.__wrapped__)
+    assert Nvrtc().compile('#include "only_here.cuh"\nstatic_assert(ONE == 1);', 90).cubin
+
+
 def test_calls_overlap_and_keep_their_order(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     both = threading.Barrier(2, timeout=60)

@@ -1,12 +1,11 @@
 """Finding the cards."""
 
 import functools
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from epkit_api import DeviceType, HardwareDevice, MemoryInfo, ProviderDevice, ProviderUnavailable
+from epkit_cuda import system
 
 if TYPE_CHECKING:
     from epkit_cuda.nvidia.stack import Stack
@@ -31,13 +30,7 @@ def memory_of_card(ordinal: int) -> MemoryInfo:
 
 
 def hidden_hardware() -> list[HardwareDevice]:
-    """A GPU that sysfs does not list: on Windows, under WSL, or in a sandbox."""
-    if os.name == "nt":
-        is_there = Path(os.environ.get("SYSTEMROOT", ""), "System32", "nvcuda.dll").exists()
-    else:
-        signs = Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so.1")
-        is_there = any(map(Path.exists, signs)) and not Path("/sys/bus/pci/drivers/nvidia").exists()
-    return [_SOME_GPU] if is_there else []
+    return [_SOME_GPU] if system.has_unlisted_gpu() else []
 
 
 def gpus_among(hardware: Sequence[HardwareDevice]) -> list[HardwareDevice]:

@@ -8,7 +8,12 @@ FOLDER = Path(__file__).with_name("kernels")
 
 
 @functools.cache
+def texts() -> dict[bytes, bytes]:
+    """By name. NVRTC gets them from memory: on Windows it misreads a path that is not ASCII."""
+    return {path.name.encode(): path.read_bytes() for path in sorted(FOLDER.glob("*.cuh"))}
+
+
+@functools.cache
 def digest() -> str:
     """It keeps the compile cache from serving kernels that have since been edited."""
-    texts = [path.read_bytes() for path in sorted(FOLDER.glob("*.cuh"))]
-    return hashlib.sha256(b"".join(texts)).hexdigest()[:8]
+    return hashlib.sha256(b"".join(texts().values())).hexdigest()[:8]

@@ -8,12 +8,10 @@ nor which of them CUDA_VISIBLE_DEVICES leaves.
 import contextlib
 import ctypes
 import json
-import os
 import subprocess
 import sys
 from typing import NamedTuple
 
-_LIBRARY = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _TEXT_BYTES = 256
 
 CUDA_ERROR_NO_DEVICE = 100
@@ -44,21 +42,21 @@ class Inventory(NamedTuple):
     cards: list[Card]
 
 
-def take_inventory() -> Inventory:
-    """Raises OSError if the driver is missing or fails."""
-    library = _Library()
-    answer = None if library.is_started() else _ask_child()
+def take_inventory(driver: str) -> Inventory:
+    """`driver` names its library. Raises OSError if that is missing or fails."""
+    library = _Library(driver)
+    answer = None if library.is_started() else _ask_child(driver)
     if isinstance(answer, str):
         raise OSError(answer)
     return answer or library.inventory()
 
 
-def _ask_child() -> Inventory | str | None:
+def _ask_child(driver: str) -> Inventory | str | None:
     """A text is the driver's error. None means that this Python cannot start another."""
     if not sys.executable or getattr(sys, "frozen", False):  # it would start the application again
         return None
     with contextlib.suppress(OSError, ValueError):
-        command = [sys.executable, "-I", "-S", __file__]
+        command = [sys.executable, "-I", "-S", __file__, driver]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         match json.loads(done.stdout.rstrip().rpartition(b"\n")[2]):  # a shim may print too
             case str(error):
@@ -71,8 +69,8 @@ def _ask_child() -> Inventory | str | None:
 
 
 class _Library:
-    def __init__(self) -> None:
-        self._functions = ctypes.CDLL(_LIBRARY)
+    def __init__(self, name: str) -> None:
+        self._functions = ctypes.CDLL(name)
 
     def is_started(self) -> bool:
         return not self._functions.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))
@@ -121,6 +119,6 @@ class _Library:
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(_Library().inventory()))
+        print(json.dumps(_Library(sys.argv[1]).inventory()))
     except OSError as error:
         print(json.dumps(str(error)))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from cuda.bindings import nvrtc
 
 from epkit_api import ProviderError
-from epkit_cuda.headers import FOLDER
+from epkit_cuda import headers
 from epkit_cuda.parallel import in_parallel
 
 
@@ -33,8 +33,11 @@ class Nvrtc:
 
     def compile(self, text: str, capability: int, *more_options: str) -> Compiled:
         """A cubin rather than PTX, which a driver older than the compiler would refuse."""
-        options = [f"-arch=sm_{capability}", "-std=c++20", f"-I{FOLDER}", *more_options]
-        program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"kernels.cu", 0, [], []))
+        # Without -default-device, NVRTC 13.0 takes a generic lambda for a host function.
+        options = [f"-arch=sm_{capability}", "-std=c++20", "-default-device", *more_options]
+        known = headers.texts()
+        included = len(known), list(known.values()), list(known)
+        program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"kernels.cu", *included))
         try:
             (status,) = nvrtc.nvrtcCompileProgram(
                 program, len(options), [option.encode() for option in options]

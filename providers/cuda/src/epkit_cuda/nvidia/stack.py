@@ -8,6 +8,7 @@ from epkit_api import ProviderUnavailable
 from epkit_api.toolkit.support import cached_property
 from epkit_cuda.nvidia.foreign import Resolver, resolver_of
 from epkit_cuda.nvidia.inventory import Inventory, take_inventory
+from epkit_cuda.system import DRIVER
 
 if TYPE_CHECKING:
     from epkit_cuda.nvidia.driver import Driver
@@ -30,7 +31,7 @@ class Stack:
         """The driver's version and cards. Asking does not start it."""
         _ = self.driver
         with _needing("the CUDA driver", NEWER_DRIVER):
-            return take_inventory()
+            return take_inventory(DRIVER)
 
     @cached_property
     def nvrtc(self) -> "Nvrtc":
