@@ -21,7 +21,7 @@ import toolchain  # noqa: E402
 PACKAGE = ROOT / "src" / "epkit_bridge"
 
 # Each one's source, and its library less the suffix.
-_SHIMS = {"export_shim.c": "export/libepkit_export"}
+_SHIMS = {"export_shim.c": "export/libepkit_export", "host_shim.c": "host/libepkit_host"}
 _LINUX_SHIMS = {"local_loading.c": "host/libepkit_local_loading"}
 _STATUS = "OrtStatus*"
 _OUTSIDE_TABLES = """
@@ -67,22 +67,22 @@ def _slots_on(line: str) -> Iterator[Slot]:
         yield from (Slot(name, result or _STATUS) for name in head.split())
 
 
-def declarations() -> str:
-    """The whole ABI in C."""
+def declarations(path_character: str) -> str:
+    """The whole ABI in C, with a type for ORTCHAR_T."""
     bodies = "".join(
         f"struct {name} {{ {' '.join(slot.in_c() for slot in slots)} }};\n"
         for name, slots in read_structs().items()
     )
     names = {*re.findall(r"\b(Ort\w+)\*", bodies + _OUTSIDE_TABLES), *read_structs()}
     typedefs = "".join(f"typedef struct {name} {name};\n" for name in sorted(names))
-    return typedefs + _OUTSIDE_TABLES + bodies
+    return f"typedef {path_character} ORTCHAR_T;\n" + typedefs + _OUTSIDE_TABLES + bodies
 
 
 def write_bindings() -> Path:
-    """Generate the bindings now, which saves parsing C at each import."""
+    """Generate the bindings now, which saves parsing C at each import. Every target has these."""
     target = PACKAGE / "abi" / "_ffi.py"
     ffi = cffi.FFI()
-    ffi.cdef(declarations())
+    ffi.cdef(declarations("void"))
     ffi.set_source("_ffi", None)
     ffi.emit_python_code(str(target))
     return target

@@ -1,23 +1,15 @@
-"""Our declarations against ONNX Runtime's own header.
+"""Our declarations against ONNX Runtime's own header, with narrow paths and with wide ones."""
 
-`EPKIT_ORT_HEADER` names `onnxruntime_c_api.h`. Without it, micromamba fetches conda-forge's once.
-"""
-
-import os
 import re
-import runpy
-import shutil
-import subprocess
-from pathlib import Path
 
 import cffi
 import pytest
 
-from epkit_bridge import abi
+from epkit_bridge import abi, system
+from tests.bridge.building import BUILD, PATH_CHARACTERS, built, expand_header
+from tests.support.platforms import IS_WINDOWS
 
-BUILD = runpy.run_path(str(Path(__file__).parents[2] / "providers/bridge/build_native.py"))
 STRUCTS = BUILD["read_structs"]()
-PACKAGE = "onnxruntime-cpp=1.24.2=*cpu*"
 ENUMS = {
     abi.ErrorCode: ("OrtErrorCode", "ORT_{}"),
     abi.LoggingLevel: ("OrtLoggingLevel", "ORT_LOGGING_LEVEL_{}"),
@@ -33,29 +25,29 @@ ENUMS = {
 }
 
 
-def header_path():
-    if given := os.environ.get("EPKIT_ORT_HEADER"):
-        return Path(given)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    prefix = cache / "epkit-tests" / "onnxruntime-cpp"
-    header = prefix / "include/onnxruntime/core/session/onnxruntime_c_api.h"
-    if not header.exists():
-        assert shutil.which("micromamba"), "Install micromamba, or set EPKIT_ORT_HEADER."
-        create = ["micromamba", "create", "-yq", "-c", "conda-forge", "--no-deps"]
-        subprocess.run([*create, "-p", prefix, PACKAGE], check=True)
-    return header
+@pytest.fixture(scope="module")
+def headers(tmp_path_factory):
+    return built(expand_header, tmp_path_factory.mktemp("headers"))
+
+
+@pytest.fixture(scope="module", params=PATH_CHARACTERS)
+def character(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def theirs(tmp_path_factory):
-    # cffi knows the standard types, and cannot parse the system's headers.
-    system = tmp_path_factory.mktemp("system")
-    for name in ("stdbool", "stdint", "stdlib", "string"):
-        (system / f"{name}.h").touch()
-    command = ["cc", "-E", "-P", "-nostdinc", f"-I{system}", "-D__attribute__(x)=", header_path()]
-    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+def theirs(headers, character):
+    return parsed(re.sub(r";\s*;", ";", (headers / f"{character}.i").read_text()))
+
+
+@pytest.fixture(scope="module")
+def declared(character):
+    return parsed(BUILD["declarations"](character))
+
+
+def parsed(text):
     ffi = cffi.FFI()
-    ffi.cdef(re.sub(r";\s*;", ";", text))
+    ffi.cdef(text)
     return ffi
 
 
@@ -72,9 +64,8 @@ def spelled(ctype):
 
 
 @pytest.mark.parametrize("struct", STRUCTS)
-def test_slots_have_the_places_and_types_of_the_header(theirs, struct):
-    assert abi.ffi.sizeof(struct) > 0
-    ours, real = abi.ffi.typeof(struct).fields, theirs.typeof(f"struct {struct}").fields
+def test_slots_have_the_places_and_types_of_the_header(declared, theirs, struct):
+    ours, real = declared.typeof(struct).fields, theirs.typeof(f"struct {struct}").fields
     assert len(real) >= len(ours) == len(STRUCTS[struct])
     for slot, (name, field), (real_name, real_field) in zip(
         STRUCTS[struct], ours, real, strict=False
@@ -87,7 +78,7 @@ def test_slots_have_the_places_and_types_of_the_header(theirs, struct):
 
 
 def test_no_slot_of_the_declared_version_is_missing(theirs):
-    version = int(re.search(r"#define ORT_API_VERSION (\d+)", header_path().read_text())[1])
+    version = theirs.typeof("enum Header").relements["VERSION"]
     assert version >= abi.API_VERSION
     short = [s for s in STRUCTS if abi.ffi.sizeof(s) != theirs.sizeof(f"struct {s}")]
     assert not short or version > abi.API_VERSION
@@ -101,3 +92,21 @@ def test_enumerations_have_the_values_of_the_header(theirs, ours):
     name, pattern = ENUMS[ours]
     real = {plain(member): value for member, value in theirs.typeof(name).relements.items()}
     assert {m.name: real[plain(pattern.format(m.name))] for m in ours} == ours.__members__
+
+
+@pytest.mark.parametrize("struct", STRUCTS)
+def test_the_bindings_are_those_declarations_with_paths_left_open(declared, character, struct):
+    assert abi.ffi.sizeof(struct) == declared.sizeof(struct)
+    bound, fields = abi.ffi.typeof(struct).fields, declared.typeof(struct).fields
+    for slot, (name, field), (wanted_name, wanted) in zip(
+        STRUCTS[struct], bound, fields, strict=True
+    ):
+        kind = spelled(field.type)
+        kind = kind.replace("void*", f"{character}*") if "ORTCHAR_T" in slot.in_c() else kind
+        assert (name, field.offset, kind) == (wanted_name, wanted.offset, spelled(wanted.type))
+
+
+def test_a_path_has_this_platforms_characters():
+    path = "größe/模型😀.onnx"
+    wanted = path.encode("utf-16-le") + b"\0\0" if IS_WINDOWS else path.encode() + b"\0"
+    assert bytes(abi.ffi.buffer(system.path_string(path))) == wanted

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -17,12 +16,16 @@ import epkit
 from epkit_api import DeviceType, HardwareDevice
 from epkit_bridge.host import probe
 from epkit_bridge.host.library import load_library
+from tests.bridge.building import SUFFIX, built, compile_toys
 from tests.support.hosting import no_missing_entries, operators_on, registered
 from tests.support.models import floats, make_model, node
+from tests.support.platforms import IS_WINDOWS, needs_linux, needs_windows
+from tests.support.processes import CRASH
 from tests.support.symbolic import parsed
 
 ROOT = Path(__file__).parents[2]
 NAME = "ToyPluginExecutionProvider"
+ABORTED = "status 3|0xC0000409" if IS_WINDOWS else "SIGABRT"
 X, W = floats(2, 3), floats(2, 3, seed=1)
 MODEL = make_model(
     [
@@ -39,22 +42,21 @@ MODEL = make_model(
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("toy plugin")
-    declarations = runpy.run_path(str(ROOT / "providers/bridge/build_native.py"))["declarations"]
-    (folder / "declarations.h").write_text(declarations())
-    source, target = Path(__file__).with_name("toy_plugin.c"), folder / "libtoy.so"
-    flags = ["-Wall", "-Werror", "-shared", "-fPIC", "-I", folder]
-    subprocess.run(["cc", *flags, source, "-o", target, "-ldl", "-Wl,-rpath,$ORIGIN"], check=True)
-    backend = ["cc", *flags, "-xc", "-", "-o", folder / "libtoy_backend.so"]
-    subprocess.run(backend, input=b"int toy_backend_version;", check=True)
-    return target
+    return (
+        built(compile_toys, tmp_path_factory.mktemp("toy plugin") / "größe 模型")
+        / f"libtoy{SUFFIX}"
+    )
 
 
 @pytest.fixture(scope="module")
 def counter(library):
     """Registers the library, and reads its counters."""
     with registered("toy", library):
-        yield lambda name: ctypes.c_int.in_dll(ctypes.CDLL(library), name).value
+        yield lambda name: ctypes.c_int.in_dll(opened(library), name).value
+
+
+def opened(library):
+    return ctypes.CDLL(str(library))
 
 
 def session_with(model=MODEL, **options):
@@ -122,7 +124,40 @@ def test_it_is_shown_npus_then_gpus_then_the_cpu(library, tmp_path):
     kinds = DeviceType.CPU, DeviceType.GPU, DeviceType.NPU, DeviceType.GPU
     copy = Path(shutil.copy(library, tmp_path))
     load_library("toy", copy, [HardwareDevice(type=k, device_id=i) for i, k in enumerate(kinds)])
-    assert (ctypes.c_char * 8).in_dll(ctypes.CDLL(copy), "seen_hardware").value == b"2130"
+    assert (ctypes.c_char * 8).in_dll(opened(copy), "seen_hardware").value == b"2130"
+
+
+def test_it_knows_qualcomm_by_onnx_runtimes_number(library, tmp_path):
+    copy = Path(shutil.copy(library, tmp_path))
+    load_library("toy", copy, [HardwareDevice(type=DeviceType.NPU, vendor_id=0x17CB)])
+    assert ctypes.c_uint32.in_dll(opened(copy), "seen_vendor").value == 0x4D4F4351
+
+
+def test_its_telemetry_is_off_before_it_loads(library, tmp_path, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    load_library("toy", copy := Path(shutil.copy(library, tmp_path)), [])
+    assert (ctypes.c_char * 8).in_dll(opened(copy), "seen_telemetry").value == b"off"
+
+
+def test_a_library_that_another_runtime_has_loaded_is_left_to_it(library, tmp_path):
+    theirs = opened(copy := Path(shutil.copy(library, tmp_path)))
+    (factory,) = load_library("toy", copy, [HardwareDevice(type=DeviceType.CPU, vendor_id=7)])
+    assert factory.name == NAME and ctypes.c_uint32.in_dll(theirs, "seen_vendor").value == 0
+
+
+@needs_windows("libraries that cannot say where to search")
+@pytest.mark.parametrize("place", ["beside it", "on PATH", "in the working folder"])
+def test_where_the_libraries_that_it_links_to_are_sought(library, tmp_path, monkeypatch, place):
+    plugin = Path(shutil.copy(library.with_stem("libtoy_linked"), tmp_path))
+    (other := tmp_path / "другая").mkdir()
+    shutil.copy(library.with_stem("libtoy_backend"), tmp_path if place == "beside it" else other)
+    monkeypatch.setenv("PATH", str(other) if place == "on PATH" else ".", os.pathsep)
+    if place == "in the working folder":
+        monkeypatch.chdir(other)
+        with pytest.raises(epkit.ProviderUnavailable, match="cannot load library"):
+            probe.probe("toy", plugin, [])
+    else:
+        probe.probe("toy", plugin, [])
 
 
 @pytest.mark.parametrize("isolate", [False, True])
@@ -132,6 +167,7 @@ def test_a_plugin_that_claims_nothing_is_offered_no_function_body(counter, isola
     assert operators_on(session, "CPUExecutionProvider") == ["Relu", "Neg"]
 
 
+@needs_linux("a global scope of symbols")
 def test_what_it_loads_is_found_on_its_run_path_and_stays_local(counter, library):
     assert operators_on(session_with(fault="global backend"), NAME) == ["Neg", "Add", "Add"]
     backend = ctypes.CDLL(library.with_name("libtoy_backend.so"), os.RTLD_NOLOAD)
@@ -143,7 +179,7 @@ def test_it_reads_the_models_metadata(counter, library):
     model = type(MODEL).FromString(MODEL.SerializeToString())
     helper.set_model_props(model, {"toy": "größe"})
     session_with(model)
-    seen = (ctypes.c_char * 64).in_dll(ctypes.CDLL(library), "seen_metadata")
+    seen = (ctypes.c_char * 64).in_dll(opened(library), "seen_metadata")
     assert seen.value.decode() == "größe"
 
 
@@ -202,7 +238,7 @@ def test_an_isolated_plugin_crashes_alone(counter, tmp_path, monkeypatch):
     session = session_with(isolate=True)
     assert_right(session)
     assert operators_on(session, NAME) == ["Neg", "Add", "Add"]
-    with pytest.raises(epkit.ProviderError, match=r"SIGSEGV|Segmentation"):
+    with pytest.raises(epkit.ProviderError, match=CRASH):
         session_with(isolate=True, fault="segfault").run(None, {"x": X})
 
 
@@ -213,7 +249,7 @@ def test_a_plugin_that_writes_no_compiled_model_says_so(counter):
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("crash", "was killed: Aborted"), ("kernels", "only plugins that compile")]
+    ("fault", "cause"), [("crash", ABORTED), ("kernels", "only plugins that compile")]
 )
 def test_the_probe_keeps_a_bad_library_out(library, monkeypatch, fault, cause):
     monkeypatch.setenv("TOY_PLUGIN_FAULT", fault)
@@ -227,15 +263,14 @@ def test_the_probe_does_not_wait_for_ever(library, monkeypatch):
         probe.probe("slow", library, [])
 
 
-def test_a_library_that_is_no_plugin_is_refused(tmp_path):
-    (tmp_path / "text.so").write_text("not a library")
-    subprocess.run(["cc", "-shared", "-xc", os.devnull, "-o", tmp_path / "empty.so"], check=True)
+def test_a_library_that_is_no_plugin_is_refused(library, tmp_path):
+    (text := tmp_path / f"text{SUFFIX}").write_text("not a library")
     for file, cause in [
-        ("text.so", "cannot load library"),
-        ("empty.so", "lacks CreateEpFactories"),
+        (text, "cannot load library"),
+        (library.with_stem("libtoy_backend"), "lacks CreateEpFactories"),
     ]:
         with pytest.raises(epkit.ProviderUnavailable, match=cause):
-            probe.probe("other", tmp_path / file, [])
+            probe.probe("other", file, [])
 
 
 def test_the_interpreter_exits_cleanly_with_a_living_session(library):

@@ -1,5 +1,6 @@
 """Intel's and Microsoft's own plugin libraries, unmodified."""
 
+import gc
 import json
 
 import numpy as np
@@ -10,7 +11,13 @@ from huggingface_hub import hf_hub_download
 
 import epkit
 from epkit_bridge.host.library import CPU_VENDOR
-from tests.support.hosting import no_missing_entries, operators_on, registered
+from tests.support.hosting import (
+    MODEL_PATHS,
+    awkward_places,
+    no_missing_entries,
+    operators_on,
+    registered,
+)
 from tests.support.models import floats, make_model, node
 from tests.support.oracles import run_plain
 
@@ -39,16 +46,22 @@ def test_minilm_runs_whole_with_its_dynamic_shapes(intel):
     assert [part.provider for part in session.placement().partitions] == [NAME]
 
 
-@pytest.mark.parametrize("embed", [False, True])
-def test_its_own_compiled_form_is_written_and_loaded(intel, tmp_path, embed):
+@pytest.mark.parametrize(
+    ("embed", "path"), [(True, "ctx.onnx"), *((False, p) for p in MODEL_PATHS)]
+)
+def test_its_own_compiled_form_is_written_and_loaded(intel, tmp_path, monkeypatch, embed, path):
+    target, scratch = awkward_places(tmp_path, monkeypatch, path)
     feeds = {"x": floats(1, 2, 5, 5)}
     layers = [node("Conv", "x w", "c"), node("Relu", "c", "y")]
     model = make_model(layers, feeds, "y", {"w": floats(3, 2, 3, 3)})
     compiler = epkit.ModelCompiler(None, model.SerializeToString(), embed, providers=PROVIDERS)
-    compiler.compile_to_file(tmp_path / "ctx.onnx")
-    session = epkit.InferenceSession(tmp_path / "ctx.onnx", providers=PROVIDERS)
+    compiler.compile_to_file(target)
+    session = epkit.InferenceSession(target, providers=PROVIDERS)
     np.testing.assert_allclose(session.run(None, feeds), run_plain(model, feeds), atol=1e-4)
     assert operators_on(session, NAME) == ["EPContext"]
+    del session
+    gc.collect()
+    assert not any(scratch.iterdir())
 
 
 def test_webgpu_is_refused_with_a_reason():

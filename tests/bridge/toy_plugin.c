@@ -4,7 +4,9 @@
  * waits until somebody asks for its end. TOY_PLUGIN_FAULT in the environment, and the option
  * `fault`, make it misbehave. Only one thread may use it at a time.
  */
+#ifdef __linux__
 #include <dlfcn.h>
+#endif
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,11 +28,13 @@ static OrtApi *api;
 static OrtEpApi *ep_api;
 static OrtMemoryInfo *memory;
 static char fault[32];
+static volatile int *volatile nowhere;
 
 /* The tests read these. */
 int living_providers, living_blocks, open_runs, queued_total;
 int providers_streams, providers_allocators, providers_blocks;
-char seen_metadata[64], seen_hardware[8];
+char seen_metadata[64], seen_hardware[8], seen_telemetry[8];
+uint32_t seen_vendor;
 
 static bool has_fault(const char *name) {
     const char *everywhere = getenv("TOY_PLUGIN_FAULT");
@@ -173,7 +177,7 @@ static OrtStatus *input_data(OrtKernelContext *context, size_t index, uint32_t *
 
 static OrtStatus *compute(OrtNodeComputeInfo *self, void *state, OrtKernelContext *context) {
     if (has_fault("run")) return api->CreateStatus(EP_FAIL, "the toy overheated");
-    if (has_fault("segfault")) raise(SIGSEGV);
+    if (has_fault("segfault")) *nowhere = 0;
     if (has_fault("interrupt") && !raise(SIGINT) &&
         api->KernelContext_GetInputCount(context, &(size_t){0}))
         abort(); /* as C++ does when an exception meets noexcept */
@@ -284,6 +288,7 @@ static OrtStatus *supported_devices(OrtEpFactory *self, OrtHardwareDevice **know
     memset(seen_hardware, 0, sizeof seen_hardware);
     for (size_t i = 0; i < count && i + 1 < sizeof seen_hardware; i++)
         seen_hardware[i] = '0' + api->HardwareDevice_DeviceId(known[i]);
+    if (count) seen_vendor = api->HardwareDevice_VendorId(known[0]);
     TRY(ep_api->CreateHardwareDevice(GPU, VENDOR, 1, "tests", NULL, &hardware));
     TRY(ep_api->CreateEpDevice(self, hardware, NULL, NULL, out));
     *made = 1;
@@ -294,18 +299,21 @@ static OrtStatus *create_provider(OrtEpFactory *self, OrtHardwareDevice **device
                                   OrtKeyValuePairs **metadata, size_t count,
                                   OrtSessionOptions *options, OrtLogger *logger, OrtEp **out) {
     size_t room = sizeof fault;
+    ORTCHAR_T file[] = {'c', 0};
     fault[0] = '\0';
     api->ReleaseStatus(
         api->GetSessionConfigEntry(options, "ep.toypluginexecutionprovider.fault", fault, &room));
     if (has_fault("start")) return api->CreateStatus(EP_FAIL, "the toy has no driver");
     if (has_fault("complaint"))
-        TRY(api->Logger_LogMessage(logger, WARNING, "the toy is 100% old", __FILE__, __LINE__, ""));
+        TRY(api->Logger_LogMessage(logger, WARNING, "the toy is 100% old", file, __LINE__, ""));
     provider.Compile = has_fault("kernels") ? NULL : compile;
     bool has_own = has_fault("own streams and memory");
     provider.CreateSyncStreamForDevice = has_own ? create_providers_stream : NULL;
     provider.CreateAllocator = has_own ? create_providers_allocator : NULL;
+#ifdef __linux__
     if (has_fault("global backend") && !dlopen("libtoy_backend.so", RTLD_NOW | RTLD_GLOBAL))
         return api->CreateStatus(EP_FAIL, dlerror());
+#endif
     living_providers++;
     *out = &provider;
     return NULL;
@@ -352,6 +360,10 @@ static OrtEpFactory factory = {.ort_version_supported = VERSION,
 
 OrtStatus *CreateEpFactories(char *registered, OrtApiBase *base, OrtLogger *logger,
                              OrtEpFactory **out, size_t room, size_t *made) {
+#ifdef LINKS_BACKEND
+    int toy_backend_version(void);
+    if (!toy_backend_version()) abort();
+#endif
     api = base->GetApi(VERSION);
     ep_api = api->GetEpApi();
     *out = &factory;
@@ -360,6 +372,12 @@ OrtStatus *CreateEpFactories(char *registered, OrtApiBase *base, OrtLogger *logg
 }
 
 OrtStatus *ReleaseEpFactory(OrtEpFactory *released) { return NULL; }
+
+/* As Microsoft's plugins decide whether to report home. */
+__attribute__((constructor)) static void load(void) {
+    const char *choice = getenv("ORT_DISABLE_TELEMETRY");
+    snprintf(seen_telemetry, sizeof seen_telemetry, "%s", choice && *choice == '1' ? "off" : "on");
+}
 
 /* As a static C++ object would, after the interpreter has gone. */
 __attribute__((destructor)) static void unload(void) {

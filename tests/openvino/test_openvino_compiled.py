@@ -39,7 +39,7 @@ def compiler():
 def test_a_compiled_model_reloads_in_a_new_process_from_a_moved_folder(tmp_path):
     (tmp_path / "made").mkdir()
     compiler().compile_to_file(tmp_path / "made" / "model.onnx")
-    moved = (tmp_path / "made").rename(tmp_path / "moved")
+    moved = (tmp_path / "made").rename(tmp_path / "größe 模型")
     command = [sys.executable, "-c", RELOAD, moved / "model.onnx", tmp_path / "y.npy"]
     output = subprocess.check_output(command, text=True)
     assert output.strip() == f"{NAME}: precompiled; on CPU in f32"

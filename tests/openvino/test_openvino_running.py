@@ -122,18 +122,17 @@ def test_attention_is_right_after_a_run_with_one_key():
 
 
 GROWTH = """
-import resource, sys, numpy, epkit
+import psutil, sys, numpy, epkit
 
 session = epkit.InferenceSession(sys.argv[1], providers=[("openvino", {"num_of_threads": 1})])
 assert {part.provider for part in session.placement().partitions} == {"OpenVINOExecutionProvider"}
 for index in range(1600):
     session.run(None, {"x": numpy.ones((1, 16, 1 + index // 40, 1 + index % 40), "f")})
     if index in (599, 1599):
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+        print(psutil.Process().memory_info().rss >> 20)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in KiB only there")
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_memory_stops_growing_with_new_shapes(tmp_path, is_compiled):
     inputs, weights = {"x": ("float32", [1, 16, "h", "w"])}, {"k": floats(16, 16, 3, 3)}

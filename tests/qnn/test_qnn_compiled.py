@@ -1,5 +1,6 @@
 """Context models, in both directions between epkit and stock ONNX Runtime, and the cache."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from click.testing import CliRunner
 import epkit
 from epkit.providers.registry import registry
 from epkit_qnn.plugin import QnnFactory
+from tests.support.hosting import MODEL_PATHS, awkward_places
 from tests.support.models import floats
 from tests.support.oracles import run_plain
 from tests.support.qnn import NAME, assert_near, on_cpu, open_session, providers, stock_session
@@ -38,6 +40,17 @@ def assert_runs_precompiled(source, options=None):
     notes = [part.note for part in session.placement().partitions if part.provider == NAME]
     assert [note.partition(";")[0] for note in notes] == ["precompiled"] * 2
     assert "Sub" not in on_cpu(session)
+
+
+@pytest.mark.parametrize("path", MODEL_PATHS)
+def test_a_context_model_with_its_files_at_any_path(tmp_path, monkeypatch, path):
+    target, scratch = awkward_places(tmp_path, monkeypatch, path)
+    compiler = epkit.ModelCompiler(None, MODEL.SerializeToString(), False, providers=providers())
+    compiler.compile_to_file(target)
+    assert [file.name.startswith(target.stem) for file in target.parent.glob("*.bin")] == [True] * 2
+    assert_runs_precompiled(target)
+    gc.collect()
+    assert not any(scratch.iterdir())
 
 
 @pytest.mark.parametrize("embed", [False, True])

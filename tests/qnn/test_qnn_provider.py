@@ -1,11 +1,13 @@
 """Devices, options, dynamic shapes, and what is kept from Qualcomm's library."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnxruntime_qnn
 import pytest
 
 import epkit
@@ -14,6 +16,7 @@ from epkit_qnn import system
 from epkit_qnn.plugin import QnnFactory
 from tests.support.models import floats, make_model, node, single_op
 from tests.support.oracles import run_plain
+from tests.support.platforms import needs_linux, needs_windows
 from tests.support.qnn import NAME, assert_near, on_cpu, open_session
 
 ABS = single_op("Abs", floats(2))[0]
@@ -36,13 +39,65 @@ def test_on_x86_it_is_a_simulator_that_says_so_and_is_not_automatic():
     assert partition.note == "on Qualcomm's HTP simulator, for soc_model 60"
 
 
+@needs_linux("that node")
 def test_on_arm_it_needs_the_npus_device_node(monkeypatch, tmp_path):
     monkeypatch.setattr(system, "is_simulated", lambda: False)
-    monkeypatch.setattr(system, "DEVICE_FOLDER", tmp_path)
+    monkeypatch.setattr(system._platform, "DEVICE_FOLDER", tmp_path)
     assert "no Qualcomm NPU" in str(Entry(NAME, "", QnnFactory()).problem)
     (tmp_path / "fastrpc-cdsp").touch()
     (device,) = Entry(NAME, "", QnnFactory()).devices
     assert device.hardware.type is epkit.DeviceType.NPU and not device.automatic
+
+
+def test_on_a_snapdragon_it_takes_the_npu_that_core_finds_and_shows_the_plugin_one():
+    """The simulator's libraries stand in for those of the NPU."""
+    run_alone("""
+import epkit
+from epkit_api import DeviceType, HardwareDevice
+from epkit_qnn import library, system
+from epkit_qnn.plugin import QnnFactory
+from tests.support.models import floats, single_op
+folder = system.library_folder()
+system.is_simulated, system.library_folder = lambda: False, lambda: folder
+npu = HardwareDevice(type=DeviceType.NPU, vendor_id=0x17CB)
+others = [HardwareDevice(type=kind, vendor_id=n) for kind, n in zip(DeviceType, (0, 0x17CB, 1))]
+QnnFactory.discover_hardware = lambda _: [*others, npu]
+assert [device.hardware for device in QnnFactory().get_supported_devices([*others, npu])] == [npu]
+assert [offer.hardware.device for offer in library.native_factory().offers] == [npu]
+model, feeds = single_op("Abs", floats(2))
+session = epkit.InferenceSession(model.SerializeToString(), providers=[QnnFactory()])
+assert (session.run(None, feeds)[0] == abs(feeds["x0"])).all()
+assert session.placement().counts() == {QnnFactory.name: 1}
+""")
+
+
+@needs_windows("an emulated Python")
+@pytest.mark.parametrize(("is_x86", "folder"), [(True, "amd64"), (False, "arm64ec")])
+def test_the_libraries_suit_the_real_processor(monkeypatch, is_x86, folder):
+    monkeypatch.setattr(system._platform, "is_simulated", lambda: is_x86)
+    for path in (system.plugin_path(), system.backend_path("htp")):
+        assert path.is_file() and path.parent.name == folder
+
+
+def test_it_runs_from_a_folder_whose_name_is_not_ascii(tmp_path):
+    copy, others = tmp_path / "größe 模型", shutil.ignore_patterns("arm64ec")
+    for folder in Path(onnxruntime_qnn.__file__).parents[1].glob("onnxruntime_qnn*"):
+        shutil.copytree(folder, copy / folder.name, ignore=others, copy_function=shutil.copy)
+    run_alone(f"""
+import psutil, sys
+sys.path.insert(0, {str(copy)!a})
+import epkit
+from epkit_qnn.plugin import QnnFactory
+from tests.support.models import floats, single_op
+model, feeds = single_op("Abs", floats(2))
+compiler = epkit.ModelCompiler(None, model.SerializeToString(), True, providers=[QnnFactory()])
+session = epkit.InferenceSession(compiler.compile_to_bytes(), providers=[QnnFactory()])
+assert (session.run(None, feeds)[0] == abs(feeds["x0"])).all()
+assert session.placement().counts() == {{QnnFactory.name: 1}}
+(backend,) = [part.path for part in psutil.Process().memory_maps() if "QnnHtp." in part.path]
+assert backend.startswith(sys.path[0])
+""")
+    shutil.rmtree(copy)
 
 
 def test_qualcomms_options_reach_the_plugin():
@@ -66,7 +121,7 @@ def test_bad_options_are_errors():
 
 def test_another_chip_in_another_process_which_never_loads_onnx_runtime():
     script = """
-import sys
+import psutil, re, sys
 import pytest
 import epkit
 from epkit_qnn.plugin import QnnFactory
@@ -81,11 +136,12 @@ with pytest.raises(epkit.ProviderUnavailable, match="Failed to create device"):
     compiled("9999")
 assert ":43:" in epkit.get_compatibility_info_from_model(compiled("43"), "qnn")
 assert "onnxruntime" not in sys.modules
-assert "libonnxruntime.so" not in open("/proc/self/maps").read()
+assert not re.search(r"onnxruntime\\.(so|dll)", str(psutil.Process().memory_maps()))
 """
     run_alone(script)
 
 
+@needs_linux("a global scope of symbols")
 def test_later_imports_bind_to_nothing_of_qualcomms():
     run_alone("""
 import ctypes

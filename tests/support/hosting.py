@@ -1,11 +1,23 @@
 """Native plugin libraries, in epkit and in stock ONNX Runtime."""
 
 import contextlib
+import tempfile
 
 import epkit
 from epkit.providers.registry import registry
 from epkit_bridge import plugin
 from epkit_bridge.host import tables
+
+MODEL_PATHS = ["ctx.onnx", "größe 模型/ctx.onnx", "größe 模型/модель.onnx"]
+"""No code page of Windows has all these letters."""
+
+
+def awkward_places(root, monkeypatch, model_path):
+    """Where to write a model, and the temporary folder, which lies beside it as in a profile."""
+    scratch = (root / model_path).with_name("temp")
+    scratch.mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    return root / model_path, scratch
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from epkit_api import DeviceType, HardwareDevice, ProviderUnavailable
 from epkit_api.toolkit.support import fork_safe
 from epkit_bridge.host.library import NativeFactory, load_library
 from epkit_qnn import system
-from epkit_qnn.plugin import QnnFactory
+from epkit_qnn.plugin import QUALCOMM, QnnFactory
 
 _lock = fork_safe(threading.Lock())
 
@@ -19,10 +19,10 @@ def native_factory() -> NativeFactory:
 
 @functools.cache
 def _load() -> NativeFactory:
-    if not system.is_simulated():
-        system.show_libraries_to_npu()
-    # It offers the processor everywhere, and `backend_path` then decides what runs.
-    hardware = [HardwareDevice(type=DeviceType.CPU)]
+    system.show_libraries()
+    # `backend_path` decides what runs. On a Snapdragon, some releases offer no processor.
+    npu = HardwareDevice(type=DeviceType.NPU, vendor_id=QUALCOMM)
+    hardware = [HardwareDevice(type=DeviceType.CPU) if system.is_simulated() else npu]
     factory = load_library(QnnFactory.name, system.plugin_path(), hardware, private=True)[0]
     if not factory.offers:
         raise ProviderUnavailable("Qualcomm's plugin offers no device")

@@ -16,7 +16,7 @@ from epkit_api import (
 from epkit_qnn import system
 from epkit_qnn.options import OPTIONS
 
-_QUALCOMM = 0x17CB
+QUALCOMM = 0x17CB
 
 
 class QnnFactory(ProviderFactory):
@@ -33,7 +33,7 @@ class QnnFactory(ProviderFactory):
         metadata = {"device_node": str(node)}
         return [
             HardwareDevice(
-                type=DeviceType.NPU, vendor=self.vendor, vendor_id=_QUALCOMM, metadata=metadata
+                type=DeviceType.NPU, vendor=self.vendor, vendor_id=QUALCOMM, metadata=metadata
             )
         ]
 
@@ -45,11 +45,9 @@ class QnnFactory(ProviderFactory):
             return [
                 ProviderDevice(h, metadata=metadata) for h in hardware if h.type is DeviceType.CPU
             ]
-        npus = [h for h in hardware if h.type is DeviceType.NPU and h.vendor_id == _QUALCOMM]
+        npus = [h for h in hardware if h.type is DeviceType.NPU and h.vendor_id == QUALCOMM]
         if not npus:
-            raise ProviderUnavailable(
-                "there is no Qualcomm NPU", "On a Snapdragon, check that /dev/fastrpc-cdsp exists"
-            )
+            raise ProviderUnavailable("there is no Qualcomm NPU", system.NPU_CURE)
         return [ProviderDevice(npu) for npu in npus]
 
     def has_target(self, options: Mapping[str, object]) -> bool:

@@ -37,12 +37,13 @@ class QnnProvider(PluginProvider):
         options = as_text(config.options)
         self._backend, self._wanted_chip = options.pop("backend_type"), options.get("soc_model", "")
         self._exact_integers = options.pop("exact_integers") == "1"
-        options.setdefault("backend_path", str(system.backend_path(self._backend)))
+        backend = options.get("backend_path") or str(system.backend_path(self._backend))
+        options["backend_path"] = system.backend_option(backend)
         native = native_factory()
         with native.lock:
             super().__init__(factory, native, native.offers[:1], options, config.session_config)
         if "op_packages" in options:
-            system.share_symbols(options["backend_path"])
+            system.share_symbols(backend)
 
     def withheld(self, graph: Graph) -> Mapping[Node, str]:
         return {**refusals(graph, exact_integers=self._exact_integers), **super().withheld(graph)}

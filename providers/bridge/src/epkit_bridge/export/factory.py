@@ -15,6 +15,7 @@ from epkit_api import (
 )
 from epkit_api.inference import Evaluate
 from epkit_bridge.abi import CData, Compatibility, ffi
+from epkit_bridge.abi.vendors import vendor_from_abi
 from epkit_bridge.export.api import Api, Callbacks, text_of
 from epkit_bridge.export.provider import ExportedProvider
 from epkit_bridge.export.running import Host
@@ -130,7 +131,7 @@ def _hardware(api: Api, device: CData) -> HardwareDevice:
     return HardwareDevice(
         type=DeviceType(table.HardwareDevice_Type(device)),
         vendor=text_of(table.HardwareDevice_Vendor(device)),
-        vendor_id=table.HardwareDevice_VendorId(device),
+        vendor_id=vendor_from_abi(table.HardwareDevice_VendorId(device)),
         device_id=table.HardwareDevice_DeviceId(device),
         metadata=api.pairs(table.HardwareDevice_Metadata(device)),
     )

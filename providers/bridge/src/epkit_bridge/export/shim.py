@@ -1,14 +1,14 @@
 """The prebuilt library, and structs that ONNX Runtime may use for longer than Python lasts."""
 
 import ctypes
-import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
+from epkit_bridge import system
 from epkit_bridge.abi import API_VERSION, CData, ffi
 
-PATH = Path(__file__).with_name("libepkit_export.so")
+_STEM = "export/libepkit_export"
+PATH = system.shim_path(_STEM)
 _CREATE = "OrtStatus*(char*, OrtApiBase*, OrtLogger*, OrtEpFactory**, size_t, size_t*)"
 
 Item = TypeVar("Item")
@@ -20,19 +20,14 @@ def immortal(item: Item) -> Item:
     return item
 
 
-@functools.cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(PATH))
-
-
 def forward_creation_to(function: Callable[..., CData]) -> None:
     callback = immortal(ffi.callback(_CREATE, function))
-    pointer = ctypes.c_void_p.in_dll(_library(), "epkit_create_factories")
+    pointer = ctypes.c_void_p.in_dll(system.shim(_STEM), "epkit_create_factories")
     pointer.value = int(ffi.cast("uintptr_t", callback))
 
 
 def point_at_shim(struct: CData, slot: str, symbol: str) -> None:
-    address = ctypes.cast(_library()[symbol], ctypes.c_void_p).value or 0
+    address = system.function_in(_STEM, symbol)
     setattr(struct, slot, ffi.cast(ffi.typeof(getattr(struct, slot)), address))
 
 

@@ -1,8 +1,6 @@
 """EPContext nodes on their way from a plugin, and back to it."""
 
-import contextlib
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +9,10 @@ from onnx import helper
 
 from epkit_api import ForeignForm, Graph, InvalidModel, ModelFiles, Node, ProviderError
 from epkit_api.ops import MICROSOFT
+from epkit_bridge import system
 from epkit_bridge.host.answers import MadeNode
 from epkit_bridge.host.graphs import ShownGraph
+from epkit_bridge.host.scratch import Scratch
 
 _CONTENT = "ep_cache_context"
 _DEFAULTS = {"embed_mode": 1, "main_context": 1, "max_size": 0}
@@ -37,6 +37,11 @@ def context_node(made: MadeNode, graph: ShownGraph) -> Node:
     if not attributes.get("embed_mode", 1) and _CONTENT in attributes:
         attributes[_CONTENT] = attributes[_CONTENT].decode(errors="surrogateescape")
     return Node("EPContext", inputs, outputs, attributes, MICROSOFT, 1, made.name)
+
+
+def target_in(folder: Path, stem: str) -> Path:
+    """The compiled model's path, after which a plugin names its files."""
+    return folder / (f"{stem}.onnx" if stem and system.is_narrow(stem) else _MODEL)
 
 
 def foreign_form(nodes: Sequence[Node], folder: Path, stem: str, info: str) -> ForeignForm:
@@ -68,24 +73,25 @@ def graph_of(nodes: Sequence[Node]) -> Graph:
     return replace(whole.subgraph(nodes), outputs=outputs)
 
 
-@contextlib.contextmanager
 def beside_their_files(
-    nodes: Sequence[Node], files: ModelFiles
-) -> Iterator[tuple[list[Node], Path | None]]:
-    """The nodes with bare names for their files, and a model's path in the folder of those."""
+    nodes: Sequence[Node], files: ModelFiles, scratch: Scratch
+) -> tuple[list[Node], Path | None]:
+    """The nodes with bare names for their files, and a model's path in the folder of those.
+
+    Files that a plugin could not open where they are get copied to the scratch folder.
+    """
     locations = {node: _location(node) for node in nodes}
     paths = {location: files.locate(location) for location in filter(None, locations.values())}
-    folders = {path.parent if path else None for path in paths.values()}
-    with contextlib.ExitStack() as stack:
-        names = {location: path.name for location, path in paths.items() if path}
-        folder = next(iter(folders), None)
-        if len(folders) > 1 or None in folders:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="epkit-")))
-            names = {location: f"{index}.bin" for index, location in enumerate(paths)}
-            for location, name in names.items():
-                (folder / name).write_bytes(files.read_whole(location))
-        moved = [_naming(node, names.get(location)) for node, location in locations.items()]
-        yield list(map(with_defaults, moved)), folder and folder / _MODEL
+    names = {location: path.name for location, path in paths.items() if path}
+    folders = {path and system.narrow_path(path.parent) for path in paths.values()}
+    folder = next(iter(folders), None)
+    if len(folders) > 1 or None in folders or not all(map(system.is_narrow, names.values())):
+        folder = scratch.folder
+        names = {location: f"{index}.bin" for index, location in enumerate(paths)}
+        for location, name in names.items():
+            (folder / name).write_bytes(files.read_whole(location))
+    moved = [_naming(node, names.get(location)) for node, location in locations.items()]
+    return list(map(with_defaults, moved)), folder and folder / _MODEL
 
 
 def _naming(node: Node, file: str | None) -> Node:

@@ -1,8 +1,10 @@
 """Python objects that a plugin knows as opaque pointers."""
 
 import weakref
+from pathlib import Path
 from typing import Self, TypeVar
 
+from epkit_bridge import system
 from epkit_bridge.abi import CData, ErrorCode, ffi
 
 _T = TypeVar("_T", bound="Handle")
@@ -43,6 +45,10 @@ class Handle:
         if text not in self._buffers:
             self._buffers.setdefault(text, ffi.new("char[]", encoded(text)))
         return self._buffers[text]
+
+    def c_path(self, path: Path | None) -> CData:
+        """As `c_string`, of ORTCHAR_T. None is the empty one."""
+        return self._buffers.setdefault(path, system.path_string(str(path or "")))
 
     def c_strings(self, texts: tuple[str, ...]) -> CData:
         if texts not in self._buffers:

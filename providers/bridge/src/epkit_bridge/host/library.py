@@ -9,8 +9,8 @@ from pathlib import Path
 
 from epkit_api import DeviceType, HardwareDevice, InvalidArgument, ProviderUnavailable
 from epkit_api.toolkit.support import fork_safe
+from epkit_bridge import system
 from epkit_bridge.abi import CData, ffi
-from epkit_bridge.host import system
 from epkit_bridge.host.allocators import Allocators
 from epkit_bridge.host.devices import Hardware, Offer
 from epkit_bridge.host.handles import decoded, encoded, resolved
@@ -30,6 +30,7 @@ def load_library(
     name: str, path: Path, hardware: Sequence[HardwareDevice], *, private: bool = False
 ) -> list["NativeFactory"]:
     """Load it into this process. Only the library itself can say whether that is safe."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Microsoft's plugins carry their own
     try:
         library = system.open_library(path, private=private)
         create, release = library.CreateEpFactories, library.ReleaseEpFactory

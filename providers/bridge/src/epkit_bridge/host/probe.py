@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from epkit_api import DeviceType, EpkitError, HardwareDevice, ProviderUnavailable
-from epkit_bridge.host import system
+from epkit_api.toolkit.worker import how_it_ended
 from epkit_bridge.host.entries.kernels import NO_KERNELS
 from epkit_bridge.host.instance import Instance
 from epkit_bridge.host.library import load_library
@@ -40,7 +40,7 @@ def probe(name: str, path: Path, hardware: Sequence[HardwareDevice]) -> None:
         raise ProviderUnavailable(problem)
     if child.returncode or not found:
         said = child.stderr.strip()[-_SHOWN_CHARACTERS:]
-        cause = f"a process that tried {path} {system.how_it_ended(child.returncode)}"
+        cause = f"a process that tried {path} {how_it_ended(child.returncode)}"
         raise ProviderUnavailable(cause, said and f"It said: {said}")
 
 

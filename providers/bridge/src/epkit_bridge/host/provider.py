@@ -1,7 +1,6 @@
 """A hosted plugin, as a session's provider."""
 
 import secrets
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +41,7 @@ from epkit_bridge.host.preparing import (
     why_unshowable,
 )
 from epkit_bridge.host.program import PluginProgram, Step
+from epkit_bridge.host.scratch import Scratch
 from epkit_bridge.host.settings import holding_messages
 from epkit_bridge.host.streams import PluginStream
 from epkit_bridge.host.tensors import ShownTensor
@@ -157,11 +157,11 @@ class PluginProvider(SavingProvider):
         )
 
     def compile_foreign(self, partition: Graph, name: str, file: str | None) -> ForeignForm:
-        with tempfile.TemporaryDirectory(prefix="epkit-") as folder:
+        with Scratch() as scratch:
             entries = {
                 "ep.context_enable": "1",
                 "ep.context_embed_mode": "0" if file else "1",
-                "ep.context_file_path": str(Path(folder, f"{file or 'model'}.onnx")),
+                "ep.context_file_path": str(contexts.target_in(scratch.folder, file or "")),
             }
             compiled = self._compile(partition, name, entries)
             if len(compiled.made) != len(compiled.graphs):
@@ -169,11 +169,13 @@ class PluginProvider(SavingProvider):
             nodes = list(map(contexts.context_node, compiled.made, compiled.graphs))
             info = compiled.instance.compatibility_info(compiled.model)
             del compiled  # a plugin may finish its files only as it is released
-            return contexts.foreign_form(nodes, Path(folder), file or "", info)
+            return contexts.foreign_form(nodes, scratch.folder, file or "", info)
 
     def load_foreign(self, nodes: Sequence[Node], files: ModelFiles) -> Sequence[Program]:
-        with contexts.beside_their_files(nodes, files) as (moved, path):
+        with Scratch() as scratch:
+            moved, path = contexts.beside_their_files(nodes, files, scratch)
             compiled = self._load(moved, path)
+            compiled.instance.borrowed.append(scratch)
         steps = dict(
             zip((g.nodes[0].node for g in compiled.graphs), self._steps(compiled), strict=True)
         )

@@ -6,8 +6,8 @@ import importlib
 import os
 from collections.abc import Callable
 
+from epkit_bridge import system
 from epkit_bridge.abi import API_VERSION, CData, ErrorCode, ffi
-from epkit_bridge.host import system
 from epkit_bridge.host.dispatch import callback_for, entries, entry, log
 from epkit_bridge.host.handles import Handle, Refusal
 
@@ -21,6 +21,7 @@ _LAST_PATCH = 99
 _LATER_SLOTS = 64
 """Room past each table's end, in case a plugin was built for a later version."""
 _STATUS_SLOT = ffi.typeof("OrtStatus*(*)(void)")
+_SHIM = "host/libepkit_host"
 _MODULES = "basics", "devices", "editing", "graphs", "kernels", "memory", "metadata", "tensors"
 
 _callbacks: list[CData] = []
@@ -35,7 +36,9 @@ def table(name: str) -> CData:
     slots = [(slot, field.type) for slot, field in ffi.typeof(name).fields]
     later = f"a slot that came after API version {API_VERSION}"
     slots += [(f"[{count + i}], {later}", _STATUS_SLOT) for i in range(_LATER_SLOTS)]
-    memory = ffi.cast("void**", system.lasting_memory(len(slots) * ffi.sizeof("void*")))
+    memory = ffi.cast("void**(*)(size_t)", system.function_in(_SHIM, "epkit_lasting_table"))(
+        len(slots)
+    )
     for index, (slot, kind) in enumerate(slots):
         function = entries.get(slot) or _stand_in(name, slot, kind)
         _callbacks.append(callback_for(slot, function, kind))
@@ -48,7 +51,7 @@ def table(name: str) -> CData:
 def _disarm(memory: CData, indices: list[int]) -> None:
     """A plugin's static objects release and log after the interpreter has gone."""
     for index in indices:
-        memory[index] = system.idle_function()
+        memory[index] = system.function_in(_SHIM, "epkit_idle")
 
 
 def _stand_in(table_name: str, slot: str, kind: CData) -> Callable[..., None]:

@@ -2,6 +2,7 @@
 
 from epkit_api import DeviceType, HardwareDevice
 from epkit_bridge.abi import AllocatorType, CData
+from epkit_bridge.abi.vendors import vendor_from_abi, vendor_in_abi
 from epkit_bridge.host.devices import Hardware, Memory, Offer
 from epkit_bridge.host.dispatch import entry
 from epkit_bridge.host.handles import decoded
@@ -15,7 +16,7 @@ def CreateHardwareDevice(
     device = HardwareDevice(
         type=DeviceType(kind),
         vendor=decoded(vendor),
-        vendor_id=vendor_id,
+        vendor_id=vendor_from_abi(vendor_id),
         device_id=device_id,
         metadata=_copy(metadata).items,
     )
@@ -29,7 +30,7 @@ def HardwareDevice_Type(hardware: Hardware) -> int:
 
 @entry
 def HardwareDevice_VendorId(hardware: Hardware) -> int:
-    return hardware.device.vendor_id
+    return vendor_in_abi(hardware.device.vendor_id)
 
 
 @entry

@@ -15,8 +15,8 @@ def Graph_GetName(graph: ShownGraph) -> str:
 
 
 @entry
-def Graph_GetModelPath(graph: ShownGraph) -> str:
-    return str(graph.model.path or "")
+def Graph_GetModelPath(graph: ShownGraph) -> CData:
+    return graph.c_path(graph.model.path)
 
 
 @entry

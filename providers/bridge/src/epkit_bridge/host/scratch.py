@@ -1,0 +1,34 @@
+"""A temporary folder for files that a plugin writes or reads."""
+
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Self
+
+from epkit_api.toolkit.support import cached_property
+from epkit_bridge import system
+
+
+class Scratch:
+    """It is removed when its block ends.
+
+    Windows keeps a file that the plugin still has open, so it is removed again when this dies.
+    """
+
+    def __init__(self) -> None:
+        self._made: list[Path] = []
+
+    @cached_property
+    def folder(self) -> Path:
+        made = Path(tempfile.mkdtemp(prefix="epkit-"))
+        self._made.append(made)
+        weakref.finalize(self, shutil.rmtree, made, ignore_errors=True)
+        return system.narrow_path(made) or made
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for folder in self._made:
+            shutil.rmtree(folder, ignore_errors=True)
