@@ -97,3 +97,14 @@ def test_long_rows_times_a_few_columns(depth, columns, transposed):
     model = make_model(nodes, {"x": (np.float32, ["n", depth][order])}, "y", weights)
     feeds = [{"x": floats(*(rows, depth)[order])} for rows in (1, 0, 37)]
     assert_native(model, *feeds, steps=["unpacked_matmul", "chain"], atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_threads_share_any_number_of_rows_without_changing_a_bit(dtype):
+    op_type = "MatMul" if dtype == np.float32 else "MatMulInteger"
+    weights, x = (np.abs(floats(*shape) * 40).astype(dtype) for shape in [(200, 70), (610, 200)])
+    model = make_model([node(op_type, "x w", "y")], {"x": (dtype, ["n", 200])}, "y", {"w": weights})
+    (wanted,) = cpu_session(model, threads=1).run(None, {"x": x})
+    for session in (cpu_session(model, threads=count) for count in (2, 3, 5)):
+        for rows in (91, 97, 128, 139, 145, 197, 235, 241, 610):
+            np.testing.assert_array_equal(session.run(None, {"x": x[:rows]})[0], wanted[:rows])

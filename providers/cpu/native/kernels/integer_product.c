@@ -7,8 +7,11 @@
 #include "kernels/integer_depthwise.h"
 #include "kernels/integer_rows.h"
 #include "kernels/integer_strip.h"
+#include "kernels/next_weights.h"
+#include "kernels/tiling.h"
 
 enum {
+    NEXT_BYTES = 128 * 1024, /* to fetch of the next step's weights */
     /* A strip of panels stays in the nearest cache while a band's rows pass over it. */
     STRIP_BYTES = 24 * 1024,
     MAX_BAND_TILES = 64,
@@ -29,10 +32,12 @@ typedef struct {
     int64_t rows, taps;
     int64_t column_bytes; /* of weights */
     int32_t zero_point;   /* as the input has it */
-    int64_t tiles, bands, strips, strip_columns;
+    int64_t parts, tiles, bands, strips, strip_columns;
     int64_t line_tiles; /* how many tiles slide along each line, or 0 if they do not */
     int64_t most_tiles; /* in one call */
     bool writes_codes;  /* whether tiles do so themselves */
+    int64_t tasks;
+    int threads;
     bool strip_major;
     bool tries_blocks; /* a low zero point promises small operands */
 } Schedule;
@@ -120,6 +125,7 @@ static void code_strip(const Schedule *schedule, const Strip *strip, IntegerTile
         strip->scale, strip->bias};
     const CodedTiles tiles = {&schedule->target, place, schedule->locator->steps[2]};
     tile->panel = strip->weights;
+    tile->hazards = strip->hazards;
     tile->start = strip->start;
     tile->width = place.width;
     if (schedule->line_tiles)
@@ -128,28 +134,20 @@ static void code_strip(const Schedule *schedule, const Strip *strip, IntegerTile
     look_up_codes(&schedule->target, &place);
 }
 
-/* Tiles differ in height by one row at most, since a low one would leave the core idle. */
-static int64_t full_tiles(const Schedule *schedule) {
-    return schedule->rows - schedule->tiles * (INTEGER_ROWS - 1);
-}
-
-static int64_t first_row(const Schedule *schedule, int64_t tile) {
-    if (schedule->line_tiles)
-        return tile / schedule->line_tiles * schedule->args->window[2].output +
-               tile % schedule->line_tiles * SLIDING_ROWS;
-    int64_t full = full_tiles(schedule);
-    if (full < 0) return schedule->rows * tile / schedule->tiles;
-    return tile * INTEGER_ROWS - max_of(0, tile - full);
+static int64_t first_row(const Schedule *schedule, const RowPart *part, int64_t tile) {
+    if (!schedule->line_tiles) return first_row_of(part, tile);
+    return tile / schedule->line_tiles * schedule->args->window[2].output +
+           tile % schedule->line_tiles * SLIDING_ROWS;
 }
 
 /* How many tiles from `index` on, before `end`, one call takes. */
-static int64_t tiles_at_once(const Schedule *schedule, const Position *pixel, int64_t index,
-                             int64_t end) {
+static int64_t tiles_at_once(const Schedule *schedule, const RowPart *part, const Position *pixel,
+                             int64_t index, int64_t end) {
     if (schedule->most_tiles == 1) return 1;
+    const int64_t tall_end = part->height == INTEGER_ROWS ? part->end_of_tall : 0;
     const int64_t run = clear_run(schedule->locator, pixel);
-    const int64_t tiles = schedule->line_tiles
-                              ? run / SLIDING_ROWS
-                              : min_of(run / INTEGER_ROWS, full_tiles(schedule) - index);
+    const int64_t tiles =
+        schedule->line_tiles ? run / SLIDING_ROWS : min_of(run / INTEGER_ROWS, tall_end - index);
     return max_of(1, min_of(min_of(tiles, end - index), schedule->most_tiles));
 }
 
@@ -178,14 +176,22 @@ static void multiply_task(const void *context, int64_t task, int thread) {
     const int64_t part = schedule->strip_major ? bytes * begin / sharers : 0;
     tile.ahead = (uintptr_t)strip.weights + (uintptr_t)(bytes + part);
     tile.ahead_step = min_of(CACHE_LINE, ceil_div(INTEGER_WIDTH * LANE_TERMS, sharers));
-    Position pixel = position_of(first_row(schedule, begin), schedule->locator->outputs);
+    const uintptr_t then = ends_share(task, schedule->tasks, thread, schedule->threads)
+                               ? next_weights(schedule->run, thread, schedule->threads)
+                               : 0;
+    if (then) {
+        const int64_t steps = (end - begin) * ceil_div(bytes, INTEGER_WIDTH * LANE_TERMS);
+        tile.ahead = then;
+        tile.ahead_step = min_of(CACHE_LINE, ceil_div(NEXT_BYTES, steps));
+    }
+    const RowPart own = part_with(schedule->rows, schedule->parts, schedule->tiles, begin);
+    Position pixel = position_of(first_row(schedule, &own, begin), schedule->locator->outputs);
     const WindowAxis *across = &schedule->args->window[2];
     const int64_t span = sliding_span(across->kernel, across->stride);
-    (void)thread;
-    for (int64_t index = begin, row = first_row(schedule, begin), count; index < end;
+    for (int64_t index = begin, row = first_row(schedule, &own, begin), count; index < end;
          index += count, row += count * tile.height) {
-        count = tiles_at_once(schedule, &pixel, index, end);
-        tile.height = (int)(first_row(schedule, index + 1) - row);
+        count = tiles_at_once(schedule, &own, &pixel, index, end);
+        tile.height = (int)(first_row(schedule, &own, index + 1) - row);
         if (schedule->line_tiles) locate_spans(schedule->locator, span, &pixel, tile.height, rows);
         else locate_tile(schedule->locator, strip.group, &pixel, tile.height, rows);
         if (count > 1) advance_by(&pixel, (count - 1) * tile.height, schedule->locator->outputs);
@@ -206,12 +212,14 @@ static void divide(Schedule *schedule, int threads) {
     /* Threads split the rows if there are enough, since each then reads what it has just written.
      */
     schedule->strip_major = args->groups * schedule->tiles < threads * FEW_TILES;
-    schedule->bands = ceil_div(schedule->tiles, MAX_BAND_TILES);
+    const int64_t step = schedule->strip_major || args->groups > 1 ? 1 : threads;
+    schedule->parts = schedule->line_tiles ? 1 : step;
+    if (!schedule->line_tiles) schedule->tiles = tiles_for(schedule->rows, step, INTEGER_ROWS);
+    schedule->bands = round_up(ceil_div(schedule->tiles, MAX_BAND_TILES), step);
     if (schedule->strip_major) strips = round_up(strips, threads);
-    else if (args->groups == 1) schedule->bands = round_up(schedule->bands, threads);
     schedule->strip_columns = ceil_div(panels, strips) * INTEGER_WIDTH;
     schedule->strips = ceil_div(args->columns, schedule->strip_columns);
-    for (; threads > 1 && schedule->bands < schedule->tiles; schedule->bands++) {
+    for (; threads > 1 && schedule->bands + step <= schedule->tiles; schedule->bands += step) {
         int64_t tasks = args->groups * schedule->strips * schedule->bands;
         if (tasks >= threads * TASKS_PER_THREAD * (tasks % threads ? 2 : 1)) break;
     }
@@ -250,6 +258,7 @@ Status epkit_integer_product(const IntegerProductArgs *args, Run *run) {
     double tiles = (double)(args->groups * schedule.tiles * ceil_div(args->columns, INTEGER_WIDTH));
     int threads = threads_for(run, tiles * (30 + 3 * (double)schedule.column_bytes / LANE_TERMS));
     divide(&schedule, threads);
-    return run_tasks(run, threads, args->groups * schedule.strips * schedule.bands, multiply_task,
-                     &schedule);
+    schedule.tasks = args->groups * schedule.strips * schedule.bands;
+    schedule.threads = (int)min_of(threads, schedule.tasks);
+    return run_tasks(run, threads, schedule.tasks, multiply_task, &schedule);
 }

@@ -1,6 +1,8 @@
 #include "kernels/product.h"
 
 #include "kernels/batch.h"
+#include "kernels/next_weights.h"
+#include "kernels/tiling.h"
 
 enum {
     /* This much of a panel stays in the second cache while a task's rows pass over it. */
@@ -21,14 +23,18 @@ enum {
 typedef struct {
     Product product;
     int64_t panel_width, whole_panels; /* a narrower last panel is a strip of its own */
-    int64_t whole_strips, strips, bands, tiles;
+    int64_t whole_strips, strips, parts, bands, tiles;
     int64_t block_taps, block_depth; /* a block is some whole taps, or a part of one */
+    int64_t tasks;
+    int threads;
     bool strip_major;
 } Schedule;
 
 typedef struct {
     BatchAxis offsets;
+    RowPart part;
     int64_t first_panel, panels, column, first_tile, end_tile;
+    uintptr_t then; /* the next step's weights, if they come after these */
     int thread;
     bool fetches_next; /* whether the weights after these are new to this thread */
 } Place;
@@ -46,25 +52,19 @@ static Place place_of(const Schedule *schedule, int64_t task, int thread) {
     int64_t panel = first_panel(schedule, strip);
     return (Place){
         .offsets = batch_offsets(schedule->product.batch, task / per_item),
+        .part = part_with(schedule->product.rows, schedule->parts, schedule->tiles,
+                          schedule->tiles * band / schedule->bands),
         .first_panel = panel,
         .panels = first_panel(schedule, strip + 1) - panel,
         .column = panel * schedule->panel_width,
         .first_tile = schedule->tiles * band / schedule->bands,
         .end_tile = schedule->tiles * (band + 1) / schedule->bands,
+        .then = ends_share(task, schedule->tasks, thread, schedule->threads)
+                    ? next_weights(schedule->product.run, thread, schedule->threads)
+                    : 0,
         .thread = thread,
         .fetches_next = !schedule->strip_major || band == schedule->bands - 1,
     };
-}
-
-/* Tiles differ in height by one row at most, since a low one would leave the core idle. */
-static int64_t full_tiles(const Schedule *schedule) {
-    return schedule->product.rows - schedule->tiles * (TILE_ROWS - 1);
-}
-
-static int64_t first_row(const Schedule *schedule, int64_t tile) {
-    const int64_t rows = schedule->product.rows, full = full_tiles(schedule);
-    if (full < 0) return rows * tile / schedule->tiles;
-    return tile * TILE_ROWS - max_of(0, tile - full);
 }
 
 static Finish finish_of(const Product *product, const Place *place, int64_t row) {
@@ -99,24 +99,25 @@ static void multiply_block(const Schedule *schedule, const Place *place, Tile ti
     const int64_t row_bytes = bytes_of(tile.panel.type, padded);
     tile.rows = rows;
     tile.ahead = (uintptr_t)tile.panel.data + (uintptr_t)(terms * row_bytes);
+    if (is_last && place->then) tile.ahead = place->then;
     tile.panel = widened_block(schedule, place, tile.panel, terms * padded);
     if (!is_last || place->fetches_next)
         tile.ahead_step =
             min_of(CACHE_LINE, ceil_div(row_bytes, place->end_tile - place->first_tile));
     int64_t offset = place->offsets.left + place->first_panel * tile.shift + k;
-    int64_t row = first_row(schedule, place->first_tile);
+    int64_t row = first_row_of(&place->part, place->first_tile);
     Finish finish = finish_of(product, place, row);
     tile.finish = is_last ? &finish : NULL;
-    const int64_t end = first_row(schedule, place->end_tile),
+    const int64_t end = first_row_of(&place->part, place->end_tile),
                   at_once = SHALLOW_TERMS / max_of(terms, 1);
+    const int64_t tall_end = place->part.height == TILE_ROWS ? place->part.end_of_tall : 0;
     for (int64_t index = place->first_tile, count; row < end; index += count) {
-        tile.height = (int)(first_row(schedule, index + 1) - row);
+        tile.height = (int)(first_row_of(&place->part, index + 1) - row);
         tile.output =
             product->output + place->offsets.output + row * tile.output_stride + place->column;
         const EvenRows even =
             product->locate(product->source, row, tile.height, tap, tile.taps, offset, rows);
-        count =
-            min_of(min_of(place->end_tile, full_tiles(schedule)) - index, even.rows / TILE_ROWS);
+        count = min_of(min_of(place->end_tile, tall_end) - index, even.rows / TILE_ROWS);
         count = max_of(min_of(count, at_once), 1);
         tile.more_rows = (count - 1) * TILE_ROWS;
         tile.row_shift = even.shift;
@@ -174,7 +175,8 @@ static void cut_strips(Schedule *schedule, int64_t fewest) {
 static void divide(Schedule *schedule, int64_t items, int threads) {
     const Product *product = &schedule->product;
     bool by_rows = threads > 1 && items == 1 && schedule->tiles >= threads * FEW_TILES;
-    int64_t step = by_rows ? threads : 1;
+    const int64_t step = schedule->parts = by_rows ? threads : 1;
+    schedule->tiles = tiles_for(product->rows, step, TILE_ROWS);
     cut_strips(schedule, threads > 1 && !by_rows ? ceil_div(threads * TASKS_PER_THREAD, items) : 1);
     int64_t bands = round_up(ceil_div(schedule->tiles, MAX_TASK_TILES), step);
     for (; threads > 1 && bands < schedule->tiles; bands += step) {
@@ -202,6 +204,7 @@ Status multiply(const Product *product, Run *run) {
         (double)items * (double)(schedule.tiles * ceil_div(product->columns, schedule.panel_width));
     int threads = threads_for(run, steps * (20 + 3 * (double)(product->taps * product->depth)));
     divide(&schedule, items, threads);
-    return run_tasks(run, threads, items * schedule.strips * schedule.bands, multiply_task,
-                     &schedule);
+    schedule.tasks = items * schedule.strips * schedule.bands;
+    schedule.threads = (int)min_of(threads, schedule.tasks);
+    return run_tasks(run, threads, schedule.tasks, multiply_task, &schedule);
 }

@@ -16,11 +16,13 @@ int epkit_run(const int64_t *table, int64_t words, void *const *bases, int threa
     Run run = {.bases = bases,
                .threads = threads,
                .cancel = (const int32_t *)cancel,
-               .fault = progress->fault};
+               .fault = progress->fault,
+               .end_of_steps = table + words};
     int64_t start = clock_nanoseconds(), now = start;
     while (progress->word < words && now - start < SLICE_NANOSECONDS) {
         const StepHeader *step = (const StepHeader *)(table + progress->word);
         Kernel kernel = (Kernel)(uintptr_t)step->kernel;
+        run.next_step = table + progress->word + step->words;
         progress->status = is_cancelled(&run) ? STATUS_CANCELLED : kernel(step + 1, &run);
         if (progress->status != STATUS_OK) break;
         int64_t end = clock_nanoseconds();

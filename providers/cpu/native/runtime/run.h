@@ -16,6 +16,9 @@ struct Run {
     const int32_t *cancel;
     Job *job; /* claimed at the first step that wants threads */
     int64_t *fault;
+    /* The rest of the table. It changes at each step, so it keeps off the line that tasks read. */
+    _Alignas(64) const int64_t *next_step;
+    const int64_t *end_of_steps;
 };
 
 INLINE void *at(const Run *run, Ref ref) {
