@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from tests.support.lacking import pytest_runtest_makereport  # noqa: F401
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 # A shell starts a background job with Ctrl-C ignored, and some tests send one.

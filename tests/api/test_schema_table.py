@@ -8,11 +8,13 @@ from onnx import defs
 from epkit_api.graph import ElementType, TensorType, dtype_from_onnx, dtype_to_onnx
 from epkit_api.ops import schema_of, schema_table
 from epkit_api.ops.schema_table import as_entry, entry_of, newest_opset
+from tests.support.lacking import needs_opset
 
 SCHEMAS = defs.get_all_schemas_with_history()
 
 
 def test_each_operator_at_each_opset():
+    needs_opset(newest_opset("", 1))
     opsets = schema_table.installed_opsets()
     for domain, op_type in {(each.domain, each.name) for each in SCHEMAS}:
         for version in range(opsets[domain] + 1):
@@ -49,6 +51,7 @@ def test_a_schema_that_the_program_registers_counts():
 
 @pytest.mark.parametrize(("name", "number"), onnx.TensorProto.DataType.items()[1:])
 def test_element_types(name, number):
+    needs_opset(newest_opset("", 1))  # an older onnx names a wider dtype
     dtype = onnx.helper.tensor_dtype_to_np_dtype(number)
     assert getattr(ElementType, name) == dtype_to_onnx(dtype) == number
     assert dtype_from_onnx(number) == dtype and str(TensorType(dtype)) == f"tensor({name.lower()})"

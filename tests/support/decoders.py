@@ -4,7 +4,8 @@ import json
 
 import numpy as np
 import onnx
-import onnxruntime
+
+from tests.support.models import parse_model
 
 WIDTH, LAYERS, HEADS, KV_HEADS, HEAD = 64, 2, 4, 2, 16
 BEGIN, END, PAD, VOCABULARY = 256, 257, 258, 259
@@ -136,6 +137,8 @@ class Oracle:
     """ONNX Runtime on the whole of one sequence, with no cache, chunks or padding."""
 
     def __init__(self, folder):
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(folder / "model.onnx", options)
@@ -176,7 +179,7 @@ def _save(folder, start, attention, weights, kv_heads, more_inputs):
         ", ".join(f'float[batch, {kv_heads}, {size}, {HEAD}] "{name}.{n}.{p}"' for n, p in _PARTS)
         for name, size in (("past_key_values", "past"), ("present", "kept"))
     )
-    model = onnx.parser.parse_model(f"""
+    model = parse_model(f"""
         <ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
         decoder (int64[batch, new] input_ids, int64[batch, all] attention_mask,
                  {more_inputs} {pasts}) => (float[batch, new, {VOCABULARY}] logits, {presents})

@@ -6,6 +6,7 @@ from onnx.reference import ReferenceEvaluator
 
 from epkit_api.dims import static
 from epkit_api.errors import EpkitError
+from tests.support.lacking import needs_opset
 from tests.support.models import single_op
 from tests.support.oracles import assert_same, check_inference, run_onnxruntime, run_op
 
@@ -21,6 +22,7 @@ def assert_like_onnxruntime(op_type, *arrays, **options):
 
 def assert_like_onnx(op_type, *arrays, **options):
     model, feeds = single_op(op_type, *arrays, **options)
+    needs_opset(model.opset_import[0].version)
     assert_same(run_op(op_type, *arrays, **options), ReferenceEvaluator(model).run(None, feeds))
 
 

@@ -1,16 +1,26 @@
 """Small ONNX models, built in a line or two."""
 
+import re
+
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
+
+from epkit_api.toolkit.protos import tensor_proto
 
 DOMAIN_VERSIONS = {"ai.onnx.ml": 3, "com.microsoft": 1, "com.amd.quark": 1}
+_NAMED = re.compile(r"(?<=\s)\[(\w+)\] (\w+)(?=[\w, ]* = [\w.]+)")
+# An omitted input, or a name with a number between dots.
+_QUOTED = re.compile(r'"((?="[\w\s,."]*\))|\w+\.\d+\.\w+)"')
 
 
 def tensor_info(name, dtype, shape):
-    return helper.make_tensor_value_info(
-        name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
-    )
+    return helper.make_tensor_value_info(name, as_tensor(np.empty(0, dtype)).data_type, shape)
+
+
+def as_tensor(array, name=""):
+    array = np.asarray(array)
+    return tensor_proto(array.astype(object) if array.dtype.kind == "U" else array, name)
 
 
 def node(op_type, inputs, outputs, **attributes):
@@ -25,9 +35,7 @@ def make_model(nodes, inputs, outputs, constants=None, *, opset=21, domains=None
         tensor_info(name, *((spec.dtype, spec.shape) if hasattr(spec, "shape") else spec))
         for name, spec in inputs.items()
     ]
-    weights = [
-        numpy_helper.from_array(np.asarray(a), name) for name, a in (constants or {}).items()
-    ]
+    weights = [as_tensor(a, name) for name, a in (constants or {}).items()]
     results = [onnx.ValueInfoProto(name=name) for name in outputs.split()]
     graph = helper.make_graph(nodes, "test", infos, results, weights)
     versions = {"": opset, **DOMAIN_VERSIONS, **(domains or {})}
@@ -42,6 +50,29 @@ def single_op(op_type, *arrays, outputs=1, opset=21, domain="", domains=None, **
     names = " ".join(f"y{i}" for i in range(outputs))
     only = node(op_type, inputs, names, domain=domain, **attributes)
     return make_model([only], feeds, names, opset=opset, domains=domains), feeds
+
+
+def parse_model(text):
+    """As onnx's, of which an older one reads neither `[name] y = ...` nor a quoted name."""
+    names = {output: name for name, output in _NAMED.findall(text)}
+    text = _QUOTED.sub(lambda name: f"_hex_{name[1].encode().hex()}", _NAMED.sub(r"\2", text))
+    model = onnx.parser.parse_model(text)
+    graphs = [model.graph]
+    for graph in graphs:
+        for info in (*graph.input, *graph.output):
+            info.name = _unquoted(info.name)
+        for each in graph.node:
+            if each.output[0] in names:
+                each.name = names[each.output[0]]
+            each.input[:], each.output[:] = (
+                [*map(_unquoted, n)] for n in (each.input, each.output)
+            )
+            graphs.extend(attribute.g for attribute in each.attribute if attribute.HasField("g"))
+    return model
+
+
+def _unquoted(name):
+    return bytes.fromhex(name[5:]).decode() if name.startswith("_hex_") else name
 
 
 def floats(*shape, seed=0):

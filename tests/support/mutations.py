@@ -2,7 +2,11 @@
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, numpy_helper
+from onnx import AttributeProto
+
+from epkit.testing.node_cases import array_of
+from epkit_api.graph import dtype_to_onnx
+from tests.support.models import as_tensor
 
 _INTEGERS = (0, 0, 1, -1, 2, 3, -2, -5, 7, 64, 2**40, 2**63 - 1, -(2**63))
 _FLOATS = (0.0, -1.0, 0.5, 1e30, np.inf, np.nan)
@@ -20,11 +24,11 @@ def mutated(model, feeds, rng):
         if not isinstance(array, np.ndarray):
             continue
         if array.size <= _SMALL and rng.random() < 0.3:
-            graph.initializer.append(numpy_helper.from_array(feeds.pop(info.name), info.name))
+            graph.initializer.append(as_tensor(feeds.pop(info.name), info.name))
             graph.input.remove(info)
         else:
             shape = array.shape if rng.random() < 0.5 else [None] * array.ndim
-            dtype = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            dtype = dtype_to_onnx(array.dtype)
             info.type.CopyFrom(onnx.helper.make_tensor_type_proto(dtype, shape))
     return model, feeds
 
@@ -44,9 +48,7 @@ def _attribute(graph, feeds, rng):
     elif attribute.ints:
         attribute.ints.pop()
     elif attribute.HasField("t"):
-        attribute.t.CopyFrom(
-            numpy_helper.from_array(_array(numpy_helper.to_array(attribute.t), rng))
-        )
+        attribute.t.CopyFrom(as_tensor(_array(array_of(attribute.t), rng)))
     elif attribute.HasField("g"):
         rng.choice((_attribute, _wiring))(attribute.g, feeds, rng)
     else:
@@ -71,8 +73,8 @@ def _feed(graph, feeds, rng):
 def _weight(graph, feeds, rng):
     if graph.initializer:
         tensor = rng.choice(graph.initializer)
-        array = _array(numpy_helper.to_array(tensor), rng)
-        tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
+        array = _array(array_of(tensor), rng)
+        tensor.CopyFrom(as_tensor(array, tensor.name))
 
 
 def _array(array, rng):

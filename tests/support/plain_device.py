@@ -114,7 +114,7 @@ class ToyProvider(SavingProvider):
         assert isinstance(program, ToyProgram)
         arrays = {str(n): contents(DeviceTensor.of(t)) for n, t in program.constants.items()}
         file = io.BytesIO()
-        np.savez(file, recipe=json.dumps(program.recipe), allow_pickle=False, **arrays)
+        np.savez(file, recipe=json.dumps(program.recipe), **arrays)
         return file.getvalue()
 
     def load(self, partition: Graph, data: bytes) -> Program:

@@ -10,12 +10,12 @@ from epkit_api.errors import InvalidModel, RunError
 from epkit_api.inference import Simplifier
 from epkit_api.toolkit.signature import Signature
 from epkit_cpu import reference
-from tests.support.models import single_op
+from tests.support.models import parse_model, single_op
 from tests.support.oracles import run_plain
 
 
 def parsed(text, opset=21):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {text}')
+    return parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {text}')
 
 
 def int64s(*numbers):

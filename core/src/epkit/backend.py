@@ -9,7 +9,8 @@ from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from epkit.session.session import InferenceSession
-from epkit_api import InvalidArgument
+from epkit_api import Array, InvalidArgument
+from epkit_api.graph import dtype_to_onnx
 
 
 class PreparedModel(BackendRep):
@@ -53,7 +54,7 @@ class EpkitBackend(Backend):
         pairs = inputs.items() if isinstance(inputs, Mapping) else zip(given, inputs, strict=True)
         feeds = {name: np.asarray(item) for name, item in pairs}
         infos = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            helper.make_tensor_value_info(name, _element_type(x), x.shape)
             for name, x in feeds.items()
         ]
         outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
@@ -67,6 +68,10 @@ class EpkitBackend(Backend):
     def supports_device(cls, device: str) -> bool:
         """Inputs and outputs are in host memory, whichever providers compute them."""
         return device == "CPU"
+
+
+def _element_type(array: Array) -> int:
+    return onnx.TensorProto.STRING if array.dtype.kind == "U" else dtype_to_onnx(array.dtype)
 
 
 is_compatible = EpkitBackend.is_compatible

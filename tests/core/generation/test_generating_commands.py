@@ -6,16 +6,14 @@ import re
 import subprocess
 import sys
 
-from click.testing import CliRunner
-
-from epkit.cli import main
 from epkit.generation import LanguageModel
 from epkit.generation.tokenizer import TextStream
+from tests.support.commands import invoke_apart
 from tests.support.decoders import CONTEXT
 
 
 def run(*arguments, typed=None):
-    return CliRunner().invoke(main, list(map(str, arguments)), typed, catch_exceptions=False)
+    return invoke_apart(*arguments, input=typed, catch_exceptions=False)
 
 
 def test_generate_keeps_text_and_rates_apart(folder, model):

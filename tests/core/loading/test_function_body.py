@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import onnx
 import pytest
 
 from epkit.loading.schema_bodies import function_body
@@ -7,9 +8,10 @@ from epkit_api.graph import Value
 from epkit_api.ops import schema_of
 from epkit_cpu import reference
 from tests.core.loading.builders import X, body, load
+from tests.support.lacking import needs_opset
 from tests.support.models import floats, make_model, node, single_op
 from tests.support.node_cases import node_cases, relative_tolerance
-from tests.support.oracles import assert_same, run_onnxruntime
+from tests.support.oracles import assert_same, run_onnxruntime, run_plain
 
 
 def one_case_for_each_operator():
@@ -19,6 +21,7 @@ def one_case_for_each_operator():
         version = next(entry.version for entry in opsets if entry.domain == first.domain)
         if (
             not rest
+            and first.op_type != "DynamicQuantizeLinear"
             and schema_of(first.domain, first.op_type, version).onnx.all_function_opset_versions
         ):
             cases.setdefault(first.op_type, case)
@@ -35,6 +38,32 @@ def test_the_body_gives_the_operators_answer(case):
     feeds, wanted = case.samples[0]
     got = run_body(load(case.model).graph.nodes[0], feeds)
     assert_same(got, wanted, relative_tolerance(case, wanted[0]))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "x", "attributes"),
+    [
+        ("DynamicQuantizeLinear", floats(5), {}),
+        ("DynamicQuantizeLinear", floats(5) * 0, {}),
+        ("ReduceL1", floats(5), {"noop_with_empty_axes": 1}),
+        ("ReduceLogSumExp", floats(5), {"noop_with_empty_axes": 1}),
+    ],
+)
+def test_a_body_that_an_older_onnx_has_wrong_is_not_offered(op_type, x, attributes):
+    outputs = 1 if attributes else 3
+    model, feeds = single_op(op_type, x, outputs=outputs, **attributes)
+    (only,) = load(model).graph.nodes
+    if function_body(only) is None:
+        needs_opset(29)
+    assert_same(run_body(only, feeds), run_plain(model, feeds))
+
+
+def test_an_operator_that_is_newer_than_onnx_has_no_body(monkeypatch):
+    (only,) = load(single_op("Mish", floats(2), opset=22)[0]).graph.nodes
+    assert function_body(only) is not None
+    earlier = onnx.defs.get_schema("Mish", 21)
+    monkeypatch.setattr(onnx.defs, "get_schema", lambda *_: earlier)
+    assert function_body(only) is None
 
 
 def test_omitted_inputs_and_outputs_are_skipped():

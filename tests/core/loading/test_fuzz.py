@@ -4,7 +4,7 @@ import os
 import random
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from epkit.loading import load_model
 from epkit.loading.storage import Memory
@@ -46,7 +46,7 @@ def messages_in(message):
     yield message
     for field, value in message.ListFields():
         if field.message_type:
-            for inner in value if field.is_repeated else [value]:
+            for inner in [value] if isinstance(value, Message) else value:
                 yield from messages_in(inner)
 
 

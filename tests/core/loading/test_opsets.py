@@ -6,7 +6,8 @@ from tests.core.loading.builders import X, assert_refused, load
 from tests.support.models import floats, make_model, node
 from tests.support.oracles import assert_same, run_plain
 
-NEWEST = onnx.defs.onnx_opset_version()
+NEWEST = max(29, onnx.defs.onnx_opset_version())
+NEWEST_IR = max(14, onnx.IR_VERSION)
 RELU = [node("Relu", "x", "y")]
 SCALER = [node("Scaler", "x", "y", domain="ai.onnx.ml")]
 
@@ -18,7 +19,7 @@ def test_unused_imports_may_have_any_version():
 
 def test_the_default_domain_may_be_spelt_out():
     model = make_model(RELU, X, "y", opset=NEWEST)
-    model.opset_import[0].domain = "ai.onnx"
+    model.opset_import[0].domain, model.ir_version = "ai.onnx", NEWEST_IR
     assert load(model).graph.nodes[0].version == NEWEST
 
 
@@ -41,7 +42,7 @@ def test_a_missing_import():
     assert_refused(model, "imports no opset")
 
 
-@pytest.mark.parametrize("version", [0, onnx.IR_VERSION + 1])
+@pytest.mark.parametrize("version", [0, NEWEST_IR + 1])
 def test_unknown_ir_versions(version):
     model = make_model(RELU, X, "y")
     model.ir_version = version

@@ -5,7 +5,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from epkit_api.graph import MAX_RANK, dtype_from_onnx
+from epkit_api.toolkit.protos import tensor_proto
 from tests.core.loading.builders import assert_refused, first_constant, holding, load, sparse
+from tests.support.lacking import needs_opset
 from tests.support.models import floats, make_model, node
 from tests.support.oracles import assert_same
 
@@ -19,7 +21,10 @@ def test_every_element_type_in_both_encodings(name, shape):
     dtype = dtype_from_onnx(number)
     numbers = np.random.default_rng(0).integers(-4, 5, math.prod(shape))
     wanted = (abs(numbers) + 1 if name == "FLOAT8E8M0" else numbers).astype(dtype).reshape(shape)
+    if number >= TensorProto.BFLOAT16:
+        needs_opset(24)  # since when onnx's helpers take the types of ml_dtypes
     typed = helper.make_tensor("w", number, shape, wanted.ravel())
+    assert tensor_proto(wanted, "w") == numpy_helper.from_array(wanted, "w")
     for tensor in (numpy_helper.from_array(wanted, "w"), typed):
         got = first_constant(load(holding(tensor))).read()
         assert (got.dtype, got.shape, got.flags.aligned) == (dtype, shape, True)

@@ -2,7 +2,6 @@ import weakref
 
 import ml_dtypes
 import numpy as np
-import onnxruntime
 import pytest
 
 import epkit
@@ -15,6 +14,8 @@ X = floats(3, 8)
 
 
 def test_a_host_value_answers_as_onnxruntimes_does():
+    import onnxruntime
+
     ours, theirs = OrtValue.ortvalue_from_numpy(X), onnxruntime.OrtValue.ortvalue_from_numpy(X)
     for name in """data_ptr data_type device_name element_type has_value is_sparse_tensor is_tensor
         is_tensor_sequence shape tensor_size_in_bytes __dlpack_device__""".split():

@@ -92,13 +92,23 @@ def test_only_a_pure_one_is_folded(domain, pure, wanted):
     assert session.placement()["own"].status == ("folded" if pure else "placed")
 
 
+@pytest.mark.parametrize("size", [4, 4096])
+def test_a_folded_result_must_have_the_type_that_was_stated(domain, size):
+    infer = lambda c: TensorType(c.dtype, (size,))  # noqa: E731
+    epkit.custom_operator("Own", domain=domain, infer=infer, pure=True)(lambda c: np.ones(size))
+    nodes = [node("Own", "c", "w", domain=domain), node("Add", "x w", "y")]
+    with pytest.raises(epkit.EpkitError, match=r"Own.*expected .*float.*got float64"):
+        session = session_on(make_model(nodes, X, "y", {"c": np.float32(1)}))
+        session.run(None, {"x": np.zeros(1, np.float32)})
+
+
 def test_a_new_definition_does_not_meet_the_old_ones_constants(domain):
     nodes = [node("Own", "c", "w", domain=domain), node("Add", "x w", "y")]
     model = make_model(nodes, X, "y", {"c": np.float32(1)})
     sessions = []
     for number in (1, 2):
         infer = lambda c: TensorType(c.dtype, (4096,))  # noqa: E731
-        fill = lambda c, number=number: np.full(4096, c * number)  # noqa: E731
+        fill = lambda c, number=number: np.full(4096, c * number, c.dtype)  # noqa: E731
         epkit.custom_operator("Own", domain=domain, infer=infer, pure=True)(fill)
         sessions.append(session_on(model))
         assert (sessions[-1].run(None, {"x": np.zeros(1, np.float32)})[0] == number).all()

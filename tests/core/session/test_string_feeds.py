@@ -4,11 +4,11 @@ import pathlib
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import epkit
 from tests.support.models import make_model, node
+from tests.support.oracles import run_onnxruntime
 
 MODEL = make_model([node("Identity", "x", "y")], {"x": (object, None)}, "y").SerializeToString()
 MIXED = ["a", np.nan, None, 1, 2.5, True, np.float32(0.1), pathlib.PurePosixPath("b/c")]
@@ -18,7 +18,7 @@ MIXED = ["a", np.nan, None, 1, 2.5, True, np.float32(0.1), pathlib.PurePosixPath
 def test_any_object_is_taken_as_its_text(form):
     feed = form(MIXED)
     (got,) = epkit.InferenceSession(MODEL).run(None, {"x": feed})
-    (wanted,) = onnxruntime.InferenceSession(MODEL).run(None, {"x": feed})
+    (wanted,) = run_onnxruntime(onnx.load_from_string(MODEL), {"x": feed})
     assert got.tolist() == wanted.tolist()
     assert got.ravel().tolist() == ["a", "nan", "None", "1", "2.5", "True", "0.1", "b/c"]
     assert np.ravel(feed)[2] is None

@@ -1,17 +1,16 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 import epkit
-from epkit.cli import main
+from tests.support.commands import invoke_apart
 from tests.support.saving import Program, SaverFactory
 
 
 @pytest.fixture
 def check():
     epkit.register_execution_provider(SaverFactory())
-    yield lambda *arguments: CliRunner().invoke(main, ["check", "-p", "saver", *arguments])
+    yield lambda *arguments: invoke_apart("check", "-p", "saver", *arguments)
     epkit.unregister_execution_provider("saver")
 
 

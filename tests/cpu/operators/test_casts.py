@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 from epkit_api.errors import InvalidModel, RunError
-from epkit_api.graph import dtype_from_onnx, dtype_to_onnx
+from epkit_api.graph import ElementType, dtype_from_onnx, dtype_to_onnx
 from tests.support.oracles import assert_same, run_op
 
 DTYPES = [
@@ -12,10 +12,12 @@ DTYPES = [
     for dtype in map(dtype_from_onnx, filter(None, onnx.TensorProto.DataType.values()))
     if dtype.kind != "c"
 ]
-E8M0 = ml_dtypes.float8_e8m0fnu
+E8M0 = ElementType.FLOAT8E8M0
 
 
 def cast(x, dtype, op_type="Cast", opset=28, **attributes):
+    """`dtype` may be ONNX's number, for one that an older ml_dtypes lacks."""
+    dtype = dtype_from_onnx(dtype) if isinstance(dtype, int) else dtype
     (y,) = run_op(op_type, x, to=dtype_to_onnx(np.dtype(dtype)), opset=opset, **attributes)
     assert isinstance(y, np.ndarray) and (y.dtype, y.shape) == (np.dtype(dtype), np.shape(x))
     return y
@@ -40,8 +42,8 @@ def test_empty_tensors(dtype):
 def test_integers_lose_their_high_bits():
     assert cast(np.int16([200]), np.int8).tolist() == [-56]
     assert cast(np.int64([2**40 + 9, -1]), ml_dtypes.int4).tolist() == [-7, -1]
-    assert cast(np.array([-1, -8], ml_dtypes.int4), ml_dtypes.uint2).tolist() == [3, 0]
-    assert cast(np.array([-1], ml_dtypes.int2), np.uint16).tolist() == [65535]
+    assert cast(np.array([-1, -8], ml_dtypes.int4), ElementType.UINT2).tolist() == [3, 0]
+    assert cast(np.array([-1], dtype_from_onnx(ElementType.INT2)), np.uint16).tolist() == [65535]
 
 
 def test_floats_truncate_to_integers_but_not_to_bool():
@@ -68,8 +70,8 @@ def test_wide_numbers_are_rounded_only_once():
         (ml_dtypes.float8_e5m2, 19, 0, [np.inf, -np.inf, 448]),
         (ml_dtypes.float8_e4m3fnuz, 23, 1, [240, -240, 240]),
         (ml_dtypes.float8_e4m3fnuz, 24, 1, [240, -240, 240]),
-        (ml_dtypes.float6_e2m3fn, 28, 0, [7.5, -7.5, 7.5]),
-        (ml_dtypes.float6_e3m2fn, 28, 1, [28, -28, 28]),
+        (ElementType.FLOAT6E2M3, 28, 0, [7.5, -7.5, 7.5]),
+        (ElementType.FLOAT6E3M2, 28, 1, [28, -28, 28]),
         (np.float16, 19, 1, [np.inf, -np.inf, 460]),
     ],
 )
@@ -116,7 +118,7 @@ def test_a_string_that_is_no_number_is_named(text, dtype):
 
 def test_bit_casts_of_narrow_and_strided_tensors():
     nibbles = np.array([-1, 2], ml_dtypes.int4)
-    assert numbers(cast(nibbles, ml_dtypes.float4_e2m1fn, "BitCast")) == [-6, 1]
+    assert numbers(cast(nibbles, ElementType.FLOAT4E2M1, "BitCast")) == [-6, 1]
     assert cast(nibbles, ml_dtypes.uint4, "BitCast").tolist() == [15, 2]
     assert cast(np.float32([[1, 0], [-0.0, 0]]).T[0], np.uint32, "BitCast").tolist() == [
         0x3F800000,

@@ -1,12 +1,11 @@
 import numpy as np
-import onnx
 import pytest
 
 import epkit
 from epkit_api.errors import InvalidModel, RunError
 from epkit_cpu import reference
 from epkit_cpu.lowering.emitter import CpuEmitter
-from tests.support.models import floats
+from tests.support.models import floats, parse_model
 from tests.support.oracles import assert_same, check_inference, run_plain
 from tests.support.symbolic import Planned, int64s, parsed
 
@@ -211,7 +210,7 @@ def test_malformed_nodes_are_refused(text, words):
 
 def test_a_plan_that_a_run_waits_for_lowers_only_the_branch_taken(monkeypatch):
     """Optimum's merged decoders start with an empty cache, whose size has another's name."""
-    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+    model = parse_model("""<ir_version: 10, opset_import: ["": 21]>
         g (bool cached, float[n] x, float[n] past) => (y) {
             y = If(cached) <
                 then_branch = a () => (t) { t = Add(x, past) },

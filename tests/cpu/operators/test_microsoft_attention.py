@@ -100,7 +100,7 @@ def test_a_square_mask_is_cut_to_the_positions():
 def test_quantized(columns, dtype):
     # Weights of 7 bits keep ONNX Runtime's 16-bit sums from saturating.
     x, weights = codes(np.uint8, 2, 3, 8), codes(dtype, 8, 24, bits=7)
-    scales = np.float32(0.01), abs(floats(*columns)) / 200
+    scales = np.float32(0.01), abs(floats(*columns)) / np.float32(200)
     zeros = np.uint8(120), codes(dtype, *columns, bits=6)
     arrays = x, weights, BIAS, *scales, int32(5, 4), *zeros, PAST
     assert_as_onnxruntime("QAttention", *arrays, num_heads=2, unidirectional=1, outputs=2)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from epkit_api.errors import RunError, Unsupported
+from epkit_api.graph import ElementType, dtype_from_onnx
 from epkit_cpu.reference.operators import microsoft_blockwise
 from tests.support.contrib import (
     MICROSOFT,
@@ -145,11 +146,11 @@ def test_gather_along_any_axis(dtype, gather_axis, indices):
         )
 
 
-@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn])
+@pytest.mark.parametrize("element", [ElementType.FLOAT8E4M3FN, ElementType.FLOAT4E2M1])
 @pytest.mark.parametrize(("scales", "block_size"), [(SCALES, 16), (SCALES[:1, :1], 0)])
-def test_gather_from_small_floats(dtype, scales, block_size):
+def test_gather_from_small_floats(element, scales, block_size):
     assert_gathers_as_onnxruntime(
-        floats(5, 40).astype(dtype), INDICES, scales, block_size=block_size
+        floats(5, 40).astype(dtype_from_onnx(element)), INDICES, scales, block_size=block_size
     )
 
 

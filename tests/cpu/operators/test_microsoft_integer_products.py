@@ -20,7 +20,7 @@ each_granularity = pytest.mark.parametrize("columns", [(), (5,)])
 
 
 def weights(dtype, shape, columns):
-    scale = (abs(floats(*columns)) + 1) / 200
+    scale = (abs(floats(*columns)) + np.float32(1)) / np.float32(200)
     return codes(dtype, *shape, bits=7), scale, codes(dtype, *columns, bits=6)
 
 

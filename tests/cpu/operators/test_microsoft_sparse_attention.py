@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pytest
 
 from epkit_api.errors import RunError
@@ -26,6 +25,8 @@ def inputs(count, lengths, is_packed=False):
 def ask_with_shared_caches(*arrays, **options):
     """ONNX Runtime runs this operator only in place."""
     model, feeds = single_op("SparseAttention", *arrays, domain=MICROSOFT, **options)
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(model.SerializeToString())
     values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feeds.items()}
     binding = session.io_binding()

@@ -6,11 +6,13 @@ from onnx.reference import ReferenceEvaluator
 from epkit_api.errors import EpkitError
 from epkit_api.ops.semantics.packed_layouts import BLOCK_LAYOUTS
 from epkit_cpu.reference.operators import packing
+from tests.support.lacking import needs_opset
 from tests.support.models import single_op
 from tests.support.oracles import assert_same, check_inference, run_op
 
 
 def run_reference(op_type, *arrays, **attributes):
+    needs_opset(29)
     model, feeds = single_op(op_type, *arrays, opset=29, **attributes)
     with np.errstate(all="ignore"):
         return ReferenceEvaluator(model).run(None, feeds)

@@ -4,6 +4,7 @@ import pytest
 from onnx import TensorProto
 
 from epkit_api.errors import EpkitError
+from epkit_api.graph import ElementType, dtype_from_onnx
 from tests.support.models import floats, single_op
 from tests.support.oracles import assert_same, run_onnxruntime, run_op
 
@@ -75,7 +76,7 @@ def test_the_precision_of_the_division():
 
 def test_integer_and_power_of_two_scales():
     assert run_op("QuantizeLinear", np.int32([5, 7]), np.int32(2))[0].tolist() == [2, 4]
-    quarter = np.array(0.25, ml_dtypes.float8_e8m0fnu)
+    quarter = np.array(0.25, dtype_from_onnx(ElementType.FLOAT8E8M0))
     assert run_op("QuantizeLinear", np.float32([3]), quarter, opset=24)[0].tolist() == [12]
     y = run_op("DequantizeLinear", np.int8([12]), quarter, output_dtype=10, opset=24)
     assert_same(y, [np.float16([3])])
@@ -160,7 +161,6 @@ def test_qlinear_matmul_per_row_times_a_vector(dtype):
         ("QuantizeLinear", [floats(2, 5), scales(2, 2)], {"block_size": 2}, r"expected \[2, 3\]"),
         ("QuantizeLinear", [ONE, ONE, np.int8(0)], {"output_dtype": 2}, "zero point is int8"),
         ("QuantizeLinear", [ONE, ONE], {"precision": 2}, "'precision' is uint8"),
-        ("DequantizeLinear", [np.int8(1), ml_dtypes.float8_e8m0fnu(1)], {}, "'output_dtype'"),
         ("DequantizeLinear", [np.int8(1)], {"domain": "com.microsoft"}, "a scale"),
         ("ExtendedDequantizeLinear", [np.int8(1), ONE, np.uint8(0)], QUARK, "is uint8"),
         ("ExtendedQuantizeLinear", [np.float64(1), ONE, np.uint8(0)], QUARK, "is float64"),
@@ -171,3 +171,9 @@ def test_qlinear_matmul_per_row_times_a_vector(dtype):
 def test_refusals(op_type, arrays, options, words):
     with pytest.raises(EpkitError, match=words):
         run_op(op_type, *arrays, opset=24, **options)
+
+
+def test_a_scale_that_is_only_an_exponent_needs_an_output_type():
+    scale = np.array(1, dtype_from_onnx(ElementType.FLOAT8E8M0))
+    with pytest.raises(EpkitError, match="'output_dtype'"):
+        run_op("DequantizeLinear", np.int8(1), scale, opset=24)

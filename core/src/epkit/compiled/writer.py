@@ -15,6 +15,7 @@ from epkit_api.forking import fork_safe
 from epkit_api.graph import dtype_to_onnx
 from epkit_api.records import dataclass
 from epkit_api.toolkit import files
+from epkit_api.toolkit.raw import to_raw
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -215,16 +216,12 @@ def _put_weights(
     model: "ModelProto", weights: Mapping[str, Constant], folder: Path, name: str
 ) -> None:
     """Turn the trailing inputs into initializers in a file, reading one at a time."""
-    from onnx import TensorProto, numpy_helper
+    from onnx import TensorProto
 
     del model.graph.input[-len(weights) :]
     with files.replacing(folder / name) as file:
         for label, constant in weights.items():
-            array = constant.read().reshape(-1)
-            may_be_packed = array.itemsize == 1 and array.dtype.kind not in "iub"
-            data = (
-                numpy_helper.from_array(array).raw_data if may_be_packed else array.view("u1").data
-            )
+            data = to_raw(constant.read()).data
             offset = file.seek(-file.tell() % _PAGE, os.SEEK_CUR)
             file.write(data)
             tensor = model.graph.initializer.add(

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from epkit.loading.protos import pb
-from epkit.loading.raw import from_raw, packed_bits, stored_bytes
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import Array, DType, ElementType
+from epkit_api.graph.elements import packed_bits
+from epkit_api.toolkit.raw import from_raw, stored_bytes
 
 _FIELDS = {
     ElementType.FLOAT: "float_data",

@@ -9,6 +9,7 @@ from epkit.loading.protos import pb
 from epkit.loading.storage import Memory, Span, Storage
 from epkit.loading.wire import Malformed, Truncated, strip_weights
 from epkit_api.errors import InvalidModel, NotAModel
+from epkit_api.ops.schema_table import newest_ir_version
 
 _IR_VERSION_TAG = b"\x08"
 
@@ -20,11 +21,12 @@ def parse(storage: Storage, label: str) -> tuple[pb.ModelProto, Mapping[bytes, S
         proto = _decoded(message)
     except Malformed as fault:
         raise NotAModel(f"{label} {_diagnosis(storage, fault)}") from None
-    if not 0 < proto.ir_version <= pb.IR_VERSION:
+    newest = newest_ir_version(pb.IR_VERSION)
+    if not 0 < proto.ir_version <= newest:
         cure = "Export it again" if proto.ir_version <= 0 else "Upgrade epkit and onnx"
         raise InvalidModel(
             f"{label} has IR version {proto.ir_version}, but the known ones are "
-            f"1 to {pb.IR_VERSION}. {cure}"
+            f"1 to {newest}. {cure}"
         )
     return proto, spans
 

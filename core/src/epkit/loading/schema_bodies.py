@@ -20,6 +20,8 @@ from epkit_api.graph import Graph, ModelMetadata, Node, Value
 from epkit_api.ops import as_written, schema_of
 from epkit_api.toolkit.export import to_onnx
 
+_NOOP = "noop_with_empty_axes"
+
 
 class _FunctionSchema(Protocol):
     """The part of `OpSchema` that onnx's type stubs leave out."""
@@ -35,12 +37,12 @@ class _FunctionSchema(Protocol):
 
 
 def function_body(node: Node) -> Graph | None:
-    """The node's function body, untyped, or None if ONNX has none for these inputs.
+    """The node's function body, untyped, or None if the installed onnx has none for these inputs.
 
     Its inputs stand for `node.reads`, and its outputs for `node.writes`.
     """
     schema = schema_of(node.domain, node.op_type, node.version)
-    source = cast(_FunctionSchema, schema.onnx) if schema else None
+    source = cast(_FunctionSchema | None, schema.onnx) if schema else None
     if source is None or not source.all_function_opset_versions:
         return None
     if node.is_a("LayerNormalization") and not _has_weights_of_one_row(node):
@@ -51,7 +53,7 @@ def function_body(node: Node) -> Graph | None:
     except Unsupported:
         return None
     proto = _function(source, node.version, call)
-    if proto is None:
+    if proto is None or _is_faulty(proto, node):
         return None
     # Bodies in other domains may leave the default opset open.
     opsets = {"": onnx_opset_version(), node.domain: node.version}
@@ -94,6 +96,14 @@ def _has_weights_of_one_row(node: Node) -> bool:
         and (product(shape[:-1]) == 1 if is_last else product(shape) == 1 or shape == row)
         for shape in (value.shape for value in weights)
     )
+
+
+def _is_faulty(body: FunctionProto, node: Node) -> bool:
+    """Whether the body has a fault that a later onnx mends."""
+    if node.is_a("DynamicQuantizeLinear"):  # it divides by the range, which may be 0
+        return all(step.op_type != "Where" for step in body.node)
+    read = {attribute.ref_attr_name for step in body.node for attribute in step.attribute}
+    return bool(node.attributes.get(_NOOP)) and _NOOP not in read
 
 
 def _alone(node: Node) -> Graph:

@@ -12,12 +12,13 @@ from epkit.loading.external import ExternalData
 from epkit.loading.limits import MAX_DENSIFIED_BYTES
 from epkit.loading.names import quoted
 from epkit.loading.protos import pb
-from epkit.loading.raw import from_raw, from_span, is_stored_as_held, stored_bytes
+from epkit.loading.raw import from_span
 from epkit.loading.storage import Memory, Span
 from epkit.loading.wire import LARGE_BYTES
 from epkit_api.dims import MAX_SIZE
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import MAX_RANK, Array, Constant, DType, dtype_from_onnx
+from epkit_api.toolkit.raw import from_raw, is_stored_as_held, stored_bytes
 
 
 class Tensors:

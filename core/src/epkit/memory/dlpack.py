@@ -9,7 +9,7 @@ import ctypes
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from epkit_api import HOST, DeviceTensor, InvalidArgument
 from epkit_api.contract.memory import Tensor, memory_of
 from epkit_api.graph import ElementType
 from epkit_api.graph.elements import DType, dtype_from_onnx
+from epkit_api.records import record
 
 _UNSIGNED, _COMPLEX = 1, 5
 _NUMPY_CODES = {"i1 i2 i4 i8": 0, "u1 u2 u4 u8": 1, "f2 f4 f8": 2, "c8 c16": 5, "?": 6}
@@ -31,6 +32,8 @@ _OTHER_CODES = {
 }
 _HOST_DEVICES = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
 _VERSIONED_HEADER_BYTES = 32
+_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+"""An older numpy makes and consumes only the capsule without a version, which all parties know."""
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -54,7 +57,8 @@ class _Head(ctypes.Structure):
     )
 
 
-class _Producer(NamedTuple):
+@record
+class _Producer:
     capsule: object
 
     def __dlpack__(self, /, **options: object) -> Any:
@@ -86,7 +90,7 @@ def exported(tensor: Tensor, max_version: tuple[int, int] | None) -> object:
         raise BufferError(f"DLPack has no type for {tensor.dtype}")
     array = tensor.as_array() if isinstance(tensor, DeviceTensor) else tensor
     plain = array if array.itemsize > 8 else array.view(f"u{array.itemsize}")
-    capsule = plain.__dlpack__(max_version=max_version) if max_version else plain.__dlpack__()
+    capsule = plain.__dlpack__(**_asking_for(max_version))
     head = _head(capsule)
     head.device_type, head.device_id = device_of(tensor)
     head.code = _codes()[tensor.dtype]
@@ -120,7 +124,7 @@ def _capsule_of(source: Any) -> object:
     stream = home.borrow_stream() if home else None
     options = {"stream": stream.handle} if stream else {}
     try:
-        capsule = source.__dlpack__(**options, max_version=(1, 0))
+        capsule = source.__dlpack__(**options, **_asking_for((1, 0)))
     except TypeError:
         capsule = source.__dlpack__(**options)
     if stream:
@@ -128,6 +132,10 @@ def _capsule_of(source: Any) -> object:
     if home:
         home.return_stream(stream)
     return capsule
+
+
+def _asking_for(version: tuple[int, int] | None) -> dict[str, Any]:
+    return {"max_version": version} if version and _HAS_VERSIONS else {}
 
 
 def _home(kind: int, index: int) -> DeviceMemory | None:
@@ -146,6 +154,10 @@ def _head(capsule: object) -> _Head:
     address = _capsule_pointer(capsule, name)
     if name == b"dltensor":
         return _Head.from_address(address)
+    if not _HAS_VERSIONS:
+        raise InvalidArgument(
+            "the installed numpy lacks versioned capsules. Upgrade numpy, or pass the tensor"
+        )
     if (major := ctypes.c_uint32.from_address(address).value) != 1:
         raise InvalidArgument(f"the capsule is of DLPack {major}, and only 1 is known")
     return _Head.from_address(address + _VERSIONED_HEADER_BYTES)

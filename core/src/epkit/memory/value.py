@@ -96,7 +96,8 @@ class OrtValue:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False and isinstance(self.tensor, DeviceTensor):
             raise ValueError("a tensor on a device reaches the host only by a copy")
-        return np.array(self.numpy(), dtype, copy=copy)
+        array = self.numpy()
+        return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
 
     @property
     def tensor(self) -> Tensor:

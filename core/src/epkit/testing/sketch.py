@@ -12,6 +12,7 @@ from epkit.providers.registry import registry
 from epkit.testing.case import Case, Sample
 from epkit_api import Array, FallbackFactory, RunContext
 from epkit_api.toolkit.interpreter import node_by_node
+from epkit_api.toolkit.protos import tensor_proto
 
 _OPSET = helper.make_opsetid("", 17)
 # Sizes shrink to 1 and then grow past the first, which shows a plan or a buffer kept too long.
@@ -54,7 +55,7 @@ class Sketch:
 
     def _constant(self, data: Any) -> str:
         name = f"c{len(self._graph.initializer)}"
-        self._graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(data), name))
+        self._graph.initializer.append(tensor_proto(np.asarray(data), name))
         return name
 
     def _feeds(self, sizes: Mapping[str, int]) -> dict[str, Array]:

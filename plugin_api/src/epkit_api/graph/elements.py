@@ -4,11 +4,12 @@ They are spelt out here, and ml_dtypes is imported only for its own types, so th
 neither it nor onnx.
 """
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from epkit_api.errors import InvalidModel
+from epkit_api.errors import InvalidModel, Unsupported
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -31,6 +32,11 @@ _IN_ML_DTYPES = """
     bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
     uint4 int4 float4_e2m1fn float8_e8m0fnu uint2 int2 float6_e2m3fn float6_e3m2fn
 """
+_PACKED_BITS = {
+    **dict.fromkeys(["int2", "uint2"], 2),
+    **dict.fromkeys(["int4", "uint4", "float4_e2m1fn"], 4),
+    **dict.fromkeys(["float6_e2m3fn", "float6_e3m2fn"], 6),
+}
 _DTYPES: dict[int, DType] = dict(enumerate(map(np.dtype, _IN_NUMPY.split()), 1))
 _NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
 
@@ -40,8 +46,18 @@ def dtype_from_onnx(number: int) -> DType:
     if number not in _DTYPES:
         if number not in _NAMES:
             raise InvalidModel(f"{number} is not an ONNX element type")
-        _add_ml_dtypes()
+        if not has_dtype(number):
+            raise Unsupported(
+                f"the installed ml_dtypes lacks the type {_NAMES[number]}. Upgrade ml_dtypes"
+            )
     return _DTYPES[number]
+
+
+def has_dtype(number: int) -> bool:
+    """An older ml_dtypes lacks the newest types."""
+    if number not in _DTYPES:
+        _add_ml_dtypes()
+    return number in _DTYPES
 
 
 def dtype_to_onnx(dtype: DType) -> int:
@@ -54,9 +70,16 @@ def element_name(dtype: DType) -> str:
     return _NAMES[dtype_to_onnx(dtype)]
 
 
+def packed_bits(dtype: DType) -> int | None:
+    """The width in ONNX of an element that takes less than a byte."""
+    return _PACKED_BITS.get(dtype.type.__name__)
+
+
+@functools.cache
 def _add_ml_dtypes() -> None:
     import ml_dtypes
 
     for number, name in enumerate(_IN_ML_DTYPES.split(), ElementType.BFLOAT16):
-        _DTYPES[number] = dtype = np.dtype(getattr(ml_dtypes, name))
-        _NUMBERS[dtype] = number
+        if hasattr(ml_dtypes, name):
+            _DTYPES[number] = dtype = np.dtype(getattr(ml_dtypes, name))
+            _NUMBERS[dtype] = number

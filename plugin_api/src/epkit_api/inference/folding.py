@@ -48,6 +48,9 @@ class Folder:
         dtypes = [t.dtype for t in tensors if t.dtype is not None]
         if len(shapes) < len(written) or len(dtypes) < len(written):
             return self._now(node, written) if node.is_a(*_NEVER_LARGE) else None
+        if rule := _own_rule(node):  # its results are held to the types that its outputs state
+            typed = zip(node.outputs, types, strict=False)
+            node = replace(node, outputs=tuple(v and Value(v.name, t) for v, t in typed))
         elements = sum(map(math.prod, shapes))
         if elements <= _EAGER_ELEMENTS:
             return self._now(node, written)
@@ -58,7 +61,7 @@ class Folder:
         cost = 1 + sum(source.cost for source in sources)
         if cost > _MAX_COST:
             return self._now(node, written)
-        folded = Folded(node, self._evaluate, _own_rule(node))
+        folded = Folded(node, self._evaluate, rule)
         constants = [
             Constant.derived(dtype, shape, result_of, folded, index)
             for index, dtype, shape in zip(written, dtypes, shapes, strict=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from epkit_api.errors import InvalidModel
 from epkit_api.graph import DType, MapType, Node, SequenceType, TensorType, dtype_from_onnx
-from epkit_api.graph.elements import ELEMENT_NUMBERS
+from epkit_api.graph.elements import ELEMENT_NUMBERS, has_dtype
 from epkit_api.ops.schema_table import Entry, entry_of
 from epkit_api.records import record
 
@@ -44,11 +44,13 @@ class Schema:
     outputs: tuple[_Parameter, ...]
 
     @property
-    def onnx(self) -> "OpSchema":
-        """All of it, which is slow to get."""
+    def onnx(self) -> "OpSchema | None":
+        """All of it, which is slow to get. None if the installed onnx is older than it."""
         from onnx import defs
 
-        return defs.get_schema(self.op_type, self.since_version, self.domain)
+        query = self.op_type, self.since_version, self.domain
+        found = defs.get_schema(*query) if defs.has(*query) else None
+        return found if found and found.since_version == self.since_version else None
 
     def check_dtypes(self, node: Node) -> dict[str | None, DType]:
         """Check the inputs against the type constraints, and return the dtype of each."""
@@ -127,7 +129,8 @@ def newest_defaults(domain: str, op_type: str) -> Mapping[str, Any]:
 def _allowed(types: str) -> tuple[frozenset[DType], frozenset[str]]:
     """The dtypes of the tensors among these, and the kinds of them all."""
     names = set(types.split())
-    dtypes = [dtype_from_onnx(ELEMENT_NUMBERS[name]) for name in names & ELEMENT_NUMBERS.keys()]
+    numbers = [ELEMENT_NUMBERS[name] for name in names & ELEMENT_NUMBERS.keys()]
+    dtypes = map(dtype_from_onnx, filter(has_dtype, numbers))
     return frozenset(dtypes), frozenset(map(_kind, names))
 
 

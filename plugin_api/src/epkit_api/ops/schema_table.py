@@ -2,7 +2,8 @@
 
 Importing onnx and building its registry takes longer than most sessions take to create, so
 `schemas.tsv` holds what epkit needs of it. onnx is asked only about what the table cannot know:
-a later opset, or a schema that the program has registered. `generate_schemas.py` writes it.
+a later opset, or a schema that the program has registered. So the installed onnx may be older than
+the models that run. `generate_schemas.py` writes the table.
 """
 
 import functools
@@ -13,7 +14,8 @@ from typing import Any, NamedTuple
 
 TABLE = Path(__file__).with_name("schemas.tsv")
 OPSETS = "opsets"
-"""The key of the line with each domain's newest opset. The others are `domain:operator`."""
+"""The key of the line with, for each domain, the IR version that came with each of its opsets.
+The others are `domain:operator`."""
 
 
 class Entry(NamedTuple):
@@ -48,7 +50,18 @@ def newest_opset(domain: str, wanted: int) -> int:
     """Of one of ONNX's domains. It is exact only if it is less than `wanted`."""
     if wanted <= (listed := _listed_opsets()[domain]):
         return listed
-    return installed_opsets()[domain]
+    return max(listed, installed_opsets()[domain])
+
+
+def ir_version_of(domain: str, version: int) -> int:
+    """The one that came with an opset, or 0 if the table lacks the opset."""
+    versions = _ir_versions().get(domain, [])
+    return versions[version - 1] if 0 < version <= len(versions) else 0
+
+
+def newest_ir_version(installed: int) -> int:
+    """An older onnx's messages read a later model too: they lack only fields that epkit ignores."""
+    return max(installed, *_ir_versions()[""])
 
 
 @functools.cache
@@ -63,6 +76,11 @@ def _listed(domain: str, op_type: str) -> list[Entry]:
 
 @functools.cache
 def _listed_opsets() -> dict[str, int]:
+    return {domain: len(versions) for domain, versions in _ir_versions().items()}
+
+
+@functools.cache
+def _ir_versions() -> dict[str, list[int]]:
     return dict(json.loads(_lines()[OPSETS]))
 
 
@@ -79,15 +97,19 @@ def _asked(domain: str, op_type: str, version: int | None) -> Entry | None:
     return as_entry(defs.get_schema(*query)) if defs.has(*query) else None
 
 
+def listed_spelling(spelling: str) -> str:
+    """A type as `Entry.types` has it."""
+    return spelling[7:-1] if spelling.startswith("tensor(") else spelling.replace(" ", "")
+
+
 def as_entry(schema: Any) -> Entry:
     inputs, outputs = (
         [[p.name, p.type_str, p.option.name, p.is_homogeneous] for p in parameters]
         for parameters in (schema.inputs, schema.outputs)
     )
     types = {
-        p.type_str: " ".join(sorted(t[7:-1] if t.startswith("tensor(") else t for t in spellings))
+        p.type_str: " ".join(sorted(map(listed_spelling, p.types)))
         for p in (*schema.inputs, *schema.outputs)
-        for spellings in [[spelling.replace(" ", "") for spelling in p.types]]
     }
     attributes = {
         name: [int(attribute.type), attribute.required, _default(attribute.default_value)]

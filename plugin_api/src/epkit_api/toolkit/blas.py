@@ -39,12 +39,11 @@ class _Pool:
             self._users_count = count
         self._count = min([self._users_count, *(limit.threads for limit in self.limits)])
         if self._count != count:
-            from threadpoolctl import OpenBLASController
-
-            # threadpoolctl heeds only the first thread that asks, until that one is forgotten.
-            OpenBLASController.clear_controlling_thread(force=True)
+            # A newer threadpoolctl heeds only the first thread that asks, until it forgets that.
+            forget = getattr(self._library, "clear_controlling_thread", lambda force: None)
+            forget(force=True)
             self._library.set_num_threads(self._count)
-            OpenBLASController.clear_controlling_thread()
+            forget(force=False)
 
 
 _current: ContextVar[_Limit | None] = ContextVar("blas_limit", default=None)

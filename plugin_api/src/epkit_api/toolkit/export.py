@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import field
+from itertools import starmap
 
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
@@ -9,6 +10,13 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 from epkit_api.errors import InvalidArgument, Unsupported
 from epkit_api.graph import Constant, Graph, Node, TensorType, Value
 from epkit_api.ops import as_written, schema_of
+from epkit_api.ops.schema_table import (
+    entry_of,
+    ir_version_of,
+    listed_spelling,
+    newest_ir_version,
+    newest_opset,
+)
 from epkit_api.records import dataclass
 from epkit_api.toolkit.opsets import OPSET_WITHOUT_NODES, common_opsets, converted, means_same_at
 from epkit_api.toolkit.protos import ProtoWriter, UniqueNames
@@ -58,12 +66,12 @@ def to_onnx(
     exporter = _Exporter(model.graph, opsets, weights_as_inputs_above)
     exporter.write(with_rebuilt_shapes(graph, opsets[""]) if rebuild_shapes else graph)
     needed = exporter.protos.ir_version
+    newest = newest_ir_version(onnx.IR_VERSION)
     if ir_version is None:
-        ir_version = max(needed, helper.find_min_ir_version_for(model.opset_import, True))
-    elif not needed <= ir_version <= onnx.IR_VERSION:
-        raise InvalidArgument(
-            f"ir_version is {ir_version}, but {graph} needs {needed} to {onnx.IR_VERSION}"
-        )
+        installed = helper.find_min_ir_version_for(model.opset_import, True)
+        ir_version = max(needed, installed, *starmap(ir_version_of, opsets.items()))
+    elif not needed <= ir_version <= newest:
+        raise InvalidArgument(f"ir_version is {ir_version}, but {graph} needs {needed} to {newest}")
     model.ir_version = ir_version
     return Exported(model, exporter.weights)
 
@@ -221,12 +229,13 @@ def _bytes(constant: Constant) -> int:
 
 
 def _identity_takes(value: Value, version: int) -> bool:
-    schema = schema_of("", "Identity", version)
-    spelling = str(value.type or "?")
-    return schema is not None and ("?" in spelling or spelling in schema.onnx.inputs[0].types)
+    entry, spelling = entry_of("", "Identity", version), str(value.type or "?")
+    if entry is None or "?" in spelling:
+        return entry is not None
+    return listed_spelling(spelling) in entry.types[entry.inputs[0][1]].split()
 
 
 def _opset_for_copies(outputs: Sequence[Value]) -> int:
-    versions = range(OPSET_WITHOUT_NODES, onnx.defs.onnx_opset_version() + 1)
+    versions = range(OPSET_WITHOUT_NODES, newest_opset("", OPSET_WITHOUT_NODES) + 1)
     fitting = (v for v in versions if all(_identity_takes(value, v) for value in outputs))
     return next(fitting, OPSET_WITHOUT_NODES)

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, cast
 
-from onnx import AttributeProto, GraphProto, TensorProto, TypeProto, numpy_helper
+from onnx import AttributeProto, GraphProto, TensorProto, TypeProto
 
 from epkit_api.dims import Expr, as_symbol
 from epkit_api.graph import (
+    Array,
     Constant,
     DType,
+    ElementType,
     Graph,
     MapType,
     OptionalType,
@@ -18,17 +20,18 @@ from epkit_api.graph import (
     Type,
     dtype_to_onnx,
 )
+from epkit_api.toolkit.raw import to_raw
 
 # The last element type that each IR version knows.
 _LAST_TYPES = {
-    3: TensorProto.COMPLEX128,
-    4: TensorProto.BFLOAT16,
-    9: TensorProto.FLOAT8E5M2FNUZ,
-    10: TensorProto.INT4,
-    11: TensorProto.FLOAT4E2M1,
-    12: TensorProto.FLOAT8E8M0,
-    13: TensorProto.INT2,
-    14: TensorProto.FLOAT6E3M2,
+    3: ElementType.COMPLEX128,
+    4: ElementType.BFLOAT16,
+    9: ElementType.FLOAT8E5M2FNUZ,
+    10: ElementType.INT4,
+    11: ElementType.FLOAT4E2M1,
+    12: ElementType.FLOAT8E8M0,
+    13: ElementType.INT2,
+    14: ElementType.FLOAT6E3M2,
 }
 _IR_WITH_OPTIONALS = 8
 
@@ -40,6 +43,16 @@ _KINDS = (
     (Graph, AttributeProto.GRAPH, AttributeProto.GRAPHS),
     (Type, AttributeProto.TYPE_PROTO, AttributeProto.TYPE_PROTOS),
 )
+
+
+def tensor_proto(array: Array, name: str = "") -> TensorProto:
+    """As `numpy_helper.from_array`, which in an older onnx takes no type of ml_dtypes."""
+    proto = TensorProto(name=name or None, data_type=dtype_to_onnx(array.dtype), dims=array.shape)
+    if array.dtype.hasobject:
+        proto.string_data.extend(map(_encoded, array.flat))
+    else:
+        proto.raw_data = to_raw(array).tobytes()
+    return proto
 
 
 class UniqueNames:
@@ -89,11 +102,8 @@ class ProtoWriter:
                 self.type(proto.map_type.value_type, element)
 
     def tensor(self, constant: Constant, name: str = "") -> TensorProto:
-        number = self._element_type(constant.dtype)
-        if not constant.dtype.hasobject:
-            return numpy_helper.from_array(constant.read(), name)
-        strings = map(_encoded, constant.read().flat)
-        return TensorProto(name=name, data_type=number, dims=constant.shape, string_data=strings)
+        self._element_type(constant.dtype)
+        return tensor_proto(constant.read(), name)
 
     def attribute(
         self,

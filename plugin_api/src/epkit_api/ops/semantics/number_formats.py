@@ -3,22 +3,9 @@
 from collections.abc import Callable
 
 import ml_dtypes
-import numpy as np
 
 from epkit_api.graph import DType
-
-_SUB_BYTE_INTEGERS: dict[DType, int] = {
-    np.dtype(ml_dtypes.int2): 2,
-    np.dtype(ml_dtypes.uint2): 2,
-    np.dtype(ml_dtypes.int4): 4,
-    np.dtype(ml_dtypes.uint4): 4,
-}
-_SUB_BYTE: dict[DType, int] = {
-    **_SUB_BYTE_INTEGERS,
-    np.dtype(ml_dtypes.float4_e2m1fn): 4,
-    np.dtype(ml_dtypes.float6_e2m3fn): 6,
-    np.dtype(ml_dtypes.float6_e3m2fn): 6,
-}
+from epkit_api.graph.elements import packed_bits
 
 # These cover numpy's types too, but come without annotations.
 _integer_info: Callable[[DType], ml_dtypes.iinfo] = ml_dtypes.iinfo
@@ -26,12 +13,12 @@ _float_info: Callable[[DType], ml_dtypes.finfo] = ml_dtypes.finfo
 
 
 def is_integer(dtype: DType) -> bool:
-    return dtype.kind in "iu" or dtype in _SUB_BYTE_INTEGERS
+    return dtype.kind in "iu" or dtype.type.__name__.startswith(("int", "uint"))
 
 
 def bit_width(dtype: DType) -> int:
     """The bits of one element in ONNX. An array gives each element at least a byte."""
-    return _SUB_BYTE.get(dtype, 8 * dtype.itemsize)
+    return packed_bits(dtype) or 8 * dtype.itemsize
 
 
 def finite_range(dtype: DType) -> tuple[float, float]:

@@ -4,20 +4,19 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
 
 from epkit_api import Array, Constant, TensorType
 from epkit_api.dims import symbol
-from epkit_api.graph import DType, dtype_from_onnx, dtype_to_onnx
+from epkit_api.graph import DType, dtype_from_onnx
+from epkit_api.ops.semantics.number_formats import bit_width
+from epkit_api.toolkit.raw import from_raw
 from epkit_bridge.abi import CData, OnnxType, ffi
 from epkit_bridge.export.api import Api
-
-_PACKED = ("int2", "int4", "float4", "float6")
 
 
 def is_plain(dtype: DType | None) -> bool:
     """Whether numpy and ONNX Runtime lay its elements out alike."""
-    return not (dtype is None or dtype.hasobject or any(word in dtype.name for word in _PACKED))
+    return not (dtype is None or dtype.hasobject or bit_width(dtype) < 8)
 
 
 def declared_type(api: Api, value_info: CData) -> TensorType | None:
@@ -53,8 +52,7 @@ def constant_of(api: Api, value: CData, before_reading: Callable[[], None]) -> C
             return view_of(api, value).copy()
         size = api.get("GetTensorSizeInBytes", value)
         data = bytes(ffi.buffer(api.get("GetTensorData", value), size))
-        proto = TensorProto(data_type=dtype_to_onnx(dtype), dims=shape, raw_data=data)
-        return numpy_helper.to_array(proto)
+        return from_raw(np.frombuffer(data, np.uint8), dtype, shape)
 
     return Constant(dtype, shape, load, object())
 

@@ -1,25 +1,17 @@
 """Tensors and their types, as a plugin sees them."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
 
 from epkit_api import Array, DeviceTensor
 from epkit_api.graph import DType, dtype_to_onnx
+from epkit_api.ops.semantics.number_formats import bit_width
+from epkit_api.toolkit.raw import from_raw, stored_bytes, to_raw
 from epkit_api.toolkit.support import cached_property
 from epkit_bridge.abi import CData, ffi
 from epkit_bridge.host.devices import HOST_MEMORY, Memory
 from epkit_bridge.host.handles import Handle
-
-_BITS: dict[int, int] = {
-    TensorProto.INT2: 2,
-    TensorProto.UINT2: 2,
-    TensorProto.INT4: 4,
-    TensorProto.UINT4: 4,
-    TensorProto.FLOAT4E2M1: 4,
-}
 
 
 class ShownType(Handle):
@@ -49,7 +41,7 @@ class ShownTensor(Handle):
     def of(cls, array: Array) -> "ShownTensor":
         tensor = DeviceTensor.of(array)
         if is_packed(array.dtype):
-            packed = np.frombuffer(numpy_helper.from_array(array).raw_data, np.uint8)
+            packed = to_raw(array)
             tensor = DeviceTensor(
                 tensor.memory, packed.ctypes.data, array.dtype, array.shape, packed
             )
@@ -57,8 +49,7 @@ class ShownTensor(Handle):
 
     @property
     def nbytes(self) -> int:
-        bits = _BITS.get(self.element, 8 * self.tensor.dtype.itemsize)
-        return math.ceil(self.tensor.size * bits / 8)
+        return stored_bytes(self.tensor.dtype, self.tensor.size)
 
     @cached_property
     def c_shape(self) -> CData:
@@ -67,9 +58,8 @@ class ShownTensor(Handle):
     def unpacked(self) -> Array:
         """The elements, if it is packed and on the host."""
         data = bytes(ffi.buffer(ffi.cast("char*", self.tensor.address), self.nbytes))
-        proto = TensorProto(data_type=self.element, dims=self.tensor.shape, raw_data=data)
-        return numpy_helper.to_array(proto)
+        return from_raw(np.frombuffer(data, np.uint8), self.tensor.dtype, self.tensor.shape)
 
 
 def is_packed(dtype: DType | None) -> bool:
-    return dtype is not None and dtype_to_onnx(dtype) in _BITS
+    return dtype is not None and bit_width(dtype) < 8

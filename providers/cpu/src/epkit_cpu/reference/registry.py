@@ -1,6 +1,7 @@
 """The registry of plain numpy implementations, and the one way to call them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import ml_dtypes
@@ -8,7 +9,7 @@ import numpy as np
 
 from epkit_api import EpkitError, RunError, Unsupported
 from epkit_api.graph import DType, Node
-from epkit_api.ops import OperatorTable
+from epkit_api.ops import OperatorTable, Trait, has_trait
 from epkit_api.toolkit.blas import apply_thread_limit
 from epkit_api.toolkit.custom_operators import custom_operator_for
 from epkit_api.toolkit.support import out_of_memory
@@ -63,9 +64,11 @@ def evaluate(node: Node, inputs: Sequence[Any]) -> list[Any]:
         raise Unsupported(f"{node}: the CPU provider has no such operator")
     try:
         with np.errstate(all="ignore"):
-            results = (
-                _widened(entry.kernel, node, inputs) if entry.widen else entry.kernel(node, *inputs)
-            )
+            call = partial(_widened, entry.kernel) if entry.widen else entry.kernel
+            if all(map(_is_scalar, inputs)) and has_trait(node, Trait.ELEMENTWISE):
+                results = _as_vectors(call, node, inputs)
+            else:
+                results = call(node, *inputs)
     except EpkitError:
         raise
     except MemoryError as error:
@@ -81,7 +84,17 @@ def _entry(domain: str, op_type: str) -> _Entry | None:
     return entries[-1] if entries else None
 
 
-def _widened(kernel: Kernel, node: Node, inputs: Sequence[Any]) -> Any:
+def _is_scalar(item: object) -> bool:
+    return item is None or (isinstance(item, np.ndarray) and not item.ndim)
+
+
+def _as_vectors(kernel: Kernel, node: Node, inputs: Sequence[Any]) -> Any:
+    """numpy 1 widens an array of rank 0 that meets a Python number, but no other array."""
+    result = kernel(node, *(None if item is None else item.reshape(1) for item in inputs))
+    return None if result is None else result.reshape(())
+
+
+def _widened(kernel: Kernel, node: Node, *inputs: Any) -> Any:
     wide = [item.astype(np.float32) if _is_half(item) else item for item in inputs]
     results = kernel(node, *wide)
     if not _is_half(inputs[0]):

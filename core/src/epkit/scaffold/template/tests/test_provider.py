@@ -7,8 +7,8 @@ from epkit.testing import check_provider
 MODEL = """
 <ir_version: 10, opset_import: ["" : 21]>
 example (float[n] x) => (float[n] y) {
-    [square] squared = Mul(x, x)
-    [cosine] y = Cos(squared)
+    squared = Mul(x, x)
+    y = Cos(squared)
 }
 """
 
@@ -23,5 +23,5 @@ def test_it_shares_a_model_with_the_cpu() -> None:
     x = np.arange(3, dtype=np.float32)
     np.testing.assert_allclose(session.run(None, {"x": x})[0], np.cos(x * x), rtol=1e-5)
     placement = session.placement()
-    assert placement["square"].provider == "AcmeExecutionProvider"
-    assert "no kernel" in placement["cosine"].refusals["AcmeExecutionProvider"]
+    assert placement["Mul_0"].provider == "AcmeExecutionProvider"
+    assert "no kernel" in placement["Cos_0"].refusals["AcmeExecutionProvider"]

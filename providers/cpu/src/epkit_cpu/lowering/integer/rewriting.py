@@ -36,7 +36,7 @@ def _with_codes_of(graph: Graph, dtype: DType) -> Graph:
             continue
         codes = like(node.output, dtype)
         for _, quantization, old in filter(None, ties):
-            zero = np.asarray(quantization.zero_point.view(np.uint8) ^ 128).view(dtype)
+            zero = np.asarray(quantization.zero_point.view(np.uint8) ^ np.uint8(128)).view(dtype)
             source, result = (old.reads[0], codes) if old is node else (codes, old.output)
             inputs: list[Value | None] = [source, old.input(1), Value.of("zero", zero)]
             replacements[old] = [stand_in(old, old.op_type, inputs, result, axis=1)]

@@ -3,14 +3,12 @@
 import decimal
 import math
 
-import ml_dtypes
 import numpy as np
 
-from epkit_api.graph import Array, DType, Node, dtype_from_onnx
+from epkit_api.graph import Array, DType, ElementType, Node, dtype_from_onnx, dtype_to_onnx
 from epkit_api.ops.semantics.number_formats import bit_width, finite_range, is_integer
 from epkit_cpu.reference.registry import implements
 
-_E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
 _E8M0_BIAS, _E8M0_NAN = 127, 255
 
 
@@ -43,7 +41,7 @@ def convert(x: Array, dtype: DType, *, saturate: bool = True, round_mode: str = 
         return x.astype(dtype, copy=False)
     if is_integer(dtype):
         return x.astype(np.int64).astype(np.int8).astype(dtype)
-    if dtype == _E8M0:
+    if dtype_to_onnx(dtype) == ElementType.FLOAT8E8M0:
         return _to_power_of_two(_to_float64_rounding_to_odd(x), saturate, round_mode)
     x = _to_float32_rounding_to_odd(x)
     # Types of under 8 bits have neither infinity nor NaN to overflow to.
@@ -69,8 +67,8 @@ def _native(x: Array, target: DType) -> Array:
 # odd in the earlier steps keeps it off, so the last step gives the correctly rounded result.
 def _to_float64_rounding_to_odd(x: Array) -> Array:
     if x.dtype.kind in "iu" and x.itemsize == 8:
-        excess = x & 0x7FF
-        sticky = np.where(excess != 0, (x - excess) | 0x800, x)
+        excess = x & x.dtype.type(0x7FF)
+        sticky = np.where(excess != 0, (x - excess) | x.dtype.type(0x800), x)
         x = np.where(np.abs(x.astype(np.float64)) >= 2**53, sticky, x)
     return x.astype(np.float64, copy=False)
 
@@ -92,7 +90,7 @@ def _to_power_of_two(x: Array, saturate: bool, round_mode: str) -> Array:
     goes_up = {"up": fraction > 0.5, "down": False, "nearest": fraction >= 0.75}[round_mode]
     invalid = np.isnan(magnitude) if saturate else magnitude != in_range
     codes = np.where(invalid, _E8M0_NAN, exponent - 1 + goes_up + _E8M0_BIAS)
-    return codes.astype(np.uint8).view(_E8M0)
+    return codes.astype(np.uint8).view(dtype_from_onnx(ElementType.FLOAT8E8M0))
 
 
 def _from_strings(x: Array, target: DType) -> Array:

@@ -118,7 +118,7 @@ def power(node: Node, base: Array, exponent: Array) -> Array:
         narrow = exponent.astype(base.dtype)
         # Rounding the exponent could change its parity, and so the sign of the result.
         exact = exponent.dtype == base.dtype or np.array_equal(narrow, exponent)
-        result: Array = np.power(base, narrow if exact else exponent.astype(np.float64))
+        result: Array = np.power(base, narrow) if exact else np.power(base, exponent, dtype="f8")
     elif exponent.dtype.kind == "f":
         whole = (exponent == np.floor(exponent)) & (np.abs(exponent) < 2**63)
         exactly = _integer_power(base, np.where(whole, exponent, 0).astype(np.int64))

@@ -40,7 +40,7 @@ def _scaled(x: Array, factor: float) -> Array:
     if x.dtype.kind != "f" and float(factor).is_integer():
         wrapped: Array = np.array(int(factor) % 2**64, np.uint64).astype(x.dtype)
         return x * wrapped
-    return x * factor
+    return x * (x.dtype.type(factor) if x.dtype.kind == "f" else factor)
 
 
 @implements("GroupedMatMul")

@@ -66,7 +66,7 @@ def quantized_gemm(
     a, b = a.T if node.attributes["transA"] else a, b.T if node.attributes["transB"] else b
     sums = matmul_integer(node, a, b, a_zero.reshape(()), b_zero.ravel())
     result = (sums if c is None else sums + c).astype(np.float32)
-    factor = node.attributes["alpha"] * a_scale.reshape(()) * b_scale.ravel()
+    factor = np.float32(node.attributes["alpha"]) * a_scale.reshape(()) * b_scale.ravel()
     if y_scale is None or y_zero is None:
         result *= factor
         return result

@@ -7,11 +7,11 @@ whatever `stash_type` allows.
 import math
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from epkit_api.graph import Array, Node
 from epkit_api.ops.semantics.statistics import is_training, stash_dtype
 from epkit_api.ops.semantics.windows import Window
+from epkit_cpu.reference.common.arguments import axis_from_front
 from epkit_cpu.reference.operators.pooling import reduce_windows
 from epkit_cpu.reference.registry import implements
 
@@ -88,7 +88,7 @@ def lp_normalization(node: Node, x: Array) -> Array:
 
 @implements("MeanVarianceNormalization", widen=True)
 def mean_variance_normalization(node: Node, x: Array) -> Array:
-    axes = {normalize_axis_index(axis, x.ndim) for axis in node.attributes["axes"]}
+    axes = {axis_from_front(axis, x.ndim) for axis in node.attributes["axes"]}
     y, _, variance = _centered(x, tuple(axes or range(x.ndim)))
     y /= np.sqrt(variance) + node.attributes["epsilon"]
     return y
@@ -114,7 +114,7 @@ def _stashed(node: Node, x: Array) -> Array:
 
 
 def _trailing_axes(node: Node, x: Array) -> tuple[int, ...]:
-    return tuple(range(normalize_axis_index(node.attributes["axis"], x.ndim), x.ndim))
+    return tuple(range(axis_from_front(node.attributes["axis"], x.ndim), x.ndim))
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
