@@ -63,9 +63,9 @@ def test_blocks_that_run_at_once_share_the_work(factory, monkeypatch, count):
     """With two, the others start only after them, as on a card that has no room for them."""
     alone, grids = Kernel.run, []
 
-    def run(kernel, words, blocks, threads):
+    def run(kernel, words, blocks, threads, is_early):
         if not kernel.entry.__name__.startswith("run_recur_"):
-            return alone(kernel, words, blocks, threads)
+            return alone(kernel, words, blocks, threads, is_early)
         grids.append(blocks)
         return run_together(factory.stack.nvrtc.texts[0], kernel, words, blocks, threads, count)
 

@@ -42,7 +42,13 @@ def build(text, *options):
 def _scheduler():
     path = build('#include "scheduler.cpp"', "-O2", "-U_FORTIFY_SOURCE")
     run_grid = ctypes.CDLL(path, ctypes.RTLD_GLOBAL).run_grid
-    run_grid.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+    run_grid.argtypes = [
+        ctypes.c_void_p,
+        ctypes.c_void_p,
+        ctypes.c_uint,
+        ctypes.c_uint,
+        ctypes.c_bool,
+    ]
     run_grid.restype = ctypes.c_bool
     return run_grid
 
@@ -52,12 +58,12 @@ class Kernel(NamedTuple):
     parameters: list[str]
     exact_threads: int = 0
 
-    def run(self, words, blocks, threads):
+    def run(self, words, blocks, threads, is_early):
         assert threads == self.exact_threads if self.exact_threads else threads <= 256
         blocks = blocks if self.exact_threads else min(blocks, _MOST_BLOCKS)
         with _ONE_GRID:
-            is_uniform = _scheduler()(self.entry, words, blocks, threads)
-        assert is_uniform, f"the threads of {self.entry.__name__} diverge at a barrier or a shuffle"
+            is_uniform = _scheduler()(self.entry, words, blocks, threads, is_early)
+        assert is_uniform, f"the threads of {self.entry.__name__} diverge, or do not all wait"
 
 
 @functools.cache

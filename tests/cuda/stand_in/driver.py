@@ -206,7 +206,7 @@ class HostDriver:
         works[node] = self._work_of(kernel, blocks)
 
     def _work_of(self, launched, blocks):
-        function, threads, table, _ = launched
+        function, threads, table, is_early = launched
         module, kernel = self.objects[function]
         assert 0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0
         pointers = (ctypes.c_void_p * len(kernel.parameters)).from_address(table)
@@ -216,7 +216,7 @@ class HostDriver:
             assert module in self.objects, "the module was unloaded"
             for type_, word in zip(kernel.parameters, words, strict=True):
                 self._check_argument(type_, word)
-            kernel.run((ctypes.c_int64 * len(words))(*words), blocks, threads)
+            kernel.run((ctypes.c_int64 * len(words))(*words), blocks, threads, is_early)
 
         run.function = function
         return run

@@ -41,6 +41,7 @@ struct Thread {
 jmp_buf scheduler;
 void (*kernel)(void *);
 void *arguments;
+bool is_early;
 
 void yield(State state) {
   Thread &self = threads[threadIdx.x];
@@ -52,9 +53,10 @@ void yield(State state) {
 void thread_main() {
   _setjmp(threads[threadIdx.x].start);
   kernel(arguments);
-  // Or the next kernel's wait would not cover the one before this.
+  // Or it would race with the kernel before it, and so would the next one.
   const Thread &self = threads[threadIdx.x];
-  yield(self.lets_next_start && !self.has_waited ? DIVERGED : DONE);
+  const bool must_wait = is_early || self.lets_next_start;
+  yield(must_wait && !self.has_waited ? DIVERGED : DONE);
 }
 
 // setcontext makes a system call, so it serves only to get onto the new stack.
@@ -182,7 +184,8 @@ extern "C" void wait_for_earlier_kernels() {
 
 // False if the threads did not all come to the same shuffles and barriers.
 extern "C" bool run_grid(void (*entry)(void *), void *words, unsigned blocks,
-                         unsigned width) {
+                         unsigned width, bool starts_early) {
+  is_early = starts_early;
   kernel = entry, arguments = words, gridDim.x = blocks, blockDim.x = width;
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
     if (run_block() != DONE)
