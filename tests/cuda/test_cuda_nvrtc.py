@@ -21,10 +21,12 @@ from tests.cuda.stand_in.compiler import joined
 from tests.support.models import make_model, node
 
 
-def widest_heads():
-    inputs = {f"x{size}": (FLOAT, [1, 2, "n", size]) for size in (128, 256)}
+def heads(dtype, *sizes):
+    inputs = {f"x{size}": (dtype, [1, 2, "n", size]) for size in sizes}
     nodes = [node("Attention", f"{x} {x} {x}", f"y{x}", is_causal=1) for x in inputs]
-    return make_model(nodes, inputs, "yx128 yx256", opset=23).SerializeToString()
+    return make_model(
+        nodes, inputs, " ".join(f"y{x}" for x in inputs), opset=23
+    ).SerializeToString()
 
 
 def text_of(models, arch):
@@ -51,7 +53,7 @@ def text():
     models += [BLOCKWISE_FORMS[name](BFLOAT)[0] for name in ("layouts", "long_rows")]
     models += [form(HALF)[0] for form in FUSED_FORMS.values()]
     models += recurrent_forms.full_sizes() + expert_forms.full_sizes()
-    return text_of([*models, widest_heads()], "sm_80")
+    return text_of([*models, heads(FLOAT, 128, 256)], "sm_80")
 
 
 def test_the_text_has_every_kernel(text):
@@ -77,7 +79,14 @@ def test_nothing_spills_or_warns(text, capability):
 
 def test_the_oldest_cards_get_the_tuned_kernels_too():
     models = [FUSED_FORMS[name](HALF)[0] for name in ("norms_of_terms", "depthwise", "stems")]
+    models += [heads(HALF, 16), BLOCKWISE_FORMS["long_rows"](HALF)[0]]
     assert Nvrtc().compile(text_of(models, "sm_75"), 75).log == ""
+
+
+def test_what_has_no_annotation_is_device_code():
+    """NVRTC 13.0 needs that for the kernels' generic lambdas, though later ones do not."""
+    text = "int one() { return 1; } __global__ void k(int *x) { *x = one(); }"
+    assert Nvrtc().compile(text, 80).log == ""
 
 
 def test_an_error_comes_with_the_log():
