@@ -90,8 +90,8 @@ def _is_scalar(item: object) -> bool:
 
 def _as_vectors(kernel: Kernel, node: Node, inputs: Sequence[Any]) -> Any:
     """numpy 1 widens an array of rank 0 that meets a Python number, but no other array."""
-    result = kernel(node, *(None if item is None else item.reshape(1) for item in inputs))
-    return None if result is None else result.reshape(())
+    results = kernel(node, *(None if item is None else item.reshape(1) for item in inputs))
+    return tuple(None if result is None else result.reshape(()) for result in _as_tuple(results))
 
 
 def _widened(kernel: Kernel, node: Node, *inputs: Any) -> Any:
