@@ -4,7 +4,7 @@ import weakref
 import pytest
 
 from epkit_api import collection
-from epkit_api.collection import young_collection
+from epkit_api.collection import first_unscanned, young_collection
 
 
 def test_only_young_objects_are_scanned_and_the_thresholds_come_back():
@@ -45,3 +45,21 @@ def test_a_large_plan_ages_at_once_a_few_times_and_leaves_no_garbage(monkeypatch
         gc.unfreeze()
     monkeypatch.setattr(gc, "get_freeze_count", lambda: 0)  # Python 3.12 freezes some of its own
     assert [is_old_after_planning(), is_old_after_planning()] == [True, False]
+
+
+def test_only_the_first_plan_ages_unscanned(monkeypatch):
+    def scans_and_age():
+        gc.collect()
+        scans = []
+        gc.callbacks.append(lambda phase, info: scans.append(phase))
+        try:
+            with first_unscanned():
+                kept = [[] for _ in range(3000)]
+        finally:
+            gc.callbacks.pop()
+        return bool(scans), any(item is kept for item in gc.get_objects(2))
+
+    monkeypatch.setattr(collection, "_is_first", True)
+    monkeypatch.setattr(gc, "get_freeze_count", lambda: 0)
+    assert [scans_and_age(), scans_and_age()] == [(False, True), (True, False)]
+    assert gc.isenabled()

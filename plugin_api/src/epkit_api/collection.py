@@ -9,7 +9,7 @@ from epkit_api.system import at_fork
 _MANY, _NEVER = 100_000, 2**30
 _LARGE_PLAN = 10_000
 
-_is_paused, _agings_left = False, 8
+_is_paused, _is_first, _agings_left = False, True, 8
 _saved_thresholds: list[tuple[int, int, int]] = []
 
 
@@ -46,6 +46,21 @@ def young_collection() -> Iterator[None]:
         _restore_thresholds()
 
 
+@contextlib.contextmanager
+def first_unscanned() -> Iterator[None]:
+    """For planning that is known to leave next to no garbage.
+
+    The first plan of a process comes with most of epkit's modules, and a scan of both takes a
+    twentieth of the start. So they age unscanned, and their garbage waits for a full collection.
+    """
+    global _is_first
+    is_first, _is_first = _is_first and gc.isenabled(), False
+    with paused_collection() if is_first else contextlib.nullcontext():
+        yield
+        if is_first:
+            _age_all()
+
+
 def _age_survivors() -> None:
     """Put a large plan among the old objects at once.
 
@@ -56,9 +71,13 @@ def _age_survivors() -> None:
     if _agings_left > 0 and gc.isenabled():
         _agings_left -= 1
         gc.collect(0)
-        if not gc.get_freeze_count():  # what the program has frozen must stay so
-            gc.freeze()
-            gc.unfreeze()
+        _age_all()
+
+
+def _age_all() -> None:
+    if not gc.get_freeze_count():  # what the program has frozen must stay so
+        gc.freeze()
+        gc.unfreeze()
 
 
 def _restore_thresholds() -> None:

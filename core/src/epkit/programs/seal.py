@@ -1,6 +1,5 @@
 """The stored form of a provider's bytes. docs/compiled-models.md gives the layout."""
 
-import hashlib
 import json
 import struct
 from dataclasses import asdict
@@ -26,9 +25,7 @@ class Label:
 
 def seal(label: Label, payload: bytes) -> bytes:
     header = json.dumps(asdict(label)).encode()
-    checksum = hashlib.sha256(header)
-    checksum.update(payload)
-    prefix = _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header), len(payload), checksum.digest())
+    prefix = _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header), len(payload), _sha256(header, payload))
     return b"".join([prefix, header, payload])
 
 
@@ -47,9 +44,18 @@ def unseal(sealed: bytes | memoryview) -> tuple[Label, bytes]:
     body = view[_PREFIX.size :]
     if len(body) != header_size + payload_size:
         raise Damaged(f"it has {len(body):,} bytes, and should have {header_size + payload_size:,}")
-    if hashlib.sha256(body).digest() != checksum:
+    if _sha256(body) != checksum:
         raise Damaged("its checksum does not match")
     try:
         return Label(**json.loads(bytes(body[:header_size]))), bytes(body[header_size:])
     except (TypeError, ValueError) as error:
         raise Damaged(f"its header is unreadable: {error}") from error
+
+
+def _sha256(*parts: bytes | memoryview) -> bytes:
+    import hashlib  # most sessions seal nothing, and OpenSSL takes 2 ms
+
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return checksum.digest()

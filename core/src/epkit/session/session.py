@@ -42,7 +42,7 @@ from epkit_api import (
     ProviderFactory,
     RunContext,
 )
-from epkit_api.collection import young_collection
+from epkit_api.collection import first_unscanned, young_collection
 from epkit_api.contract.options import suggestion
 from epkit_api.contract.profiling import Profiler
 from epkit_api.errors import WrongType
@@ -340,7 +340,7 @@ class InferenceSession:
                 files, options, providers[0], repr(self._rewrite) if self._rewrite else ""
             )
             set_up = functools.partial(Setup, options=options, requests=(), providers=providers)
-            with store.provider.expecting_weights(files.unread_bytes):
+            with first_unscanned(), store.provider.expecting_weights(files.unread_bytes):
                 self._engine, self._trimmer = StoringEngine(store, read, set_up), HeapTrimmer()
             _stop_if_cancelled(watched.pop())
             if options.other_files:

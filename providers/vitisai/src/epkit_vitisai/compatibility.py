@@ -1,6 +1,5 @@
 """What compiled bytes depend on."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,6 +16,8 @@ def describe(device: ProviderDevice, files_digest: str) -> str:
 
 def digest_of(paths: Iterable[str]) -> str:
     """Of the compiler's input files, so that a cache does not outlive an edit to one."""
+    import hashlib  # every start imports this module, and OpenSSL takes 2 ms
+
     return "".join(hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16] for path in paths)
 
 
