@@ -1,5 +1,6 @@
 """What epkit and its providers share. A provider needs little beyond the names here."""
 
+from epkit_api import storing as storing  # first, since it notes the time
 from epkit_api.contract.capability import Capability
 from epkit_api.contract.devices import DeviceType, HardwareDevice, ProviderDevice, Rates
 from epkit_api.contract.foreign import ForeignForm, ModelFiles, is_context

@@ -1,9 +1,13 @@
 """Marking the only classes and functions that a stored plan may name."""
 
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 Marked = TypeVar("Marked", bound=Callable[..., Any])
+
+IMPORTED_NS = time.time_ns()
+"""When this process began to read epkit's code. Files that change later may not be what it runs."""
 
 _marked: set[object] = set()
 

@@ -30,3 +30,16 @@ def test_a_plain_session_does_without_onnx_and_leaves_it_usable(tmp_path):
     (path := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     done = subprocess.run([sys.executable, "-c", SCRIPT, path], capture_output=True, text=True)
     assert done.stdout == "(2, 3) False\nTrue\n", done.stderr
+
+
+def test_the_fingerprint_sees_a_change_between_the_imports_of_the_api_and_of_core(tmp_path):
+    (tmp_path / "editable").mkdir()
+    script = """
+import pathlib, epkit_api
+pathlib.Path("editable/__init__.py").touch()
+from epkit.programs.fingerprint import fingerprint
+fingerprint("editable", by_contents=False)
+"""
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "has changed since it was imported" in done.stderr

@@ -4,14 +4,14 @@ import functools
 import importlib.util
 import marshal
 import os
-import time
 from pathlib import Path
 
 import xxhash
 
-from epkit_api.system import changed_ns
+from epkit_api.storing import IMPORTED_NS
+from epkit_api.system import CLOCK_TICK_NS, changed_ns
 
-_IMPORTED_NS = time.time_ns()
+_IMPORTED_NS = IMPORTED_NS - CLOCK_TICK_NS  # a file's time may lag so much
 
 
 @functools.cache
