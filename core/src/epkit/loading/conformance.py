@@ -1,6 +1,5 @@
 """Holds a node's attributes, variadic inputs and outputs against its operator's schema."""
 
-import difflib
 import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -114,6 +113,8 @@ def _is_extension(node: Node, name: str) -> bool:
 
 def _check_harmless(node: Node, name: str, schema: Schema) -> None:
     """Refuse an unknown attribute whose author must have expected it to have an effect."""
+    import difflib
+
     for other in _history(node.domain, node.op_type):
         if name in other.attribute_types and name != _HINT_OF_OPSET_1:
             if node.attributes[name] == other.defaults.get(name):

@@ -25,7 +25,9 @@ class Label:
 
 def seal(label: Label, payload: bytes) -> bytes:
     header = json.dumps(asdict(label)).encode()
-    prefix = _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header), len(payload), _sha256(header, payload))
+    prefix = _PREFIX.pack(
+        _MAGIC, FORMAT_VERSION, len(header), len(payload), _sha256(header, payload)
+    )
     return b"".join([prefix, header, payload])
 
 

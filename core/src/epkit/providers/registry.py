@@ -1,6 +1,5 @@
 """The process's providers: those that are installed, and those that were registered by hand."""
 
-import difflib
 import functools
 import threading
 from collections.abc import Sequence
@@ -168,6 +167,8 @@ class Registry:
 
     def meant_by(self, name: str) -> str | None:
         """The installed provider that this is a misspelling of, long or short as it was given."""
+        import difflib
+
         if misspelt := difflib.get_close_matches(_short(name), self._names, n=1, cutoff=0.65):
             return misspelt[0] if _short(name) == name.lower() else self._names[misspelt[0]]
         # The slip may be in the suffix, which says little: all long names share it.

@@ -1,6 +1,5 @@
 """Which session config entries are refused, and which look misspelt."""
 
-import difflib
 from collections.abc import Mapping
 
 from epkit.session.log import Log
@@ -31,5 +30,7 @@ def check_config(entries: Mapping[str, str], log: Log) -> None:
         if key in _ONLY_VALUE and value != _ONLY_VALUE[key]:
             raise Unsupported(f"'{key}' can only be '{_ONLY_VALUE[key]}' here, got '{value}'")
         if key not in _WITH_EFFECT:
+            import difflib
+
             for meant in difflib.get_close_matches(key, _WITH_EFFECT, n=1, cutoff=0.9):
                 log.warn(f"the config entry '{key}' has no effect. Did you mean '{meant}'?")

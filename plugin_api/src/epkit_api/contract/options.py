@@ -1,6 +1,5 @@
 """A provider's typed options."""
 
-import difflib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -53,6 +52,8 @@ def parse_options(
 
 def suggestion(wrong: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the `known` names, or else lists some."""
+    import difflib
+
     by_lower = {name.lower(): name for name in known}
     if close := difflib.get_close_matches(str(wrong).lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[close[0]]}'?"

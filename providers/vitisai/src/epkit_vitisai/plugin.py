@@ -16,7 +16,6 @@ from epkit_api import (
     parse_options,
 )
 from epkit_vitisai.compatibility import grade
-from epkit_vitisai.installation import Installation
 from epkit_vitisai.npus import find_npu
 from epkit_vitisai.options import OPTIONS, checked
 
@@ -56,6 +55,7 @@ class VitisAiFactory(ProviderFactory):
         return grade(info, devices)
 
     def _source(self, options: Mapping[str, Any]) -> "Source":
+        from epkit_vitisai.installation import Installation
         from epkit_vitisai.runtime import Source
 
         library = options["ep_library"]
