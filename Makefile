@@ -8,11 +8,13 @@ ACCELERATORS := bridge cuda qnn vitisai
 TARGET ?= linux-$(shell uname -m)
 DIST ?= dist
 CLIENTS ?= build/clients
+export WINE_DIR ?= build/wine
 
 export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 
 .PHONY: demo test test-providers test-kernels test-clients test-ray lint kernels wheels
+.PHONY: test-windows test-windows-short
 
 demo: $(VENV)/.demo
 	$(BIN)/python providers/cpu/build_native.py here
@@ -36,11 +38,25 @@ test-clients: $(VENV)/.test $(CLIENTS)/inference/.ready $(CLIENTS)/optimum/.read
 test-ray: $(CLIENTS)/ray/.ready kernels
 	tests/ray/run $(CLIENTS)/ray/bin/python
 
+# The Windows wheels under Wine, which is set up while they compile.
+test-windows: $(VENV)/.test $(VENV)/.wheels kernels
+	rm -rf $(WINE_DIR)/wheels
+	$(MAKE) -j2 $(WINE_DIR)/.ready wheels TARGET=windows-x86_64 DIST=$(WINE_DIR)/wheels
+	PYTHON=$(BIN)/python tests/windows/run all
+
+test-windows-short: $(VENV)/.wheels
+	rm -rf $(WINE_DIR)/wheels
+	EPKIT_KERNELS=avx2 $(MAKE) -j2 $(WINE_DIR)/.ready wheels TARGET=windows-x86_64 \
+		DIST=$(WINE_DIR)/wheels MEMBERS='plugin_api core providers/cpu'
+	PYTHON=$(BIN)/python tests/windows/run short
+
 lint: $(VENV)/.lint kernels
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
-	$(BIN)/mypy
+	for platform in linux darwin win32; do \
+		$(BIN)/mypy --platform $$platform --cache-dir .mypy_cache/$$platform || exit; \
+	done
 	PYTHONPATH=examples/device_provider/src $(BIN)/lint-imports
 
 kernels: $(VENV)/.core
@@ -83,4 +99,8 @@ $(VENV)/.providers: $(VENV)/.test
 
 $(VENV)/.lint: $(VENV)/.providers
 	$(BIN)/pip install -q --group lint
+	touch $@
+
+$(WINE_DIR)/.ready: tests/windows/wine
+	tests/windows/wine setup
 	touch $@

@@ -6,6 +6,7 @@ import weakref
 import numpy as np
 
 from epkit_cpu.plan.slabs import Slabs
+from tests.support.platforms import needs_linux
 
 
 def resident(array):
@@ -27,6 +28,7 @@ def test_pieces_are_aligned_and_apart():
     assert all(piece.ctypes.data % 64 == 0 for piece in pieces if piece.size)
 
 
+@needs_linux("a mincore that shows pages given back")
 def test_pages_taken_ahead_change_no_piece_and_the_rest_go_back():
     slabs = Slabs()
     with slabs.expecting(40 << 20):

@@ -10,14 +10,17 @@ from pathlib import Path
 import pytest
 
 import epkit
+from tests.support.platforms import IS_WINDOWS, needs_memory_maps, needs_posix
+from tests.support.processes import eventually, is_alive
 
 EXEC = ["-m", "epkit", "exec"]
 
 
+@needs_memory_maps
 def test_what_libraries_reach_for(python):
     python("""
         import importlib.metadata, importlib.util, pickle
-        import numpy as np
+        import numpy as np, psutil
         import epkit
 
         epkit.alias_onnxruntime()
@@ -52,7 +55,7 @@ def test_what_libraries_reach_for(python):
             pass
         else:
             raise AssertionError("doubles were accepted")
-        assert "onnxruntime_pybind11_state" not in open("/proc/self/maps").read()
+        assert "onnxruntime_pybind11_state" not in str(psutil.Process().memory_maps())
     """)
 
 
@@ -97,38 +100,58 @@ def executable(name, text):
     Path(name).chmod(0o755)
 
 
+SHEBANGS = needs_posix("#! lines")
+
+
 @pytest.mark.parametrize(
     "launch",
     [
-        ["-m", "report"],
-        ["-c", REPORT],
-        ["python", "report.py"],
-        [sys.executable, "-c", REPORT],
-        ["serve"],
-        ["./wrapper.sh"],
-        ["./foreign"],
+        pytest.param(["-m", "report"], id="module"),
+        pytest.param(["-c", REPORT], id="code"),
+        pytest.param(["python", "report.py"], id="python"),
+        pytest.param([sys.executable, "-c", REPORT], id="interpreter"),
+        pytest.param(["serve"], id="console script"),
+        pytest.param(["./wrapper.sh"], id="shell script", marks=SHEBANGS),
+        pytest.param(["./foreign"], id="shebang", marks=SHEBANGS),
     ],
-    ids=["module", "code", "python", "interpreter", "console script", "shell script", "shebang"],
 )
 def test_exec_runs_each_kind_of_program(python, monkeypatch, launch):
     Path("report.py").write_text(REPORT)
     Path("serve").mkdir()  # a project's folder often has the name of its command
     executable("bin/serve", f"#!{sys.executable}\n{REPORT}")
+    executable("bin/serve.cmd", '@"%PYTHON%" report.py %*\n@exit /b %errorlevel%')
     executable("wrapper.sh", '#!/bin/sh\nexec serve "$@"')
     executable("foreign", f"#!/absent/bin/python\n{REPORT}")
+    monkeypatch.setenv("PYTHON", sys.executable)
     monkeypatch.setenv("PATH", str(Path("bin").absolute()))
     done = python("", "-c", "--", "--help", launcher=[*EXEC, *launch], status=7)
     assert done.stdout == "epkit program.py -c -- --help\n"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGPIPE])
-def test_exec_leaves_signals_to_the_program(number):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+def test_exec_passes_arguments_as_they_are(python):
+    arguments = ["*.onnx", "~", "$PATH", "%PATH%", 'a "b" \\', "", "модель"]
+    done = python("import sys; print(ascii(sys.argv[1:]))", *arguments, launcher=EXEC)
+    assert done.stdout == f"{arguments!a}\n"
+
+
+@needs_posix("signals between processes")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGPIPE"])
+def test_exec_leaves_signals_to_the_program(name):
+    pipes, number = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}, signal.Signals[name]
     with subprocess.Popen([sys.executable, *EXEC, "cat"], bufsize=0, **pipes) as process:
         process.stdin.write(b"ready\n")
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(number)
     assert process.returncode == -number
+
+
+def test_killing_exec_kills_the_program():
+    code = "import os, time; print(os.getpid(), flush=True); time.sleep(600)"
+    with subprocess.Popen([sys.executable, *EXEC, "-c", code], stdout=subprocess.PIPE) as process:
+        pid = int(process.stdout.readline())
+        assert is_alive(pid)
+        process.kill()
+    eventually(lambda: not is_alive(pid))
 
 
 def test_exec_names_a_program_that_it_cannot_find(python):
@@ -137,7 +160,8 @@ def test_exec_names_a_program_that_it_cannot_find(python):
 
 def test_exec_says_when_another_python_has_no_epkit(python, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    venv.create("other", symlinks=True)
+    venv.create("other", symlinks=not IS_WINDOWS)
+    other = str(Path("other/Scripts/python.exe" if IS_WINDOWS else "other/bin/python"))
     Path("onnxruntime.py").write_text("print('its own')")
-    done = python("import onnxruntime", launcher=[*EXEC, "other/bin/python"])
-    assert done.stdout == "its own\n" and "other/bin/python has no epkit" in done.stderr
+    done = python("import onnxruntime", launcher=[*EXEC, other])
+    assert done.stdout == "its own\n" and f"{other} has no epkit" in done.stderr

@@ -14,6 +14,7 @@ from onnxruntime.capi import _pybind_state as native
 import epkit
 from epkit.alias.block_quantizers import FUNCTIONS
 from tests.support.models import floats
+from tests.support.platforms import needs_memory_maps
 
 EXEC = ["-m", "epkit", "exec"]
 
@@ -40,10 +41,12 @@ USE_THE_TOOLS = """
     onnx.save(convert_float_to_float16(onnx.load("model.onnx")), f"{folder}/half.onnx")
     (y,) = backend.run(datasets.get_example("sigmoid.onnx"), np.zeros((3, 4, 5), "f"))
     assert (y == 0.5).all()
-    print("onnxruntime_pybind11_state" in open("/proc/self/maps").read())
+    import psutil
+    print("onnxruntime_pybind11_state" in str(psutil.Process().memory_maps()))
 """
 
 
+@needs_memory_maps
 def test_the_tools_write_the_same_models_with_no_native_library(python):
     for folder, launcher, is_loaded in (("theirs", [], "True"), ("ours", EXEC, "False")):
         Path(folder).mkdir()

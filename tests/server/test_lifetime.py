@@ -1,11 +1,10 @@
 """Memory and files go back, without the cycle collector."""
 
-import contextlib
+import os
 import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,6 +14,7 @@ import epkit
 from epkit_cpu.plan.memory import Arenas
 from epkit_cpu.plan.slabs import Slabs
 from tests.support.models import floats, make_model, node
+from tests.support.processes import descriptors
 from tests.support.providers import NumpyFactory, operators, session_on
 from tests.support.saving import SaverFactory
 
@@ -39,11 +39,7 @@ def held(no_collector, monkeypatch):
 
 
 def is_open(path):
-    for descriptor in list(Path("/proc/self/fd").iterdir()):
-        with contextlib.suppress(FileNotFoundError):
-            if descriptor.readlink() == path:
-                return True
-    return False
+    return any(os.path.samestat(status, path.stat()) for status in descriptors().values())
 
 
 @pytest.fixture
@@ -96,11 +92,11 @@ class Tanh(NumpyFactory):
 
 def test_the_system_gets_a_sessions_memory_back(python):
     python("""
-        import numpy as np, epkit
+        import numpy as np, epkit, psutil
         from onnx import helper, numpy_helper, save
 
         def resident():
-            return int(open("/proc/self/statm").read().split()[1]) * 4096 / 2**20
+            return psutil.Process().memory_info().rss / 2**20
 
         weight = np.full((512, 512), 0.1, np.float32)  # which 16 bits cannot hold
         nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(40)]

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import queue
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -14,9 +15,9 @@ import pytest
 
 import epkit
 from epkit_cpu.native.system import usable_cores
-from epkit_cpu.native.system.linux import count_cores
 from epkit_cpu.plugin import CpuFactory
 from tests.support.models import floats
+from tests.support.platforms import needs_fork, needs_linux
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -78,7 +79,7 @@ def test_a_copy_of_run_options_stops_by_itself(path):
     assert copy.deepcopy(options).terminate
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
 def test_a_session_goes_to_a_worker(path, method):
     session, feeds = epkit.InferenceSession(path), {"x": floats(300, 256)}
     expected = session.run(None, feeds)
@@ -86,6 +87,7 @@ def test_a_session_goes_to_a_worker(path, method):
         np.testing.assert_array_equal(pool.submit(session.run, None, feeds).result(100), expected)
 
 
+@needs_fork
 def test_a_forked_child_runs_in_the_background_and_drops_the_session(path):
     sessions = [epkit.InferenceSession(path)]
 
@@ -107,18 +109,20 @@ def test_a_forked_child_runs_in_the_background_and_drops_the_session(path):
 
 
 COUNT_THREADS = """
-    import os, sys
+    import psutil, sys
+    process = psutil.Process()
     if sys.argv[1:]:
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        process.cpu_affinity([min(process.cpu_affinity())])
     import numpy as np, epkit
-    before = len(os.listdir("/proc/self/task"))
+    before = process.num_threads()
     sessions = [epkit.InferenceSession("model.onnx") for _ in range(8)]
     for session in sessions:
         session.run(None, {"x": np.ones((2048, 256), np.float32)})
-    print(len(os.listdir("/proc/self/task")) - before)
+    print(process.num_threads() - before)
 """
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no affinity")
 def test_sessions_share_one_pool_that_follows_the_affinity(python):
     cores = usable_cores()
     assert min(1, cores - 1) <= int(python(COUNT_THREADS).stdout) < cores
@@ -134,7 +138,10 @@ def test_sessions_share_one_pool_that_follows_the_affinity(python):
         ("4:cpu:/box", {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
     ],
 )
+@needs_linux("cgroups")
 def test_the_pool_follows_the_cgroups_quota(tmp_path, group, files, cores):
+    from epkit_cpu.native.system.linux import count_cores
+
     tree = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in {**tree, "proc/self/cgroup": group}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

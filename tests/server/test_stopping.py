@@ -1,6 +1,5 @@
 """Stopping a run that would otherwise never end, or not for an hour."""
 
-import os
 import signal
 import sys
 import threading
@@ -10,6 +9,7 @@ import pytest
 
 import epkit
 from tests.support.models import floats, make_model, node
+from tests.support.platforms import press_ctrl_c
 from tests.support.providers import session_on
 from tests.support.symbolic import parsed
 
@@ -63,7 +63,7 @@ def test_ctrl_c(case):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.2, press_ctrl_c).start()
             session.run(None, endless)
     finally:
         signal.signal(signal.SIGINT, previous)

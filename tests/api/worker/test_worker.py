@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from epkit_api.toolkit.worker import CallCancelled, RemoteError, Worker, WorkerLost, caller
-from tests.support.platforms import needs_fork
+from tests.support.platforms import needs_fork, press_ctrl_c
 from tests.support.processes import CRASH, descriptors, eventually, is_alive
 
 SERVER = Path(__file__).with_name("server.py")
@@ -131,7 +131,7 @@ def test_ctrl_c_stops_a_worker_that_heeds_nothing(worker, tmp_path, monkeypatch)
 
     def interrupt():
         eventually(marker.exists)
-        signal.raise_signal(signal.SIGINT)
+        press_ctrl_c()
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()

@@ -11,11 +11,13 @@ import epkit
 from epkit.compiled import writer
 from epkit_api.contract.foreign import ForeignForm
 from tests.support.models import floats, make_model, node
+from tests.support.platforms import HAS_SYMLINKS, IS_WINDOWS, by_symlink
 from tests.support.saving import Saver, SaverFactory
 
 X, WEIGHT = floats(1, 24), floats(24, 24)
 COMPILING = "-p saver -c ep.context_enable=1 -c ep.context_file_path"
-NAMES = ["m.onnx", "m.data", "sub/../m.onnx", "here/m.data", "soft", "hard"]
+NAMES = ["m.onnx", "m.data", "sub/../m.onnx", "hard"]
+LINKED = ["here/m.data", "soft"]
 
 
 def save(data):
@@ -34,8 +36,9 @@ def saver(command, install):
     save("m.data")
     np.savez("in.npz", x=X)
     Path("sub").mkdir()
-    Path("here").symlink_to(".")
-    Path("soft").symlink_to("m.onnx")
+    if HAS_SYMLINKS:
+        Path("here").symlink_to(".")
+        Path("soft").symlink_to("m.onnx")
     os.link("m.data", "hard")
     return install(SaverFactory())
 
@@ -77,16 +80,17 @@ def compile_to(path, weights=None, options=None):
     "line",
     [
         *(f"run m.onnx -p saver --output {name}" for name in NAMES),
-        "run soft -p saver --output m.onnx",
+        *(by_symlink(f"run m.onnx -p saver --output {name}") for name in LINKED),
+        by_symlink("run soft -p saver --output m.onnx"),
         "explain m.onnx -p saver --html m.data",
-        "bench m.onnx -p saver --profile soft",
+        by_symlink("bench m.onnx -p saver --profile soft"),
         "compile m.onnx -p saver --output hard",
         "compile m.onnx -p saver --output c.onnx --weights m.data",
         "compile m.onnx -p saver --output c.onnx --weights c.onnx",
         "compile m.onnx -p saver --output c.onnx --weights c.onnx.bin",
-        "run m.onnx -p saver --inputs in.npz --output here/in.npz",
+        by_symlink("run m.onnx -p saver --inputs in.npz --output here/in.npz"),
         f"run m.onnx --inputs in.npz {COMPILING}=in.npz",
-        f"run m.onnx --output here/c.onnx.bin {COMPILING}=c.onnx",
+        by_symlink(f"run m.onnx --output here/c.onnx.bin {COMPILING}=c.onnx"),
     ],
 )
 def test_commands(command, saver, line):
@@ -95,7 +99,7 @@ def test_commands(command, saver, line):
     assert (contents(), saver.compiles) == (before, 0)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, *map(by_symlink, LINKED)])
 def test_the_api(refused, name):
     weights = {"session.optimized_model_external_initializers_file_name": name}
     refused(session, name)
@@ -106,7 +110,7 @@ def test_the_api(refused, name):
 
 
 def test_two_outputs_of_one_session(refused):
-    for name in ("here/c.onnx", "c.onnx.bin", "w.data"):
+    for name in ("here/c.onnx" if HAS_SYMLINKS else "sub/../c.onnx", "c.onnx.bin", "w.data"):
         refused(lambda name=name: compiling("c.onnx", "w.data", optimized=name))
 
 
@@ -151,7 +155,9 @@ def test_an_earlier_output_may_be_replaced(command):
 
 
 def test_only_a_regular_file_is_replaced():
-    os.mkfifo("queue")
-    for arguments in (["queue"], ["c.onnx", "queue"], ["c.onnx", "sub"]):
+    device = "NUL" if IS_WINDOWS else "queue"
+    if not IS_WINDOWS:
+        os.mkfifo(device)
+    for arguments in ([device], ["c.onnx", device], ["c.onnx", "sub"]):
         with pytest.raises(epkit.InvalidArgument, match="must name a file"):
             compile_to(*arguments)

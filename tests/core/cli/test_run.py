@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -181,3 +182,17 @@ def test_python_dash_m_fails_without_a_traceback(tmp_path):
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("Error: ")
     assert done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("line", ["run", "bench --runs 1 --profile trace.json"])
+def test_an_output_that_is_not_utf_8_spells_out_what_it_lacks(line, tmp_path):
+    """Python is also made to refuse any text file that is opened with no encoding."""
+    model = make_model([node("Neg", "é", "输出", name="输出")], {"é": X}, "输出")
+    (path := tmp_path / "größe 模型.onnx").write_bytes(model.SerializeToString())
+    strict = ["-X", "warn_default_encoding", "-W", "error::EncodingWarning"]
+    output = subprocess.check_output(
+        [sys.executable, *strict, "-m", "epkit", *line.split(), path, "-p", "cpu"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    assert rb"\u8f93\u51fa" in output

@@ -10,6 +10,7 @@ from epkit.programs.seal import Damaged, Label, seal, unseal
 from epkit_api.toolkit.compile_cache import CompileCache
 from tests.support.models import floats
 from tests.support.oracles import assert_same, run_plain
+from tests.support.platforms import let_everyone_write, needs_posix
 from tests.support.saving import SaverFactory
 
 
@@ -28,6 +29,11 @@ def compiles(model, factory=None, **options):
 
 def test_a_second_session_compiles_nothing(model):
     assert [compiles(model), compiles(model)] == [2, 0]
+
+
+@needs_posix("mode bits")
+def test_only_its_user_can_read_it(model):
+    compiles(model)
     assert folder().stat().st_mode & 0o777 == 0o700
     assert {entry.stat().st_mode & 0o777 for entry in folder().iterdir()} == {0o600}
 
@@ -63,7 +69,7 @@ def test_it_can_be_turned_off(model, monkeypatch):
 
 def test_a_folder_that_others_can_write_is_not_used(model):
     compiles(model)
-    folder().chmod(0o777)
+    let_everyone_write(folder())
     with pytest.warns(RuntimeWarning, match="other users can write"):
         assert compiles(model) == 2
 

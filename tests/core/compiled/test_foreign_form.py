@@ -10,6 +10,7 @@ from epkit_api import Node
 from epkit_api.contract.foreign import ForeignForm
 from epkit_api.toolkit.export import to_onnx
 from tests.support.models import floats, make_model, node
+from tests.support.platforms import by_symlink
 from tests.support.saving import Program, Saver, SaverFactory
 
 X = floats(2, 3)
@@ -100,13 +101,14 @@ def test_an_input_keeps_its_name_when_its_producer_is_simplified_away(tmp_path):
     assert_runs(model.SerializeToString())
 
 
-@pytest.mark.parametrize("location", ["../outside", "{}/outside", "link"])
+@pytest.mark.parametrize("location", ["../outside", "{}/outside", by_symlink("link")])
 def test_a_file_outside_the_models_folder_is_not_read(tmp_path, location):
     folder = tmp_path / "model"
     folder.mkdir()
     model = onnx.load(path := compiled(folder))
     (folder / "ctx.onnx.0.acme").rename(tmp_path / "outside")
-    (folder / "link").symlink_to(tmp_path / "outside")
+    if location == "link":
+        (folder / "link").symlink_to(tmp_path / "outside")
     (named,) = [a for a in model.graph.node[0].attribute if a.name == "ep_cache_context"]
     named.s = location.format(tmp_path).encode()
     onnx.save(model, path)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime_genai as og
+import psutil
 
 og.disable_telemetry_events()
 config = og.Config(sys.argv[1])
@@ -83,4 +84,5 @@ def batch():
 
 seen = {part.__name__: list(part()) for part in (chat, limits, batch)}
 seen["facts"] = [model.type, model.device_type, tokenizer.bos_token_id, tokenizer.pad_token_id]
-print(json.dumps([seen, "libonnxruntime" in Path("/proc/self/maps").read_text()]))
+libraries = [Path(part.path).name for part in psutil.Process().memory_maps()]
+print(json.dumps([seen, any("onnxruntime" in name for name in libraries)]))

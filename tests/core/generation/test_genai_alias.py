@@ -11,6 +11,7 @@ import pytest
 import epkit
 from epkit.alias import genai as alias
 from tests.support.decoders import PAD, Oracle
+from tests.support.platforms import needs_memory_maps
 
 PROGRAM = Path(__file__).with_name("genai_program.py")
 og = SimpleNamespace(**alias.names())
@@ -33,6 +34,7 @@ def generator_of(model, **search):
     return og.Generator(model, params)
 
 
+@needs_memory_maps
 def test_a_chat_program_gives_the_real_librarys_tokens(genai):
     theirs, is_real = python(PROGRAM, genai)
     ours, is_real_too = python("-m", "epkit", "exec", PROGRAM, genai)

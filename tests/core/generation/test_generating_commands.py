@@ -1,7 +1,6 @@
 """`epkit generate` and `epkit chat`."""
 
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from epkit.generation import LanguageModel
 from epkit.generation.tokenizer import TextStream
 from tests.support.commands import invoke_apart
 from tests.support.decoders import CONTEXT
+from tests.support.platforms import needs_posix
 
 
 def run(*arguments, typed=None):
@@ -43,8 +43,9 @@ def test_chat_takes_a_turn_for_each_line(genai):
     assert result.stdout.split() == [one, two, two, one]
 
 
+@needs_posix("pty")
 def test_ctrl_c_stops_an_answer_and_the_chat_goes_on(genai):
-    keyboard, terminal = pty.openpty()
+    keyboard, terminal = os.openpty()
     program = """if True:
         import itertools, signal
         from epkit.cli import main

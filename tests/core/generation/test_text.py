@@ -1,6 +1,7 @@
 """Replies, chats and their settings."""
 
 import json
+import shutil
 
 import pytest
 
@@ -116,7 +117,7 @@ def test_a_template_only_makes_text(genai, template, cause):
 
 def test_the_manuals_examples_run(genai, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "smollm2").symlink_to(genai)
+    shutil.copytree(genai, "smollm2")
     scope = {}
     exec("\n".join(examples_of("generation.md")), scope)
     assert scope["chat"].messages[1]["content"] in capsys.readouterr().out

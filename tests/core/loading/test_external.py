@@ -20,6 +20,7 @@ from tests.core.loading.builders import (
 )
 from tests.support.models import floats
 from tests.support.oracles import assert_same, run_plain
+from tests.support.platforms import IS_WINDOWS, by_symlink, extend, needs_symlinks, needs_windows
 
 WEIGHT = floats(2000)
 
@@ -32,7 +33,7 @@ def write(path, data=None, size=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(WEIGHT.tobytes() if data is None else data)
     if size:
-        os.truncate(path, size)
+        extend(path, size)
     return path
 
 
@@ -75,6 +76,7 @@ def test_bytes_never_read_the_working_directory(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("shared", ["", "model", "data", "model data"])
+@needs_symlinks
 def test_a_hugging_face_cache(tmp_path, shared):
     repository = tmp_path / "models--me--mine"
     snapshot = repository / "snapshots" / "1234" / "onnx"
@@ -92,6 +94,7 @@ def test_a_hugging_face_cache(tmp_path, shared):
     assert_refused(model_of("other"), "link that leads outside", external_folder=snapshot)
 
 
+@needs_symlinks
 def test_a_link_to_the_model_alone(tmp_path):
     write(tmp_path / "real" / "w.bin")
     real = saved(model_of("w.bin"), tmp_path / "real" / "m.onnx")
@@ -100,21 +103,41 @@ def test_a_link_to_the_model_alone(tmp_path):
 
 @pytest.mark.parametrize(
     "location",
-    ["../secret/w", "a/../../secret/w", "{root}/secret/w", "..\\secret\\w", "C:w", "file", "dir/w"],
+    [
+        "../secret/w",
+        "a/../../secret/w",
+        "{root}/secret/w",
+        "..\\secret\\w",
+        "C:w",
+        "\\w",
+        by_symlink("file"),
+        by_symlink("dir/w"),
+    ],
 )
 def test_data_outside_the_folder(tmp_path, location):
     secret, folder = write(tmp_path / "secret" / "w"), tmp_path / "sec"
-    link(folder / "file", secret)
-    link(folder / "dir", secret.parent)
+    folder.mkdir()
+    if location in ("file", "dir/w"):
+        link(folder / "file", secret)
+        link(folder / "dir", secret.parent)
     model = model_of(location.format(root=tmp_path))
     assert_refused(saved(model, folder / "m.onnx"), "outside the model's folder")
+
+
+@needs_windows("devices and streams in every folder")
+@pytest.mark.parametrize(
+    "location", ["NUL", "a/com1.bin", "CON ", "w.bin:stream", "w.bin.", ".. /w"]
+)
+def test_a_location_that_is_no_plain_file(tmp_path, location):
+    write(tmp_path / "w.bin")
+    assert_refused(saved(model_of(location), tmp_path / "m.onnx"), "name a plain file")
 
 
 @pytest.mark.parametrize(
     ("model", "words"),
     [
         (model_of("absent.bin"), "'absent.bin' is missing"),
-        (model_of("a\0b"), "is missing"),
+        (model_of("a\0b"), "a plain file" if IS_WINDOWS else "is missing"),
         (model_of(""), "no location"),
         (model_of("."), "is a folder"),
         (model_of("w.bin", offset=1), "ends at byte 8,001.*truncated"),
@@ -132,8 +155,7 @@ def test_broken_references(tmp_path, model, words):
 
 def test_a_terabyte_stays_on_disk(tmp_path):
     size = 1 << 40
-    with (tmp_path / "w.bin").open("wb") as file:
-        file.seek(size)
+    with write(tmp_path / "w.bin", b"", size).open("ab") as file:
         file.write(WEIGHT.tobytes())
     tensors = external("w", "w.bin", [2000], offset=size), external("all", "w.bin", [size // 4])
     assert_holds_weight(load_model(saved(holding(*tensors), tmp_path / "m.onnx")))

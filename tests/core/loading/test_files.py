@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from epkit.loading import load_model
+from epkit.loading import files, load_model
 from epkit.loading.files import SMALL_FILE_BYTES
 from epkit_api.errors import InvalidArgument, InvalidModel
+from epkit_api.toolkit.files import write_whole
 from tests.core.loading.builders import (
     assert_refused,
     first_constant,
@@ -23,6 +24,7 @@ from tests.core.loading.builders import (
     varied_model,
 )
 from tests.support.models import floats
+from tests.support.platforms import IS_WINDOWS, extend
 
 WEIGHT = floats(SMALL_FILE_BYTES // 4 + 1)
 
@@ -67,6 +69,15 @@ def test_the_file_may_be_renamed_replaced_or_deleted(path):
     np.testing.assert_array_equal(constant.read(), WEIGHT)
     moved.unlink()
     np.testing.assert_array_equal(constant.read(), WEIGHT)
+
+
+def test_epkit_writes_over_a_file_that_is_open(path):
+    constant = first_constant(load_model(path))
+    write_whole(path, weight_model(-WEIGHT).SerializeToString())
+    np.testing.assert_array_equal(constant.read(), WEIGHT)
+    np.testing.assert_array_equal(first_constant(load_model(path)).read(), -WEIGHT)
+    del constant
+    assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("change", [lambda f: f.write(b"new"), lambda f: f.truncate()])
@@ -121,9 +132,8 @@ def test_one_file_past_two_gigabytes(tmp_path):
     head = huge.SerializeToString() + sized_field(9, size)
     head = sized_field(5, len(head) + size) + head
     path = tmp_path / "m.onnx"
-    with path.open("wb") as file:
-        file.write(sized_field(7, len(head) + size) + head)
-        file.seek(size, os.SEEK_CUR)
+    extend(path, path.write_bytes(sized_field(7, len(head) + size) + head) + size)
+    with path.open("ab") as file:
         # protobuf merges this model's graph into the first.
         model = weight_model(floats(2000))
         model.graph.output.add(name="huge")
@@ -136,7 +146,7 @@ def test_one_file_past_two_gigabytes(tmp_path):
 def test_too_much_that_is_not_weights(tmp_path):
     path = tmp_path / "m.onnx"
     path.write_bytes(sized_field(6, 3 << 30))
-    os.truncate(path, path.stat().st_size + (3 << 30))
+    extend(path, path.stat().st_size + (3 << 30))
     assert_refused(path, "limit of 2 GB")
 
 
@@ -177,16 +187,18 @@ def test_files_that_are_not_models(tmp_path, words):
 
 
 def test_paths_that_are_not_files(tmp_path):
-    os.mkfifo(tmp_path / "queue")
+    device = "NUL" if IS_WINDOWS else tmp_path / "queue"
+    if not IS_WINDOWS:
+        os.mkfifo(device)
     before = open_descriptors()
     assert_refused(tmp_path, "is a folder")
     assert_refused(tmp_path / "nothing", "does not exist")
-    assert_refused(tmp_path / "queue", "is a pipe")
+    assert_refused(device, "is a pipe or a device")
     assert_refused("a\0b", "cannot read")
     assert open_descriptors() == before
 
 
 def test_a_read_that_the_system_cuts_short_goes_on(path, monkeypatch):
-    constant, preadv = first_constant(load_model(path)), os.preadv
-    monkeypatch.setattr(os, "preadv", lambda fd, into, at: preadv(fd, [into[0][:99_999]], at))
+    constant, read_at = first_constant(load_model(path)), files.read_at
+    monkeypatch.setattr(files, "read_at", lambda fd, into, at: read_at(fd, into[:99_999], at))
     np.testing.assert_array_equal(constant.read(), WEIGHT)

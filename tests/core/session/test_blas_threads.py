@@ -16,6 +16,7 @@ import epkit
 import epkit_cpu
 from epkit_api.toolkit import blas
 from tests.support.models import floats, make_model, node, single_op
+from tests.support.platforms import needs_fork
 
 X, USERS = floats(64, 64).astype(float) / 8, 5
 LIBRARIES = ThreadpoolController().select(user_api="blas")
@@ -131,6 +132,7 @@ def test_a_count_that_the_user_sets_meanwhile_stays(start):
     assert NUMPYS.get_num_threads() == 2
 
 
+@needs_fork
 def test_a_forked_child_gets_the_users_count(start):
     start(1)
     if not (child := os.fork()):
@@ -138,6 +140,7 @@ def test_a_forked_child_gets_the_users_count(start):
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == USERS
 
 
+@needs_fork
 def test_a_fork_waits_for_a_product(monkeypatch):
     """The product ends only once the fork is seen to wait for it."""
     reached, is_awaited, ended = threading.Event(), threading.Event(), []

@@ -11,6 +11,7 @@ import pytest
 import epkit
 from tests.support.models import floats, make_model, node
 from tests.support.oracles import assert_same, run_plain
+from tests.support.platforms import needs_fork
 from tests.support.providers import session_on
 from tests.support.symbolic import parsed
 
@@ -65,6 +66,7 @@ def test_threads_that_plan_bind_and_run_at_once(eager_switching):
     assert_same(outputs, [alone.run(None, feeds) for feeds in feed_sets] * 2)
 
 
+@needs_fork
 def test_a_child_uses_its_parents_session():
     session = session_on(MODEL)
     check(session, 200)
@@ -72,6 +74,7 @@ def test_a_child_uses_its_parents_session():
     check(session, 202)
 
 
+@needs_fork
 def test_a_fork_while_another_thread_is_planning():
     reached, resume = threading.Event(), threading.Event()
 

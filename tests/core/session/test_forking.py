@@ -16,9 +16,10 @@ from epkit.providers.registry import registry
 from epkit_api.caching import cached_property
 from epkit_api.toolkit import sharing
 from tests.support.models import floats, make_model, node
+from tests.support.platforms import needs_fork
 from tests.support.saving import SaverFactory
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+pytestmark = [needs_fork, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
 
 
 def in_a_child(held_up, work):

@@ -8,6 +8,7 @@ import pytest
 import epkit
 from tests.support.models import floats, make_model, node, tensor_info
 from tests.support.oracles import assert_same
+from tests.support.platforms import needs_symlinks
 from tests.support.providers import session_on
 from tests.support.sklearn_pipelines import NAMES, exported
 
@@ -102,6 +103,7 @@ def test_a_path_with_spaces_and_accents(tmp_path):
         assert_same(epkit.InferenceSession(source).run(None, {"x": X}), WANTED)
 
 
+@needs_symlinks
 def test_links_in_a_hugging_face_cache(tmp_path):
     repository = tmp_path / "models--someone--layer"
     (snapshot := repository / "snapshots" / "0123").mkdir(parents=True)

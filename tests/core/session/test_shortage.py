@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 
 import importlib_metadata
 import numpy as np
@@ -14,6 +13,7 @@ from epkit.loading import files
 from epkit.providers.registry import Entry
 from epkit_api.plugins import load_plugins
 from tests.support.models import floats, make_model, node
+from tests.support.platforms import needs_posix
 from tests.support.saving import Program, Saver, SaverFactory
 
 X = floats(1, 1100)
@@ -49,7 +49,10 @@ def test_no_memory_for_the_graph_or_for_a_weight(path, monkeypatch, most_bytes):
     assert isinstance(caught.value, MemoryError) and isinstance(caught.value, epkit.RunError)
 
 
+@needs_posix("limit on descriptors to lower")
 def test_no_descriptor_for_the_model(path):
+    import resource
+
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
     try:

@@ -549,7 +549,7 @@ def test_nothing_is_written_for_bytes_or_with_the_cache_off(path, monkeypatch):
 
 def test_a_default_folder_that_cannot_be_made_is_no_cause_to_warn(path, monkeypatch, recwarn):
     monkeypatch.delenv("EPKIT_CACHE_DIR")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(path))
+    monkeypatch.setattr("epkit_api.toolkit.files.default_cache_folder", lambda: path)
     answer(path)
     assert not recwarn
 

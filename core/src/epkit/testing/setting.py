@@ -31,7 +31,7 @@ def describe(active: ActiveProvider) -> dict[str, str]:
     return {
         "provider": f"{factory.name} {factory.version}, by {factory.vendor}",
         "epkit": f"{epkit.__version__}, with {libraries}, Python {platform.python_version()}",
-        "system": f"{platform.system()} {platform.release()} on {platform.machine()}",
+        "system": f"{platform.system()} {platform.release()} on {platform.machine()}",  # noqa: TID251
         "devices": anonymous("; ".join(map(_device, config.devices))),
         "options": anonymous(options or "none"),
     }
