@@ -159,5 +159,6 @@ def test_only_a_regular_file_is_replaced():
     if not IS_WINDOWS:
         os.mkfifo(device)
     for arguments in ([device], ["c.onnx", device], ["c.onnx", "sub"]):
-        with pytest.raises(epkit.InvalidArgument, match="must name a file"):
+        words = "must lie in" if arguments == ["c.onnx", "NUL"] else "must name a file"
+        with pytest.raises(epkit.InvalidArgument, match=words):
             compile_to(*arguments)
