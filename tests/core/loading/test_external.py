@@ -172,6 +172,6 @@ def test_many_files_share_few_descriptors(tmp_path, size):
     assert [value.constant.read()[0] for value in outputs] == [i % 256 for i in range(len(names))]
     assert open_descriptors() <= before + MAX_HELD_DATA_FILES
     if size > 8000:
-        write(tmp_path / "new", b"x", size).rename(tmp_path / names[-1])
+        write(tmp_path / "new", b"x", size).replace(tmp_path / names[-1])
         with pytest.raises(InvalidModel, match="has changed since"):
             outputs[-1].constant.read()

@@ -48,7 +48,8 @@ def _is_for_python(path: Path) -> bool:
 
 def _find_command(name: str) -> str:
     """epkit's own environment comes first, since it need not be activated."""
-    folders = [sysconfig.get_path("scripts"), *os.get_exec_path()]
+    # On Windows, Python itself may lie in the prefix.
+    folders = [sysconfig.get_path("scripts"), sys.prefix, *os.get_exec_path()]
     if found := shutil.which(name, path=os.pathsep.join(folders)):
         return found
     raise click.UsageError(f"'{name}' is no Python file, and no command in PATH")
