@@ -129,6 +129,8 @@ def test_functions_of_doubles_are_within_a_few_last_places():
     x = np.r_[
         every_exponent, np.linspace(-750, 750, 2001), 1 + floats(99) / 99, extremes(float, 40)
     ]
-    names = "Ceil Exp Floor Log Reciprocal Round Sigmoid Sqrt".split()
+    names = (
+        "Acosh Asinh Atanh Ceil Cosh Exp Floor Log Reciprocal Round Sigmoid Softsign Sqrt".split()
+    )
     model = each([node(name, "x", name) for name in names], {"x": x})
-    assert_native(model, {"x": x}, steps=["chain"] * len(names), rtol=1e-15, atol=1e-307)
+    assert_native(model, {"x": x}, rtol=1e-15, atol=1e-307)

@@ -50,7 +50,7 @@ def _log1p(f: Applier, x: Term) -> Term:
 def _log_of_sum(f: Applier, x: Term, near: Term) -> Term:
     """log(1 + near), which is log(2x) long before the square of x overflows."""
     far = f("Add", f("Log", x), math.log(2))
-    return f("Where", f("Less", x, 1e4), f("Log1p", near), far)
+    return f("Where", f("Less", x, 1e9), f("Log1p", near), far)
 
 
 def _acosh(f: Applier, x: Term) -> Term:
