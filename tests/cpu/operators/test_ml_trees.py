@@ -1,10 +1,13 @@
+import gc
 import tracemalloc
 
 import numpy as np
 import pytest
 from onnx.numpy_helper import from_array
 
+import epkit
 from epkit_api.errors import InvalidArgument, InvalidModel, RunError
+from epkit_api.ops.ml import forest
 from tests.support.forests import ML, TESTS, indicator, random_forest, stump, votes
 from tests.support.models import floats, single_op
 from tests.support.oracles import assert_same, check_inference, run_onnxruntime, run_op, run_plain
@@ -244,3 +247,19 @@ def test_an_empty_set_holds_nothing():
 def test_faulty_trees_of_version_5_are_refused(changes, message):
     with pytest.raises(InvalidModel, match=message):
         run_op("TreeEnsemble", floats(1, 2), **sets(np.float32, **changes))
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_a_session_reads_its_forest_once_and_leaves_none_behind(native, monkeypatch):
+    reads, read = [], forest._read_by_id
+    monkeypatch.setattr(forest, "_read_by_id", lambda *given: reads.append(1) or read(*given))
+    monkeypatch.setattr(forest, "_checked", {})
+    trees = random_forest("target", 2)
+    model, _ = single_op("TreeEnsembleRegressor", floats(3, 4), **ML, n_targets=2, **trees)
+    providers = [("cpu", {"native": native})]
+    session = epkit.InferenceSession(model.SerializeToString(), providers=providers)
+    assert len(reads) == 1
+    assert bool(forest._checked) != native
+    del session
+    gc.collect()
+    assert not forest._checked

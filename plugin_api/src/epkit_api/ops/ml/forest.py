@@ -1,5 +1,7 @@
 """One form for the trees of TreeEnsemble, TreeEnsembleClassifier and TreeEnsembleRegressor."""
 
+import weakref
+from collections.abc import Mapping
 from enum import IntEnum
 from itertools import repeat
 
@@ -86,7 +88,21 @@ class Forest:
         return self.transform in ("NONE", "PROBIT") and not (self.votes.weights < 0).any()
 
 
+_checked: dict[tuple[str, int], tuple[Mapping[str, object], Forest]] = {}
+"""By the operator and the id of its attributes, which are held so that no others take it."""
+
+
+def check_forest(node: Node) -> Forest:
+    """It is kept for the next `read_forest`, or until the node's graph dies."""
+    forest, key = read_forest(node), (node.op_type, id(node.attributes))
+    _checked[key] = node.attributes, forest
+    weakref.finalize(next(iter(node.writes), node), _checked.pop, key, None)
+    return forest
+
+
 def read_forest(node: Node) -> Forest:
+    if kept := _checked.pop((node.op_type, id(node.attributes)), None):
+        return kept[1]
     classifies = node.op_type == "TreeEnsembleClassifier"
     if node.op_type == "TreeEnsemble":
         trees, votes = _read_by_position(node)

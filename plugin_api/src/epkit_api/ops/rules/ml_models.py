@@ -4,7 +4,7 @@ from epkit_api.dims import Dim, Shape, at_least, equal, product
 from epkit_api.graph import DType, Node
 from epkit_api.ops.definition import Inferred, define
 from epkit_api.ops.ml import DOMAIN
-from epkit_api.ops.ml.forest import read_forest
+from epkit_api.ops.ml.forest import check_forest
 from epkit_api.ops.ml.linear import read_linear_model
 from epkit_api.ops.ml.scores import class_labels
 from epkit_api.ops.ml.svm import read_svm
@@ -18,7 +18,7 @@ def _label_and_scores(node: Node) -> list[DType]:
 
 @define("TreeEnsemble", "TreeEnsembleRegressor", domain=DOMAIN)
 def tree_scores(site: Site) -> Shape:
-    forest = read_forest(site.node)
+    forest = check_forest(site.node)
     rows, features = _rows_and_features(site)
     least = forest.least_features
     message = "its trees need at least {} features, but the input has {}"

@@ -48,11 +48,11 @@ def sweep_of(
         order.owners[voters] * forest.target_count + votes.targets, return_inverse=True
     )
     owners, targets = np.divmod(tallies, forest.target_count)
-    columns = np.unique(trees.features)
+    columns = np.unique(trees.features, return_counts=True)[0]  # the plain form imports numpy.ma
     cycles += _PER_TALLY * len(tallies) + _PER_VECTOR_OF_WEIGHTS * leaves[owners].sum() // lanes
     least = math.ceil((cycles + _PER_FEATURE_READ * block * len(columns)) / walk)
     cells = (np.cumsum(leaves[owners]) - leaves[owners])[tally_of] + order.firsts[voters]
-    if least > most or len(np.unique(cells)) < len(cells):  # two weights as one would round
+    if least > most or (np.bincount(cells) > 1).any():  # two weights as one would round
         return None
     weights = np.zeros(leaves[owners].sum() + lanes, FLOAT)
     weights[cells] = votes.weights
