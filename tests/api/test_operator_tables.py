@@ -4,6 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from epkit_api.ops import defined_operators
+from epkit_cpu.reference import registry
+
 ROOT = Path(__file__).parents[2]
 
 COMPARE = """
@@ -61,3 +64,11 @@ def test_every_table_lists_just_what_its_modules_register():
 
 def test_a_definition_from_outside_outlasts_the_loading_of_a_family():
     assert printed(REDEFINE) == ["True"]
+
+
+def test_every_operator_that_is_claimed_unseen_has_a_kernel():
+    claimed = [key for key in defined_operators() if registry.is_implemented(*key)]
+    assert len(claimed) > 200
+    assert [key for key in claimed if not registry._kernels.of(*key)] == []
+    assert not registry.is_implemented("", "FusedConv")
+    assert not registry.is_implemented("other", "Relu")

@@ -32,6 +32,10 @@ class OperatorTable(Generic[Entry]):
 
         return add
 
+    def lists(self, op_type: str) -> bool:
+        """Whether a family has an operator of this name, in any domain."""
+        return op_type in self._modules
+
     def of(self, domain: str, op_type: str) -> list[Entry]:
         """The operator's entries, in the order in which they were added."""
         if op_type not in self._complete and op_type in self._modules:

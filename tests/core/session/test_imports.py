@@ -14,6 +14,7 @@ import epkit
 
 session = epkit.InferenceSession(sys.argv[1], providers=["cpu"])
 print(session.run(None, {"x": np.ones((2, 4), np.float32)})[0].shape, "onnx" in sys.modules)
+print(*{"difflib", "ml_dtypes", "epkit_cpu.reference.operators.linear_algebra"} & {*sys.modules})
 
 import onnx
 from epkit.loading.protos import pb
@@ -29,7 +30,7 @@ def test_a_plain_session_does_without_onnx_and_leaves_it_usable(tmp_path):
     model.graph.output[0].type.CopyFrom(model.graph.input[0].type)
     (path := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     done = subprocess.run([sys.executable, "-c", SCRIPT, path], capture_output=True, text=True)
-    assert done.stdout == "(2, 3) False\nTrue\n", done.stderr
+    assert done.stdout == "(2, 3) False\n\nTrue\n", done.stderr
 
 
 def test_the_fingerprint_sees_a_change_between_the_imports_of_the_api_and_of_core(tmp_path):

@@ -1,7 +1,7 @@
 """The graph that core and providers share."""
 
 from epkit_api.graph.constant import Constant
-from epkit_api.graph.elements import DType, ElementType, dtype_from_onnx, dtype_to_onnx
+from epkit_api.graph.elements import DType, DTypes, ElementType, dtype_from_onnx, dtype_to_onnx
 from epkit_api.graph.graph import MAX_CONTENTS, Graph, ModelMetadata, Node, Value
 from epkit_api.graph.types import (
     MAX_RANK,
@@ -19,6 +19,7 @@ __all__ = [
     "Array",
     "Constant",
     "DType",
+    "DTypes",
     "ElementType",
     "Graph",
     "MapType",

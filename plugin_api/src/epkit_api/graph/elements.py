@@ -5,6 +5,8 @@ neither it nor onnx.
 """
 
 import functools
+from collections.abc import Iterable, Iterator
+from collections.abc import Set as AbstractSet
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,6 +41,31 @@ _PACKED_BITS = {
 }
 _DTYPES: dict[int, DType] = dict(enumerate(map(np.dtype, _IN_NUMPY.split()), 1))
 _NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
+
+
+class DTypes(AbstractSet[DType]):
+    """Given as ONNX's names, between spaces. Asking for one of numpy's own imports nothing."""
+
+    def __init__(self, names: str) -> None:
+        self._numbers = frozenset(map(ELEMENT_NUMBERS.__getitem__, names.split()))
+
+    def __contains__(self, dtype: Any) -> bool:
+        if (number := _NUMBERS.get(dtype)) is None and dtype is not None:
+            _add_ml_dtypes()
+            number = _NUMBERS.get(dtype)
+        return number in self._numbers
+
+    def __iter__(self) -> Iterator[DType]:
+        return map(dtype_from_onnx, filter(has_dtype, self._numbers))
+
+    def __len__(self) -> int:
+        """It counts those that an older ml_dtypes lacks too."""
+        return len(self._numbers)
+
+    @classmethod
+    def _from_iterable(cls, dtypes: Iterable[Any]) -> frozenset[Any]:
+        """What the operators of sets return."""
+        return frozenset(dtypes)
 
 
 def dtype_from_onnx(number: int) -> DType:

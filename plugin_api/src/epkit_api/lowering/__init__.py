@@ -4,6 +4,9 @@ A provider subclasses `Emitter` to turn the primitives into its own steps. One t
 device usually starts from `epkit_api.lowering.provider`, which also claims, stores and binds.
 """
 
+from typing import TYPE_CHECKING
+
+from epkit_api.graph import DType, ElementType, dtype_from_onnx
 from epkit_api.lowering.builder import SIZED_BY_DATA, Decline, Operand, Pending
 from epkit_api.lowering.chains import Chain, Operands, chained, computed, is_taken_by_norm, order_of
 from epkit_api.lowering.concatenation import placed
@@ -17,7 +20,6 @@ from epkit_api.lowering.copies import (
     with_adjacent,
 )
 from epkit_api.lowering.elements import (
-    BFLOAT,
     BOOL,
     BYTES,
     DOUBLE,
@@ -59,6 +61,17 @@ from epkit_api.lowering.products import Epilogue, Launch, Product
 from epkit_api.lowering.terms import Activation, Apply, Term, activation_of, dtype_of, parts_of
 from epkit_api.operator_table import OperatorTable
 from epkit_api.toolkit.views import View
+
+if TYPE_CHECKING:
+    BFLOAT: DType
+else:
+
+    def __getattr__(name: str) -> DType:
+        """Most models need none of ml_dtypes, which is slow to import."""
+        if name != "BFLOAT":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return dtype_from_onnx(ElementType.BFLOAT16)
+
 
 __all__ = [
     "BFLOAT",

@@ -5,7 +5,7 @@ pending, and the lowering of its one consumer may extend it. It is emitted when 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from epkit_api.dims import Condition, Dim, Facts, Shape, product
@@ -46,7 +46,7 @@ Fact = TypeVar("Fact")
 
 
 class Builder:
-    dtypes: frozenset[DType]
+    dtypes: Collection[DType]
     """The element types that can at least be moved."""
 
     def __init__(self, graph: Graph, facts: Facts, *, fuse: bool = True) -> None:
@@ -144,7 +144,7 @@ class Builder:
     @property
     def floats(self) -> frozenset[DType]:
         """The float types that products, norms and the like take."""
-        return self.dtypes & FLOATS
+        return frozenset(filter(self.dtypes.__contains__, FLOATS))
 
     @property
     def reals(self) -> frozenset[DType]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import DType, MapType, Node, SequenceType, TensorType, dtype_from_onnx
-from epkit_api.graph.elements import ELEMENT_NUMBERS, has_dtype
+from epkit_api.graph import DType, MapType, Node, SequenceType, TensorType
+from epkit_api.graph.elements import ELEMENT_NUMBERS, DTypes
 from epkit_api.ops.schema_table import Entry, entry_of
 from epkit_api.records import record
 
@@ -22,7 +22,7 @@ class _Parameter(NamedTuple):
     name: str
     constraint: str | None
     """Parameters with the same constraint have the same type."""
-    dtypes: frozenset[DType]
+    dtypes: DTypes
     required: bool
     kinds: frozenset[str]
     """What it takes, inside an optional or not: `tensor`, `sequence` or `map`."""
@@ -67,7 +67,7 @@ class Schema:
                 raise InvalidModel(f"{node}: '{value.name}' must be a {kinds}, but is {value.type}")
             if dtype is None:
                 continue
-            if parameter.dtypes and dtype not in parameter.dtypes:
+            if dtype not in parameter.dtypes and parameter.dtypes:
                 allowed = ", ".join(sorted(map(str, parameter.dtypes)))
                 raise InvalidModel(f"{node}: '{value.name}' is {dtype}, expected one of {allowed}")
             if parameter.constraint and chosen.setdefault(parameter.constraint, dtype) != dtype:
@@ -79,8 +79,8 @@ class Schema:
 
     def output_dtype(self, index: int, chosen: Mapping[str | None, DType]) -> DType | None:
         parameter = self.outputs[index if index < len(self.outputs) else -1]
-        if len(parameter.dtypes) == 1 and parameter.constraint not in chosen:
-            return next(iter(parameter.dtypes))
+        if parameter.constraint not in chosen and len(parameter.dtypes) == 1:
+            return next(iter(parameter.dtypes), None)
         return chosen.get(parameter.constraint)
 
 
@@ -126,12 +126,10 @@ def newest_defaults(domain: str, op_type: str) -> Mapping[str, Any]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _allowed(types: str) -> tuple[frozenset[DType], frozenset[str]]:
+def _allowed(types: str) -> tuple[DTypes, frozenset[str]]:
     """The dtypes of the tensors among these, and the kinds of them all."""
     names = set(types.split())
-    numbers = [ELEMENT_NUMBERS[name] for name in names & ELEMENT_NUMBERS.keys()]
-    dtypes = map(dtype_from_onnx, filter(has_dtype, numbers))
-    return frozenset(dtypes), frozenset(map(_kind, names))
+    return DTypes(" ".join(names & ELEMENT_NUMBERS.keys())), frozenset(map(_kind, names))
 
 
 def _kind(type_name: str) -> str:

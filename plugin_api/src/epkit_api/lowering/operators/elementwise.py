@@ -108,7 +108,7 @@ def clip(builder: Emitter, node: Node) -> None:
 @lowers("Pow")
 def power(builder: Emitter, node: Node) -> None:
     (x, given), exponent = node.reads, scalar_of(node.inputs[1])
-    if builder.dtype(x) not in FLOATS | builder.reals and exponent not in (2, 3, 4):
+    if not _is_real(builder, x) and exponent not in (2, 3, 4):
         raise Decline("it has most powers only of floats")
     with np.errstate(over="ignore"):  # rounding an integer could change its parity
         is_exact = exponent is not None and exponent == float(np.float32(exponent))
@@ -195,5 +195,10 @@ def _extended(
 
 
 def _require_floats(builder: Emitter, node: Node) -> None:
-    if any(builder.dtype(value) not in FLOATS | builder.reals for value in node.reads):
+    if not all(_is_real(builder, value) for value in node.reads):
         raise Decline(f"it has {node.op_type} only of the floats that it computes in")
+
+
+def _is_real(builder: Emitter, value: Value) -> bool:
+    dtype = builder.dtype(value)
+    return dtype in FLOATS or dtype in builder.reals

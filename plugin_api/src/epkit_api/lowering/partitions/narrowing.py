@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from epkit_api.graph import Graph, Node
 from epkit_api.lowering.chains import NORMS
-from epkit_api.lowering.elements import BFLOAT, FLOAT, HALF
+from epkit_api.lowering.elements import FLOAT, HALVES
 
 
 def with_narrow_norms(graph: Graph, why_not: Callable[[Node], str | None]) -> Graph:
@@ -30,7 +30,7 @@ def _between_casts(graph: Graph, norm: Node) -> list[Node] | None:
     before, after = graph.producer(norm.reads[0]), graph.sole_consumer(norm.output)
     if not (before and before.is_a("Cast") and after and after.is_a("Cast")):
         return None
-    is_narrow = after.output.dtype in (HALF, BFLOAT) and after.output.type == before.reads[0].type
+    is_narrow = after.output.dtype in HALVES and after.output.type == before.reads[0].type
     return [before, norm, after] if is_narrow else None
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from epkit_api.graph import Graph, Node
-from epkit_api.lowering.elements import BFLOAT, HALF
+from epkit_api.lowering.elements import HALVES
 from epkit_api.lowering.partitions.narrowing import with_narrow_norms
 from epkit_api.toolkit.patterns import Match, rewrite
 from epkit_api.toolkit.raising import RULES
@@ -17,7 +17,7 @@ def raised(graph: Graph, why_not: Callable[[Node], str | None]) -> Graph:
     No pattern holds a Cast, so each has one float type. What no kernel takes stays spelt out.
     """
     values = dict.fromkeys(value for node in graph.nodes for value in node.reads + node.writes)
-    twins = {value: in_float32(value) for value in values if value.dtype in (HALF, BFLOAT)}
+    twins = {value: in_float32(value) for value in values if value.dtype in HALVES}
 
     def if_taken(replacement: Callable[[Match], Node | None], match: Match) -> Node | None:
         node = replacement(match)

@@ -1,14 +1,13 @@
 """Linear quantization, in ONNX's own form and in Microsoft's and AMD Quark's."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-import ml_dtypes
 import numpy as np
 
 from epkit_api.dims import Shape, ceil_divide, equal, product
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import DType, Node, dtype_from_onnx
+from epkit_api.graph import DType, DTypes, Node, dtype_from_onnx
 from epkit_api.ops import work
 from epkit_api.ops.checks.expectations import expect_scalar
 from epkit_api.ops.definition import Inferred, define
@@ -16,32 +15,29 @@ from epkit_api.ops.rules.casts import named_output_dtype
 from epkit_api.ops.rules.linear_algebra import product_shape
 from epkit_api.ops.site import Site
 
-
-def _dtypes(*types: type[np.generic]) -> frozenset[DType]:
-    return frozenset(map(np.dtype, types))
-
-
-_REALS = _dtypes(np.float32, np.float16, ml_dtypes.bfloat16)
-_SHORT_CODES = _dtypes(np.int8, np.uint8, np.int16, np.uint16)
-_MICROSOFT_CODES = _SHORT_CODES | _dtypes(ml_dtypes.int4, ml_dtypes.uint4)
-_QUARK_CODES = _SHORT_CODES | _dtypes(np.int32, np.uint32, np.float16, ml_dtypes.bfloat16)
+_REALS, _PRECISIONS = DTypes("float float16 bfloat16"), DTypes("float float16 bfloat16 double")
+_SHORT_CODES = "int8 uint8 int16 uint16"
+_QUARK_TYPES = DTypes("float"), DTypes(f"{_SHORT_CODES} int32 uint32 float16 bfloat16")
 
 # For the operators that have no schema: the types of the real numbers, and of the codes.
-_VENDOR_TYPES: Mapping[tuple[str, str], tuple[frozenset[DType], frozenset[DType]]] = {
-    ("com.microsoft", "QuantizeLinear"): (_dtypes(np.float32, np.float16), _MICROSOFT_CODES),
-    ("com.microsoft", "DequantizeLinear"): (
-        _dtypes(np.float32, np.float16),
-        _MICROSOFT_CODES | _dtypes(np.int32),
+_VENDOR_TYPES: Mapping[tuple[str, str], tuple[Collection[DType], Collection[DType]]] = {
+    ("com.microsoft", "QuantizeLinear"): (
+        DTypes("float float16"),
+        DTypes(f"{_SHORT_CODES} int4 uint4"),
     ),
-    ("com.amd.quark", "ExtendedQuantizeLinear"): (_dtypes(np.float32), _QUARK_CODES),
-    ("com.amd.quark", "ExtendedDequantizeLinear"): (_dtypes(np.float32), _QUARK_CODES),
+    ("com.microsoft", "DequantizeLinear"): (
+        DTypes("float float16"),
+        DTypes(f"{_SHORT_CODES} int4 uint4 int32"),
+    ),
+    ("com.amd.quark", "ExtendedQuantizeLinear"): _QUARK_TYPES,
+    ("com.amd.quark", "ExtendedDequantizeLinear"): _QUARK_TYPES,
 }
 
 
 def _quantized_dtype(node: Node) -> list[DType | None]:
     _check_vendor_node(node, reals=(0, 1), codes=(2,))
     precision = node.attributes.get("precision")
-    if precision and dtype_from_onnx(precision) not in _REALS | _dtypes(np.float64):
+    if precision and dtype_from_onnx(precision) not in _PRECISIONS:
         raise InvalidModel(f"{node}: 'precision' is {dtype_from_onnx(precision)}, expected a float")
     zero_point = node.input(2)
     if not node.attributes.get("output_dtype"):

@@ -1,15 +1,12 @@
 """What kind of number a dtype holds. numpy's `kind` does not tell for the types of ml_dtypes."""
 
-from collections.abc import Callable
+import importlib
+from typing import Any
 
-import ml_dtypes
+import numpy as np
 
 from epkit_api.graph import DType
 from epkit_api.graph.elements import packed_bits
-
-# These cover numpy's types too, but come without annotations.
-_integer_info: Callable[[DType], ml_dtypes.iinfo] = ml_dtypes.iinfo
-_float_info: Callable[[DType], ml_dtypes.finfo] = ml_dtypes.finfo
 
 
 def is_integer(dtype: DType) -> bool:
@@ -23,8 +20,10 @@ def bit_width(dtype: DType) -> int:
 
 def finite_range(dtype: DType) -> tuple[float, float]:
     """The lowest and the highest finite number. Those of an integer type are exact ints."""
+    numpy_has_it = dtype.type.__module__ == "numpy"
+    library: Any = np if numpy_has_it else importlib.import_module("ml_dtypes")
     if is_integer(dtype):
-        integers = _integer_info(dtype)
+        integers = library.iinfo(dtype)
         return int(integers.min), int(integers.max)
-    floats = _float_info(dtype)
+    floats = library.finfo(dtype)
     return float(floats.min), float(floats.max)

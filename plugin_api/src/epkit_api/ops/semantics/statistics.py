@@ -1,10 +1,10 @@
 """Which statistics a normalization uses, and in what precision."""
 
 from epkit_api.errors import InvalidModel
-from epkit_api.graph import DType, ElementType, Node, dtype_from_onnx
+from epkit_api.graph import DType, DTypes, ElementType, Node, dtype_from_onnx
 
 _FLOAT_TYPES = (ElementType.FLOAT, ElementType.DOUBLE, ElementType.FLOAT16, ElementType.BFLOAT16)
-FLOATS = frozenset(map(dtype_from_onnx, _FLOAT_TYPES))
+FLOATS = DTypes("float double float16 bfloat16")
 
 
 def is_training(node: Node) -> bool:

@@ -6,13 +6,10 @@ Most primitives import their module when they are first used, which shortens sta
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from epkit_api import Constant, Graph, Node, RunContext, Value
 from epkit_api.dims import Dim, Facts, Shape, ceil_divide, static
-from epkit_api.graph import DType
+from epkit_api.graph import DType, DTypes
 from epkit_api.lowering import (
-    BFLOAT,
     DOUBLE,
     FLOAT,
     Activation,
@@ -50,7 +47,9 @@ from epkit_cpu.plan.weights import filled
 
 class CpuEmitter(Emitter):
     steps: list[Step]
-    dtypes = frozenset([*map(np.dtype, "?bBhHiIqQefd"), BFLOAT])
+    dtypes = DTypes(
+        "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float double"
+    )
     maps_transpose = False
 
     def __init__(

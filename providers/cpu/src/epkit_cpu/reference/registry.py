@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import ml_dtypes
 import numpy as np
 
 from epkit_api import EpkitError, RunError, Unsupported
-from epkit_api.graph import DType, Node
-from epkit_api.ops import OperatorTable, Trait, has_trait
+from epkit_api.graph import Node
+from epkit_api.ops import OperatorTable, Trait, definition_of, has_trait
 from epkit_api.toolkit.blas import apply_thread_limit
 from epkit_api.toolkit.custom_operators import custom_operator_for
 from epkit_api.toolkit.support import out_of_memory
 from epkit_cpu.reference import operators
+from epkit_cpu.reference.common.arguments import is_half
 
 Kernel: TypeAlias = Callable[..., Any]
 """Takes the node, then its inputs, then its captures. Returns a tuple if it has several outputs.
@@ -22,8 +22,6 @@ It never changes an input, but may return a view of one.
 """
 
 AnyKernel = TypeVar("AnyKernel", bound=Kernel)
-
-_HALVES: tuple[DType, ...] = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 
 
 class _Entry(NamedTuple):
@@ -51,6 +49,8 @@ def implements(
 
 
 def is_implemented(domain: str, op_type: str) -> bool:
+    if not domain and _kernels.lists(op_type) and definition_of(domain, op_type):
+        return True  # without importing its family, since most nodes never run in numpy
     return _entry(domain, op_type) is not None or custom_operator_for(domain, op_type) is not None
 
 
@@ -95,9 +95,9 @@ def _as_vectors(kernel: Kernel, node: Node, inputs: Sequence[Any]) -> Any:
 
 
 def _widened(kernel: Kernel, node: Node, *inputs: Any) -> Any:
-    wide = [item.astype(np.float32) if _is_half(item) else item for item in inputs]
+    wide = [item.astype(np.float32) if is_half(item) else item for item in inputs]
     results = kernel(node, *wide)
-    if not _is_half(inputs[0]):
+    if not is_half(inputs[0]):
         return results
     return tuple(
         result.astype(inputs[0].dtype)
@@ -105,10 +105,6 @@ def _widened(kernel: Kernel, node: Node, *inputs: Any) -> Any:
         else result
         for result in _as_tuple(results)
     )
-
-
-def _is_half(item: object) -> bool:
-    return isinstance(item, np.ndarray) and item.dtype in _HALVES
 
 
 def _as_tuple(results: Any) -> tuple[Any, ...]:

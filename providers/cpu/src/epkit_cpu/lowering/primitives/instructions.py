@@ -7,7 +7,6 @@ import numpy as np
 
 from epkit_api.graph import DType
 from epkit_api.lowering import (
-    BFLOAT,
     BOOL,
     DOUBLE,
     FLOAT,
@@ -83,7 +82,8 @@ def has_instructions(term: Apply) -> bool:
     if term.function == "Saturate":
         return dtype == FLOAT and _is_code(result)
     if term.function == "Cast":  # these would round twice, or need more than 63 bits
-        is_inexact = dtype == DOUBLE or (result == BFLOAT and dtype != FLOAT and dtype.itemsize > 2)
+        is_wide = dtype != FLOAT and dtype.itemsize > 2
+        is_inexact = dtype == DOUBLE or (is_wide and result.name == "bfloat16")
         if result in FLOATS and result != FLOAT:
             return not is_inexact
         return dtype.kind != "f" or result != np.uint64

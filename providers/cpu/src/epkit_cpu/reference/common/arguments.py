@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from epkit_api.graph import Array, DType
+from epkit_api.graph import Array, DType, DTypes
+
+_HALVES = DTypes("float16 bfloat16")
 
 
 def integers(array: Array) -> list[int]:
@@ -49,3 +51,7 @@ def axes_from_front(axes: Iterable[int], rank: int) -> list[int]:
 def zero(dtype: DType) -> Array:
     """What fills the gaps in a tensor of this type: 0, False or the empty string."""
     return np.array("", dtype) if dtype.hasobject else np.zeros((), dtype)
+
+
+def is_half(item: object) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype in _HALVES

@@ -1,6 +1,5 @@
 """Operators that change the element type."""
 
-import decimal
 import math
 
 import numpy as np
@@ -101,6 +100,8 @@ def _from_strings(x: Array, target: DType) -> Array:
 
 def _parse_integer(text: str) -> int:
     """The low 64 bits of the number's whole part."""
+    import decimal
+
     if not math.isfinite(float(text)):
         raise ValueError(f"the string {text!r} does not fit an integer")
     return int(decimal.Decimal(text)) % 2**64

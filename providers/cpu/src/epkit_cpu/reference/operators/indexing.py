@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 
 from epkit_api.graph import Array, Node
-from epkit_cpu.reference.common.arguments import axis_from_front, size
+from epkit_cpu.reference.common.arguments import axis_from_front, is_half, size
 from epkit_cpu.reference.registry import implements
 
 _COMBINERS: dict[str, np.ufunc] = {
@@ -109,7 +108,7 @@ def _scatter(
     reduction = node.attributes.get("reduction", "none")
     if reduction == "none":
         rows[targets] = updates
-    elif reduction != "mean" and not _is_half(x):
+    elif reduction != "mean" and not is_half(x):
         _COMBINERS[reduction].at(rows, targets, updates)
     else:
         touched, groups = np.unique(targets, return_inverse=True)
@@ -120,10 +119,6 @@ def _scatter(
             _COMBINERS[reduction].at(wide, groups, updates.astype(np.float32))
             rows[touched] = wide
     return result
-
-
-def _is_half(x: Array) -> bool:
-    return x.dtype in (np.float16, ml_dtypes.bfloat16)
 
 
 def _group_means(originals: Array, groups: Array, updates: Array) -> Array:
@@ -218,7 +213,7 @@ def non_zero(node: Node, x: Array) -> Array:
 @implements("Unique")
 def unique(node: Node, x: Array) -> tuple[Array, ...]:
     x, axis = _along_axis_or_flat(node, x)
-    keys = x.astype(np.float32) if _is_half(x) else x
+    keys = x.astype(np.float32) if is_half(x) else x
     if x.ndim > 1:
         # Ranks stand in for the elements, so that slices of any type compare as integers do.
         ranks = np.unique(keys, return_inverse=True)[1].reshape(x.shape)
