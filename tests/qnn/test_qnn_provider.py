@@ -29,6 +29,7 @@ def run_alone(script):
     root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True)
     assert (done.returncode, done.stderr.decode()) == (0, "")
+    return done.stdout.decode()
 
 
 def test_on_x86_it_is_a_simulator_that_says_so_and_is_not_automatic():
@@ -98,6 +99,27 @@ assert session.placement().counts() == {{QnnFactory.name: 1}}
 assert backend.startswith(sys.path[0])
 """)
     shutil.rmtree(copy)
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_python_exits_cleanly_with_a_session_that_its_last_handler_uses(is_running):
+    output = run_alone(f"""
+import atexit, threading
+def run():
+    assert (session.run(None, feeds)[0] == abs(feeds["x0"])).all()
+    return session.placement().counts()
+atexit.register(lambda: print(*run()))
+import epkit
+from epkit_bridge import system
+from epkit_qnn.plugin import QnnFactory
+from tests.support.models import floats, single_op
+system.RELEASES_AT_EXIT |= {is_running}
+model, feeds = single_op("Abs", floats(2))
+session = epkit.InferenceSession(model.SerializeToString(), providers=[QnnFactory()])
+if {is_running}:
+    threading.Thread(target=lambda: all(iter(run, None)), daemon=True).start()
+""")
+    assert NAME in output.splitlines()
 
 
 def test_qualcomms_options_reach_the_plugin():

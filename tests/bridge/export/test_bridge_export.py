@@ -234,4 +234,6 @@ def test_the_interpreter_exits_cleanly_with_sessions_alive():
     environment = {**os.environ, "PYTHONMALLOC": "debug"}  # freed memory is then overwritten
     command, model = [sys.executable, "-c", SCRIPT], MODEL.SerializeToString()
     result = subprocess.run(command, input=model, env=environment, capture_output=True)
-    assert (result.returncode, result.stderr) == (0, b"")
+    # ONNX Runtime says this as it starts on a Windows with no graphics, such as Wine.
+    said = result.stderr.replace(b"Failed to create DXGI factory.", b"").strip()
+    assert (result.returncode, said) == (0, b"")

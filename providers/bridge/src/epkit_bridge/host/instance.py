@@ -7,13 +7,14 @@ compiles partition by partition, so each question and each partition gets an ins
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from epkit_api import Node, ProviderError, ProviderUnavailable, RunError
+from epkit_api import HOST, Node, ProviderError, ProviderUnavailable, RunError
 from epkit_api.toolkit.channels_last import is_image_operator
 from epkit_api.toolkit.support import fork_safe
 from epkit_bridge.abi import CData, DataLayout, ffi
+from epkit_bridge.host import exiting
 from epkit_bridge.host.allocators import Allocators
 from epkit_bridge.host.answers import Claims, MadeNode
 from epkit_bridge.host.computing import NodeName
@@ -61,7 +62,7 @@ class Instance:
             raise ProviderUnavailable(f"{factory.name} created no provider")
         if "ep.context_enable" not in entries:  # those serve one compilation
             factory.last_setup = offers, entries
-        self._native, self._run_options = out[0], Pairs()
+        self._pointer, self._run_options = out[0], Pairs()
         self._kernels: list[Kernel] = []
         self.borrowed: list[object] = [options]
         """What the plugin may point to for as long as it lives."""
@@ -69,13 +70,22 @@ class Instance:
         if self._native.CreateAllocator:
             create = functools.partial(self._native.CreateAllocator, self._native)
             self.allocators = Allocators(offers, create, factory.lock)
-        parts = factory, self._native, self._kernels, self.allocators
-        release_with(self, lambda: _release(*parts), self.borrowed)
+        release: Callable[[], object]
+        release = functools.partial(_release, factory, self._native, self._kernels, self.allocators)
+        # With a memory of its own, tensors and streams might outlive it.
+        if self.memory.info == HOST:
+            release = exiting.or_at_exit(release)
+        release_with(self, release, self.borrowed)
         if not self._native.Compile:
             raise ProviderUnavailable(NO_KERNELS)
         self._turn = (
             contextlib.nullcontext() if self._runs_concurrently() else fork_safe(threading.Lock())
         )
+
+    @property
+    def _native(self) -> CData:
+        exiting.stop_if_ended()
+        return self._pointer
 
     @property
     def creates_streams(self) -> bool:

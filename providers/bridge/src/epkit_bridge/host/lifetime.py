@@ -10,7 +10,7 @@ from epkit_bridge.host.dispatch import is_serving
 def release_with(owner: object, release: Callable[[], object], *needed: object) -> None:
     """Call `release` once `owner` has died. `needed` is kept alive until then.
 
-    Nothing is released at exit, when another thread may still be running it.
+    This releases nothing at exit, when another thread may still be running it.
     """
     weakref.finalize(owner, _release, release, needed).atexit = False
 

@@ -1,5 +1,6 @@
 """A temporary folder for files that a plugin writes or reads."""
 
+import functools
 import shutil
 import tempfile
 import weakref
@@ -8,6 +9,7 @@ from typing import Self
 
 from epkit_api.toolkit.support import cached_property
 from epkit_bridge import system
+from epkit_bridge.host.exiting import or_at_exit
 
 
 class Scratch:
@@ -23,7 +25,7 @@ class Scratch:
     def folder(self) -> Path:
         made = Path(tempfile.mkdtemp(prefix="epkit-"))
         self._made.append(made)
-        weakref.finalize(self, shutil.rmtree, made, ignore_errors=True)
+        weakref.finalize(self, or_at_exit(functools.partial(_remove, made))).atexit = False
         return system.narrow_path(made) or made
 
     def __enter__(self) -> Self:
@@ -31,4 +33,8 @@ class Scratch:
 
     def __exit__(self, *_: object) -> None:
         for folder in self._made:
-            shutil.rmtree(folder, ignore_errors=True)
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)

@@ -14,6 +14,9 @@ elif sys.platform == "darwin":
 else:
     from epkit_bridge.system import linux as _platform
 
+RELEASES_AT_EXIT = sys.platform == "win32"
+"""Whether plugins need their providers released before the process ends."""
+
 path_string = _platform.path_string
 """A path as an array of ORTCHAR_T."""
 
