@@ -1,4 +1,4 @@
-"""3 by 3 convolutions of codes, which builds with no dot product take by Winograd's method."""
+"""3 by 3 convolutions of codes, by Winograd's method where that beats a build's dot product."""
 
 import numpy as np
 import pytest
@@ -8,11 +8,13 @@ from tests.support.oracles import assert_same, run_plain
 from tests.support.quantized import BYTE_TYPES, Formula, codes, middle
 
 
-def assert_exact(formula, output, *more, threads=(0,), by_winograd=True):
+def assert_exact(
+    formula, output, *more, threads=(0,), by_winograd=True, unless=("vnni", "dotprod")
+):
     model = formula.model(output)
     cases = [(feeds, run_plain(model, feeds)) for feeds in (formula.feeds, *more)]
     for build in builds():
-        is_used = by_winograd and not build.removesuffix(".so").endswith(("vnni", "dotprod"))
+        is_used = by_winograd and not build.removesuffix(".so").endswith(unless)
         for count in threads:
             session = cpu_session(model, count, kernels=build)
             for feeds, wanted in cases:
@@ -93,3 +95,10 @@ def test_results_do_not_depend_on_the_threads(side, columns):
     f = Formula()
     x, w = f.input(codes(np.uint8, 1, 64, side, side)), codes(np.int8, columns, 64, 3, 3)
     assert_exact(f, f.op("ConvInteger", x, w, np.uint8(5), pads=[1] * 4), threads=(1, 2, 5))
+
+
+@pytest.mark.parametrize("dtype", BYTE_TYPES)
+def test_vnni_takes_it_for_many_channels_and_a_large_fixed_image(dtype):
+    f = Formula()
+    x, w = f.input(codes(dtype, 1, 64, 24, 24)), codes(np.int8, 70, 64, 3, 3)
+    assert_exact(f, f.op("ConvInteger", x, w, middle(dtype, 9), pads=[1] * 4), unless="dotprod")

@@ -85,7 +85,7 @@ typedef struct {
 Status epkit_integer_product(const IntegerProductArgs *args, Run *run);
 
 /* The same results from fewer products, for a 3 by 3 kernel with no stride, dilation, groups or
- * `weight_zeros`. It is for builds with no dot product of bytes, and always needs `padding`. */
+ * `weight_zeros`. It gains most with no dot product of bytes, and always needs `padding`. */
 typedef struct {
     IntegerProductArgs product;
     Scratch scratch;
