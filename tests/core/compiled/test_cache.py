@@ -10,7 +10,7 @@ from epkit.programs.seal import Damaged, Label, seal, unseal
 from epkit_api.toolkit.compile_cache import CompileCache
 from tests.support.models import floats
 from tests.support.oracles import assert_same, run_plain
-from tests.support.platforms import let_everyone_write, needs_posix
+from tests.support.platforms import IS_WINDOWS, let_everyone_write, needs_posix
 from tests.support.saving import SaverFactory
 
 
@@ -96,10 +96,14 @@ def test_a_reader_never_sees_half_an_entry():
     def write_and_read(fill):
         cache.put(key, bytes([fill]) * 300_000)
         data = cache.get(key)
-        return len(data), data.count(data[:1])
+        return data and (len(data), data.count(data[:1]))
 
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(write_and_read, range(60))) == {(300_000, 300_000)}
+        seen = set(pool.map(write_and_read, range(60)))
+    if IS_WINDOWS:
+        seen.discard(None)  # a file does not open while it is being renamed, which is a miss
+    assert seen == {(300_000, 300_000)}
+    assert cache.open()
 
 
 def test_the_stored_format_is_fixed():
