@@ -11,7 +11,7 @@ import epkit
 from epkit.compiled import writer
 from epkit_api.contract.foreign import ForeignForm
 from tests.support.models import floats, make_model, node
-from tests.support.platforms import HAS_SYMLINKS, IS_WINDOWS, by_symlink
+from tests.support.platforms import HAS_SYMLINKS, IS_WINDOWS, by_symlink, needs_windows
 from tests.support.saving import Saver, SaverFactory
 
 X, WEIGHT = floats(1, 24), floats(24, 24)
@@ -107,6 +107,11 @@ def test_the_api(refused, name):
     for write in (compiling, compile_to):
         refused(write, name)
         refused(write, "c.onnx", name)
+
+
+@needs_windows("names that ignore case")
+def test_two_outputs_that_differ_in_case(refused):
+    refused(compile_to, "c.onnx", "C.ONNX")
 
 
 def test_two_outputs_of_one_session(refused):

@@ -2,14 +2,11 @@ import os
 import select
 import sys
 
-import pytest
-
 import epkit
 from epkit.programs import progress
 from tests.support.models import floats, single_op
+from tests.support.platforms import needs_posix
 from tests.support.providers import NumpyFactory, operators
-
-pty = pytest.importorskip("pty")
 
 MODEL = single_op("Neg", floats(2))[0].SerializeToString()
 
@@ -22,8 +19,9 @@ def read_until(screen, end):
     return text
 
 
+@needs_posix("pty")
 def test_a_long_compile_shows_a_line_and_clears_it(monkeypatch):
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     shown = []
 
     def wait_for_the_line(_, run):
@@ -36,10 +34,11 @@ def test_a_long_compile_shows_a_line_and_clears_it(monkeypatch):
         epkit.InferenceSession(
             MODEL, None, [NumpyFactory(operators("Neg"), wrap=wait_for_the_line)]
         )
-        rest = read_until(screen, b"\x1b[K")
+        rest = read_until(screen, b" \r")
     os.close(screen)
     assert shown[0].startswith(b"\repkit: NumpyExecutionProvider is compiling 1 node")
-    assert rest.endswith(b"\r\x1b[K")
+    *_, line, blanks, end = (shown[0] + rest).split(b"\r")
+    assert (blanks, end) == (b" " * len(line), b"")
     assert b"\n" not in shown[0] + rest
 
 

@@ -81,8 +81,8 @@ def test_other_bytes_are_an_error(holder, has_run, shows_in_time):
 def test_a_weight_is_read_once_for_all_sessions(tmp_path, monkeypatch):
     model = make_model([node("MatMul", "x w", "y")], {"x": X}, "y", {"w": WEIGHT, "no": -WEIGHT})
     onnx.save(model, tmp_path / "m.onnx")
-    counts, preadv = [], os.preadv
-    monkeypatch.setattr(os, "preadv", lambda *a: counts.append(preadv(*a)) or counts[-1])
+    counts, read_at = [], files.read_at
+    monkeypatch.setattr(files, "read_at", lambda *a: counts.append(read_at(*a)) or counts[-1])
     sessions = [epkit.InferenceSession(tmp_path / "m.onnx") for _ in range(2)]
     assert WEIGHT.nbytes <= sum(counts) < 1.1 * WEIGHT.nbytes
     touch(tmp_path / "m.onnx")

@@ -34,5 +34,6 @@ def _identity(path: Path) -> Hashable:
     try:
         status = real.stat()
     except OSError:
-        return real if real == real.parent else (_identity(real.parent), real.name)
+        name = os.path.normcase(real.name)
+        return real if real == real.parent else (_identity(real.parent), name)
     return status.st_dev, status.st_ino

@@ -20,15 +20,13 @@ def showing_progress(what: str) -> Iterator[None]:
     def tick() -> None:
         if done.wait(_QUIET_SECONDS):
             return
+        line = ""
         while not done.is_set():
-            print(
-                f"\repkit: {what}, {time.monotonic() - start:.0f} s",
-                end="",
-                file=stream,
-                flush=True,
-            )
+            line = f"epkit: {what}, {time.monotonic() - start:.0f} s"
+            print(f"\r{line}", end="", file=stream, flush=True)
             done.wait(1)
-        print("\r\x1b[K", end="", file=stream, flush=True)
+        # Windows' older console knows no escape that erases.
+        print(f"\r{' ' * len(line)}\r", end="", file=stream, flush=True)
 
     ticker = threading.Thread(target=tick, daemon=True)
     ticker.start()
