@@ -49,7 +49,7 @@ def test_a_fault_in_a_late_trip_is_reported():
 
 
 COUNTING = """(float start, float bound, bool go) => (end, seen) <float one = {1}> {
-    end, seen = Loop(, go, start) <body = b (int64 i, bool c, float old) => (on, new, row) {
+    end, seen = Loop("", go, start) <body = b (int64 i, bool c, float old) => (on, new, row) {
         new = Add(old, one)  on = Less(new, bound)  row = Neg(new) }> }"""
 
 
@@ -59,7 +59,7 @@ def test_the_body_ends_the_loop(trips_in_python, bound):
 
 
 def test_an_endless_loop_can_be_stopped():
-    text = """(float x, bool go) => (y) { y = Loop(, go, x) <
+    text = """(float x, bool go) => (y) { y = Loop("", go, x) <
         body = b (int64 i, bool c, float old) => (on, new) {
             new = Neg(old)  on = Identity(c) }> }"""
     session, options = cpu_session(parsed(text), kernels=builds()[0]), epkit.RunOptions()

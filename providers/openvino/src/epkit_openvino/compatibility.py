@@ -60,4 +60,6 @@ def _instruction_set() -> str:
     """Only a compiled model tells which one OpenVINO will insist on when it loads a blob."""
     parameter = ov.op.Parameter(ov.Type.f32, ov.Shape([1]))
     compiled = core().compile_model(ov.Model([parameter.output(0)], [parameter]), "CPU")
+    if "RUNTIME_REQUIREMENTS" not in compiled.get_property("SUPPORTED_PROPERTIES"):
+        return _property("CPU", "FULL_DEVICE_NAME")  # an older OpenVINO does not tell
     return str(compiled.get_property("RUNTIME_REQUIREMENTS")).rpartition("isa=")[2]

@@ -51,7 +51,7 @@ class _Beams:
         del self.finished[self._count :]
 
     def _score(self, total: float, length: int) -> float:
-        return float(total / np.float32(length) ** self._length_penalty)
+        return float(total / np.float32(length) ** np.float32(self._length_penalty))
 
 
 def beam_search(request: Request, decoder: Decoder) -> list[Array]:
