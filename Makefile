@@ -7,6 +7,8 @@ NATIVE := $(wildcard providers/cpu/native/*/*.[ch])
 ACCELERATORS := bridge cuda qnn vitisai
 TARGET ?= linux-$(shell uname -m)
 DIST ?= dist
+ENDS := oldest newest
+VERSIONS ?= build/versions
 CLIENTS ?= build/clients
 export WINE_DIR ?= build/wine
 
@@ -14,7 +16,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 
 .PHONY: demo test test-providers test-kernels test-clients test-ray lint kernels wheels
-.PHONY: test-windows test-windows-short
+.PHONY: test-windows test-windows-short $(ENDS:%=test-%) $(ENDS:%=test-%-short)
 
 demo: $(VENV)/.demo
 	$(BIN)/python providers/cpu/build_native.py here
@@ -37,6 +39,17 @@ test-clients: $(VENV)/.test $(CLIENTS)/inference/.ready $(CLIENTS)/optimum/.read
 
 test-ray: $(CLIENTS)/ray/.ready kernels
 	tests/ray/run $(CLIENTS)/ray/bin/python
+
+# The oldest Python with every dependency at its floor, and the newest with the newest.
+test-oldest: MORE := tests/openvino
+test-oldest test-oldest-short: CUDA := tests/cuda/test_cuda_driver.py \
+	tests/cuda/test_cuda_nvrtc.py::test_the_oldest_cards_get_the_tuned_kernels_too
+
+$(ENDS:%=test-%): test-%: $(VERSIONS)/%/.ready kernels
+	$(<D)/bin/python -m pytest -q -rfEs -n auto tests/api tests/core tests/cpu $(MORE) $(CUDA)
+
+$(ENDS:%=test-%-short): test-%-short: $(VERSIONS)/%/.ready kernels
+	$(<D)/bin/python -m pytest -q -n auto $$(cat tests/versions/short.txt) $(CUDA)
 
 # The Windows wheels under Wine, which is set up while they compile.
 test-windows: $(VENV)/.test $(VENV)/.wheels kernels
@@ -99,6 +112,14 @@ $(VENV)/.providers: $(VENV)/.test
 
 $(VENV)/.lint: $(VENV)/.providers
 	$(BIN)/pip install -q --group lint
+	touch $@
+
+$(VENV)/.versions: $(VENV)/.core
+	$(BIN)/pip install -q --group versions
+	touch $@
+
+$(VERSIONS)/%/.ready: tests/versions/install $(VENV)/.versions
+	UV=$(BIN)/uv $< $* $(@D)
 	touch $@
 
 $(WINE_DIR)/.ready: tests/windows/wine

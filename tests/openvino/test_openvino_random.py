@@ -10,6 +10,7 @@ import pytest
 
 from tests.openvino.operator_moves import MOVES
 from tests.openvino.searching import check, drawn
+from tests.support.lacking import needs_release
 from tests.support.random_moves import THEMES
 
 GRAPHS = int(os.environ.get("EPKIT_TEST_SEEDS", "5"))
@@ -19,5 +20,7 @@ GRAPHS = int(os.environ.get("EPKIT_TEST_SEEDS", "5"))
 @pytest.mark.parametrize("theme", [*THEMES, *MOVES])
 def test_openvino_agrees_on_every_shape(theme, monkeypatch):
     monkeypatch.setenv("EPKIT_CACHE_BYTES", "0")
+    if theme == "deformable_convolution":
+        needs_release("openvino", "2026.5", "DeformConv")
     answered = (seed for seed in range(10 * GRAPHS) if check(drawn(theme, seed), seed))
     assert len(list(itertools.islice(answered, GRAPHS))) == GRAPHS, "OpenVINO ran too few"

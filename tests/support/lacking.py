@@ -5,9 +5,11 @@ With the libraries that `make test` installs, nothing is lacking.
 
 import re
 import sys
+from importlib.metadata import version
 
 import onnx
 import pytest
+from packaging.version import Version
 
 from epkit_api import Unsupported
 
@@ -15,10 +17,15 @@ ORACLES = ("onnxruntime", "onnxruntime_genai")
 ORACLES_LAST_PYTHON = (3, 14)
 
 
-def needs_opset(version):
+def needs_opset(opset):
     """For a test that has onnx's own checker, evaluator or tables as its oracle."""
-    if version > onnx.defs.onnx_opset_version():
-        raise Unsupported(f"the installed onnx lacks opset {version}")
+    if opset > onnx.defs.onnx_opset_version():
+        raise Unsupported(f"the installed onnx lacks opset {opset}")
+
+
+def needs_release(package, least, what):
+    if Version(version(package)) < Version(least):
+        raise Unsupported(f"the installed {package} lacks {what}")
 
 
 def _lack(error):

@@ -2,6 +2,7 @@
 
 from epkit_api import Graph
 from epkit_openvino.rewrites import (
+    activations,
     convolution,
     movement,
     near_patterns,
@@ -13,6 +14,7 @@ from epkit_openvino.rewrites import (
 from epkit_openvino.rewrites.steps import Rule, Steps
 
 _RULES: dict[str, Rule] = {
+    **activations.RULES,
     **convolution.RULES,
     **movement.RULES,
     **near_patterns.RULES,
