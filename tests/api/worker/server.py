@@ -39,7 +39,6 @@ def store(call, key):
 
 ACTIONS = {
     "echo": lambda call, item: item,
-    "import": lambda call, name: __import__(name).__name__,
     "modules": lambda call: list(sys.modules),
     "crash": lambda call: ctypes.c_int.from_address(8).value,
     "exit": lambda call: sys.exit(7),

@@ -58,7 +58,6 @@ def test_plain_data_come_back_the_same(worker):
     ids=lambda array: f"{array.dtype}{list(array.shape)}",
 )
 def test_arrays_come_back_the_same(worker, array):
-    call(worker, "import", "ml_dtypes")
     echoed = call(worker, "echo", array)
     call(worker, "echo", np.ones(100))  # overwrites the shared memory
     assert (type(echoed), echoed.dtype, echoed.shape) == (type(array), array.dtype, array.shape)

@@ -1,5 +1,6 @@
 """Messages, as they cross between the two processes."""
 
+import importlib
 import io
 import json
 import os
@@ -85,6 +86,8 @@ class Channel:
             array = np.empty(parts[0], object)
             array.reshape(-1)[:] = self._decoded(parts[1])
             return array
+        if parts[1][:1].isalpha():  # numpy knows such a name only after this
+            importlib.import_module("ml_dtypes")
         array = np.empty(parts[0], parts[1])
         if array.dtype.hasobject:
             raise ValueError("raw bytes cannot be objects")
