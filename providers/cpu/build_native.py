@@ -126,6 +126,8 @@ def build(names: Sequence[str] = (), *, only_for_this_machine: bool = False) -> 
         if is_wanted and (extends is None or tools.accepts(flags)):
             made.append(_library(name, tools))
             build_library(made[-1], flags, tools, _library(extends, tools) if extends else None)
+        elif not _is_newer(_library(name, tools), list(SOURCES.glob("*/*.[ch]"))):
+            _library(name, tools).unlink(missing_ok=True)  # it may not fit the new bindings
     return {path: f"epkit_cpu/native/{path.name}" for path in made}
 
 
