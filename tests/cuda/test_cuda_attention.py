@@ -22,7 +22,8 @@ def test_forms(factory, name, dtype):
 @pytest.mark.parametrize("name", ["masks", "bands"])
 def test_tall_tiles(factory, monkeypatch, name, dtype):
     monkeypatch.setattr(tiles, "_MANY_QUERIES", 1)
-    expect_same(factory, *ATTENTION_FORMS[name](dtype), dtype)
+    # Plain float32 has none.
+    expect_same(factory, *ATTENTION_FORMS[name](dtype), dtype, 1e-3, use_tf32=True)
     assert ".tiles = 2" in factory.stack.nvrtc.texts[0]
 
 

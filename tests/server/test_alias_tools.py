@@ -73,7 +73,7 @@ def test_without_the_real_package_the_error_says_what_to_install(python):
     python("""
         import importlib.util, sys
         from pathlib import Path
-        import pytest
+        import onnx, pytest  # they lie in the folder that is about to be hidden
         import epkit
 
         packages = Path(importlib.util.find_spec("onnxruntime").origin).parents[1]

@@ -22,10 +22,13 @@ def transposed(step, shape, columns, *kernel, **attributes):
     return conv(step, shape, columns, *kernel, op_type="ConvTranspose", **attributes)
 
 
-def pool(op_type, shape, *kernel, **attributes):
+def pool(op_type, shape, *kernel, is_last=True, **attributes):
+    """The layout in which the image comes decides the kernel."""
     x, pads = floats(*shape), [taps // 2 for taps in kernel] * 2
-    nodes = [node(op_type, "x", "y", kernel_shape=kernel, pads=pads, **attributes)]
-    return "pool", x, make_model(nodes, {"x": x}, "y")
+    nodes = [node(op_type, "image", "y", kernel_shape=kernel, pads=pads, **attributes)]
+    x, order = (np.moveaxis(x, 1, 3).copy(), [0, 3, 1, 2]) if is_last else (x, [0, 1, 2, 3])
+    nodes.insert(0, node("Transpose", "x", "image", perm=order))
+    return "pool" if is_last else "pool_planes", x, make_model(nodes, {"x": x}, "y")
 
 
 def resize(step, shape, scale, **attributes):
@@ -63,10 +66,8 @@ CONVOLUTIONS = {
 OTHERS = {
     "average": pool("AveragePool", (2, 21, 15, 18), 3, 3),
     "average by axes": pool("AveragePool", (1, 21, 25, 28), 7, 7, count_include_pad=1),
-    "average of planes": (
-        "pool_planes",
-        *pool("AveragePool", (2, 1, 25, 28), 5, 5, strides=[2, 2])[1:],
-    ),
+    "average of planes": pool("AveragePool", (2, 1, 25, 28), 5, 5, is_last=False, strides=[2, 2]),
+    "maximum of planes": pool("MaxPool", (2, 21, 15, 18), 3, 3, is_last=False, strides=[2, 2]),
     "maximum": pool("MaxPool", (2, 21, 15, 18), 3, 3, strides=[2, 2]),
     "nearest": resize("resize", (1, 21, 15, 18), 1.5, mode="nearest"),
     "linear": resize("resize", (1, 21, 15, 18), 3, mode="linear"),
