@@ -80,6 +80,23 @@ def test_the_libraries_suit_the_real_processor(monkeypatch, is_x86, folder):
         assert path.is_file() and path.parent.name == folder
 
 
+@needs_windows("a backend that would be unloaded")
+def test_a_backend_given_by_its_name_is_the_wheels_and_stays_loaded():
+    run_alone("""
+import gc, psutil
+import epkit
+from epkit_qnn import system
+from epkit_qnn.plugin import QnnFactory
+from tests.support.models import floats, single_op
+model = single_op("Abs", floats(2))[0].SerializeToString()
+session = epkit.InferenceSession(model, providers=[(QnnFactory(), {"backend_path": "QnnHtp.dll"})])
+assert session.placement().counts() == {QnnFactory.name: 1}
+del session
+gc.collect()
+assert str(system.backend_path("htp")) in [part.path for part in psutil.Process().memory_maps()]
+""")
+
+
 def test_it_runs_from_a_folder_whose_name_is_not_ascii(tmp_path):
     copy, others = tmp_path / "größe 模型", shutil.ignore_patterns("arm64ec")
     for folder in Path(onnxruntime_qnn.__file__).parents[1].glob("onnxruntime_qnn*"):

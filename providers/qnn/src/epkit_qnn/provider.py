@@ -38,8 +38,8 @@ class QnnProvider(PluginProvider):
         self._backend, self._wanted_chip = options.pop("backend_type"), options.get("soc_model", "")
         self._exact_integers = options.pop("exact_integers") == "1"
         backend = options.get("backend_path") or str(system.backend_path(self._backend))
-        options["backend_path"] = system.backend_option(backend)
         native = native_factory()
+        options["backend_path"] = system.backend_option(backend)
         with native.lock:
             super().__init__(factory, native, native.offers[:1], options, config.session_config)
         if "op_packages" in options:

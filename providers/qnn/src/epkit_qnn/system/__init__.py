@@ -20,9 +20,6 @@ is_simulated = _platform.is_simulated
 npu_node = _platform.npu_node
 """The device file of an NPU that core's discovery misses, or None."""
 
-backend_option = _platform.backend_option
-"""The `backend_path` by which the plugin will find a library."""
-
 share_symbols = _platform.share_symbols
 """Lets packages of custom operators find the functions of a backend."""
 
@@ -44,6 +41,11 @@ def plugin_path() -> Path:
 
 def backend_path(backend_type: str) -> Path:
     return library_folder() / _platform.LIBRARY.format(f"Qnn{backend_type.capitalize()}")
+
+
+def backend_option(path: str) -> str:
+    """The `backend_path` by which the plugin will find that library."""
+    return _platform.backend_option(path, library_folder())
 
 
 def show_libraries() -> None:

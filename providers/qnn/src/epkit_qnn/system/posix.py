@@ -30,7 +30,7 @@ def npu_node() -> Path | None:
     return min(DEVICE_FOLDER.glob("fastrpc-cdsp*"), default=None)
 
 
-def backend_option(path: str) -> str:
+def backend_option(path: str, folder: Path) -> str:
     return path
 
 

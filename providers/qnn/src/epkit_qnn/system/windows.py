@@ -37,17 +37,21 @@ def npu_node() -> Path | None:
     return None
 
 
-def backend_option(path: str) -> str:
-    """The plugin reads it in the system's code page. What is loaded already needs only a name."""
-    if path.isascii():
-        return path
-    library = Path(path).absolute()
+def backend_option(path: str, folder: Path) -> str:
+    """It is loaded here, for good: the plugin would unload it, and leave hooks into it behind.
+
+    The plugin reads a path in the system's code page, and needs only a name for what is loaded.
+    """
+    library = folder / path
+    if not library.exists():
+        return path  # the plugin searches PATH, or says that it is missing
     try:
         ctypes.CDLL(str(library))
-        ctypes.CDLL(str(library.with_name("QnnSystem.dll")))
+        if (helper := library.with_name("QnnSystem.dll")).exists():
+            ctypes.CDLL(str(helper))
     except OSError as error:
         raise ProviderUnavailable(f"cannot load {path}: {error}", "Check backend_path") from error
-    return library.name
+    return str(library) if str(library).isascii() else library.name
 
 
 def share_symbols(backend: str) -> None:
