@@ -17,6 +17,7 @@ from epkit_qnn.plugin import QnnFactory
 from tests.support.hosting import MODEL_PATHS, awkward_places
 from tests.support.models import floats
 from tests.support.oracles import run_plain
+from tests.support.platforms import needs_symlinks
 from tests.support.qnn import NAME, assert_near, on_cpu, open_session, providers, stock_session
 from tests.support.quantized import Formula
 
@@ -100,15 +101,20 @@ def test_the_command_names_the_chip_and_the_files(written):
     assert_runs_precompiled(path.read_bytes(), options)
 
 
-def test_a_damaged_or_escaping_binary_is_an_error(written, tmp_path_factory):
+@needs_symlinks
+def test_an_escaping_binary_is_an_error(written, tmp_path_factory):
     path, _ = written
     binary = min(path.parent.glob("*_qnn.bin"))
     outside = binary.rename(tmp_path_factory.mktemp("outside") / "binary")
     binary.symlink_to(outside)
     with pytest.raises(epkit.InvalidModel, match="outside the model's folder"):
         open_session(path)
-    binary.unlink()
-    binary.write_bytes(outside.read_bytes()[:100])
+
+
+def test_a_damaged_binary_is_an_error(written):
+    path, _ = written
+    binary = min(path.parent.glob("*_qnn.bin"))
+    binary.write_bytes(binary.read_bytes()[:100])
     with pytest.raises(epkit.ProviderError, match="Failed to load"):
         open_session(path)
 
