@@ -21,6 +21,7 @@ from epkit.loading import OpenFiles, assembly, files
 from epkit.programs import fingerprint, pickling
 from epkit_api.dims import Expr, compile_dims
 from epkit_api.dims.expr import Applied
+from epkit_api.system import changed_ns
 from epkit_cpu.native.library import load_library
 from epkit_cpu.plan.slabs import Slabs
 from tests.support.decoders import genai_folder
@@ -346,10 +347,10 @@ def test_the_fingerprint_follows_the_sources(by_contents, tmp_path, monkeypatch)
     with pytest.raises(OSError, match="since it was imported"):
         taken()
     monkeypatch.setattr(fingerprint, "_IMPORTED_NS", 2**63)
-    before, changed_ns = taken(), source.stat().st_ctime_ns
+    before, changed = taken(), changed_ns(source, source.stat())
     assert taken() == before
     replace_in_place(source, b"1", b"2")
-    while source.stat().st_ctime_ns == changed_ns:  # until the file system's clock ticks
+    while changed_ns(source, source.stat()) == changed:  # until the file system's clock ticks
         source.chmod(0o644)
     assert taken() != before
 
