@@ -96,7 +96,7 @@ REPORT = "import onnxruntime, sys; print(onnxruntime.__spec__.origin, *sys.argv[
 
 def executable(name, text):
     Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_text(text)
+    Path(name).write_text(text, "utf-8")
     Path(name).chmod(0o755)
 
 

@@ -19,7 +19,6 @@ _SHARE_ALL, _OPEN_EXISTING = 7, 3
 _FILE_FLAG_BACKUP_SEMANTICS = 0x0200_0000  # or a folder would not open
 _FILE_BASIC_INFO = 0
 _ACCESS_DENIED, _SHARING_VIOLATION, _HANDLE_EOF = 5, 32, 38
-_REPLACE_FILE_FAILURES = (1175, 1176, 1177)
 _TICKS_TO_1970 = 116_444_736_000_000_000
 
 # A device, with any extension; a stream or a wildcard; or an ending that Windows would drop.
@@ -89,14 +88,13 @@ def replace(source: Path, target: Path) -> None:
         source.replace(target)
     except PermissionError:
         # Only this call takes the place of an open file. It is not atomic, so it comes second.
-        if not target.is_file():
+        names = str(target), str(source), None
+        if not (target.is_file() and _kernel32.ReplaceFileW(*names, 0, None, None)):
             raise
-        if not _kernel32.ReplaceFileW(str(target), str(source), None, 0, None, None):
-            raise _last_error(target) from None
 
 
 def is_in_use(error: OSError) -> bool:
-    return error.winerror in (_ACCESS_DENIED, _SHARING_VIOLATION, *_REPLACE_FILE_FAILURES)
+    return error.winerror in (_ACCESS_DENIED, _SHARING_VIOLATION)
 
 
 def is_private(folder: Path) -> bool:
