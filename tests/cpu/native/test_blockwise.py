@@ -137,7 +137,7 @@ def in_precision(array, dtype):
         (lambda s: in_precision(s, np.float16), None, 9),
         (lambda s: in_precision(s / 4096, np.float16), lambda z: in_precision(z, np.float16), 10),
         (lambda s: in_precision(s, np.float16) * 2**-20, np.rint, 11),
-        (lambda s: in_precision(s, np.float16) * 2**20, lambda z: z * 0 + 8, 10),
+        (lambda s: in_precision(s, np.float16) * 2.0**20, lambda z: z * 0 + 8, 10),
         (lambda s: in_precision(s, ml_dtypes.bfloat16), lambda z: z, 11),
         (lambda s: in_precision(s, np.float16), np.rint, 10),
         (lambda s: in_precision(s, ml_dtypes.bfloat16), np.rint, 10),

@@ -64,7 +64,7 @@ def test_power(exponent):
 
 def test_powers_of_every_kind_of_pair():
     exponents = np.concatenate([SPECIAL, np.float32([2, 3, -3, 0.3, 77.7, 2**24 + 2, -1e-9])])
-    bases = np.concatenate([WHOLE_RANGE[::7], SPECIAL, 1 + floats(99) / 2**18])
+    bases = np.concatenate([WHOLE_RANGE[::7], SPECIAL, 1 + floats(99) / 2.0**18])
     assert_native(*single_op("Pow", bases[:, None], exponents), rtol=2e-7, atol=TINY)
 
 

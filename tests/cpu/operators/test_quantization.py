@@ -18,7 +18,7 @@ def codes(dtype, *shape):
 
 
 def scales(*shape):
-    return np.abs(floats(*shape)) / 20 + np.float32(0.01)
+    return np.abs(floats(*shape)) / np.float32(20) + np.float32(0.01)
 
 
 def assert_like_onnxruntime(op_type, *arrays, **options):
@@ -97,7 +97,7 @@ def test_wide_codes_do_not_overflow_a_half_float_on_the_way():
     ],
 )
 def test_quark_code_types(dtype, wanted):
-    x, parameters = np.float32([1.25, 129, 2**40, -(2**40)]), (ONE / 2, dtype(1))
+    x, parameters = np.float32([1.25, 129, 2**40, -(2**40)]), (np.float32(0.5), dtype(1))
     (y,) = run_op("ExtendedQuantizeLinear", x, *parameters, **QUARK)
     assert_same(y, np.array(wanted, dtype), 0, 0)
     restored = np.float32((np.float64(wanted) - 1) / 2)
@@ -148,7 +148,9 @@ def test_qlinear_matmul(a_shape, b_shape, per_column):
 def test_qlinear_matmul_per_row_times_a_vector(dtype):
     a = np.array([[1, 2], [3, 4]], dtype), np.float32([1, 2]), np.array([0, 1], dtype)
     b = np.array([1, 1], dtype), ONE, dtype(0)
-    assert_same(run_op("QLinearMatMul", *a, *b, ONE / 2, dtype(2)), [np.array([8, 22], dtype)])
+    assert_same(
+        run_op("QLinearMatMul", *a, *b, np.float32(0.5), dtype(2)), [np.array([8, 22], dtype)]
+    )
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,13 @@ _FOLDS: dict[str, Callable[[Array, Array], Array]] = {
     "Min": np.minimum,
     "Sum": np.add,
 }
+# numpy 2 takes the first three shortcuts too. Exported GELUs cube, and pow is slow below 0.
+_POWERS: dict[float, Callable[[Array], Array]] = {
+    -1: np.reciprocal,
+    0.5: np.sqrt,
+    2: np.square,
+    3: lambda x: x * x * x,
+}
 
 
 @implements(*_UFUNCS, widen=True)
@@ -112,9 +119,9 @@ def mod(node: Node, a: Array, b: Array) -> Array:
 @implements("Pow", widen=True)
 def power(node: Node, base: Array, exponent: Array) -> Array:
     if base.dtype.kind == "f":
-        if exponent.size == 1 and exponent.ndim <= base.ndim and exponent.item() == 3:
-            cube: Array = base * base * base  # exported GELUs need it, and pow is slow below 0
-            return cube
+        is_one = exponent.size == 1 and exponent.ndim <= base.ndim
+        if is_one and (shortcut := _POWERS.get(exponent.item())):
+            return shortcut(base)
         narrow = exponent.astype(base.dtype)
         # Rounding the exponent could change its parity, and so the sign of the result.
         exact = exponent.dtype == base.dtype or np.array_equal(narrow, exponent)
