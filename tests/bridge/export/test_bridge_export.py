@@ -46,7 +46,8 @@ def operators_on(session, name):
 def check(session, model, feeds):
     expected = open_session(model, "CPUExecutionProvider").run(None, feeds)
     for actual, wanted in zip(session.run(None, feeds), expected, strict=True):
-        np.testing.assert_allclose(actual, wanted, rtol=1e-3, atol=1e-4, strict=True)
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+        np.testing.assert_allclose(actual, wanted, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(

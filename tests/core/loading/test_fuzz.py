@@ -66,15 +66,14 @@ def mutated_fields(rng):
             alike = [m for m in messages if field.message_type == m.DESCRIPTOR]
             slot = getattr(message, field.name)
             data = rng.choice(alike).SerializeToString() if alike else b""
-            (slot.add() if field.is_repeated else slot).ParseFromString(data)
+            (slot if isinstance(slot, Message) else slot.add()).ParseFromString(data)
             continue
         choices = {field.TYPE_STRING: names, field.TYPE_BYTES: [b"", b"\xff", bytes(20)]}
         choices[field.TYPE_UINT64] = [0, 2**63]
         choices[field.TYPE_INT64] = [*NUMBERS, 2**40, 2**63 - 1, -(2**63)]
         options = choices.get(field.type, NUMBERS)
         value = rng.choice(list(field.enum_type.values_by_number) if field.enum_type else options)
-        if field.is_repeated:
-            items = getattr(message, field.name)
+        if hasattr(items := getattr(message, field.name), "insert"):
             items.insert(rng.randint(0, len(items)), value)
         else:
             setattr(message, field.name, value)

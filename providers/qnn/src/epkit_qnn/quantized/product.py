@@ -72,7 +72,7 @@ class Product:
         if self.block_size:
             scales = scales.max(tuple(a for a in range(scales.ndim) if a != self.channel_axis))
             scales[scales == 0] = scales.max()
-        return np.asarray(np.squeeze(scales * self.data_scale.astype(np.float32).item()))
+        return np.asarray(np.squeeze(scales * np.float32(self.data_scale.item())))
 
     @cached_property
     def bias_codes(self) -> Array | None:

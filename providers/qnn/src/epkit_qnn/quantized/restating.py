@@ -84,7 +84,8 @@ def _needs_bias_as_codes(product: Product) -> bool:
     # With an activation that cuts into the codes' range, the plugin computes in floats.
     how = group.output.quantization
     limits = np.iinfo(how.dtype)
-    low, high = (np.rint(bound / how.scale) + how.zero_point.astype(int) for bound in group.bounds)
+    bounds = np.array(group.bounds, how.scale.dtype)
+    low, high = (np.rint(bound / how.scale) + how.zero_point.astype(int) for bound in bounds)
     return bool(np.all(low <= limits.min) and np.all(high >= limits.max))
 
 
