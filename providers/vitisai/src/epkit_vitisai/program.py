@@ -9,6 +9,7 @@ from epkit_api.toolkit.worker import Process
 from epkit_vitisai.compiled import Compiled
 from epkit_vitisai.profiling import events_of
 from epkit_vitisai.runtime import Runtime
+from epkit_vitisai.system import wall_time_ns
 
 
 class NpuProgram:
@@ -44,7 +45,7 @@ class NpuProgram:
                 return []
             request = ["end_profiling", self._handle.key]
             runtime_base_ns, trace = process.call(request, timeout=self._load_timeout)
-        return events_of(trace, runtime_base_ns, base_ns)
+        return events_of(trace, wall_time_ns(runtime_base_ns), base_ns)
 
     def _key_in(self, process: Process) -> int:
         key = self._handle.key

@@ -21,5 +21,8 @@ NO_PYTHON = _platform.NO_PYTHON
 show_libraries = _platform.show_libraries
 """Adds to some variables what an interpreter needs to load the runtime."""
 
+wall_time_ns = _platform.wall_time_ns
+"""A reading of the runtime's clock, as `time.time_ns` would have given it."""
+
 data_folders = _platform.data_folders
 """Where the `voe` folder may lie, given an interpreter and the installation's folder, if known."""

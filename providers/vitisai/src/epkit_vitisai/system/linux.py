@@ -58,6 +58,10 @@ def data_folders(python: Path, home: Path | None) -> list[Path]:
     return [python.parents[1], *sorted(python.parents[1].glob(_PACKAGES))]
 
 
+def wall_time_ns(reading: int) -> int:
+    return reading
+
+
 def _text(path: Path) -> str:
     try:
         return path.read_text(errors="replace").strip()

@@ -1,6 +1,7 @@
 """Windows, where AMD's installer fills a folder, and makes a conda environment elsewhere."""
 
 import os
+import time
 from pathlib import Path
 
 from epkit_api import HardwareDevice, ProviderUnavailable
@@ -34,6 +35,11 @@ def python_of(home: Path) -> Path | None:
 def show_libraries(variables: dict[str, str], python: Path) -> None:
     """In place of `conda activate`."""
     prepend(variables, "PATH", [f for name in _LIBRARIES if (f := python.parent / name).is_dir()])
+
+
+def wall_time_ns(reading: int) -> int:
+    """Here it reads the performance counter, which all processes share."""
+    return reading + time.time_ns() - time.perf_counter_ns()
 
 
 def data_folders(python: Path, home: Path | None) -> list[Path]:
