@@ -61,6 +61,11 @@ jobs:
           wheels=(dist/epkit-*.whl)
           for name in api cpu ${{ matrix.providers }}; do wheels+=(dist/epkit_"$name"-*.whl); done
           python -m pip install --group test --group wheels "${wheels[@]}"
+      - name: Install what the bridge's tests need
+        if: contains(matrix.providers, 'bridge')
+        run: python -m pip install --group providers
+      - uses: mamba-org/setup-micromamba@v2
+        if: contains(matrix.providers, 'bridge')
       - name: Test them
         run: |
           folders=()
