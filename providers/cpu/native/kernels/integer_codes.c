@@ -1,17 +1,20 @@
 #include "kernels/integer_codes.h"
 
-/* The output and the other codes are seldom near, and there is time to get them while multiplying. */
+/* The output and the other codes are seldom near, and there is time to get them while multiplying.
+ */
 INLINE void prefetch_codes(const Coder *coder, Adding adding) {
     int64_t offset = coder->offset;
 #pragma GCC unroll 8
     for (int r = 0; r < INTEGER_ROWS; r++, offset += coder->to.stride) {
         __builtin_prefetch((const void *)((uintptr_t)coder->to.output + (uintptr_t)offset), 1);
-        if (adding != ADDS_NOTHING) __builtin_prefetch((const void *)((uintptr_t)coder->to.other + (uintptr_t)offset));
+        if (adding != ADDS_NOTHING)
+            __builtin_prefetch((const void *)((uintptr_t)coder->to.other + (uintptr_t)offset));
     }
 }
 
 /* The tile has a single panel, which starts at the place's vector `first`. */
-INLINE void multiply_down(IntegerTile *tile, const CodedTiles *tiles, int first, int vectors, Adding adding) {
+INLINE void multiply_down(IntegerTile *tile, const CodedTiles *tiles, int first, int vectors,
+                          Adding adding) {
     const int64_t last = tile->width - (vectors - 1) * LANES;
     const uintptr_t fetched = (uintptr_t)(tile->taps * tile->depth / LANE_TERMS * tile->ahead_step);
     const int height = tile->height;

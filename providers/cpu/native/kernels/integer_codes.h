@@ -25,7 +25,8 @@ typedef struct {
 } Coder;
 
 /* For `vectors` of the place's vectors from `first` on, and its rows from `row` on. */
-INLINE Coder coder_at(const Target *to, const TilePlace *place, int64_t row, int first, int vectors) {
+INLINE Coder coder_at(const Target *to, const TilePlace *place, int64_t row, int first,
+                      int vectors) {
     Coder coder = {*to, .offset = (place->row + row) * to->stride + place->column + first * LANES};
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; v++) {
@@ -51,12 +52,14 @@ INLINE Ints codes_of(const Coder *coder, Ints sums, int v, int64_t count, Adding
 }
 
 /* The last vector has `last` columns. */
-INLINE void write_row_of_codes(Coder *coder, const Ints *sums, int vectors, int64_t last, Adding adding) {
+INLINE void write_row_of_codes(Coder *coder, const Ints *sums, int vectors, int64_t last,
+                               Adding adding) {
     Ints codes[4];
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; v++)
         codes[v] = codes_of(coder, sums[v], v, v == vectors - 1 ? last : LANES, adding);
-    store_row_of_bytes((uint8_t *)coder->to.output + coder->offset, codes, vectors, last, coder->to.zero_point);
+    store_row_of_bytes((uint8_t *)coder->to.output + coder->offset, codes, vectors, last,
+                       coder->to.zero_point);
     int64_t next = coder->offset + coder->to.stride;
     KEEP_IN_REGISTER(next);
     coder->offset = next;
@@ -70,7 +73,8 @@ INLINE void write_column_of_codes(const Coder *coder, const Ints *sums, int heig
     for (int first = 0; first < SLIDING_ROWS; first += 4, target += 4 * stride) {
         Ints codes[4];
 #pragma GCC unroll 4
-        for (int r = 0; r < 4; r++) codes[r] = codes_of(coder, sums[first + r], 0, count, ADDS_NOTHING);
+        for (int r = 0; r < 4; r++)
+            codes[r] = codes_of(coder, sums[first + r], 0, count, ADDS_NOTHING);
         /* Gathering four rows at once takes fewer instructions. */
         uint8_t bytes[4][LANES];
         store_row_of_bytes(bytes[0], codes, 4, LANES, coder->to.zero_point);

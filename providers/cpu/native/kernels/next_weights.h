@@ -1,4 +1,5 @@
-/* A product fetches each block of weights during the one before. For its first, that is another's. */
+/* A product fetches each block of weights during the one before. For its first, that is another's.
+ */
 #pragma once
 #include "runtime/run.h"
 

@@ -13,7 +13,9 @@ INLINE Panels panels_of(const Run *run, Ref packed, const Widening *widening) {
     return (Panels){at(run, packed), type ? (PanelType)*type : PANELS_FLOAT32};
 }
 
-INLINE Panels float_panels(const float *data) { return (Panels){(const char *)data, PANELS_FLOAT32}; }
+INLINE Panels float_panels(const float *data) {
+    return (Panels){(const char *)data, PANELS_FLOAT32};
+}
 
 INLINE int64_t bytes_of(PanelType type, int64_t elements) {
     return elements * (type == PANELS_FLOAT32 ? 4 : 2);
@@ -26,5 +28,6 @@ INLINE Panels panels_past(Panels panels, int64_t elements) {
 INLINE Vector load_panels(Panels panels, int64_t offset) {
     const void *source = panels_past(panels, offset).data;
     if (panels.type == PANELS_FLOAT32) return load(source);
-    return panels.type == PANELS_FLOAT16 ? load_any_halves(source) : (Vector)(load_shorts(source) << 16);
+    return panels.type == PANELS_FLOAT16 ? load_any_halves(source)
+                                         : (Vector)(load_shorts(source) << 16);
 }

@@ -22,5 +22,6 @@ INLINE RowPart part_with(int64_t rows, int64_t parts, int64_t tiles, int64_t til
 
 /* For a tile of the part, or the one just after it. */
 INLINE int64_t first_row_of(const RowPart *part, int64_t tile) {
-    return part->first_row + (tile - part->first_tile) * part->height - max_of(0, tile - part->end_of_tall);
+    return part->first_row + (tile - part->first_tile) * part->height -
+           max_of(0, tile - part->end_of_tall);
 }
