@@ -65,7 +65,8 @@ def launches(model, monkeypatch):
         def __init__(self, name):
             self.name, self.parameters = name, PARAMETERS[name]
 
-        def run(self, words, blocks, threads):
+        def run(self, words, blocks, threads, is_early):
+            assert not is_early
             note(self.name, blocks, threads, *words)
 
     def enqueue_note(name, *words):
