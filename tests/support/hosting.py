@@ -2,14 +2,20 @@
 
 import contextlib
 import tempfile
+from pathlib import Path
 
 import epkit
 from epkit.providers.registry import registry
-from epkit_bridge import plugin
+from epkit_bridge import plugin, system
 from epkit_bridge.host import tables
 
 MODEL_PATHS = ["ctx.onnx", "größe 模型/ctx.onnx", "größe 模型/модель.onnx"]
 """No code page of Windows has all these letters."""
+
+
+def narrow(path):
+    """For ONNX Runtime and vendors' libraries, which on Windows take no other."""
+    return str(system.narrow_path(Path(path)) or path)
 
 
 def awkward_places(root, monkeypatch, model_path):

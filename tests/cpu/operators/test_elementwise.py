@@ -1,3 +1,4 @@
+import decimal
 import math
 
 import ml_dtypes
@@ -30,10 +31,21 @@ def test_scalars_and_empty_tensors_keep_their_type(shape, dtype):
         assert isinstance(y, np.ndarray) and (y.dtype, y.shape) == (x.dtype, shape), op_type
 
 
+def exact_erf(x):
+    """By its Maclaurin series, since not every C library's is within an ulp."""
+    with decimal.localcontext(prec=45):
+        total = power = decimal.Decimal(x)
+        factor = -power * power
+        for n in range(1, 25 + int(3.5 * x * x)):
+            power *= factor / n
+            total += power / (2 * n + 1)
+        return float(total * 2 / decimal.Decimal("3.14159265358979323846264338").sqrt())
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_erf_is_within_two_units_in_the_last_place(dtype):
     x = np.concatenate([np.linspace(-7, 7, 40_001), np.geomspace(1e-30, 1, 2000)]).astype(dtype)
-    wanted = np.array([math.erf(value) for value in x.tolist()])
+    wanted = np.array(list(map(exact_erf if dtype == np.float64 else math.erf, x.tolist())))
     (got,) = run_op("Erf", x)
     assert (np.abs(got - wanted) <= 2 * np.spacing(np.abs(wanted).astype(dtype))).all()
 

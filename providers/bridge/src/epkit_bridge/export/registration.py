@@ -15,6 +15,7 @@ from epkit_api import (
 )
 from epkit_api.plugins import Plugin, check_factory, load_plugins
 from epkit_api.toolkit.support import fork_safe
+from epkit_bridge import system
 from epkit_bridge.abi import API_VERSION, CData, ffi
 from epkit_bridge.export import shim
 from epkit_bridge.export.api import Api
@@ -41,7 +42,9 @@ def register(provider: str | ProviderFactory, options: Mapping[str, object]) -> 
             )
         exported = _exported[name]
         if all(device.ep_name != name for device in onnxruntime.get_ep_devices()):
-            onnxruntime.register_execution_provider_library(name, str(shim.PATH))
+            # On Windows it refuses a path that the system's code page cannot spell.
+            path = system.narrow_path(shim.PATH) or shim.PATH
+            onnxruntime.register_execution_provider_library(name, str(path))
             if problem := exported.problem:
                 onnxruntime.unregister_execution_provider_library(name)
                 raise problem

@@ -1,7 +1,7 @@
 """The error function and the normal distribution function, which numpy lacks.
 
 Both are integrals of a Gaussian, so all their derivatives are known in closed form. Each is
-tabulated on a fine grid from the standard library, and continued from the nearest grid point by
+tabulated on a fine grid, and continued from the nearest grid point by
 its Taylor series. That keeps the relative error small near zero and far into the tail alike.
 """
 
@@ -29,7 +29,22 @@ class _GaussianIntegral(NamedTuple):
     """Beyond this, the function is constant in float64."""
 
 
+def _rounded_erf(x: float) -> float:
+    """Windows' own is up to three units in the last place off."""
+    from decimal import Context, Decimal, localcontext
+
+    with localcontext(Context(prec=24)):
+        square, count = Decimal(x) ** 2, 1
+        total = term = Decimal(x)
+        while total + term != total:
+            count += 2
+            term *= 2 * square / count
+            total += term
+        return float(total * (-square).exp() * Decimal("1.12837916709551257389616"))
+
+
 _ERF = _GaussianIntegral(math.erf, 2 / math.sqrt(math.pi), 1.0, 6)
+_ERF_OF_DOUBLES = _ERF._replace(function=_rounded_erf)
 _NORMAL_CDF = _GaussianIntegral(
     lambda x: math.erfc(-x / math.sqrt(2)) / 2, 1 / math.sqrt(2 * math.pi), 0.5, 39
 )
@@ -37,7 +52,7 @@ _NORMAL_CDF = _GaussianIntegral(
 
 def erf(x: Array) -> Array:
     """The error function of a float32 or float64 array."""
-    result = _evaluate(_ERF, x)
+    result = _evaluate(_ERF_OF_DOUBLES if x.dtype == np.float64 else _ERF, x)
     np.copysign(result, x, out=result)  # for -0
     return result
 
