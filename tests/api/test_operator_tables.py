@@ -44,8 +44,9 @@ print(definition_of("", "Relu").rule is own)
 
 
 def printed(script, *arguments):
+    uninstalled = f"import sys; sys.path.append({str(ROOT / 'providers/cuda/src')!r})"
     done = subprocess.run(
-        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
+        [sys.executable, "-c", uninstalled + script, *arguments], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.split()

@@ -11,6 +11,7 @@ import epkit
 from tests.support import caches
 from tests.support.models import floats, make_model, node, single_op
 from tests.support.openvino import assert_all_on_openvino, assert_right, on_openvino, open_session
+from tests.support.platforms import IS_WINE
 
 WEIGHTS = floats(64, 64)
 
@@ -133,6 +134,7 @@ for index in range(1600):
 """
 
 
+@pytest.mark.xfail(IS_WINE, strict=True, reason="OpenVINO grows so under Wine, even without epkit")
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_memory_stops_growing_with_new_shapes(tmp_path, is_compiled):
     inputs, weights = {"x": ("float32", [1, 16, "h", "w"])}, {"k": floats(16, 16, 3, 3)}

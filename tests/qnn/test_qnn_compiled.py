@@ -45,6 +45,7 @@ def assert_runs_precompiled(source, options=None):
 
 @pytest.mark.parametrize("path", MODEL_PATHS)
 def test_a_context_model_with_its_files_at_any_path(tmp_path, monkeypatch, path):
+    open_session(MODEL)  # on Windows, the plugin's private copy stays in the temporary folder
     target, scratch = awkward_places(tmp_path, monkeypatch, path)
     compiler = epkit.ModelCompiler(None, MODEL.SerializeToString(), False, providers=providers())
     compiler.compile_to_file(target)
@@ -148,11 +149,11 @@ def test_the_library_loads_its_context_model_only_under_its_usual_name():
 import onnxruntime_qnn as qnn
 import pytest
 import epkit
-from tests.support.hosting import operators_on, registered
+from tests.support.hosting import narrow, operators_on, registered
 from tests.support.models import floats, single_op
 model = single_op("Abs", floats(2))[0].SerializeToString()
 def reloaded(name):
-    providers = [(name, {"backend_path": qnn.get_qnn_htp_path()}), "cpu"]
+    providers = [(name, {"backend_path": narrow(qnn.get_qnn_htp_path())}), "cpu"]
     with registered(name, qnn.get_library_path()):
         compiled = epkit.ModelCompiler(None, model, True, providers=providers).compile_to_bytes()
         return operators_on(epkit.InferenceSession(compiled, providers=providers), name)

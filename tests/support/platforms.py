@@ -13,6 +13,7 @@ import pytest
 IS_WINDOWS = sys.platform == "win32"
 if IS_WINDOWS:
     import msvcrt
+IS_WINE = IS_WINDOWS and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
 
 
 def _can_make_symlinks():

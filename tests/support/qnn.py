@@ -8,6 +8,7 @@ import onnxruntime_qnn
 
 import epkit
 from epkit_qnn.plugin import QnnFactory
+from tests.support.hosting import narrow
 
 NAME = QnnFactory.name
 CHIP = {"soc_model": "60"}
@@ -33,7 +34,9 @@ def on_cpu(session):
 
 @functools.cache
 def _stock_devices():
-    onnxruntime.register_execution_provider_library(NAME, onnxruntime_qnn.get_library_path())
+    onnxruntime.register_execution_provider_library(
+        NAME, narrow(onnxruntime_qnn.get_library_path())
+    )
     return [device for device in onnxruntime.get_ep_devices() if device.ep_name == NAME]
 
 
@@ -42,7 +45,7 @@ def stock_session(model, entries=()):
     options.log_severity_level = 3
     for key, value in {"session.record_ep_graph_assignment_info": "1", **dict(entries)}.items():
         options.add_session_config_entry(key, value)
-    backend = {"backend_path": onnxruntime_qnn.get_qnn_htp_path()}
+    backend = {"backend_path": narrow(onnxruntime_qnn.get_qnn_htp_path())}
     options.add_provider_for_devices(_stock_devices()[:1], CHIP | backend)
     session = onnxruntime.InferenceSession(source_of(model), options)
     session.disable_fallback()

@@ -12,6 +12,7 @@ from tests.support.models import floats, make_model
 from tests.support.native import cpu_session, run_with_steps
 from tests.support.oracles import assert_same, check_inference, run_onnxruntime, run_plain
 from tests.support.plain_device import ToyFactory
+from tests.support.platforms import needs_linux
 from tests.support.providers import session_on
 from tests.support.toys import TOY
 
@@ -203,6 +204,7 @@ def test_whisper(settings, more):
     ],
 )
 @pytest.mark.parametrize("batch", [1, 3])
+@needs_linux("the generator whose tokens epkit repeats; ONNX Runtime takes its C++ library's")
 def test_a_seed_draws_the_same_tokens(settings, batch):
     prompts = [[3, 7], [9, 1], [2, 2]][:batch]
     assert_as_onnxruntime(*search("Sampling", input_ids=prompts, min_length=12, **settings))
